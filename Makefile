@@ -1,0 +1,48 @@
+PYTHON ?= python3
+VENV := .cache/venv
+BIN := $(VENV)/bin
+READY := $(VENV)/ready
+
+.PHONY: help demo test test-image bench lint generate lock clean
+
+help: ## List the targets
+	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 12
+
+demo: $(READY) ## Mend drift on real local servers; KEEP=1 leaves them running
+	@exec $(BIN)/python -m tests.demo $(if $(KEEP),--keep)
+
+test: $(READY) ## Run the tests on real local servers; ARGS go to pytest
+	$(BIN)/python -m tests.lab.tools
+	$(BIN)/pytest $(ARGS)
+
+test-image: $(READY) ## Build the image and run it against a local API server
+	$(BIN)/pytest -m image $(ARGS)
+
+bench: $(READY) ## Measure time, requests and memory; ARGS names the cases
+	@exec $(BIN)/python -m tests.bench $(ARGS)
+
+lint: $(READY) ## Check style, types, import layers and generated files
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo
+
+lock: $(READY) ## Bring the lock files up to date; ARGS=--upgrade takes newer versions
+	$(BIN)/pip install --quiet uv
+	$(BIN)/uv pip compile $(LOCK_FLAGS) pyproject.toml --group build -o requirements.lock
+	$(BIN)/uv pip compile $(LOCK_FLAGS) pyproject.toml --group build --group dev \
+		-c requirements.lock -o tests/requirements.lock
+
+LOCK_FLAGS = --quiet --universal --python-version 3.11 --generate-hashes --no-header --no-annotate $(ARGS)
+
+clean: ## Remove everything that make downloaded
+	rm -rf .cache
+
+$(READY): tests/requirements.lock
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: make PYTHON=python3.12")'
+	@echo "Installing Python packages into $(VENV)"
+	@$(PYTHON) -m venv --clear $(VENV)
+	@$(BIN)/pip install --no-compile --require-hashes --no-deps -r tests/requirements.lock | { grep --line-buffered ^Collecting || true; } | cut -d " " -f 1-2
+	@$(BIN)/pip install --quiet --no-deps --no-build-isolation --editable .
+	@$(BIN)/pip check >/dev/null
+	@touch $@

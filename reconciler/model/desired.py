@@ -1,0 +1,60 @@
+"""What the user asked for: a desired spec, and the annotations on a service."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from enum import StrEnum
+
+from reconciler.model.counts import Field
+
+
+@dataclass(frozen=True, slots=True)
+class Remark:
+    """An error or a warning about a document."""
+
+    line: int | None
+    cause: str
+
+    def at(self, origin: str) -> str:
+        return f"{origin}{f', line {self.line}' if self.line else ''}: {self.cause}"
+
+
+@dataclass(frozen=True, slots=True)
+class DesiredGroup:
+    name: str
+    counts: Mapping[Field, int]  # only those given
+    hosts: int | None = None
+    line: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Spec:
+    """With any error it has no groups: an invalid spec must change nothing."""
+
+    origin: str
+    groups: tuple[DesiredGroup, ...] = ()
+    errors: tuple[Remark, ...] = ()
+    warnings: tuple[Remark, ...] = ()
+
+
+class Source(StrEnum):
+    CONFIGMAP = "configmap"
+    RAYSERVICE = "rayservice"
+
+
+class Mode(StrEnum):
+    ENFORCE = "enforce"
+    OBSERVE = "observe"
+
+
+@dataclass(frozen=True, slots=True)
+class Settings:
+    configmap: str
+    source: Source = Source.CONFIGMAP
+    mode: Mode | None = None  # unset differs from `enforce` under Kueue
+    paused_until: datetime | None = None
+    errors: tuple[str, ...] = ()
+
+    @property
+    def needs_configmap(self) -> bool:
+        return self.source is Source.CONFIGMAP and not self.errors

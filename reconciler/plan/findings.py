@@ -1,0 +1,163 @@
+"""Problems that no patch of counts can mend. They are reported, and never acted on."""
+
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+
+from reconciler.model.counts import Field
+from reconciler.model.desired import Remark, Spec
+from reconciler.model.plan import Finding, FindingKind
+from reconciler.model.snapshot import Snapshot
+from reconciler.spec.reader import nearest
+from reconciler.text import plural, quote
+
+_MOST_LISTED = 6
+
+
+def find_problems(snapshot: Snapshot, spec: Spec, now: datetime) -> tuple[Finding, ...]:
+    return (
+        *_unknown_groups(snapshot, spec),
+        *_dangling_clusters(snapshot, now),
+        *_foreign_clusters(snapshot),
+        *_outdated_crds(snapshot),
+        *_hosts_mismatches(snapshot, spec),
+        *_service_disagrees(snapshot, spec),
+        *_unapplied_tolerations(snapshot),
+        *_missing_workers(snapshot),
+    )
+
+
+def _unknown_groups(snapshot: Snapshot, spec: Spec) -> Iterator[Finding]:
+    layouts = [snapshot.service.layout, *(cluster.layout for _, cluster in snapshot.targets)]
+    known = {group.name for layout in layouts for group in layout.groups}
+    for group in spec.groups:
+        if group.name not in known:
+            guess = nearest(group.name, sorted(known))
+            advice = f"Did you mean {quote(guess)}?" if guess else "Correct the name, or remove it."
+            cause = f"group {quote(group.name)} is in neither the service nor its clusters."
+            message = Remark(group.line, f"{cause} {advice}").at(spec.origin)
+            yield Finding(FindingKind.UNKNOWN_GROUP, None, message)
+
+
+def _dangling_clusters(snapshot: Snapshot, now: datetime) -> Iterator[Finding]:
+    service = snapshot.service
+    named = {name for _, name in service.named}
+    for cluster in snapshot.clusters:
+        orphan = not cluster.owner_uids and cluster.labelled_service == service.key.name
+        if cluster.name in named or cluster.deleting or not (snapshot.owns(cluster) or orphan):
+            continue
+        # KubeRay's timer lives in its memory. It cannot have started before any of these.
+        moments = [cluster.created, *(target.created for _, target in snapshot.targets)]
+        retired = max(*moments, service.last_switch or cluster.created)
+        if now - retired > timedelta(seconds=service.deletion_delay):
+            gpus = sum(
+                group.counts.size * group.pods_per_replica * group.gpus_per_pod
+                for group in cluster.layout.groups
+            )
+            yield Finding(
+                FindingKind.DANGLING_CLUSTER,
+                cluster.name,
+                f"RayCluster {cluster.name} is neither active nor pending, yet asks for "
+                f"{plural(cluster.layout.pods, 'worker pod')} (GPUs: {gpus:g}). Check that it gets "
+                f"no traffic, then run `kubectl delete raycluster {cluster.name} "
+                f"-n {service.key.namespace}`.",
+            )
+
+
+def _foreign_clusters(snapshot: Snapshot) -> Iterator[Finding]:
+    for role, name in snapshot.service.named:
+        if (cluster := snapshot.cluster(name)) and not snapshot.owns(cluster):
+            yield Finding(
+                FindingKind.FOREIGN_CLUSTER,
+                name,
+                f"The status names {name} as {role}, but the service does not own it, so it is "
+                "not patched. Check its ownerReferences; a restore from backup changes UIDs.",
+            )
+
+
+def _outdated_crds(snapshot: Snapshot) -> Iterator[Finding]:
+    for _, cluster in snapshot.targets:
+        if any(group.hosts is None for group in cluster.layout.groups):
+            yield Finding(
+                FindingKind.CRD_OUTDATED,
+                cluster.name,
+                "The worker groups have no numOfHosts: the Ray CRDs are older than 1.1, and a "
+                "newer operator may delete every worker. Apply the operator's CRDs with "
+                "`kubectl apply --server-side`. Never delete a CRD: that deletes every Ray object.",
+            )
+
+
+def _hosts_mismatches(snapshot: Snapshot, spec: Spec) -> Iterator[Finding]:
+    desired = {group.name: group.hosts for group in spec.groups}
+    for _, cluster in snapshot.targets:
+        for group in cluster.layout.groups:
+            wanted = desired.get(group.name)
+            if group.hosts is None or (group.hosts > 0 and wanted in {None, group.hosts}):
+                continue
+            effect = f"not {wanted}" if group.hosts > 0 else "so it may get no pods"
+            yield Finding(
+                FindingKind.HOSTS_MISMATCH,
+                cluster.name,
+                f"Group {quote(group.name)} has numOfHosts {group.hosts}, {effect}. raydrift "
+                "never writes it: set it in the RayService, which rolls the cluster.",
+            )
+
+
+def _service_disagrees(snapshot: Snapshot, spec: Spec) -> Iterator[Finding]:
+    layout = snapshot.service.layout
+    differences = [
+        f"{quote(group.name)} {field} {own.counts[field]}, not {group.counts[field]}"
+        for group in spec.groups
+        if (own := layout.group(group.name))
+        for field in own.counts.differences(group.counts)
+        if not (layout.autoscaling and field is Field.REPLICAS)
+    ]
+    if differences:
+        yield Finding(
+            FindingKind.SERVICE_DISAGREES,
+            None,
+            f"The RayService's own counts differ from the ConfigMap's ({_some(differences)}). "
+            "A roll or an operator upgrade reverts to them until the next run. "
+            "Give both the same counts.",
+        )
+
+
+def _unapplied_tolerations(snapshot: Snapshot) -> Iterator[Finding]:
+    if len(snapshot.service.named) != 1:
+        return
+    wanted = snapshot.service.layout
+    for _, cluster in snapshot.targets:
+        lacking = [
+            f"group {quote(group.name)}"
+            for group in wanted.groups
+            if group.tolerations and (live := cluster.layout.group(group.name))
+            if set(group.tolerations) - set(live.tolerations)
+        ]
+        if set(wanted.head_tolerations) - set(cluster.layout.head_tolerations):
+            lacking.insert(0, "the head")
+        if lacking:
+            yield Finding(
+                FindingKind.UNAPPLIED_TOLERATIONS,
+                cluster.name,
+                f"The service has tolerations that the cluster lacks ({_some(lacking)}). KubeRay "
+                "never carries them over: roll the cluster, such as by changing a pod annotation.",
+            )
+
+
+def _missing_workers(snapshot: Snapshot) -> Iterator[Finding]:
+    for _, cluster in snapshot.targets:
+        available = cluster.available_workers
+        if available is None or cluster.suspended or snapshot.service.suspended:
+            continue
+        if available < (wanted := cluster.layout.pods):
+            yield Finding(
+                FindingKind.WORKERS_MISSING,
+                cluster.name,
+                f"{available} of {plural(wanted, 'worker pod')} available. Look for Pending pods "
+                f"with `kubectl get pods -n {cluster.key.namespace} "
+                f"-l ray.io/cluster={cluster.name}`.",
+            )
+
+
+def _some(items: list[str]) -> str:
+    more = len(items) - _MOST_LISTED
+    return "; ".join(items[:_MOST_LISTED]) + (f"; {more} more" if more > 0 else "")

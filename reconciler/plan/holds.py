@@ -1,0 +1,169 @@
+"""Drift that is deliberately left. Each rule narrows a cluster's plan and says why."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from datetime import datetime
+
+from reconciler.model.counts import Counts
+from reconciler.model.desired import Mode
+from reconciler.model.plan import ClusterPlan, GroupPlan, Hold, HoldReason, Policy
+from reconciler.model.snapshot import Role, Service
+from reconciler.plan.limits import step_down, workers_over_limit
+from reconciler.spec.annotations import MODE, format_time
+from reconciler.text import plural, quote
+
+
+@dataclass(frozen=True, slots=True)
+class Circumstances:
+    service: Service
+    policy: Policy
+    now: datetime
+    may_shrink: bool = True
+
+
+def apply_holds(plan: ClusterPlan, case: Circumstances) -> ClusterPlan:
+    if not plan.moves:
+        return plan
+    if holds := tuple(_standstills(plan, case)):
+        return replace(_retarget(plan, _stay), holds=holds)
+    for rule in (_suspended_groups, _incremental, _legacy_pending, _scale_down, _worker_limit):
+        plan = rule(plan, case)
+    return plan
+
+
+def _standstills(plan: ClusterPlan, case: Circumstances) -> Iterator[Hold]:
+    """Reasons to leave the whole cluster as it is."""
+    service, cluster, settings = case.service, plan.cluster, case.service.settings
+    if case.policy.observe:
+        yield Hold(HoldReason.OBSERVE, "This run only observes. Drop --observe to patch.")
+    elif settings.mode is Mode.OBSERVE:
+        yield Hold(HoldReason.OBSERVE, f"The service is only observed. Remove {MODE} to patch.")
+    if settings.paused_until and case.now < settings.paused_until:
+        yield Hold(
+            HoldReason.PAUSED,
+            f"Paused until {format_time(settings.paused_until)}. To end it sooner, run "
+            f"`raydrift resume {service.key.name} -n {service.key.namespace}`.",
+        )
+    if service.suspended or cluster.suspended:
+        yield Hold(
+            HoldReason.SUSPENDED,
+            f"The {'service' if service.suspended else 'cluster'} is suspended. "
+            "Unset its spec.suspend, and the counts follow.",
+        )
+    queue = cluster.queue if service.queue is None else service.queue
+    if queue is not None and settings.mode is not Mode.ENFORCE:
+        yield Hold(
+            HoldReason.KUEUE,
+            f"A patch would bypass the quota of Kueue queue {quote(queue)}. Change the counts "
+            f"through Kueue, or annotate the service with {MODE}=enforce.",
+        )
+    if manager := service.other_manager or cluster.other_manager:
+        yield Hold(
+            HoldReason.MANAGED_ELSEWHERE,
+            f"spec.managedBy names {quote(manager)}. Change the counts through that controller.",
+        )
+
+
+def _suspended_groups(plan: ClusterPlan, _case: Circumstances) -> ClusterPlan:
+    names = [quote(group.name) for group in plan.groups if group.live.suspend and group.moves]
+    return _hold(
+        plan,
+        lambda group: _stay(group) if group.live.suspend else group.target,
+        HoldReason.SUSPENDED,
+        f"Group {', '.join(names)} is suspended. Unset its suspend, and the counts follow.",
+    )
+
+
+def _incremental(plan: ClusterPlan, case: Circumstances) -> ClusterPlan:
+    if not (case.service.incremental and len(case.service.named) == 2):
+        return plan
+
+    def only_a_higher_maximum(group: GroupPlan) -> Counts:
+        live, maximum = group.live.counts, group.target.maximum
+        raised = maximum > live.maximum and maximum >= live.minimum
+        return replace(live, maximum=maximum) if raised else live
+
+    return _hold(
+        plan,
+        only_a_higher_maximum,
+        HoldReason.INCREMENTAL_UPGRADE,
+        "An incremental upgrade is under way, so only a higher maxReplicas is applied. "
+        "Let it finish, and the rest follows.",
+    )
+
+
+def _legacy_pending(plan: ClusterPlan, _case: Circumstances) -> ClusterPlan:
+    bounds_move = any(
+        replace(group.target, replicas=0) != replace(group.live.counts, replicas=0)
+        for group in plan.groups
+    )
+    if plan.role is not Role.PENDING or plan.cluster.operator_version or not bounds_move:
+        return plan
+    return _hold(
+        plan,
+        _stay,
+        HoldReason.LEGACY_PENDING,
+        "KubeRay before 1.2 recreates a pending cluster whose bounds change. "
+        "Wait until it is active, or upgrade KubeRay.",
+    )
+
+
+def _scale_down(plan: ClusterPlan, case: Circumstances) -> ClusterPlan:
+    allowance = case.policy.max_scale_down if case.may_shrink else 0
+    if allowance is None:
+        return plan
+    if case.policy.max_scale_down == 0 or case.policy.max_shrinks == 0:
+        option = "--max-shrinks" if case.policy.max_shrinks == 0 else "--max-scale-down"
+        message = f"{option} 0 forbids losing workers. Raise it, or scale down by hand."
+    elif case.may_shrink:
+        message = (
+            f"A group loses at most {plural(allowance, 'replica')} a run. "
+            "Wait for later runs, or raise --max-scale-down."
+        )
+    else:
+        message = (
+            f"At most {plural(case.policy.max_shrinks, 'cluster')} may lose workers in a run, "
+            "once each. Wait for later runs, or raise --max-shrinks."
+        )
+    return _hold(
+        plan, lambda group: step_down(group, allowance), HoldReason.SCALE_DOWN_LIMIT, message
+    )
+
+
+def _worker_limit(plan: ClusterPlan, case: Circumstances) -> ClusterPlan:
+    limit = case.policy.max_workers
+    if limit is None or (workers := workers_over_limit(plan, limit)) is None:
+        return plan
+
+    def only_shrinks(group: GroupPlan) -> Counts:
+        return group.target if group.shrinks else _stay(group)
+
+    # Workers that move between groups in steps fit in the end; shrinking first gets them there.
+    goal = _retarget(plan, lambda group: group.goal)
+    makes_room = not any(
+        workers_over_limit(variant, limit) for variant in (goal, _retarget(plan, only_shrinks))
+    )
+    return _hold(
+        plan,
+        only_shrinks if makes_room else _stay,
+        HoldReason.WORKER_LIMIT,
+        f"The patch would allow {workers} worker pods, above --max-workers {limit}. "
+        "Lower the desired counts, or raise the limit.",
+    )
+
+
+def _stay(group: GroupPlan) -> Counts:
+    return group.live.counts
+
+
+def _retarget(plan: ClusterPlan, target: Callable[[GroupPlan], Counts]) -> ClusterPlan:
+    return replace(plan, groups=tuple(replace(g, target=target(g)) for g in plan.groups))
+
+
+def _hold(
+    plan: ClusterPlan, target: Callable[[GroupPlan], Counts], reason: HoldReason, message: str
+) -> ClusterPlan:
+    """The hold is recorded only if it keeps something back."""
+    if all(target(group) == group.target for group in plan.groups):
+        return plan
+    return replace(_retarget(plan, target), holds=(*plan.holds, Hold(reason, message)))

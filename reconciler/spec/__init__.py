@@ -1,0 +1,1 @@
+"""Reads what users write: desired specs, annotations and manifests. No I/O."""

@@ -1,0 +1,104 @@
+"""Reads the labels and annotations by which a service opts in."""
+
+import re
+from collections.abc import Callable, Mapping
+from datetime import UTC, datetime
+from enum import StrEnum
+from typing import TypeVar
+
+from reconciler.model.desired import Mode, Settings, Source
+from reconciler.spec.reader import nearest
+from reconciler.text import quote
+
+T = TypeVar("T")
+E = TypeVar("E", bound=StrEnum)
+
+PREFIX = "raydrift.io/"
+ENABLED = PREFIX + "enabled"
+DEFAULT_SELECTOR = f"{ENABLED}=true"
+CONFIGMAP = PREFIX + "configmap"
+SOURCE = PREFIX + "source"
+MODE = PREFIX + "mode"
+PAUSED_UNTIL = PREFIX + "paused-until"
+ANNOTATIONS = (CONFIGMAP, SOURCE, MODE, PAUSED_UNTIL)
+
+_LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
+_OBJECT_NAME = re.compile(rf"{_LABEL}(\.{_LABEL})*")
+_RFC3339 = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d+)?(Z|[-+]\d\d:\d\d)", re.ASCII)
+
+
+def is_object_name(text: str) -> bool:
+    return len(text) <= 253 and _OBJECT_NAME.fullmatch(text) is not None
+
+
+def format_time(time: datetime) -> str:
+    return time.astimezone(UTC).isoformat(timespec="seconds").replace("+00:00", "Z")
+
+
+def read_settings(
+    service: str, annotations: Mapping[str, str], labels: Mapping[str, str]
+) -> Settings:
+    """Anything unclear is an error, so that a mistyped pause never leads to a patch."""
+    errors = [
+        f"{key} is set as a label; it must be an annotation"
+        for key in ANNOTATIONS
+        if key in labels and key not in annotations
+    ]
+    errors += [
+        _unknown(key)
+        for key in annotations
+        if key.lower().startswith("raydrift") and key not in ANNOTATIONS and _is_ours(key)
+    ]
+
+    def read(key: str, parse: Callable[[str], T]) -> T | None:
+        if key not in annotations:
+            return None
+        try:
+            return parse(annotations[key].strip())
+        except ValueError as error:
+            errors.append(f"annotation {key} is {quote(annotations[key])}; expected {error}")
+            return None
+
+    return Settings(
+        configmap=read(CONFIGMAP, _name) or f"{service}-workers",
+        source=read(SOURCE, lambda text: _choice(Source, text)) or Source.CONFIGMAP,
+        mode=read(MODE, lambda text: _choice(Mode, text)),
+        paused_until=read(PAUSED_UNTIL, _time),
+        errors=tuple(errors),
+    )
+
+
+def _is_ours(key: str) -> bool:
+    """Under our prefix, or one of our names under a slip such as `raydrift/mode`."""
+    return key.lower().startswith(PREFIX) or PREFIX + key.rpartition("/")[2] in ANNOTATIONS
+
+
+def _unknown(key: str) -> str:
+    if key == ENABLED:
+        return f"{ENABLED} is set as an annotation; it must be a label"
+    names = [known.removeprefix(PREFIX) for known in ANNOTATIONS]
+    guess = nearest(key.rpartition("/")[2], names)
+    advice = f"did you mean {PREFIX}{guess}?" if guess else "remove it"
+    return f"unknown annotation {quote(key)}; {advice}"
+
+
+def _name(text: str) -> str:
+    if not is_object_name(text):
+        raise ValueError("the name of a ConfigMap in the service's namespace")
+    return text
+
+
+def _choice(choices: type[E], text: str) -> E:
+    try:
+        return choices(text)
+    except ValueError:
+        raise ValueError(" or ".join(choices)) from None
+
+
+def _time(text: str) -> datetime:
+    try:
+        if _RFC3339.fullmatch(text.upper()):
+            return datetime.fromisoformat(text.upper()).astimezone(UTC)
+    except (ValueError, OverflowError):
+        pass
+    raise ValueError("an RFC 3339 time such as 2030-01-31T18:00:00Z")

@@ -1,0 +1,39 @@
+"""Finds the desired spec inside a ConfigMap."""
+
+import base64
+from collections.abc import Collection, Mapping
+
+from reconciler.model.desired import Remark, Spec
+from reconciler.spec.document import decode
+from reconciler.spec.reader import read_spec
+from reconciler.text import quote
+
+SPEC_KEY = "workers.yaml"
+
+
+def spec_key(keys: Collection[str]) -> str | None:
+    if SPEC_KEY in keys:
+        return SPEC_KEY
+    return next(iter(keys)) if len(keys) == 1 else None
+
+
+def read_configmap(name: str, data: Mapping[str, str], binary_data: Mapping[str, str]) -> Spec:
+    """kubectl puts a file that is not UTF-8, such as PowerShell's UTF-16, under binaryData."""
+    keys = [*data, *binary_data]
+    key = spec_key(keys)
+    if key is None:
+        found = f"its keys are {', '.join(map(quote, keys[:5]))}" if keys else "it is empty"
+        return _unreadable(name, f"it has no key {SPEC_KEY}; {found}")
+    try:
+        text = data[key] if key in data else decode(base64.b64decode(binary_data[key]))
+    except ValueError:
+        return _unreadable(name, f"binaryData {quote(key)} is not base64")
+    return read_spec(text, f"ConfigMap {name}, key {key}")
+
+
+def missing_configmap(name: str) -> Spec:
+    return _unreadable(name, "it does not exist; `raydrift adopt` prints one to start from")
+
+
+def _unreadable(name: str, cause: str) -> Spec:
+    return Spec(f"ConfigMap {name}", errors=(Remark(None, cause),))
