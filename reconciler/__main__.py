@@ -1,0 +1,23 @@
+"""Entry point of `raydrift` and `python -m reconciler`."""
+
+import contextlib
+import os
+import sys
+import time
+from typing import NoReturn
+
+
+def main() -> NoReturn:
+    started = time.monotonic()  # before the imports: --timeout covers them too
+    from reconciler.cli.main import execute
+
+    status = execute(sys.argv[1:], started)
+    for stream in (sys.stdout, sys.stderr):
+        with contextlib.suppress(OSError):
+            stream.flush()
+    # A normal exit would wait for threads stuck on a socket or a credential plugin.
+    os._exit(status)
+
+
+if __name__ == "__main__":
+    main()

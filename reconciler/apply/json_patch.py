@@ -1,0 +1,66 @@
+"""A cluster's plan as a JSON Patch that fails if anything it rested on has changed.
+
+A resourceVersion would be simpler, but status updates and the autoscaler would starve it.
+"""
+
+from reconciler.kube.api import Json
+from reconciler.model.counts import FIELDS, Field
+from reconciler.model.plan import ClusterPlan, Policy
+from reconciler.model.snapshot import Cluster, Group, Guard
+
+_GROUPS = "/spec/workerGroupSpecs"
+
+
+def build_patch(plan: ClusterPlan, owner_uid: str, policy: Policy, *, fresh: bool) -> list[Json]:
+    """`fresh` says that the cluster was read a moment ago, and not at the start of the run."""
+    cluster = plan.cluster
+    groups = cluster.layout.groups
+    moving = {group.position: group for group in plan.groups if group.moves}
+    owner = cluster.owner_uids.index(owner_uid)
+    guards = [*cluster.guards, (f"/metadata/ownerReferences/{owner}/uid", owner_uid)]
+    if policy.max_workers is not None:  # the limit rests on every group, and on there being no more
+        guards.append((f"{_GROUPS}/-1/groupName", groups[-1].name))
+    for position, group in enumerate(groups):
+        move = moving.get(position)
+        if move is None and policy.max_workers is None:
+            continue
+        # The autoscaler's `replicas` matters only to whether a lower maximum takes workers away.
+        lowers = move is not None and move.target.maximum < group.counts.maximum
+        size_matters = lowers and (policy.max_scale_down is not None or not fresh)
+        guards += _group_guards(
+            position, group, with_replicas=size_matters or not cluster.layout.autoscaling
+        )
+    tests = [{"op": "test", "path": path, "value": value} for path, value in guards]
+    # `add` also replaces, and works where the count is absent.
+    writes = [
+        {"op": "add", "path": f"{_GROUPS}/{position}/{change.field}", "value": change.new}
+        for position, group in moving.items()
+        for change in group.changes_to(group.target)
+    ]
+    return [*tests, *writes]
+
+
+def missed_counts(plan: ClusterPlan, cluster: Cluster) -> list[str]:
+    """Where `cluster` does not have the counts that the plan's patch leaves."""
+    missed = []
+    for group in (group for group in plan.groups if group.moves):
+        found = cluster.layout.group(group.name)
+        for field in FIELDS:
+            if field is Field.REPLICAS and group.autoscaling:
+                continue
+            if found is None or found.counts[field] != group.target[field]:
+                actual = found.counts[field] if found else "gone"
+                missed.append(f"{field} is {actual}, not {group.target[field]}")
+    return missed
+
+
+def _group_guards(position: int, group: Group, *, with_replicas: bool) -> list[Guard]:
+    values: dict[str, str | int | bool | None] = {
+        "groupName": group.name,
+        "numOfHosts": group.hosts,
+        "suspend": group.suspend,
+    }
+    for field in FIELDS:
+        if with_replicas or field is not Field.REPLICAS:
+            values[field] = None if field in group.unset else group.counts[field]
+    return [(f"{_GROUPS}/{position}/{key}", value) for key, value in values.items()]

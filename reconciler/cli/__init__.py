@@ -1,0 +1,1 @@
+"""The commands. Each imports the Kubernetes client only once it needs a cluster."""

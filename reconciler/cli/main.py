@@ -1,0 +1,68 @@
+"""The `raydrift` command, and the last resort for errors."""
+
+import click
+import structlog
+
+from reconciler import __version__
+from reconciler.cli.adopt import adopt
+from reconciler.cli.diff import diff
+from reconciler.cli.pause import pause, resume
+from reconciler.cli.run import run
+from reconciler.cli.validate import validate
+from reconciler.errors import ExitStatus, RaydriftError, UsageError, explain
+from reconciler.report.logs import configure_logging
+
+
+@click.group(
+    commands=[run, diff, validate, adopt, pause, resume],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(__version__, message="raydrift %(version)s")
+def raydrift() -> None:
+    """Keep the worker counts of KubeRay RayServices at their desired values.
+
+    \b
+    Example:
+      raydrift diff -A
+
+    \b
+    Exit status:
+      0 done   1 diff found drift   2 wrong usage   3 missing or invalid spec   4 failure
+    """
+
+
+def execute(arguments: list[str], started: float) -> int:
+    configure_logging()
+    try:
+        status = raydrift.main(
+            _command_first(arguments), "raydrift", standalone_mode=False, obj=started
+        )
+    except click.ClickException as error:
+        error.show()
+        return ExitStatus.USAGE
+    except UsageError as error:
+        click.echo(f"Error: {error}", err=True)
+        return ExitStatus.USAGE
+    except (click.Abort, SystemExit):  # Ctrl-C; or a closed pipe, for which click exits with 1
+        return ExitStatus.FAILED
+    except Exception as error:  # noqa: BLE001 - no failure shows a bare traceback
+        structlog.get_logger().error("failed", message=explain(error))
+        return error.exit_status if isinstance(error, RaydriftError) else ExitStatus.FAILED
+    return int(status or ExitStatus.OK)
+
+
+def _command_first(arguments: list[str]) -> list[str]:
+    """As in kubectl, options may come before the command: `raydrift -n prod diff`."""
+    with_value = {
+        spelling
+        for command in raydrift.commands.values()
+        for option in command.params
+        if isinstance(option, click.Option) and not option.is_flag
+        for spelling in option.opts
+    }
+    position = 0
+    while position < len(arguments) and arguments[position].startswith("-"):
+        if arguments[position] == "--version":
+            return arguments
+        position += 2 if arguments[position] in with_value else 1
+    return [*arguments[position : position + 1], *arguments[:position], *arguments[position + 1 :]]

@@ -1,0 +1,174 @@
+"""Options that several commands share. Each can also be set as RAYDRIFT_<OPTION>."""
+
+import functools
+import math
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from typing import Any
+
+import click
+from click.core import ParameterSource
+
+from reconciler.model.plan import DEFAULT_MAX_SHRINKS, Policy
+from reconciler.report.logs import FORMATS, LEVELS, configure_logging
+from reconciler.spec.annotations import DEFAULT_SELECTOR, is_object_name
+from reconciler.text import quote
+
+Command = Callable[..., Any]
+Decorator = Callable[[Command], Command]
+
+DEFAULT_TIMEOUT = 50
+
+
+@dataclass(frozen=True, slots=True)
+class Target:
+    """Where to look, and for how long."""
+
+    kubeconfig: str | None
+    context: str | None
+    namespace: tuple[str, ...]
+    timeout: float
+    selector: str | None = None
+    all_namespaces: bool = False
+
+
+def option(name: str, *more: str, **settings: Any) -> Decorator:  # noqa: ANN401 - click's
+    variable = "RAYDRIFT_" + name.removeprefix("--").replace("-", "_").upper()
+    return click.option(name, *more, envvar=variable, **settings)
+
+
+class ObjectName(click.types.StringParamType):
+    name = "name"
+
+    def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> str:
+        if not is_object_name(value):
+            self.fail(f"{quote(value)} is not a Kubernetes name.", param, ctx)
+        return value
+
+    def split_envvar_value(self, rv: str) -> list[str]:
+        return re.findall(r"[^\s,]+", rv)
+
+
+def _not_blank(_context: click.Context, _option: click.Parameter, value: str | None) -> str | None:
+    """An unset shell variable must not widen the selector or pick another cluster."""
+    if value is not None and not value.strip():
+        raise click.BadParameter("it is empty.")
+    return value
+
+
+def _seconds(_context: click.Context, _option: click.Parameter, text: str) -> float:
+    try:
+        seconds = float(text.removesuffix("s"))
+    except ValueError:
+        seconds = math.nan
+    if not 0 < seconds < math.inf:
+        raise click.BadParameter(f"{quote(text)} is not a number of seconds above 0.")
+    return seconds
+
+
+def _options(command: Command, *decorators: Decorator) -> Command:
+    return functools.reduce(lambda result, add: add(result), reversed(decorators), command)
+
+
+def _take(kind: type[Any], given: dict[str, Any]) -> dict[str, Any]:
+    return {field.name: given.pop(field.name) for field in fields(kind) if field.name in given}
+
+
+def target_options(*, fleet: bool, selector: bool = True) -> Decorator:
+    """Passes `target`. With `fleet`, a command can span namespaces."""
+
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def with_target(log_level: str, log_format: str | None, **given: object) -> object:
+            configure_logging(log_level, log_format)
+            source = click.get_current_context().get_parameter_source
+            typed = {name for name in given if source(name) is ParameterSource.COMMANDLINE}
+            if fleet and "namespace" in typed and "all_namespaces" not in typed:
+                given["all_namespaces"] = False  # a flag beats the environment
+            target = Target(**_take(Target, given))
+            if not fleet and len(target.namespace) > 1:
+                raise click.UsageError("This command works in one namespace; give -n once.")
+            return command(target=target, **given)
+
+        namespace_help = "Namespace. Default: the context's or the pod's."
+        everywhere = option("--all-namespaces", "-A", is_flag=True, help="Look in every namespace.")
+        labels = option(
+            "--selector",
+            "-l",
+            default=DEFAULT_SELECTOR,
+            callback=_not_blank,
+            show_default=True,
+            help="Label selector of the managed services.",
+        )
+        return _options(
+            with_target,
+            option(
+                "--namespace",
+                "-n",
+                type=ObjectName(),
+                multiple=True,
+                help=namespace_help + (" Repeatable." if fleet else ""),
+            ),
+            *([everywhere] if fleet else []),
+            *([labels] if selector else []),
+            option(
+                "--kubeconfig",
+                metavar="FILE",
+                callback=_not_blank,
+                help="Default: KUBECONFIG, ~/.kube/config, then the pod's credentials.",
+            ),
+            option("--context", callback=_not_blank, help="The kubeconfig context to use."),
+            option(
+                "--timeout",
+                metavar="SECONDS",
+                default=str(DEFAULT_TIMEOUT),
+                callback=_seconds,
+                show_default=True,
+                help="Time for the whole command.",
+            ),
+            option(
+                "--log-level",
+                type=click.Choice(LEVELS, case_sensitive=False),
+                default="info",
+                show_default=True,
+                help="The least severe lines to log.",
+            ),
+            option(
+                "--log-format",
+                type=click.Choice(FORMATS),
+                help="Default: console on a terminal, otherwise json.",
+            ),
+        )
+
+    return decorate
+
+
+def policy_options(command: Command) -> Command:
+    """Passes `policy` and `allow_invalid`."""
+
+    @functools.wraps(command)
+    def with_policy(**given: object) -> object:
+        policy = Policy(**_take(Policy, given))
+        return command(policy=policy, **given)
+
+    count = {"type": click.IntRange(min=0), "metavar": "N"}
+    return _options(
+        with_policy,
+        option("--observe", is_flag=True, help="Report drift, and patch nothing."),
+        option("--max-scale-down", **count, help="A group loses at most N replicas a run."),
+        option(
+            "--max-shrinks",
+            **count,
+            default=DEFAULT_MAX_SHRINKS,
+            show_default=True,
+            help="At most N clusters lose workers in a run.",
+        ),
+        option("--max-workers", **count, help="Never raise a cluster above N worker pods."),
+        option("--allow-invalid", is_flag=True, help="Turn exit status 3 into 0."),
+    )
+
+
+output_option = click.option(
+    "--output", "-o", type=click.Choice(["json"]), help="Print JSON for programs."
+)

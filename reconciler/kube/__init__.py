@@ -1,0 +1,1 @@
+"""The edge to the API server, and the only code that knows the Kubernetes client."""

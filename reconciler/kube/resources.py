@@ -1,0 +1,28 @@
+"""The resources that raydrift touches."""
+
+from dataclasses import dataclass
+from urllib.parse import quote
+
+
+@dataclass(frozen=True, slots=True)
+class Resource:
+    plural: str
+    group: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.plural}.{self.group}" if self.group else self.plural
+
+    def path(self, namespace: str | None, name: str | None = None) -> str:
+        parts = [f"/apis/{self.group}/v1" if self.group else "/api/v1"]
+        if namespace:
+            parts += ["namespaces", quote(namespace, safe="")]
+        parts.append(self.plural)
+        if name:
+            parts.append(quote(name, safe=""))
+        return "/".join(parts)
+
+
+SERVICES = Resource("rayservices", "ray.io")
+CLUSTERS = Resource("rayclusters", "ray.io")
+CONFIGMAPS = Resource("configmaps")
+EVENTS = Resource("events")

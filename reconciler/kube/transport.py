@@ -1,0 +1,88 @@
+"""One HTTP exchange through the Kubernetes client, bounded in time."""
+
+import ssl
+import time
+from dataclasses import dataclass
+
+import urllib3
+from kubernetes.client import exceptions, rest
+
+from reconciler import __version__
+from reconciler.deadline import Deadline
+from reconciler.errors import RaydriftError, TransientError
+from reconciler.kube.credentials import Credentials
+from reconciler.text import printable
+
+_CONNECTIONS = 32  # more than are ever in use, so that none is thrown away
+_CHUNK_BYTES = 1 << 20
+_HEADERS = {
+    "Accept": "application/json",
+    "Accept-Encoding": "gzip",
+    "User-Agent": f"raydrift/{__version__}",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    status: int
+    body: bytes
+    retry_after: str | None
+
+
+class Transport:
+    """Skips the client's generated APIs and models, which cost seconds to import and to fill."""
+
+    def __init__(self, credentials: Credentials) -> None:
+        self._credentials = credentials
+        configuration = credentials.configuration
+        configuration.retries = False
+        configuration.connection_pool_maxsize = _CONNECTIONS
+        configuration.ssl_ca_cert = configuration.cert_file = configuration.key_file = None
+        self._host = configuration.host
+        self._client = rest.RESTClientObject(configuration)
+        if self._host.startswith("https"):
+            self._client.pool_manager.connection_pool_kw["ssl_context"] = credentials.tls
+
+    def send(
+        self, method: str, target: str, body: object, content_type: str | None, deadline: Deadline
+    ) -> Reply:
+        headers = _HEADERS | self._credentials.headers()
+        if content_type:
+            headers["Content-Type"] = content_type
+        # A third of the time at most, so that a request that hangs can be tried again.
+        patience = min(deadline.check(), max(2.0, deadline.length / 3), 30.0)
+        give_up = time.monotonic() + patience
+        try:
+            response = self._client.request(
+                method, self._host + target, headers=headers, body=body, _request_timeout=patience
+            ).response
+            chunks = []
+            while chunk := response.read1(_CHUNK_BYTES, decode_content=True):
+                chunks.append(chunk)
+                if time.monotonic() > give_up:
+                    response.close()
+                    raise self._unreachable("its reply came too slowly")
+            response.release_conn()
+        except (exceptions.ApiException, urllib3.exceptions.HTTPError, OSError) as error:
+            deadline.check()
+            raise self._failure(error) from None
+        return Reply(response.status, b"".join(chunks), response.headers.get("Retry-After"))
+
+    def _failure(self, error: BaseException) -> RaydriftError:
+        while cause := error.__cause__ or error.__context__:
+            error = cause
+        if isinstance(error, ssl.SSLCertVerificationError):
+            return RaydriftError(
+                f"The certificate of the API server at {self._credentials.server} is not trusted "
+                f"({error.verify_message}); check the server address and its CA."
+            )
+        if isinstance(error, TimeoutError):
+            return self._unreachable("no answer in time")
+        reason = error.strerror if isinstance(error, OSError) else None
+        return self._unreachable(printable(reason or "the connection broke"))
+
+    def _unreachable(self, reason: str) -> TransientError:
+        return TransientError(
+            f"Cannot reach the API server at {self._credentials.server} ({reason}); "
+            "check the address, the network and any NetworkPolicy."
+        )

@@ -1,0 +1,1 @@
+"""Reads the cluster into snapshots. Raw API dictionaries stop here."""

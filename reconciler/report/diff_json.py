@@ -1,0 +1,65 @@
+"""`diff -o json`. Keys may be added; none may change its meaning or go."""
+
+from typing import Any
+
+from reconciler.model.counts import FIELDS, Counts
+from reconciler.model.plan import ClusterPlan, GroupPlan
+from reconciler.model.report import Report, ServiceReport
+from reconciler.spec.annotations import format_time
+
+
+def diff_json(report: Report) -> dict[str, Any]:
+    return {
+        "drift": report.drifted,
+        "services": [_service(service) for service in report.services],
+        "errors": sorted({*report.unread.values(), *report.not_found}),
+    }
+
+
+def _service(service: ServiceReport) -> dict[str, Any]:
+    plan = service.plan
+    return {
+        "namespace": service.key.namespace,
+        "name": service.key.name,
+        "state": service.state,
+        "drift": any(cluster.drifted for cluster in plan.clusters),
+        "errors": [*service.failures, *plan.errors],
+        "warnings": list(plan.warnings),
+        "skipped": list(plan.skipped),
+        "findings": [
+            {"kind": finding.kind, "cluster": finding.cluster, "message": finding.message}
+            for finding in plan.findings
+        ],
+        "clusters": [_cluster(cluster) for cluster in plan.clusters],
+    }
+
+
+def _cluster(plan: ClusterPlan) -> dict[str, Any]:
+    writer = plan.cluster.last_writer
+    return {
+        "name": plan.cluster.name,
+        "role": plan.role,
+        "autoscaling": plan.cluster.layout.autoscaling,
+        "lastWriter": writer
+        and {"manager": writer.manager, "time": writer.time and format_time(writer.time)},
+        "holds": [{"reason": hold.reason, "message": hold.message} for hold in plan.holds],
+        "groups": [_group(group) for group in plan.groups],
+    }
+
+
+def _group(group: GroupPlan) -> dict[str, Any]:
+    pods = group.pods_gained(group.goal)
+    gpus = float(pods * group.live.gpus_per_pod)
+    return {
+        "name": group.name,
+        "live": _counts(group.live.counts),
+        "desired": dict(group.desired),
+        "next": _counts(group.target),
+        "driftedFields": group.drift,
+        "podChange": pods,
+        "gpuChange": int(gpus) if gpus.is_integer() else gpus,
+    }
+
+
+def _counts(counts: Counts) -> dict[str, int]:
+    return {field: counts[field] for field in FIELDS}

@@ -1,0 +1,118 @@
+"""Events on the RayService. They go out beside the run, and can neither slow nor fail it."""
+
+import hashlib
+import threading
+import time
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
+from datetime import UTC, datetime
+
+import structlog
+
+from reconciler.errors import OutOfTimeError, explain
+from reconciler.kube.api import FIELD_MANAGER, Api, Json, RefusedError
+from reconciler.kube.resources import EVENTS
+from reconciler.model.report import Patch, Report
+from reconciler.model.snapshot import Service
+from reconciler.spec.annotations import format_time
+from reconciler.text import plural, quote, shorten
+
+CORRECTED = "DriftCorrected"
+FAILED = "DriftCorrectionFailed"
+INVALID = "InvalidDesiredSpec"
+
+_AT_ONCE = 4
+_LONGEST_MESSAGE = 1000
+_PATIENCE_SECONDS = 3  # at the end of a run, for the next Event to get through
+
+_log = structlog.get_logger()
+
+
+class EventRecorder:
+    def __init__(self, api: Api) -> None:
+        self._api = replace(api, attempts=2)
+        self._pool = ThreadPoolExecutor(_AT_ONCE)
+        self._lock = threading.Lock()
+        self._sending: list[Future[None]] = []
+        self._closed = False
+        self._last_success = 0.0
+
+    def record_patch(self, service: Service, patch: Patch) -> None:
+        if patch.error is None:
+            changes = (f"{quote(c.group)} {c.field} {c.old} -> {c.new}" for c in patch.changes)
+            message = f"RayCluster {patch.plan.cluster.name}: {', '.join(changes)}"
+            self._record(service, CORRECTED, message)
+
+    def finish(self, report: Report) -> None:
+        """Record the report's problems, and wait for as long as Events get through."""
+        for service in report.services:
+            if problems := service.plan.spec_problems:
+                self._record(service.plan.service, INVALID, " | ".join(problems[:5]))
+            if service.failures and service.compared:
+                self._record(service.plan.service, FAILED, " ".join(service.failures))
+        with self._lock:
+            self._closed = True
+        self._last_success = time.monotonic()
+        errors = [error for sending in self._sending if (error := self._outcome(sending))]
+        self._pool.shutdown(wait=False, cancel_futures=True)
+        if errors:
+            _log.warning(
+                "events lost", message=f"{plural(len(errors), 'Event')} not recorded. {errors[0]}"
+            )
+
+    def _outcome(self, sending: Future[None]) -> str | None:
+        try:
+            while not sending.done():
+                if time.monotonic() - self._last_success > _PATIENCE_SECONDS:
+                    raise OutOfTimeError("The API server is too slow to take them.")
+                self._api.deadline.sleep(0.005)
+            sending.result()
+        except Exception as error:  # noqa: BLE001 - a failed Event does not fail the run
+            return explain(error)
+        return None
+
+    def _record(self, service: Service, reason: str, message: str) -> None:
+        with self._lock:
+            if not self._closed:
+                event = _event(service, reason, shorten(message, _LONGEST_MESSAGE))
+                self._sending.append(self._pool.submit(self._send, event))
+
+    def _send(self, event: Json) -> None:
+        namespace, name = event["metadata"]["namespace"], event["metadata"]["name"]
+        try:
+            self._api.create(EVENTS, namespace, event)
+        except RefusedError as error:
+            if error.reason != "AlreadyExists":
+                raise
+            # The first patch's reply holds the count, which spares the permission to get Events.
+            latest = {key: event[key] for key in ("lastTimestamp", "message")}
+            count = self._api.patch(EVENTS, (namespace, name), latest).get("count", 1)
+            self._api.patch(EVENTS, (namespace, name), {"count": count + 1})
+        self._last_success = time.monotonic()
+
+
+def _event(service: Service, reason: str, message: str) -> Json:
+    """The name is the same each time that the same thing happens, so repeats share one object."""
+    identity = f"{service.uid} {reason} {message if reason == CORRECTED else ''}"
+    suffix = hashlib.sha256(identity.encode()).hexdigest()[:16]
+    now = format_time(datetime.now(UTC))
+    namespace, name = service.key
+    return {
+        "apiVersion": "v1",
+        "kind": "Event",
+        "metadata": {"namespace": namespace, "name": f"{name[:200].rstrip('.-')}.{suffix}"},
+        "involvedObject": {
+            "apiVersion": "ray.io/v1",
+            "kind": "RayService",
+            "namespace": namespace,
+            "name": name,
+            "uid": service.uid,
+        },
+        "type": "Normal" if reason == CORRECTED else "Warning",
+        "reason": reason,
+        "message": message,
+        "source": {"component": FIELD_MANAGER},
+        "firstTimestamp": now,
+        "lastTimestamp": now,
+        "count": 1,
+    }

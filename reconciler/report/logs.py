@@ -1,0 +1,130 @@
+"""The log: one line for each change and for everything left alone, then one summary."""
+
+import logging
+import os
+import sys
+import uuid
+from collections import Counter, defaultdict
+
+import structlog
+from structlog.typing import EventDict, Processor, WrappedLogger
+
+from reconciler.model.counts import Field
+from reconciler.model.report import Patch, Report, ServiceReport, State
+from reconciler.model.snapshot import Service
+from reconciler.text import printable
+
+LEVELS = ("debug", "info", "warning", "error")
+FORMATS = ("json", "console")
+
+_log = structlog.get_logger()
+
+
+def configure_logging(level: str = "info", log_format: str | None = None) -> None:
+    run_id = uuid.uuid4().hex[:12]
+    on_terminal = sys.stderr.isatty()
+
+    def stamp(_logger: WrappedLogger, _method: str, line: EventDict) -> EventDict:
+        line["run_id"] = run_id
+        return line
+
+    processors: list[Processor] = [
+        structlog.processors.add_log_level,
+        structlog.processors.TimeStamper(fmt="iso"),
+        stamp,
+    ]
+    if log_format == "console" or (log_format is None and on_terminal):
+        colors = on_terminal and not os.environ.get("NO_COLOR")
+        renderer = structlog.dev.ConsoleRenderer(colors=colors, sort_keys=False, pad_event_to=10)
+        processors += [_as_plain_text, renderer]
+    else:
+        processors.append(structlog.processors.JSONRenderer())
+    structlog.configure(
+        processors=processors,
+        wrapper_class=structlog.make_filtering_bound_logger(level),
+        logger_factory=structlog.WriteLoggerFactory(sys.stderr),
+    )
+    # Libraries would break the format, and their lines can hold addresses and headers.
+    logging.basicConfig(handlers=[logging.NullHandler()])
+    logging.captureWarnings(capture=True)
+
+
+def log_patch(service: Service, patch: Patch, *, dry_run: bool) -> None:
+    """Called right after the patch, so that a killed run leaves a record."""
+    for change in patch.changes:
+        _log.info(
+            "would change" if dry_run else "changed",
+            namespace=service.key.namespace,
+            service=service.key.name,
+            cluster=patch.plan.cluster.name,
+            group=change.group,
+            field=change.field.value,
+            old=change.old,
+            new=change.new,
+        )
+
+
+def log_failures(report: Report) -> None:
+    namespaces = defaultdict(list)
+    for namespace, message in report.unread.items():
+        namespaces[message].append(namespace or "*")
+    for message, affected in namespaces.items():
+        _log.error("failed", namespaces=sorted(affected), message=message)
+    for message in report.not_found:
+        _log.error("not found", message=message)
+    for service in report.services:
+        for message in service.failures:
+            _log.error(
+                "failed", namespace=service.key.namespace, service=service.key.name, message=message
+            )
+
+
+def log_report(report: Report) -> None:
+    for service in report.services:
+        _log_service(service)
+    log_failures(report)
+
+
+def log_summary(report: Report, **facts: object) -> None:
+    states = Counter(service.state for service in report.services)
+    patches = [patch for service in report.services for patch in service.patches]
+    _log.info(
+        "summary",
+        services=len(report.services),
+        **{state.replace("-", "_"): states[state] for state in State},
+        patches=sum(patch.error is None for patch in patches),
+        findings=sum(len(service.plan.findings) for service in report.services),
+        **facts,
+    )
+
+
+def _log_service(service: ServiceReport) -> None:
+    plan = service.plan
+    log = _log.bind(namespace=service.key.namespace, service=service.key.name)
+    for message in plan.errors:
+        log.error("invalid", message=message)
+    for message in plan.warnings:
+        log.warning("spec warning", message=message)
+    for message in plan.skipped:
+        log.info("left alone", message=message)
+    for cluster in plan.clusters:
+        name = cluster.cluster.name
+        for hold in cluster.holds:
+            drift = [
+                {"group": g.name, "field": f.value, "live": g.target[f], "desired": g.desired[f]}
+                for g in cluster.groups
+                for f in g.target.differences(g.desired)
+            ]
+            log.info(
+                "held", cluster=name, reason=hold.reason.value, message=hold.message, drift=drift
+            )
+        if cluster.cluster.layout.autoscaling:
+            log.debug("left alone", cluster=name, message=f"The autoscaler owns {Field.REPLICAS}.")
+    for finding in plan.findings:
+        log.warning(
+            "finding", cluster=finding.cluster, kind=finding.kind.value, message=finding.message
+        )
+
+
+def _as_plain_text(_logger: WrappedLogger, _method: str, line: EventDict) -> EventDict:
+    return {k: printable(v) if isinstance(v, str) else v for k, v in line.items()}

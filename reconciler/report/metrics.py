@@ -1,0 +1,147 @@
+"""A report as Prometheus gauges."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from itertools import chain
+from typing import cast
+
+from prometheus_client.metrics_core import Metric
+from prometheus_client.registry import Collector
+from prometheus_client.samples import Sample
+
+from reconciler.model.plan import ClusterPlan, GroupPlan
+from reconciler.model.report import Report, ServiceReport
+
+Labels = dict[str, str]
+Series = Iterable[tuple[Labels, float]]
+
+NAMESPACE_LABEL = "rayservice_namespace"
+SERVICE_LABEL = "rayservice"
+LAST_SUCCESS = "raydrift_last_success_timestamp_seconds"
+PATCH_TIMESTAMP = "raydrift_patch_timestamp_seconds"
+SERVICE_STATE = "raydrift_service_state"
+
+
+@dataclass(frozen=True, slots=True)
+class RunFacts:
+    finished: float
+    duration: float
+
+
+@dataclass(frozen=True, slots=True)
+class ReportCollector(Collector):
+    """Makes each sample as it is written out: a fleet has too many to hold."""
+
+    report: Report
+    facts: RunFacts
+    kept: Mapping[str, Series] = field(default_factory=dict)  # from the last push, by metric
+    with_services: bool = True
+
+    def collect(self) -> Iterator[Metric]:
+        families = list(self._run_families())
+        if self.with_services:
+            families += [
+                (name, text, chain.from_iterable(map(series, self.report.services)))
+                for name, (text, series) in SERVICE_METRICS.items()
+            ]
+        for name, text, series in families:
+            metric = Metric(name, text, "gauge")
+            both = chain(series, self.kept.get(name, ()))
+            metric.samples = cast("list[Sample]", _samples(name, both))
+            yield metric
+
+    def _run_families(self) -> Iterator[tuple[str, str, Series]]:
+        success, facts = not self.report.failed, self.facts
+        patches = [patch for service in self.report.services for patch in service.patches]
+        failed = sum(patch.error is not None for patch in patches)
+        yield (
+            "raydrift_patches",
+            "Patches in the last run.",
+            [({"result": "applied"}, len(patches) - failed), ({"result": "failed"}, failed)],
+        )
+        yield "raydrift_last_run_timestamp_seconds", "End of the last run.", [({}, facts.finished)]
+        yield "raydrift_last_run_success", "1 if the last run succeeded.", [({}, int(success))]
+        yield "raydrift_run_duration_seconds", "Length of the last run.", [({}, facts.duration)]
+        yield LAST_SUCCESS, "End of the last run that succeeded.", [({}, facts.finished)] * success
+
+
+def _samples(name: str, series: Series) -> Iterator[Sample]:
+    return (Sample(name, labels, value) for labels, value in series)
+
+
+def _labels(service: ServiceReport, **more: str) -> Labels:
+    return {NAMESPACE_LABEL: service.key.namespace, SERVICE_LABEL: service.key.name, **more}
+
+
+def _groups(service: ServiceReport) -> Iterator[tuple[Labels, ClusterPlan, GroupPlan]]:
+    for cluster in service.plan.clusters:
+        labels = _labels(service, raycluster=cluster.cluster.name, role=cluster.role.value)
+        for group in cluster.groups:
+            yield labels | {"group": group.name}, cluster, group
+
+
+def _desired(service: ServiceReport) -> Series:
+    for labels, _, group in _groups(service):
+        for count, value in group.desired.items():
+            yield labels | {"field": str(count)}, value
+
+
+def _live(service: ServiceReport) -> Series:
+    for labels, cluster, group in _groups(service):
+        left = service.counts_left(cluster, group)
+        for count in group.desired:
+            yield labels | {"field": str(count)}, left[count]
+
+
+def _detected(service: ServiceReport) -> Series:
+    for labels, cluster, group in _groups(service):
+        yield labels, service.drift_detected(cluster, group)
+
+
+def _remaining(service: ServiceReport) -> Series:
+    for labels, cluster, group in _groups(service):
+        yield labels, len(service.counts_left(cluster, group).differences(group.desired))
+
+
+def _state(service: ServiceReport) -> Series:
+    return [(_labels(service, state=service.state.value), 1)]
+
+
+def _invalid(service: ServiceReport) -> Series:
+    return [(_labels(service), 1)] if service.plan.spec_problems else []
+
+
+def _holds(service: ServiceReport) -> Series:
+    for cluster in service.plan.clusters:
+        for hold in cluster.holds:
+            yield _labels(service, raycluster=cluster.cluster.name, reason=hold.reason.value), 1
+
+
+def _findings(service: ServiceReport) -> Series:
+    # The Pushgateway refuses a whole push over one repeated series.
+    for cluster, kind in dict.fromkeys((f.cluster, f.kind) for f in service.plan.findings):
+        yield _labels(service, raycluster=cluster or "", kind=kind.value), 1
+
+
+def _patch_times(service: ServiceReport) -> Series:
+    times = {p.plan.cluster.name: p.time for p in service.patches if p.error is None}
+    return [(_labels(service, raycluster=cluster), time) for cluster, time in times.items()]
+
+
+def _patch_failures(service: ServiceReport) -> Series:
+    clusters = {patch.plan.cluster.name for patch in service.patches if patch.error}
+    return [(_labels(service, raycluster=cluster), 1) for cluster in sorted(clusters)]
+
+
+SERVICE_METRICS: dict[str, tuple[str, Callable[[ServiceReport], Series]]] = {
+    "raydrift_desired_replicas": ("A managed count, as desired.", _desired),
+    "raydrift_live_replicas": ("A managed count, as the run left it.", _live),
+    "raydrift_drift_detected": ("Counts that differed before the run.", _detected),
+    "raydrift_drift_remaining": ("Counts that differed after the run.", _remaining),
+    SERVICE_STATE: ("The state in which the run left a service.", _state),
+    "raydrift_spec_invalid": ("A spec is missing, invalid or names an unknown group.", _invalid),
+    "raydrift_hold": ("Drift that is deliberately left.", _holds),
+    "raydrift_finding": ("A problem that no patch of counts can mend.", _findings),
+    PATCH_TIMESTAMP: ("When the last run patched a cluster.", _patch_times),
+    "raydrift_patch_failed": ("The last run failed to patch a cluster.", _patch_failures),
+}

@@ -1,0 +1,55 @@
+"""Retries with jittered backoff, inside a deadline."""
+
+import email.utils
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+import structlog
+import tenacity
+
+from reconciler.deadline import Deadline
+from reconciler.errors import TransientError
+
+T = TypeVar("T")
+
+ATTEMPTS = 6
+_backoff = tenacity.wait_random_exponential(multiplier=0.2, min=0.05, max=3)
+_log = structlog.get_logger()
+
+
+def with_retries(request: Callable[[], T], deadline: Deadline, attempts: int = ATTEMPTS) -> T:
+    """Repeat after a TransientError. A server that names a delay is obeyed while time lasts."""
+
+    def stop(state: tenacity.RetryCallState) -> bool:
+        spent = state.attempt_number >= attempts and _error(state).retry_after is None
+        return spent or state.upcoming_sleep >= deadline.remaining
+
+    return tenacity.Retrying(
+        retry=tenacity.retry_if_exception_type(TransientError),
+        wait=lambda state: (_error(state).retry_after or 0) + _backoff(state),
+        stop=stop,
+        sleep=deadline.sleep,
+        before_sleep=lambda state: _log.debug("retrying", message=str(_error(state))),
+        reraise=True,
+    )(request)
+
+
+def is_transient(status: int) -> bool:
+    return status == 429 or status >= 500
+
+
+def parse_retry_after(header: str | None) -> float | None:
+    """A Retry-After header holds seconds or a date."""
+    if not header:
+        return None
+    if header.isdecimal():
+        return float(header)
+    date = email.utils.parsedate_tz(header)
+    return max(0.0, email.utils.mktime_tz(date) - time.time()) if date else None
+
+
+def _error(state: tenacity.RetryCallState) -> TransientError:
+    error = state.outcome.exception() if state.outcome else None
+    assert isinstance(error, TransientError)  # noqa: S101 - nothing else is retried
+    return error
