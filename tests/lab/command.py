@@ -1,0 +1,71 @@
+"""Runs the real command as a process of its own."""
+
+import json
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from tests.lab.process import clean_environment
+
+RAYDRIFT = Path(sys.executable).with_name("raydrift")
+
+
+@dataclass
+class Result:
+    status: int
+    stdout: str
+    stderr: str
+
+    @property
+    def log(self):
+        return [json.loads(line) for line in self.stderr.splitlines()]
+
+    @property
+    def json(self):
+        return json.loads(self.stdout)
+
+    @property
+    def summary(self):
+        (summary,) = self.lines("summary")
+        return summary
+
+    def lines(self, event, **fields):
+        wanted = fields | {"event": event}
+        return [line for line in self.log if wanted.items() <= line.items()]
+
+    def message(self, event, **fields):
+        (line,) = self.lines(event, **fields)
+        return line["message"]
+
+
+@dataclass
+class Command:
+    home: Path
+    environment: dict
+
+    def __call__(self, *arguments, stdin="", status=None, **environment):
+        result = finish(self.start(*arguments, **environment), stdin)
+        assert status in {None, result.status}, f"exit status {result.status}\n{result.stderr}"
+        return result
+
+    def start(self, *arguments, **environment):
+        given = {k: str(v) for k, v in (self.environment | environment).items() if v is not None}
+        return subprocess.Popen(
+            [RAYDRIFT, *map(str, arguments)],
+            env=clean_environment(self.home, **given),
+            cwd=self.home,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+        )
+
+
+def finish(process, stdin=""):
+    try:
+        stdout, stderr = process.communicate(stdin, timeout=120)
+    finally:
+        process.kill()
+    assert "Traceback" not in stderr, stderr
+    return Result(process.returncode, stdout, stderr)

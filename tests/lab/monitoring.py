@@ -1,0 +1,101 @@
+"""A real Pushgateway, Prometheus and Alertmanager."""
+
+import json
+import socket
+import urllib.parse
+import urllib.request
+from contextlib import contextmanager
+
+from prometheus_client.parser import text_string_to_metric_families
+
+from tests.lab.process import free_port, server
+from tests.lab.tools import tool
+
+_direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+
+def fetch(url, method="GET"):
+    with _direct.open(urllib.request.Request(url, method=method), timeout=60) as response:
+        return response.read().decode()
+
+
+class Metrics:
+    def __init__(self, text, installation):
+        self.samples = [
+            sample
+            for family in text_string_to_metric_families(text)
+            for sample in family.samples
+            if sample.name.startswith("raydrift_") and sample.labels["installation"] == installation
+        ]
+
+    def find(self, name, **labels):
+        wanted = f"raydrift_{name}"
+        return [s for s in self.samples if s.name == wanted and labels.items() <= s.labels.items()]
+
+    def value(self, name, **labels):
+        (sample,) = self.find(name, **labels)
+        return sample.value
+
+    def by(self, label, name, **labels):
+        return {sample.labels[label]: sample.value for sample in self.find(name, **labels)}
+
+    def states(self):
+        return {s.labels["rayservice"]: s.labels["state"] for s in self.find("service_state")}
+
+
+class Gateway:
+    def __init__(self, port):
+        self.port = port
+        self.url = f"http://127.0.0.1:{port}"
+
+    def metrics(self, installation):
+        return Metrics(fetch(f"{self.url}/metrics"), installation)
+
+
+@contextmanager
+def pushgateway(folder, *arguments, port=None):
+    gateway = Gateway(port or free_port())
+    binary = tool("prometheus-pushgateway")
+    command = [binary, f"--web.listen-address=127.0.0.1:{gateway.port}", "--persistence.file="]
+
+    def listens():
+        socket.create_connection(("127.0.0.1", gateway.port)).close()
+        return True
+
+    with server([*command, *arguments], folder / "pushgateway.log", listens):
+        yield gateway
+
+
+class Prometheus:
+    def __init__(self, url):
+        self.url = url
+
+    def api(self, endpoint, **parameters):
+        query = urllib.parse.urlencode(parameters)
+        return json.loads(fetch(f"{self.url}/api/v1/{endpoint}?{query}"))["data"]
+
+    def query(self, expression):
+        result = self.api("query", query=expression)["result"]
+        return [(series["metric"], float(series["value"][1])) for series in result]
+
+
+@contextmanager
+def prometheus(folder, config):
+    with _configured("prometheus", folder, config, f"--storage.tsdb.path={folder}/tsdb") as url:
+        yield Prometheus(url)
+
+
+def alertmanager(folder, config):
+    no_gossip = "--cluster.listen-address="
+    storage = f"--storage.path={folder}/alerts"
+    return _configured("prometheus-alertmanager", folder, config, storage, no_gossip)
+
+
+@contextmanager
+def _configured(name, folder, config, *arguments):
+    address = f"127.0.0.1:{free_port()}"
+    (folder / f"{name}.yaml").write_text(json.dumps(config))
+    command = [tool(name), f"--config.file={folder}/{name}.yaml", f"--web.listen-address={address}"]
+    log = folder / f"{name}.log"
+    with server([*command, *arguments], log, lambda: fetch(f"http://{address}/-/ready")):
+        yield f"http://{address}"

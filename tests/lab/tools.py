@@ -1,0 +1,82 @@
+"""Finds each program in KUBEBUILDER_ASSETS or on PATH, or else downloads it into .cache."""
+
+import asyncio
+import functools
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from tests.lab import debian
+
+ROOT = Path(__file__).resolve().parents[2]
+TOOLS = ROOT / ".cache" / "tools"
+
+CONDA = {
+    "etcd": "etcd=3.4",
+    "kube-apiserver": "kubernetes-server=1.34",
+    "kube-controller-manager": "kubernetes-server=1.34",
+    "kubectl": "kubernetes-client=1.34",
+    "helm3": "kubernetes-helm=3",
+    "helm4": "kubernetes-helm=4",
+}
+DEBIAN = {
+    "prometheus-pushgateway": "prometheus-pushgateway",
+    "prometheus": "prometheus",
+    "promtool": "prometheus",
+    "prometheus-alertmanager": "prometheus-alertmanager",
+}
+
+
+@functools.cache
+def tool(name):
+    return _installed(name) or downloaded(name)
+
+
+def downloaded(name):
+    package = CONDA.get(name) or DEBIAN[name]
+    folder = TOOLS / package.replace("=", "-")
+    if not (folder / "ready").exists():
+        print(f"Downloading {package}", file=sys.stderr, flush=True)
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir(parents=True)
+        if name in CONDA:
+            command = [sys.executable, "-m", "tests.lab.tools", "--conda", package, folder]
+            subprocess.run(command, check=True, cwd=ROOT)
+        else:
+            debian.unpack(package, folder, TOOLS / "apt")
+        (folder / "ready").touch()
+    return folder / ("bin" if name in CONDA else "usr/bin") / name.rstrip("34")
+
+
+def _installed(name):
+    path = os.pathsep.join(filter(None, map(os.environ.get, ["KUBEBUILDER_ASSETS", "PATH"])))
+    for spelling in (name, name.removeprefix("prometheus-").rstrip("34")):
+        found = shutil.which(spelling, path=path)
+        if found and (not name.startswith("helm") or _helm_major(found) == name[-1]):
+            return Path(found)
+    return None
+
+
+def _helm_major(helm):
+    version = subprocess.run([helm, "version", "--short"], capture_output=True, check=False)
+    return version.stdout.decode()[1:2]
+
+
+async def _install_from_conda_forge(package, folder):
+    from rattler import VirtualPackage, install, solve
+
+    records = await solve(["conda-forge"], [package], virtual_packages=VirtualPackage.detect())
+    megabytes = sum(record.size or 0 for record in records) / 1e6
+    print(f"  {len(records)} packages, {megabytes:.0f} MB", file=sys.stderr, flush=True)
+    await install(records, folder, cache_dir=TOOLS / "conda" / "pkgs", show_progress=True)
+
+
+if __name__ == "__main__":
+    if sys.argv[1:2] == ["--conda"]:
+        os.environ["RATTLER_CACHE_DIR"] = str(TOOLS / "conda")
+        asyncio.run(_install_from_conda_forge(*sys.argv[2:]))
+        os._exit(0)  # rattler's threads can crash an interpreter that is shutting down
+    for each in (*CONDA, *DEBIAN):
+        tool(each)
