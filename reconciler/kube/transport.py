@@ -1,11 +1,12 @@
-"""One HTTP exchange through the Kubernetes client, bounded in time."""
+"""One HTTP exchange over the Kubernetes client's connections, bounded in time."""
 
+import json
 import ssl
 import time
 from dataclasses import dataclass
 
 import urllib3
-from kubernetes.client import exceptions, rest
+from kubernetes.client import rest
 
 from reconciler import __version__
 from reconciler.deadline import Deadline
@@ -15,6 +16,7 @@ from reconciler.text import printable
 
 _CONNECTIONS = 32  # more than are ever in use, so that none is thrown away
 _CHUNK_BYTES = 1 << 20
+_GO_ESCAPES = {ord(char): f"\\u{ord(char):04x}" for char in "<>&\u2028\u2029"}
 _HEADERS = {
     "Accept": "application/json",
     "Accept-Encoding": "gzip",
@@ -39,9 +41,9 @@ class Transport:
         configuration.connection_pool_maxsize = _CONNECTIONS
         configuration.ssl_ca_cert = configuration.cert_file = configuration.key_file = None
         self._host = configuration.host
-        self._client = rest.RESTClientObject(configuration)
+        self._connections = rest.RESTClientObject(configuration).pool_manager
         if self._host.startswith("https"):
-            self._client.pool_manager.connection_pool_kw["ssl_context"] = credentials.tls
+            self._connections.connection_pool_kw["ssl_context"] = credentials.tls
 
     def send(
         self, method: str, target: str, body: object, content_type: str | None, deadline: Deadline
@@ -53,9 +55,15 @@ class Transport:
         patience = min(deadline.check(), max(2.0, deadline.length / 3), 30.0)
         give_up = time.monotonic() + patience
         try:
-            response = self._client.request(
-                method, self._host + target, headers=headers, body=body, _request_timeout=patience
-            ).response
+            response = self._connections.request(
+                method,
+                self._host + target,
+                body=None if body is None else _encode(body),
+                headers=headers,
+                timeout=urllib3.Timeout(total=patience),
+                redirect=False,
+                preload_content=False,
+            )
             chunks = []
             while chunk := response.read1(_CHUNK_BYTES, decode_content=True):
                 chunks.append(chunk)
@@ -63,7 +71,7 @@ class Transport:
                     response.close()
                     raise self._unreachable("its reply came too slowly")
             response.release_conn()
-        except (exceptions.ApiException, urllib3.exceptions.HTTPError, OSError) as error:
+        except (urllib3.exceptions.HTTPError, OSError) as error:
             deadline.check()
             raise self._failure(error) from None
         return Reply(response.status, b"".join(chunks), response.headers.get("Retry-After"))
@@ -86,3 +94,8 @@ class Transport:
             f"Cannot reach the API server at {self._credentials.server} ({reason}); "
             "check the address, the network and any NetworkPolicy."
         )
+
+
+def _encode(body: object) -> bytes:
+    """Spelled as Go spells it: the API server compares the bytes of a JSON Patch's `test`."""
+    return json.dumps(body, ensure_ascii=False).translate(_GO_ESCAPES).encode()

@@ -41,7 +41,7 @@ def plan_adoption(snapshot: Snapshot) -> Adoption:
 def _is_sound(layout: Layout, name: str) -> bool:
     counts = [group.counts for group in layout.groups if group.name == name]
     in_order = all(0 <= each.minimum <= each.maximum <= MAX_COUNT for each in counts)
-    return bool(name.strip()) and len(counts) <= 1 and in_order
+    return bool(name) and name == name.strip() and len(counts) <= 1 and in_order
 
 
 def _why_left_out(layouts: list[Layout], name: str, field: Field) -> str | None:

@@ -83,7 +83,7 @@ class Fleet:
         try:
             found = self.api.list_all(SERVICES, namespace, decode_service, self.selector, name)
         except RefusedError as error:
-            if error.status == 400 and "unable to parse requirement" in error.detail:
+            if error.reason == "BadRequest" and self.selector not in {None, DEFAULT_SELECTOR}:
                 raise UsageError(f"--selector is not a label selector: {error.detail}.") from None
             raise
         return [service for service in found if not service.deleting]

@@ -18,6 +18,7 @@ from reconciler.text import quote
 MAX_DEPTH = 64
 MAX_NODES = 250_000  # with every alias expanded
 
+_TOO_DEEP = f"nested more than {MAX_DEPTH} deep"
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _CORE_TAGS = {None, "!"} | {
     f"tag:yaml.org,2002:{name}" for name in ("str", "int", "float", "null", "map", "seq", "merge")
@@ -31,6 +32,8 @@ _TYPING_SLIPS = (
     (re.compile("[\u2018\u2019\u201c\u201d]"), "use straight quotes, not curly ones"),
     (re.compile(r"\{\{"), "the line looks like a template that was not rendered"),
     (re.compile(r"^(<{7}|={7}|>{7})"), "the line is a merge conflict marker"),
+    (re.compile(r"^\s*```"), "remove the Markdown fence"),
+    (re.compile(r"(^|\s)(//|/\*)"), 'comments start with "#"'),
 )
 
 
@@ -121,6 +124,8 @@ def _syntax_error(error: yaml.MarkedYAMLError, text: str) -> DocumentError:
     lines = text.rstrip("\n").split("\n")
     marks = [mark for mark in (error.problem_mark, error.context_mark) if mark]
     numbers = [min(mark.line + 1, len(lines)) for mark in marks] or [1]
+    if "nesting depth" in str(error.problem):  # the parser looks ahead, and has its own limit
+        return DocumentError(numbers[0], _TOO_DEEP)
     for number in (*numbers, max(1, numbers[0] - 1)):
         if slip := typing_slip(lines[number - 1]):
             return DocumentError(number, f"broken YAML: {slip}")
@@ -165,7 +170,7 @@ class _TreeBuilder:
         if self._total > MAX_NODES:
             raise DocumentError(line, f"more than {MAX_NODES:,} values, with aliases expanded")
         if len(self._open) + node.depth > MAX_DEPTH:
-            raise DocumentError(line, f"nested more than {MAX_DEPTH} deep")
+            raise DocumentError(line, _TOO_DEEP)
 
     def _attach(self, node: Node, anchor: str | None) -> Node | None:
         if anchor:

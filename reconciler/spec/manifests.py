@@ -12,7 +12,7 @@ from reconciler.spec.document import DocumentError, Node, normalise, parse_docum
 from reconciler.spec.reader import GROUPS_KEY, NAME_KEY, read_spec
 from reconciler.text import printable, quote
 
-_IS_MANIFEST = re.compile(r'(?m)^ {0,2}(apiVersion|kind):|"(apiVersion|kind)"\s*:')
+_FIRST_CONTENT = re.compile(r"(?m)^( *)(?!---|%)([^\s#])")
 _LOOKS_LIKE_SPEC = re.compile(r'(?im)\A\s*\{\s*"worker[-_]?group|^worker[-_]?group\w*:')
 _DOCUMENT_START = re.compile(r"(?m)^(?=---(?:\s|$))")
 
@@ -76,7 +76,7 @@ def check_files(files: Mapping[str, str]) -> Verdict:
     manifests: list[_Manifest] = []
     for file, raw in files.items():
         text = normalise(raw)
-        if _IS_MANIFEST.search(text) and not _LOOKS_LIKE_SPEC.search(text):
+        if _has_manifests(text):
             manifests += _manifests(file, text, verdict)
         else:
             _record(verdict, FoundSpec(file, None, None, read_spec(raw, file)), None, 0)
@@ -92,6 +92,15 @@ def check_files(files: Mapping[str, str]) -> Verdict:
         cause = f"no desired spec found; a ConfigMap needs the key {SPEC_KEY} or label {ENABLED}"
         verdict.errors += [(file, Remark(None, cause)) for file in files]
     return verdict
+
+
+def _has_manifests(text: str) -> bool:
+    """Judged from the text, because a file that does not parse needs the right message too."""
+    first = _FIRST_CONTENT.search(text)
+    if first is None or _LOOKS_LIKE_SPEC.search(text):
+        return False
+    margin = r"[{,]\s*" if first[2] == "{" else f"^(?:{first[1]})?"
+    return re.search(margin + r"""["']?(apiVersion|kind)["']? *:""", text, re.MULTILINE) is not None
 
 
 def _manifests(file: str, text: str, verdict: Verdict) -> Iterator[_Manifest]:

@@ -14,6 +14,7 @@ from reconciler.text import quote
 MAX_BYTES = 1024 * 1024
 MAX_GROUPS = 1000
 _MAX_ERRORS = 1000
+_LONGEST_KEY = 100  # aliases can repeat a huge key, so only its start is looked at
 
 GROUPS_KEY = "workerGroupSpecs"
 NAME_KEY = "groupName"
@@ -38,7 +39,7 @@ _PASTE_DAMAGE = re.compile("[\u00a0\u2000-\u200f\u2018-\u201f\u202f\u2060\u3000\
 
 def fold(key: str) -> str:
     """min_replicas, MinReplicas and min-replicas are one key."""
-    return key.lower().replace("_", "").replace("-", "")
+    return key[:_LONGEST_KEY].lower().replace("_", "").replace("-", "")
 
 
 _TOP_KEYS = {fold(GROUPS_KEY): GROUPS_KEY}
@@ -62,7 +63,7 @@ def read_spec(text: str, origin: str) -> Spec:
 
 def nearest(word: str, choices: Iterable[str]) -> str | None:
     by_fold = {fold(choice): choice for choice in choices}
-    folded = fold(word[:100])
+    folded = fold(word)
     close = difflib.get_close_matches(folded, by_fold, n=1)
     close = close or [known for known in by_fold if len(folded) > 2 and folded in known]
     return by_fold[close[0]] if close else None
@@ -144,7 +145,7 @@ class _Reader:
                 "retype it, and save as UTF-8",
             )
         else:
-            return node.text.rstrip("\n") if node.style in {"|", ">"} else node.text
+            return node.text.strip(" \n" if node.style in {"|", ">"} else " ")
         return None
 
     def _count(self, key: str, node: Node | None) -> int | None:
@@ -198,7 +199,7 @@ class _Reader:
         return merged
 
     def _unknown(self, key: Node, known: Mapping[str, str]) -> None:
-        text = key.text or ""
+        text = (key.text or "")[:_LONGEST_KEY]
         if slip := typing_slip(text):
             advice = slip
         elif known is _TOP_KEYS and fold(text) in _GROUP_KEYS:

@@ -1,0 +1,198 @@
+"""Reaching the API server, and the one sentence that says why not."""
+
+import base64
+import json
+import socket
+import ssl
+import sys
+
+import pytest
+
+from tests.lab.command import Command
+from tests.lab.control_plane import control_plane
+from tests.lab.pki import Authority
+from tests.lab.process import free_port
+
+SECRET = "hunter2-secret-token"
+EXEC = "client.authentication.k8s.io/v1"
+
+
+@pytest.fixture
+def run_with(plane, ns, raydrift, tmp_path):
+    ns.managed()
+
+    def run(status, *flags, **config):
+        kubeconfig = plane.write_kubeconfig(tmp_path / "custom", namespace=ns.name, **config)
+        result = raydrift("run", "--log-level=debug", *flags, KUBECONFIG=kubeconfig, status=status)
+        assert ns.counts() == ((1, 1, 1) if status else (2, 2, 2))
+        assert SECRET not in result.stderr
+        assert plane.token not in result.stderr
+        return result
+
+    return run
+
+
+def plugin(code):
+    return {"exec": {"apiVersion": EXEC, "command": sys.executable, "args": ["-c", code]}}
+
+
+def printing(**status):
+    reply = json.dumps({"apiVersion": EXEC, "kind": "ExecCredential", "status": status})
+    return f"print({reply!r})"
+
+
+def embedded(file):
+    return base64.b64encode(file.read_bytes()).decode()
+
+
+def test_an_old_ca_is_accepted_although_strict_checks_reject_it(plane, run_with):
+    strict = plane.authority.client_context()
+    strict.verify_flags |= ssl.VERIFY_X509_STRICT
+    with socket.create_connection(("127.0.0.1", plane.port)) as raw, pytest.raises(ssl.SSLError):
+        strict.wrap_socket(raw, server_hostname="127.0.0.1")
+    assert run_with(0).summary["patched"] == 1
+
+
+def test_an_embedded_client_certificate_works_and_leaves_no_file(
+    plane, raydrift, run_with, tmp_path
+):
+    certificate, key = plane.authority.issue("alice", "system:masters")
+    user = {"client-certificate-data": embedded(certificate), "client-key-data": embedded(key)}
+    (tmp_path / "tmp").mkdir()
+    raydrift.environment["TMPDIR"] = tmp_path / "tmp"
+    run_with(
+        0, user=user, cluster={"certificate-authority-data": embedded(plane.authority.certificate)}
+    )
+    assert list((tmp_path / "tmp").iterdir()) == []
+
+
+def test_a_token_file_may_end_in_a_newline(plane, run_with, tmp_path):
+    (tmp_path / "token").write_text(plane.token + "\n")
+    assert run_with(0, user={"tokenFile": "token"}).summary["patched"] == 1
+
+
+def test_a_credential_plugin_is_not_run_for_every_request(plane, run_with, tmp_path):
+    code = f"open({str(tmp_path / 'calls')!r}, 'a').write('x');"
+    soon = "2020-01-01T00:00:00Z"
+    run_with(0, user=plugin(code + printing(token=plane.token, expirationTimestamp=soon)))
+    assert len((tmp_path / "calls").read_text()) <= 2
+
+
+def test_a_credential_plugin_may_give_a_certificate(plane, run_with):
+    certificate, key = (file.read_text() for file in plane.authority.issue("bob", "system:masters"))
+    user = plugin(printing(clientCertificateData=certificate, clientKeyData=key))
+    assert run_with(0, user=user).summary["patched"] == 1
+
+
+def test_verification_is_off_only_if_the_kubeconfig_says_so(run_with, tmp_path):
+    other = {"certificate-authority": str(Authority(tmp_path, "other").certificate)}
+    assert "is not trusted" in run_with(4, cluster=other).message("failed")
+    run_with(0, cluster={"insecure-skip-tls-verify": True})
+
+
+def test_the_servers_name_is_verified(plane, run_with):
+    cluster = {
+        "certificate-authority": str(plane.authority.certificate),
+        "tls-server-name": "other",
+    }
+    assert "is not trusted" in run_with(4, cluster=cluster).message("failed")
+
+
+@pytest.mark.parametrize(
+    ("user", "sentence"),
+    [
+        ({"token": SECRET}, "does not accept the credentials; renew them"),
+        ({"token": f"{SECRET}\nx"}, "characters that no token has"),
+        (plugin(f"import sys; sys.exit({SECRET!r})"), "plugin failed (process returned 1)"),
+        (plugin(f"print({SECRET!r})"), "plugin failed (bad output)"),
+        ({"exec": {"apiVersion": EXEC, "command": "no-such-plugin"}}, "No such file"),
+        ({"token": SECRET, "client-certificate": "gone"}, "File does not exist"),
+    ],
+)
+def test_bad_credentials_get_one_sentence_that_does_not_repeat_them(run_with, user, sentence):
+    assert sentence in run_with(4, user=user).message("failed")
+
+
+def test_a_plugin_that_hangs_is_bounded_by_the_timeout(run_with):
+    waits_for_us = (
+        "import os, time\nparent = os.getppid()\nwhile os.getppid() == parent: time.sleep(.1)"
+    )
+    assert "Time ran out" in run_with(4, "--timeout=3", user=plugin(waits_for_us)).message("failed")
+
+
+@pytest.mark.parametrize(
+    ("text", "sentence"),
+    [
+        (f"users: [{{token: {SECRET}\n", "broken YAML on line"),
+        (f"{SECRET}\n", "it is incomplete"),
+        ("", "it is incomplete"),
+        ("contexts: []\n", "has no current context; choose one with --context"),
+        (
+            "current-context: c\ncontexts: [{name: c, context: {cluster: k, user: u}}]\n"
+            f"users: [{{name: u, usr: {{token: {SECRET}}}}}]\n",
+            "Expected key user",
+        ),
+    ],
+)
+def test_a_broken_kubeconfig_is_not_quoted(offline, tmp_path, text, sentence):
+    (tmp_path / "config").write_text(text)
+    result = offline("run", "--kubeconfig", "config", status=4)
+    assert sentence in result.message("failed")
+    assert SECRET not in result.stderr
+
+
+@pytest.mark.parametrize("command", ["run", "diff", "adopt llm", "resume llm"])
+def test_no_credentials_get_one_sentence(offline, command):
+    assert offline(*command.split(), status=4).message("failed") == (
+        "No Kubernetes credentials were found; pass --kubeconfig, set KUBECONFIG, "
+        "or run in a pod with a service account."
+    )
+
+
+def test_an_unreachable_server_gets_one_sentence(run_with):
+    address = f"127.0.0.1:{free_port()}"
+    assert run_with(4, "-n", "a", "-n", "b", url=f"https://{address}").message("failed") == (
+        f"Cannot reach the API server at {address} (Connection refused); "
+        "check the address, the network and any NetworkPolicy."
+    )
+
+
+def test_missing_crds_get_one_sentence(tmp_path):
+    with control_plane(tmp_path, crds=[]) as bare:
+        result = Command(tmp_path, {"KUBECONFIG": bare.kubeconfig})("run", status=4)
+    assert result.message("failed") == (
+        "The Ray CRDs (ray.io/v1) are not installed; install KubeRay 1.0 or newer."
+    )
+
+
+def test_a_403_names_the_verb_and_resource(ns, raydrift, as_account):
+    ns.managed()
+    reader = {
+        resource: ["get", "list"] for resource in ("rayservices.ray.io", "rayclusters.ray.io")
+    }
+    message = raydrift("run", KUBECONFIG=as_account(reader), status=4).message("failed")
+    assert message.startswith(f"Not allowed to list configmaps in namespace {ns.name}; grant")
+    reader["configmaps"] = ["get", "list"]
+    message = raydrift("run", KUBECONFIG=as_account(reader), status=4).message("failed")
+    assert f"Not allowed to patch rayclusters.ray.io in namespace {ns.name}" in message
+
+
+def test_among_several_kubeconfigs_the_first_current_context_wins(
+    ns, new_namespace, raydrift, tmp_path
+):
+    other = new_namespace()
+    for each in (ns, other):
+        each.managed()
+    context = {
+        "name": "other",
+        "context": {"cluster": "lab", "user": "lab", "namespace": other.name},
+    }
+    (tmp_path / "second").write_text(
+        json.dumps({"current-context": "other", "contexts": [context]})
+    )
+    both = f"{raydrift.environment['KUBECONFIG']}:{tmp_path / 'second'}"
+    raydrift("run", KUBECONFIG=both, status=0)
+    assert (ns.counts(), other.counts()) == ((2, 2, 2), (1, 1, 1))
+    raydrift("run", "--context", "other", KUBECONFIG=both, status=0)
+    assert other.counts() == (2, 2, 2)
+    assert 'no context "typo"' in raydrift("run", "--context=typo", status=4).message("failed")

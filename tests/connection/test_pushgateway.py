@@ -1,0 +1,103 @@
+"""Reaching the Pushgateway. Whatever happens to the push, the patch stands."""
+
+import json
+import urllib.request
+
+import pytest
+
+from tests.lab.monitoring import Metrics, pushgateway
+from tests.lab.pki import Authority
+from tests.lab.process import free_port
+from tests.lab.proxy import hang, html, reset, status, trickle_headers
+
+PASSWORD = "p@ss word"
+PASSWORD_HASH = "$2b$04$tOU2zm426HEVyj27VegQDel9N8kcxDo8Gm9A61aJIEHmCTy3Ba1Mq"
+
+
+@pytest.fixture
+def push_to(ns, raydrift):
+    ns.managed()
+
+    def run(url, status, *flags):
+        result = raydrift("run", "--pushgateway", url, "--log-level=debug", *flags, status=status)
+        assert (ns.counts(), result.summary["pushed"]) == ((2, 2, 2), status == 0)
+        assert "p@ss" not in result.stderr
+        assert "p%40ss" not in result.stderr
+        return result
+
+    return run
+
+
+def test_it_pushes_with_basic_auth_a_custom_ca_and_a_path_prefix(ns, push_to, tmp_path):
+    authority = Authority(tmp_path)
+    certificate, key = map(str, authority.issue("gateway"))
+    web = {
+        "tls_server_config": {"cert_file": certificate, "key_file": key},
+        "basic_auth_users": {"ops": PASSWORD_HASH},
+    }
+    (tmp_path / "web.yaml").write_text(json.dumps(web))
+    (tmp_path / "password").write_text(PASSWORD + "\n")
+    trust = ("--pushgateway-ca-file", authority.certificate)
+    login = ("--pushgateway-username", "ops", "--pushgateway-password-file", "password")
+    with pushgateway(tmp_path, "--web.config.file=web.yaml", "--web.route-prefix=/push") as gateway:
+        root = f"https://127.0.0.1:{gateway.port}"
+        assert "is not trusted" in push_to(f"{root}/push", 4, *login).message("push failed")
+        assert "HTTP 401" in push_to(f"{root}/push", 4, *trust).message("push failed")
+        assert "path prefix" in push_to(root, 4, *trust, *login).message("push failed")
+        push_to(f"{root}/push/", 0, *trust, *login)
+        push_to(root.replace("//", "//ops:p%40ss%20word@") + "/push", 0, *trust)
+        headers = {"Authorization": "Basic b3BzOnBAc3Mgd29yZA=="}
+        request = urllib.request.Request(f"{root}/push/metrics", headers=headers)
+        with urllib.request.urlopen(request, context=authority.client_context()) as reply:
+            assert Metrics(reply.read().decode(), ns.name).states() == {"llm": "in-sync"}
+
+
+def test_it_sends_a_bearer_token_from_a_file(push_to, gateway_proxy, tmp_path):
+    flags = ("--pushgateway-token-file", "token")
+    assert "Cannot read" in push_to(gateway_proxy.url, 4, *flags).message("push failed")
+    (tmp_path / "token").write_text("p@ss-token\r\n")
+    push_to(gateway_proxy.url.removeprefix("http://"), 0, *flags)
+    assert [r.headers["Authorization"] for r in gateway_proxy.requests] == ["Bearer p@ss-token"]
+
+
+@pytest.mark.parametrize("code", [301, 302, 307])
+def test_a_redirect_is_a_failure_and_is_not_followed(push_to, gateway_proxy, code):
+    gateway_proxy.on("/metrics", status(code, Location=f"{gateway_proxy.url}/login"))
+    gateway_proxy.on("/login", status(200))
+    assert "redirect" in push_to(gateway_proxy.url, 4).message("push failed")
+    assert gateway_proxy.seen("/login") == []
+
+
+@pytest.mark.parametrize(
+    ("fault", "sentence"),
+    [
+        (html(200), "a web page"),
+        (html(502), "HTTP 502"),
+        (reset, "cannot be reached"),
+        (hang, "Pushgateway"),
+        (trickle_headers, "did not take the metrics in time"),
+    ],
+)
+def test_a_broken_or_slow_gateway_fails_the_run_within_its_timeout(
+    push_to, gateway_proxy, fault, sentence
+):
+    gateway_proxy.on("PUT", fault)
+    assert sentence in push_to(gateway_proxy.url, 4, "--timeout=6").message("push failed")
+
+
+def test_a_push_is_retried(push_to, gateway_proxy, metrics):
+    gateway_proxy.on("PUT", status(503), times=1)
+    gateway_proxy.on("PUT", reset, times=1)
+    push_to(gateway_proxy.url, 0)
+    assert metrics().states() == {"llm": "patched"}
+
+
+def test_a_gateway_that_was_down_or_restarted_is_filled_by_the_next_run(ns, push_to, tmp_path):
+    port = free_port()
+    url = f"http://127.0.0.1:{port}"
+    assert "Connection refused" in push_to(url, 4).message("push failed")
+    for _ in range(2):
+        with pushgateway(tmp_path, port=port) as gateway:
+            assert gateway.metrics(ns.name).samples == []
+            push_to(url, 0)
+            assert gateway.metrics(ns.name).states() == {"llm": "in-sync"}

@@ -1,0 +1,211 @@
+"""The numbered rules of one run, on the real API server."""
+
+import copy
+
+import pytest
+
+from tests.lab.command import finish
+from tests.lab.namespace import OPERATOR_ANNOTATIONS, cluster_spec, spec_text, worker_group
+from tests.lab.proxy import after
+
+PATCH = "PATCH .*/rayclusters/"
+HOSTS = "RayCluster.spec.workerGroupSpecs.numOfHosts"
+
+
+def test_a_helm_upgrade_from_one_worker_to_two_reaches_the_cluster(ns, raydrift, metrics):
+    ns.managed()
+    result = raydrift("run", status=0)
+    assert ns.counts() == (2, 2, 2)
+    assert metrics().states() == {"llm": "patched"}
+    changes = result.lines(
+        "changed", service="llm", cluster="llm-active", group="gpu", old=1, new=2
+    )
+    assert [line["field"] for line in changes] == ["replicas", "minReplicas", "maxReplicas"]
+    assert len({line["run_id"] for line in result.log}) == 1
+    assert not result.stdout
+
+
+@pytest.mark.needs_field(HOSTS)
+def test_a_second_run_writes_nothing_and_logs_only_its_summary(ns, api, raydrift):
+    ns.managed()
+    raydrift("run", status=0)
+    api.requests.clear()
+    result = raydrift("run", status=0)
+    assert [request.method for request in api.requests] == ["GET"] * 3
+    assert [(line["event"], line["in_sync"]) for line in result.log] == [("summary", 1)]
+
+
+def test_a_patched_cluster_is_otherwise_identical(ns, raydrift):
+    leaving = {"workersToDelete": ["worker-x"]}
+    groups = [
+        worker_group("cpu", (3, 0, 5)),
+        worker_group("gpu", (1, 1, 1), numOfHosts=4, scaleStrategy=leaving),
+    ]
+    service = ns.service("llm", cluster_spec(groups))
+    ns.cluster("llm-active", service, cluster_spec(groups))
+    ns.patch("RayCluster", "llm-active/status", {"status": {"availableWorkerReplicas": 7}})
+    ns.name_clusters("llm", active="llm-active")
+    ns.configmap("llm-workers", spec_text(gpu=(2, 2, 2)) + "  numOfHosts: 8\n")
+    expected, versions = ns.get("RayCluster", "llm-active"), ns.versions()
+    raydrift("run", status=0)
+    found = ns.get("RayCluster", "llm-active")
+    assert "raydrift" in {entry["manager"] for entry in found["metadata"]["managedFields"]}
+    expected["spec"]["workerGroupSpecs"][1].update(replicas=2, minReplicas=2, maxReplicas=2)
+    for key in ("resourceVersion", "generation", "managedFields"):
+        del expected["metadata"][key], found["metadata"][key]
+    assert found == expected
+    assert found["metadata"]["annotations"] == OPERATOR_ANNOTATIONS
+    written = {key[0] for key, version in ns.versions().items() if versions.get(key) != version}
+    assert written == {"RayCluster", "Event"}
+
+
+def test_rule_1_both_the_active_and_the_pending_cluster_are_targets(ns, raydrift):
+    ns.managed(roles=["active", "pending"])
+    ns.managed("new", roles=["pending"])
+    raydrift("run", status=0)
+    assert {ns.counts(name) for name in ("llm-active", "llm-pending", "new-pending")} == {(2, 2, 2)}
+
+
+def test_rule_1_no_other_cluster_is_a_target(ns, raydrift, metrics):
+    one = cluster_spec({"gpu": (1, 1, 1)})
+    ns.cluster("unnamed", ns.managed("retired", roles=[]), one)
+    stranger = copy.deepcopy(ns.managed("restored", roles=[]))
+    stranger["metadata"]["uid"] = "00000000-0000-0000-0000-000000000000"
+    ns.cluster("foreign", stranger, one)
+    ns.name_clusters("restored", active="foreign")
+    ns.cluster("leaving", ns.managed("deleting", roles=[]), one, finalizers=["example.com/wait"])
+    ns.name_clusters("deleting", active="leaving", pending="not-yet")
+    ns.delete("RayCluster", "leaving")
+    ns.managed("unlabelled", labels={})
+    versions = ns.versions()
+    result = raydrift("run", status=0)
+    assert ns.versions() == versions
+    assert metrics().states() == dict.fromkeys(["retired", "restored", "deleting"], "no-cluster")
+    assert [line["message"] for line in result.lines("left alone", service="deleting")] == [
+        "The active cluster leaving is being deleted.",
+        'The pending cluster "not-yet" does not exist yet.',
+    ]
+
+
+def test_rule_2_groups_match_by_name(ns, raydrift):
+    live = {"a": (1, 0, 9), "b": (2, 0, 9), "c": (3, 0, 9)}
+    ns.managed(live=live, desired={"c": (7, None, None), "a": (5, None, None)})
+    raydrift("run", status=0)
+    assert [ns.counts(group=name) for name in "abc"] == [(5, 0, 9), (2, 0, 9), (7, 0, 9)]
+
+
+def test_rule_3_autoscaling_is_read_from_each_live_cluster(ns, raydrift, metrics):
+    ns.managed(live={"gpu": (3, 1, 4)}, desired={"gpu": (2, 2, 8)}, roles=["active", "pending"])
+    ns.patch("RayCluster", "llm-pending", {"spec": {"enableInTreeAutoscaling": True}})
+    raydrift("run", status=0)
+    assert (ns.counts("llm-active"), ns.counts("llm-pending")) == ((2, 2, 8), (3, 2, 8))
+    assert metrics().by("role", "drift_remaining") == {"active": 0, "pending": 0}
+    assert set(metrics().by("field", "live_replicas", role="pending")) == {
+        "minReplicas",
+        "maxReplicas",
+    }
+
+
+@pytest.mark.parametrize(
+    ("desired", "cause"),
+    [
+        ((None, 5, None), "minReplicas 5 would be above maxReplicas 4"),
+        ((None, None, 0), "minReplicas 1 would be above maxReplicas 0"),
+        ((6, None, None), "KubeRay would run 4"),
+        ((0, 1, 9), "KubeRay would run 1"),
+    ],
+)
+def test_rule_4_counts_that_clash_with_the_live_ones_change_nothing(ns, raydrift, desired, cause):
+    live = {"cpu": (1, 1, 1), "gpu": (1, 1, 4)}
+    ns.managed(live=live, desired={"cpu": (2, 2, 2), "gpu": desired})
+    message = raydrift("run", status=3).message("invalid")
+    assert f"ConfigMap {ns.name}/llm-workers, key workers.yaml, line 6" in message
+    assert cause in message
+    assert {name: ns.counts(group=name) for name in live} == live
+
+
+def test_rule_4_replicas_may_lie_outside_the_bounds_where_it_is_not_ours_to_check(ns, raydrift):
+    ns.managed("auto", desired={"gpu": (9, 2, 4)}, autoscaling=True)
+    ns.managed("own", desired={"gpu": (0, 2, 4)}, annotations={"raydrift.io/source": "rayservice"})
+    raydrift("run", status=0)
+    assert (ns.counts("auto-active"), ns.counts("own-active")) == ((1, 2, 4), (0, 2, 4))
+
+
+def test_rule_5_a_cluster_gets_one_patch_of_only_what_differs(ns, api, raydrift):
+    ns.managed(live={"a": (1, 1, 4), "b": (1, 1, 4)}, desired={"a": (2, 1, 4), "b": (1, 1, 5)})
+    raydrift("run", status=0)
+    (patch,) = api.seen(PATCH)
+    assert patch.path.endswith("?fieldManager=raydrift")
+    assert patch.headers["Content-Type"] == "application/json-patch+json"
+    assert [step for step in patch.json if step["op"] != "test"] == [
+        {"op": "add", "path": "/spec/workerGroupSpecs/0/replicas", "value": 2},
+        {"op": "add", "path": "/spec/workerGroupSpecs/1/maxReplicas", "value": 5},
+    ]
+
+
+def test_rule_5_a_change_to_what_the_decision_rested_on_means_deciding_again(ns, api, raydrift):
+    ns.managed()
+    api.on(PATCH, after(lambda: ns.set_counts("llm-active", (1, 1, 7))), times=1)
+    result = raydrift("run", status=0)
+    assert len(api.seen(PATCH)) == 2
+    assert [line["old"] for line in result.lines("changed")] == [1, 1, 7]
+    assert ns.counts() == (2, 2, 2)
+
+
+def test_rule_5_writes_to_anything_else_do_not_hold_it_up(ns, api, raydrift):
+    ns.managed(live={"gpu": (1, 1, 1), "other": (1, 0, 9)})
+
+    def meddle():
+        ns.patch("RayCluster", "llm-active/status", {"status": {"availableWorkerReplicas": 1}})
+        ns.patch("RayCluster", "llm-active", {"metadata": {"labels": {"team": "a"}}})
+        ns.set_counts("llm-active", (5, 0, 9), position=1)
+
+    api.on(PATCH, after(meddle))
+    raydrift("run", status=0)
+    assert len(api.seen(PATCH)) == 1
+    assert (ns.counts(), ns.counts(group="other")) == ((2, 2, 2), (5, 0, 9))
+
+
+@pytest.mark.parametrize("source", ["configmap", "rayservice"])
+@pytest.mark.parametrize(
+    "moment", ["GET .*/rayclusters", "GET .*/rayservices.*fieldSelector", PATCH]
+)
+def test_rule_6_a_slower_run_never_puts_back_an_older_value(
+    ns, api, raydrift, direct, source, moment
+):
+    ns.managed(annotations={"raydrift.io/source": source})
+
+    def newer_run():
+        ns.desire(gpu=(3, 3, 3))
+        ns.set_counts("llm", (3, 3, 3), kind="RayService")
+        finish(direct.start("run"))
+
+    api.on(moment, after(newer_run), times=1)
+    assert raydrift("run", status=0).lines("changed") == []
+    assert ns.counts() == (3, 3, 3)
+
+
+@pytest.mark.parametrize("source", ["configmap", "rayservice"])
+def test_rule_6_a_rollback_while_the_patch_is_on_its_way_wins(ns, api, raydrift, source):
+    ns.managed(annotations={"raydrift.io/source": source})
+
+    def roll_back():
+        ns.desire(gpu=(1, 1, 1))
+        ns.set_counts("llm", (1, 1, 1), kind="RayService")
+
+    api.on(PATCH, after(roll_back), times=1)
+    raydrift("run", status=0)
+    assert ns.counts() == (1, 1, 1)
+
+
+def test_a_dry_run_is_checked_by_the_server_and_writes_and_pushes_nothing(
+    ns, api, raydrift, metrics
+):
+    ns.managed()
+    ns.managed("bad", desired={"gpu": (1, 2, 1)})
+    versions = ns.versions()
+    result = raydrift("run", "--dry-run", status=3)
+    assert (len(result.lines("would change")), result.lines("changed")) == (3, [])
+    (write,) = api.seen("PATCH|POST|PUT")
+    assert "dryRun=All" in write.path
+    assert (ns.versions(), metrics().samples) == (versions, [])

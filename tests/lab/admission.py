@@ -1,0 +1,64 @@
+"""Real admission policies on updates of one namespace's RayClusters."""
+
+from contextlib import contextmanager
+
+from tests.lab.control_plane import ApiError, path_of
+from tests.lab.process import wait_until
+
+_GROUP = "admissionregistration.k8s.io"
+
+
+def refusing(ns, cluster, reason="Invalid"):
+    """Refuses every change to this cluster's spec."""
+    rule = {
+        "expression": f"object.metadata.name != '{cluster}' || object.spec == oldObject.spec",
+        "message": "GPU counts are frozen",
+        "reason": reason,
+    }
+    return _policy(ns, cluster, "v1", "ValidatingAdmissionPolicy", {"validations": [rule]})
+
+
+def capping(ns, cluster, maximum):
+    """Rewrites the first group's maxReplicas."""
+    path = "/spec/workerGroupSpecs/0/maxReplicas"
+    patch = {"expression": f"[JSONPatch{{op: 'add', path: '{path}', value: {maximum}}}]"}
+    spec = {
+        "reinvocationPolicy": "Never",
+        "mutations": [{"patchType": "JSONPatch", "jsonPatch": patch}],
+    }
+    return _policy(ns, cluster, "v1beta1", "MutatingAdmissionPolicy", spec)
+
+
+@contextmanager
+def _policy(ns, cluster, version, kind, spec):
+    updates = {"apiGroups": ["ray.io"], "apiVersions": ["v1"], "operations": ["UPDATE"]}
+    match = {
+        "resourceRules": [updates | {"resources": ["rayclusters"]}],
+        "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": ns.name}},
+    }
+    actions = {"validationActions": ["Deny"]} if kind.startswith("Validating") else {}
+    specs = {
+        kind: spec | {"matchConstraints": match},
+        f"{kind}Binding": {"policyName": ns.name, **actions},
+    }
+    api_version = f"{_GROUP}/{version}"
+    for each, body in specs.items():
+        meta = {"name": ns.name}
+        ns.plane.create({"apiVersion": api_version, "kind": each, "metadata": meta, "spec": body})
+    try:
+        wait_until(lambda: _passes(ns, cluster) is False, "the policy to take effect")
+        yield
+    finally:
+        for each in specs:
+            ns.plane.request("DELETE", path_of(api_version, each, name=ns.name))
+    wait_until(lambda: _passes(ns, cluster), "the policy to be gone")
+
+
+def _passes(ns, cluster):
+    """None while the server is still loading the policy."""
+    probe = [{"op": "add", "path": "/spec/workerGroupSpecs/0/maxReplicas", "value": 987}]
+    try:
+        reply = ns.patch("RayCluster", f"{cluster}?dryRun=All", probe)
+    except ApiError as error:
+        return False if "frozen" in str(error) else None
+    return reply["spec"]["workerGroupSpecs"][0]["maxReplicas"] == 987

@@ -1,0 +1,168 @@
+import json
+import resource
+import subprocess
+import sys
+import textwrap
+
+import pytest
+
+from tests.lab.command import RAYDRIFT
+from tests.lab.namespace import spec_text
+
+GOOD = spec_text(gpu=(2, 2, 4))
+RENDERED = """\
+---
+# Source: app/templates/settings.yaml
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: settings}
+data: {level: debug}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: llm-workers
+data:
+  workers.yaml: |
+    workerGroupSpecs:
+      - groupName: gpu
+        replicas: 010
+        maxReplcas: 4
+        minReplicas:
+---
+kind: [broken
+---
+apiVersion: ray.io/v1
+kind: RayService
+metadata:
+  name: chat
+  labels: {raydrift.io/enabled: "true"}
+  annotations: {raydrift.io/configmap: counts}
+spec:
+  rayClusterConfig:
+    workerGroupSpecs: [{groupName: gpu}]
+---
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: counts}
+data:
+  anything: "workerGroupSpecs:\\n- groupName: cpu\\n"
+---
+apiVersion: ray.io/v1
+kind: RayService
+metadata:
+  name: paused
+  annotations: {raydrift.io/paused-until: tomorrow}
+"""
+
+
+def configmap(text):
+    head = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: cm}\ndata:\n  workers.yaml: |\n"
+    return head + textwrap.indent(text, "    ")
+
+
+def test_every_error_in_helm_output_has_its_line_of_the_file(offline):
+    lines = offline("validate", "-", stdin=RENDERED, status=3).stdout.splitlines()
+    expected = [
+        '<stdin>:16: error: ConfigMap llm-workers: replicas "010" is ambiguous',
+        '<stdin>:17: error: ConfigMap llm-workers: unknown key "maxReplcas"; did you mean maxR',
+        "<stdin>:18: warning: ConfigMap llm-workers: minReplicas is empty",
+        "<stdin>:20: error: broken YAML",
+        "<stdin>:36: error: ConfigMap counts, key anything, line 2: RayService chat has no group",
+        '<stdin>:42: error: RayService paused: annotation raydrift.io/paused-until is "tomorrow"',
+        "2 specs checked: 5 errors, 1 warning.",
+    ]
+    assert [line[: len(start)] for line, start in zip(lines, expected, strict=True)] == expected
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        GOOD.encode(),
+        GOOD.replace("\n", "\r\n").encode("utf-16"),
+        configmap(GOOD).encode(),
+        configmap(GOOD).replace("\n", "\r\n").encode("utf-8-sig"),
+        textwrap.indent(configmap(GOOD), "    ").encode(),
+        json.dumps(
+            {"kind": "List", "items": [{"kind": "ConfigMap", "data": {"x": GOOD}}]}
+        ).encode(),
+    ],
+)
+def test_json_output_shows_what_was_understood(offline, tmp_path, content):
+    (tmp_path / "file").write_bytes(content)
+    output = offline("validate", "file", "-o", "json", status=0).json
+    assert (output["valid"], output["errors"], output["warnings"]) == (True, [], [])
+    (spec,) = output["specs"]
+    assert set(spec) == {"file", "configMap", "namespace", "valid", "workerGroupSpecs"}
+    assert spec["workerGroupSpecs"] == [
+        {"groupName": "gpu", "replicas": 2, "minReplicas": 2, "maxReplicas": 4}
+    ]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("", "the spec is empty"),
+        ("kind: Deployment\n", "no desired spec found"),
+        (configmap(GOOD).replace("|", ""), 'must hold text: add "|"'),
+        (configmap(GOOD) + "  workers.yaml: x\n", "is given twice"),
+    ],
+)
+def test_a_file_without_a_usable_spec_does_not_pass(offline, text, cause):
+    assert cause in offline("validate", "-", stdin=text, status=3).stdout
+
+
+def test_a_missing_file_is_an_error_and_the_others_are_still_checked(offline, tmp_path):
+    (tmp_path / "good").write_text(GOOD)
+    output = offline("validate", "gone", "good", "-o", "json", status=3).json
+    assert output["errors"] == [
+        {"file": "gone", "line": None, "message": "cannot be read (No such file or directory)"}
+    ]
+    assert [spec["file"] for spec in output["specs"]] == ["good"]
+
+
+def test_replicas_outside_the_bounds_is_a_warning_since_the_cluster_may_autoscale(offline):
+    output = offline("validate", "-", stdin=spec_text(gpu=(9, 1, 2)), status=0).stdout
+    assert "<stdin>:2: warning: replicas 9" in output
+
+
+def test_it_does_not_load_the_kubernetes_client():
+    command = [sys.executable, "-X", "importtime", "-m", "reconciler", "validate", "-"]
+    done = subprocess.run(command, input=GOOD, capture_output=True, text=True, check=True)
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "yaml" in imported
+    assert not imported & {"kubernetes", "urllib3", "prometheus_client"}
+
+
+LAUGHS = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(60))
+MERGES = "a0: &a0 {x: 1}\n" + "".join(
+    f"a{n + 1}: &a{n + 1} {{<<: [*a{n}, *a{n}]}}\n" for n in range(28)
+)
+CHAIN = "a0: &a0 []\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}]\n" for n in range(5000))
+HOSTILE = {
+    "oversized": ("#" * 20_000_000, "larger than 1 MiB"),
+    "deep lists": ("[" * 1_000_000, "nested more than 64 deep"),
+    "deep blocks": ("- " * 500_000, "nested more than 64 deep"),
+    "deep aliases": (CHAIN, "nested more than 64 deep"),
+    "doubling aliases": (LAUGHS, "aliases expanded"),
+    "doubling merges": (MERGES, "aliases expanded"),
+    "doubling aliases in a manifest": ("kind: ConfigMap\n" + LAUGHS, "aliases expanded"),
+    "wide": ("[" + "a," * 500_000 + "]", "more than 250,000 values"),
+    "all keys unknown": ("".join(f"k{n}: 1\n" for n in range(90_000)), "gave up after 1,000"),
+    "one long key, many aliases": (
+        "? &k " + "K" * 500_000 + "\n: 1\n" + "*k : 1\n" * 70_000,
+        "gave up",
+    ),
+    "blank lines": ("\n" * 1_000_000, "the spec is empty"),
+}
+
+
+@pytest.mark.parametrize(("text", "cause"), HOSTILE.values(), ids=HOSTILE)
+def test_a_hostile_spec_is_refused_under_caps_on_memory_and_work(text, cause):
+    command = [RAYDRIFT, "validate", "-"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as run:
+        resource.prlimit(run.pid, resource.RLIMIT_AS, (256 << 20, 256 << 20))
+        resource.prlimit(run.pid, resource.RLIMIT_CPU, (30, 30))  # against a blow-up, not slowness
+        output, _ = run.communicate(text)
+    assert run.returncode == 3
+    assert cause in output
