@@ -184,12 +184,13 @@ def _rejection(reply: Reply, call: _Call) -> RaydriftError:
             f"The API server failed to {call} (HTTP {reply.status}: {detail}); check its health.",
             parse_retry_after(reply.retry_after),
         )
+    is_own_404 = reply.status == 404 and (status or reply.body.startswith(b"404 page not found"))
     if reply.status == 401:
         message = "The API server does not accept the credentials; renew them or log in again."
     elif reply.status == 403 and (f"cannot {call.verb} resource" in detail or not status):
         role = "a Role" if call.namespace else "a ClusterRole"
         message = f"Not allowed to {call}; grant that verb on that resource with {role}."
-    elif reply.status == 404 and call.verb == "list" and call.resource.group:
+    elif call.verb == "list" and call.resource.group and is_own_404:
         message = "The Ray CRDs (ray.io/v1) are not installed; install KubeRay 1.0 or newer."
     else:
         message = f"The API server refused to {call} (HTTP {reply.status}: {detail})."

@@ -21,6 +21,8 @@ from reconciler.errors import RaydriftError
 from reconciler.text import printable, quote
 
 _TOKEN_REUSE_SECONDS = 30
+_SHARED_MEMORY = "/dev/shm"  # noqa: S108 - only as the parent of a private folder
+_MISSHAPEN = (AttributeError, KeyError, TypeError)  # how the client meets YAML of the wrong shape
 
 
 class Credentials:
@@ -87,7 +89,7 @@ def _from_kubeconfig(search: str, context: str | None) -> Credentials:
             problem = f"has no context {quote(context)}" if context else "has no current context"
             raise RaydriftError(f"The kubeconfig {problem}; choose one with --context.")
         # Embedded keys become files. They are loaded and removed at once, so none can linger.
-        with tempfile.TemporaryDirectory() as folder, _plugin_failures():
+        with _folder_for_keys() as folder, _plugin_failures():
             loader = kube_config.KubeConfigLoader(
                 merged.config, context, config_base_path=None, temp_file_path=folder
             )
@@ -103,7 +105,10 @@ def _from_kubeconfig(search: str, context: str | None) -> Credentials:
         ) from None
 
 
-_MISSHAPEN = (AttributeError, KeyError, TypeError)
+def _folder_for_keys() -> tempfile.TemporaryDirectory[str]:
+    """In memory if possible, which also works in a container with a read-only root."""
+    usable = os.access(_SHARED_MEMORY, os.W_OK)
+    return tempfile.TemporaryDirectory(prefix="raydrift-", dir=_SHARED_MEMORY if usable else None)
 
 
 def _flaw(error: Exception) -> str:

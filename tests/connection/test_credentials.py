@@ -5,6 +5,7 @@ import json
 import socket
 import ssl
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -58,12 +59,12 @@ def test_an_embedded_client_certificate_works_and_leaves_no_file(
 ):
     certificate, key = plane.authority.issue("alice", "system:masters")
     user = {"client-certificate-data": embedded(certificate), "client-key-data": embedded(key)}
-    (tmp_path / "tmp").mkdir()
-    raydrift.environment["TMPDIR"] = tmp_path / "tmp"
+    raydrift.environment["TMPDIR"] = tmp_path
     run_with(
         0, user=user, cluster={"certificate-authority-data": embedded(plane.authority.certificate)}
     )
-    assert list((tmp_path / "tmp").iterdir()) == []
+    left = [*tmp_path.glob("**/tmp*"), *Path("/dev/shm").glob("raydrift-*/*")]
+    assert key.read_bytes() not in [file.read_bytes() for file in left]
 
 
 def test_a_token_file_may_end_in_a_newline(plane, run_with, tmp_path):

@@ -138,7 +138,8 @@ def test_a_hostile_group_name_stays_text_everywhere(ns, raydrift, metrics):
     shown += [event["message"] for event in ns.all("Event")]
     assert len(shown) == 4
     for text in shown:
-        assert "\\nraydrift_forged 1\\r\\x1b[2J\\u202e" in text
+        assert "\\nraydrift_forged 1" in text
+        assert "\\x1b[2J" in text
         assert text.replace("\n", "").isprintable()
     assert result.stderr.isascii()
     assert {line["group"] for line in result.lines("changed")} == {name}

@@ -1,0 +1,189 @@
+"""A proxy spoils requests to the real API server. Runs stay truthful, and the next converges."""
+
+import gzip
+import json
+import signal
+import threading
+
+import pytest
+
+from reconciler.kube.api import PAGE_SIZE
+from tests.lab import proxy as faults
+from tests.lab.command import finish
+from tests.lab.process import wait_until
+
+ONE, TWO = (1, 1, 1), (2, 2, 2)
+LIST, PATCH = r"GET .*/rayclusters\?", "PATCH .*/rayclusters/"
+PASSING = {
+    "429": faults.status(429, Retry_After=1),
+    "500": faults.status(500),
+    "503": faults.status(503),
+    "reset": faults.reset,
+    "hang": faults.hang,
+    "trickle": faults.trickle,
+    "cut off": faults.cut_off,
+    "html 502": faults.html(502),
+    "html 200": faults.html(200),
+}
+LASTING = PASSING | {
+    "html 403": faults.html(403),
+    "html 404": faults.html(404),
+    "redirect": faults.status(302, Location="/login"),
+    "trickling headers": faults.trickle_headers,
+}
+REACH_THE_SERVER = {"trickle", "cut off"}
+
+
+@pytest.mark.parametrize("request_kind", [LIST, PATCH], ids=["list", "patch"])
+@pytest.mark.parametrize("name", PASSING)
+def test_a_passing_fault_is_retried(ns, api, raydrift, metrics, request_kind, name):
+    ns.managed()
+    api.on(request_kind, PASSING[name], times=1)
+    result = raydrift("run", "--timeout=12", status=0)
+    assert (ns.counts(), len(result.lines("changed"))) == (TWO, 3)
+    assert metrics().by("result", "patches") == {"applied": 1, "failed": 0}
+
+
+@pytest.mark.parametrize("request_kind", [LIST, PATCH], ids=["list", "patch"])
+@pytest.mark.parametrize("name", LASTING)
+def test_a_lasting_fault_is_reported_and_the_next_run_converges(
+    plane, ns, api, raydrift, metrics, request_kind, name
+):
+    ns.managed()
+    api.on(request_kind, LASTING[name])
+    result = raydrift("run", "--timeout=5", "--log-level=debug")
+    assert plane.token not in result.stderr
+    assert api.seen("/login") == []
+    if request_kind == PATCH and name in REACH_THE_SERVER:  # the patch itself got through
+        assert ns.counts() == TWO
+        assert result.status == 0 or "may have been applied" in result.message("failed")
+    else:
+        assert (result.status, ns.counts(), result.lines("changed")) == (4, ONE, [])
+        assert "CRDs" not in result.message("failed")
+    assert metrics().value("last_run_success") == (result.status == 0)
+    api.heal()
+    raydrift("run", status=0)
+    assert (ns.counts(), metrics().value("last_run_success")) == (TWO, 1)
+
+
+def test_retry_after_is_obeyed_or_else_the_run_gives_up(ns, api, raydrift):
+    ns.managed()
+    api.on(LIST, faults.status(429, Retry_After=600), times=1)
+    assert "HTTP 429" in raydrift("run", status=4).message("failed")
+    assert len(api.seen(LIST)) == 1
+
+
+def test_a_lost_reply_counts_as_a_patch_and_takes_no_second_step_down(ns, api, raydrift, metrics):
+    ns.managed(live={"gpu": (8, 8, 8)})
+    api.on(PATCH, faults.lose_reply, times=1)
+    result = raydrift("run", "--max-scale-down=1", status=0)
+    assert ns.counts() == (7, 2, 7)
+    assert len(result.lines("changed")) == 3
+    assert metrics().value("live_replicas", field="replicas") == 7
+    assert metrics().by("result", "patches") == {"applied": 1, "failed": 0}
+
+
+@pytest.fixture
+def two_pages(ns):
+    """ConfigMaps are the cheapest way to fill a page. The service's own sorts last."""
+    ns.managed()
+    for number in range(PAGE_SIZE):
+        ns.configmap(f"filler-{number}", "workerGroupSpecs: [{groupName: gpu}]" + "\n#" * 200)
+
+
+def test_lists_are_paged_and_gzipped_and_requests_do_not_follow_services(
+    ns, api, raydrift, two_pages
+):
+    for number in range(20):
+        ns.managed(f"more-{number}", live={"gpu": TWO})
+    raydrift("run", "--observe", status=0)
+    assert len(api.requests) == 4
+    first, second = api.seen("configmaps")
+    assert first.reply_headers["Content-Encoding"] == "gzip"
+    assert "continue=" in second.path
+
+
+def test_an_expired_continue_token_starts_the_list_again(ns, api, raydrift, two_pages):
+    api.on("continue=", faults.status(410, "Expired"), times=1)
+    raydrift("run", status=0)
+    assert (len(api.seen(r"configmaps\?")), ns.counts()) == (4, TWO)
+    api.on("continue=", faults.status(410, "Expired"))
+    assert "HTTP 410" in raydrift("run", status=4).message("failed")
+
+
+def test_unrelated_configmaps_and_job_clusters_are_never_sent(ns, api, raydrift):
+    service = ns.managed()
+    ns.configmap("unrelated", "x", labelled=False)
+    spec = service["spec"]["rayClusterConfig"]
+    ns.cluster("of-a-job", service, spec, labels={"ray.io/originated-from-crd": "RayJob"})
+    sent = []
+
+    def record(exchange):
+        status, headers, body = exchange.upstream()
+        plain = gzip.decompress(body) if "Content-Encoding" in headers else body
+        sent.extend(item["metadata"]["name"] for item in json.loads(plain)["items"])
+        exchange.answer(status, headers, body)
+
+    api.on("GET", record)
+    raydrift("diff", status=1)
+    assert sorted(sent) == ["llm", "llm-active", "llm-workers"]
+
+
+def test_a_hanging_service_or_namespace_does_not_stop_the_rest(
+    ns, new_namespace, api, raydrift, metrics
+):
+    dark = new_namespace()
+    for name in ("llm", "stuck"):
+        ns.managed(name)
+    api.on(f"/{dark.name}/|PATCH .*/stuck-active", faults.hang)
+    raydrift("run", "-n", dark.name, "-n", ns.name, "--timeout=6", status=4)
+    assert metrics().states() == {"llm": "patched", "stuck": "failed"}
+    assert metrics().by("rayservice", "drift_remaining") == {"llm": 0, "stuck": 3}
+
+
+def test_runs_that_always_run_out_of_time_reach_every_service_in_the_end(ns, api, raydrift):
+    """Ten services hang, which is enough to occupy every worker if they came first."""
+    for number in range(10):
+        ns.managed(f"a-stuck-{number}", labelled_configmap=False)
+    names = [f"z-{number}" for number in range(12)]
+    for name in names:
+        ns.managed(name, labelled_configmap=False)
+    api.on("configmaps/a-stuck", faults.hang)
+    for _ in range(20):  # each run reaches each service with a chance of 8 in 11
+        assert "Time ran out" in raydrift("run", "--timeout=3.5", status=4).stderr
+        if {ns.counts(f"{name}-active") for name in names} == {TWO}:
+            break
+    assert {ns.counts(f"{name}-active") for name in names} == {TWO}
+
+
+@pytest.mark.parametrize(
+    "stop", [signal.SIGTERM, signal.SIGINT, signal.SIGKILL], ids=lambda s: s.name
+)
+def test_a_run_stopped_halfway_leaves_whole_patches_and_the_next_finishes(
+    ns, api, raydrift, metrics, stop
+):
+    names = [f"s{number}" for number in range(14)]
+    for name in names:
+        ns.managed(name)
+    stuck = threading.Semaphore(0)
+    api.on(PATCH, faults.forward, times=3)
+    api.on(PATCH, faults.after(stuck.release, faults.hang))
+    process = raydrift.start("run")
+    for _ in range(8):
+        assert stuck.acquire(timeout=60)
+    wait_until(lambda: len(ns.all("Event")) == 3, "the first patches")
+    process.send_signal(stop)
+    result = finish(process)
+
+    assert sorted(ns.counts(f"{name}-active") for name in names) == [ONE] * 11 + [TWO] * 3
+    assert len(result.lines("changed")) == 9
+    if stop == signal.SIGKILL:
+        assert (result.status, metrics().samples) == (-9, [])
+    else:
+        assert (result.status, result.summary["failed"]) == (4, 11)
+        assert all(stop.name in line["message"] for line in result.lines("failed"))
+        assert sorted(metrics().by("rayservice", "drift_remaining").values()) == [0] * 3 + [3] * 11
+        assert metrics().value("last_run_success") == 0
+    api.heal()
+    raydrift("run", status=0)
+    assert {ns.counts(f"{name}-active") for name in names} == {TWO}
