@@ -49,8 +49,6 @@ class Pushgateway:
             )
         if self.token_file and (self.username or parts.username):
             raise UsageError("Give the Pushgateway either a token or a username, not both.")
-        if self.password_file and not (self.username or parts.username):
-            raise UsageError("--pushgateway-password-file needs --pushgateway-username.")
 
     def push(self, metrics: Collector, deadline: Deadline, *, replace_all: bool) -> None:
         """Without `replace_all`, metrics that are not in this push stay as they are."""
@@ -145,9 +143,11 @@ class Pushgateway:
             return f"Bearer {token}"
         parts = urlsplit(self._full_url)
         username = self.username or unquote(parts.username or "")
-        if not username:
-            return None
         file = self.password_file
+        if not username:
+            if file:
+                raise RaydriftError("The Pushgateway's password needs --pushgateway-username.")
+            return None
         password = _read_secret(file).rstrip("\r\n") if file else unquote(parts.password or "")
         return "Basic " + base64.b64encode(f"{username.strip()}:{password}".encode()).decode()
 

@@ -1,17 +1,10 @@
 """Reaching the Pushgateway. Whatever happens to the push, the patch stands."""
 
-import json
-import urllib.request
-
 import pytest
 
-from tests.lab.monitoring import Metrics, pushgateway
-from tests.lab.pki import Authority
+from tests.lab.monitoring import PASSWORD, guarded_pushgateway, pushgateway
 from tests.lab.process import free_port
 from tests.lab.proxy import hang, html, reset, status, trickle_headers
-
-PASSWORD = "p@ss word"
-PASSWORD_HASH = "$2b$04$tOU2zm426HEVyj27VegQDel9N8kcxDo8Gm9A61aJIEHmCTy3Ba1Mq"
 
 
 @pytest.fixture
@@ -29,27 +22,17 @@ def push_to(ns, raydrift):
 
 
 def test_it_pushes_with_basic_auth_a_custom_ca_and_a_path_prefix(ns, push_to, tmp_path):
-    authority = Authority(tmp_path)
-    certificate, key = map(str, authority.issue("gateway"))
-    web = {
-        "tls_server_config": {"cert_file": certificate, "key_file": key},
-        "basic_auth_users": {"ops": PASSWORD_HASH},
-    }
-    (tmp_path / "web.yaml").write_text(json.dumps(web))
     (tmp_path / "password").write_text(PASSWORD + "\n")
-    trust = ("--pushgateway-ca-file", authority.certificate)
     login = ("--pushgateway-username", "ops", "--pushgateway-password-file", "password")
-    with pushgateway(tmp_path, "--web.config.file=web.yaml", "--web.route-prefix=/push") as gateway:
-        root = f"https://127.0.0.1:{gateway.port}"
+    with guarded_pushgateway(tmp_path) as gateway:
+        trust = ("--pushgateway-ca-file", gateway.authority.certificate)
+        root = gateway.url.removesuffix("/push")
         assert "is not trusted" in push_to(f"{root}/push", 4, *login).message("push failed")
         assert "HTTP 401" in push_to(f"{root}/push", 4, *trust).message("push failed")
         assert "path prefix" in push_to(root, 4, *trust, *login).message("push failed")
         push_to(f"{root}/push/", 0, *trust, *login)
         push_to(root.replace("//", "//ops:p%40ss%20word@") + "/push", 0, *trust)
-        headers = {"Authorization": "Basic b3BzOnBAc3Mgd29yZA=="}
-        request = urllib.request.Request(f"{root}/push/metrics", headers=headers)
-        with urllib.request.urlopen(request, context=authority.client_context()) as reply:
-            assert Metrics(reply.read().decode(), ns.name).states() == {"llm": "in-sync"}
+        assert gateway.metrics(ns.name).states() == {"llm": "in-sync"}
 
 
 def test_it_sends_a_bearer_token_from_a_file(push_to, gateway_proxy, tmp_path):

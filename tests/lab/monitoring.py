@@ -1,5 +1,6 @@
 """A real Pushgateway, Prometheus and Alertmanager."""
 
+import base64
 import json
 import socket
 import urllib.parse
@@ -8,9 +9,12 @@ from contextlib import contextmanager
 
 from prometheus_client.parser import text_string_to_metric_families
 
+from tests.lab.pki import Authority
 from tests.lab.process import free_port, server
 from tests.lab.tools import tool
 
+PASSWORD = "p@ss word"
+_PASSWORD_HASH = "$2b$04$tOU2zm426HEVyj27VegQDel9N8kcxDo8Gm9A61aJIEHmCTy3Ba1Mq"
 _direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
@@ -64,6 +68,35 @@ def pushgateway(folder, *arguments, port=None):
 
     with server([*command, *arguments], folder / "pushgateway.log", listens):
         yield gateway
+
+
+class GuardedGateway:
+    def __init__(self, port, authority):
+        self.url = f"https://127.0.0.1:{port}/push"
+        self.authority = authority
+
+    def metrics(self, installation):
+        login = {"Authorization": "Basic " + base64.b64encode(f"ops:{PASSWORD}".encode()).decode()}
+        request = urllib.request.Request(f"{self.url}/metrics", headers=login)
+        tls = urllib.request.HTTPSHandler(context=self.authority.client_context())
+        with urllib.request.build_opener(urllib.request.ProxyHandler({}), tls).open(
+            request
+        ) as reply:
+            return Metrics(reply.read().decode(), installation)
+
+
+@contextmanager
+def guarded_pushgateway(folder):
+    """Behind TLS from its own CA, basic authentication for the user `ops`, and a path prefix."""
+    authority = Authority(folder, "gateway-ca")
+    certificate, key = map(str, authority.issue("gateway"))
+    web = {
+        "tls_server_config": {"cert_file": certificate, "key_file": key},
+        "basic_auth_users": {"ops": _PASSWORD_HASH},
+    }
+    (folder / "web.yaml").write_text(json.dumps(web))
+    with pushgateway(folder, "--web.config.file=web.yaml", "--web.route-prefix=/push") as gateway:
+        yield GuardedGateway(gateway.port, authority)
 
 
 class Prometheus:

@@ -1,0 +1,28 @@
+{{- if .Values.rbac.create }}
+{{- range include "raydrift.namespaces" . | fromJsonArray | default (list "") }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ if . }}Role{{ else }}ClusterRole{{ end }}
+metadata:
+  name: {{ include "raydrift.roleName" $ | quote }}
+  {{- with . }}
+  namespace: {{ quote . }}
+  {{- end }}
+  {{- include "raydrift.labelsAndAnnotations" (dict "root" $) | nindent 2 }}
+rules:
+  - apiGroups: [ray.io]
+    resources: [rayservices]
+    verbs: [list]
+  - apiGroups: [ray.io]
+    resources: [rayclusters]
+    verbs: [list, get{{ if not $.Values.observe }}, patch{{ end }}]
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [list, get]
+  {{- if not $.Values.dryRun }}
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create, patch]
+  {{- end }}
+{{- end }}
+{{- end }}

@@ -1,0 +1,243 @@
+"""What the chart renders, with no server."""
+
+import json
+import re
+import shutil
+
+import pytest
+import yaml
+
+from reconciler import __version__
+from reconciler.cli.run import run
+from tests.lab.helm import CHART
+from tests.lab.tools import ROOT
+
+GROUPS = [{"groupName": "no", "replicas": 0, "minReplicas": 1_000_000, "maxReplicas": 2147483647}]
+SERVICES = {"llm": {"workerGroupSpecs": GROUPS}}
+PUSH = {"pushgateway": {"url": "http://gateway:9091"}}
+DEFAULTS = yaml.safe_load((CHART / "values.yaml").read_text())
+
+
+def job_of(manifests):
+    return manifests["CronJob"][0]["spec"]["jobTemplate"]["spec"]
+
+
+def container_of(manifests):
+    (container,) = job_of(manifests)["template"]["spec"]["containers"]
+    return container
+
+
+def understood(container):
+    """The container's arguments, as the real command parses them."""
+    assert container["args"][0] == "run"
+    return run.make_context("run", container["args"][1:]).params
+
+
+def test_it_lints_and_carries_the_version_of_the_program(helm):
+    helm("lint", "--strict", CHART)
+    assert container_of(helm.render())["image"] == f"raydrift:{__version__}"
+
+
+def test_by_default_it_runs_every_minute_once_and_within_a_deadline(helm):
+    manifests = helm.render()
+    assert set(manifests) == {"CronJob", "ServiceAccount", "Role", "RoleBinding"}
+    cron, job = manifests["CronJob"][0]["spec"], job_of(manifests)
+    del cron["jobTemplate"]
+    assert cron == {
+        "schedule": "* * * * *",
+        "suspend": False,
+        "concurrencyPolicy": "Forbid",
+        "startingDeadlineSeconds": 60,
+        "successfulJobsHistoryLimit": 1,
+        "failedJobsHistoryLimit": 3,
+    }
+    pod = job.pop("template")
+    assert job == {"backoffLimit": 0, "activeDeadlineSeconds": 80, "ttlSecondsAfterFinished": 600}
+    assert pod["metadata"]["labels"]["sidecar.istio.io/inject"] == "false"
+    assert pod["metadata"]["annotations"]["linkerd.io/inject"] == "disabled"
+    expected = run.make_context("run", []).params
+    expected |= {"namespace": ("ops",), "installation": "ops.demo"}
+    expected |= {"allow_invalid": True, "log_format": "json"}
+    assert understood(pod["spec"]["containers"][0]) == expected
+
+
+def test_every_option_of_run_has_a_value(helm):
+    values = {"observe": True, "dryRun": True, "selector": "team in (a, b)", "timeout": 120}
+    values |= {"maxScaleDown": 0, "maxShrinks": 0, "maxWorkers": 10_000_000, "installation": "a b"}
+    values |= {"logLevel": "debug", "logFormat": "console", "kubeconfig": "/k", "context": "c"}
+    secret = {"existingSecret": "s"}
+    basic = {"pushgateway": {"url": "http://g", "basicAuth": secret, "ca": secret}}
+    token = {"pushgateway": {"bearerToken": secret}, "scope": {"clusterWide": True}}
+    first, second = (container_of(helm.render(values | more)) for more in (basic, token))
+    given = {argument.partition("=")[0] for argument in first["args"] + second["args"]}
+    given |= {"--pushgateway-username" for v in first["env"] if v["name"].endswith("_USERNAME")}
+    assert given - {"run"} == {option.opts[0] for option in run.params} - {"names"}
+    expected = {"max_scale_down": 0, "max_shrinks": 0, "max_workers": 10_000_000, "timeout": 120}
+    expected |= {"selector": "team in (a, b)", "installation": "a b", "observe": True}
+    assert expected.items() <= understood(first).items()
+
+
+def test_the_usual_values_land_where_they_belong(helm):
+    digest = "sha256:" + "0" * 64
+    pod_values = {
+        "imagePullSecrets": [{"name": "pull"}],
+        "nodeSelector": {"pool": "cpu"},
+        "tolerations": [{"operator": "Exists"}],
+        "affinity": {"podAntiAffinity": {}},
+        "priorityClassName": "high",
+    }
+    values = pod_values | {
+        "image": {
+            "repository": "own/raydrift",
+            "tag": "7",
+            "digest": digest,
+            "pullPolicy": "Always",
+        },
+        "fullnameOverride": "drift",
+        "nameOverride": "app",
+        "commonLabels": {"team": "ml"},
+        "commonAnnotations": {"note": "x"},
+        "podLabels": {"pod": "y"},
+        "timeZone": "Etc/UTC",
+        "suspend": True,
+        "rbac": {"create": False},
+        "serviceAccount": {"create": False, "name": "own"},
+        "podSecurityContext": {"runAsUser": 1000},
+        "extraArgs": ["--max-shrinks=3"],
+        "extraEnv": [{"name": "A", "value": "b"}],
+        "extraVolumes": [{"name": "v", "emptyDir": {}}],
+        "extraVolumeMounts": [{"name": "v", "mountPath": "/v"}],
+    }
+    manifests = helm.render(values)
+    assert set(manifests) == {"CronJob"}
+    cron, pod, container = (
+        manifests["CronJob"][0],
+        job_of(manifests)["template"],
+        container_of(manifests),
+    )
+    assert (cron["metadata"]["name"], cron["metadata"]["annotations"]) == ("drift", {"note": "x"})
+    assert (cron["spec"]["timeZone"], cron["spec"]["suspend"]) == ("Etc/UTC", True)
+    labels = {"team": "ml", "pod": "y", "app.kubernetes.io/name": "app"}
+    assert labels.items() <= pod["metadata"]["labels"].items()
+    more = {"serviceAccountName": "own", "volumes": values["extraVolumes"]}
+    assert (pod_values | more).items() <= pod["spec"].items()
+    assert pod["spec"]["securityContext"]["runAsUser"] == 1000
+    assert (container["image"], container["imagePullPolicy"]) == (
+        f"own/raydrift:7@{digest}",
+        "Always",
+    )
+    assert (container["env"], container["volumeMounts"]) == (
+        values["extraEnv"],
+        values["extraVolumeMounts"],
+    )
+    assert understood(container)["max_shrinks"] == 3
+
+
+@pytest.mark.parametrize(
+    ("values", "complaint"),
+    [
+        ({"shedule": "* * * * *"}, "shedule"),
+        ({"pushgateway": {"uri": "http://g"}}, "uri"),
+        ({"pushgateway": {"url": "http://user:password@g"}}, "url"),
+        ({"maxScaleDown": -1}, "maxScaleDown"),
+        (
+            {"services": {"llm": {"workerGroupSpecs": [{"groupName": "a", "replcas": 1}]}}},
+            "replcas",
+        ),
+        ({"prometheusRule": {"delays": {"RayDriftPersistant": "1m"}}}, "RayDriftPersistant"),
+        ({"prometheusRule": {"enabled": True}}, "needs pushgateway.url"),
+        ({"scope": {"clusterWide": True, "namespaces": ["a"]}}, "not both"),
+        ({"services": SERVICES, "scope": {"namespaces": ["a"]}}, "not in scope.namespaces"),
+        ({"activeDeadlineSeconds": 50}, "longer than timeout"),
+    ],
+)
+def test_a_mistake_in_the_values_is_refused(helm, values, complaint):
+    assert complaint in helm("template", "demo", CHART, values=values, status=1).stderr
+
+
+def test_releases_never_share_an_installation_or_a_role(helm):
+    wide = {"scope": {"clusterWide": True}}
+    pairs = [("a-b", "c"), ("a", "b-c"), ("x" * 52 + "1", "c"), ("x" * 52 + "2", "c"), ("a", "c")]
+    rendered = [helm.render(wide, release, namespace) for release, namespace in pairs]
+    assert len({understood(container_of(each))["installation"] for each in rendered}) == len(pairs)
+    assert len({each["ClusterRole"][0]["metadata"]["name"] for each in rendered}) == len(pairs)
+
+
+def test_as_a_subchart_it_renders_specs_that_the_reader_understands(helm, offline, tmp_path):
+    parent = tmp_path / "parent"
+    shutil.copytree(CHART, parent / "charts" / "raydrift")
+    dependency = {"name": "raydrift", "version": "*", "condition": "raydrift.enabled"}
+    chart = {"apiVersion": "v2", "name": "app", "version": "1.0.0", "dependencies": [dependency]}
+    (parent / "Chart.yaml").write_text(json.dumps(chart))
+    values = {"global": {"region": "eu"}, "raydrift": {"enabled": True, "services": SERVICES}}
+    values["raydrift"]["dashboard"] = {"enabled": True}
+    rendered = helm("template", "app", parent, "-n", "ml", values=values).stdout
+    (spec,) = offline("validate", "-", "-o", "json", stdin=rendered, status=0).json["specs"]
+    assert (spec["configMap"], spec["namespace"], spec["workerGroupSpecs"]) == (
+        "llm-workers",
+        "ml",
+        GROUPS,
+    )
+
+
+def test_the_hook_names_its_own_services_and_never_pushes(helm):
+    values = PUSH | {"hook": {"enabled": True}, "scope": {"namespaces": ["ops", "ml"]}}
+    (job,) = helm.render(values)["Job"]
+    assert job["metadata"]["annotations"]["argocd.argoproj.io/hook"] == "PostSync"
+    (everything,) = map(understood, job["spec"]["template"]["spec"]["containers"])
+    assert (everything["names"], everything["allow_invalid"], everything["pushgateway"]) == (
+        (),
+        True,
+        None,
+    )
+
+    values["services"] = SERVICES | {"123": SERVICES["llm"]}
+    values["hook"]["services"] = [{"name": "chat", "namespace": "ml"}]
+    (job,) = helm.render(values)["Job"]
+    runs = map(understood, job["spec"]["template"]["spec"]["containers"])
+    assert [(each["namespace"], each["names"], each["allow_invalid"]) for each in runs] == [
+        (("ml",), ("chat",), False),
+        (("ops",), ("123", "llm"), False),
+    ]
+
+
+def test_the_prometheus_rule_is_the_plain_rules_narrowed_to_the_release(helm):
+    settings = {"enabled": True, "labels": {"release": "prom"}, "alertLabels": {"team": "ml"}}
+    settings["delays"] = {"RayDriftPersistent": "1h"}
+    (resource,) = helm.render(PUSH | {"prometheusRule": settings})["PrometheusRule"]
+    assert resource["metadata"]["labels"]["release"] == "prom"
+    expected = yaml.safe_load((ROOT / "dashboards" / "alerts.yaml").read_text())
+    rules = {rule["alert"]: rule for rule in expected["groups"][0]["rules"]}
+    for rule in rules.values():
+        rule["expr"] = rule["expr"].replace('installation=~".+"', 'installation="ops.demo"')
+        rule["labels"]["team"] = "ml"
+        assert rule["expr"].count("raydrift_") == rule["expr"].count('{installation="ops.demo"')
+    rules["RayDriftPersistent"]["for"] = "1h"
+    rules["RayDriftNotRunning"]["labels"]["namespace"] = "ops"
+    assert resource["spec"] == expected
+    helm.render(PUSH | {"prometheusRule": {"enabled": True, "delays": dict.fromkeys(rules, "1m")}})
+
+
+def test_the_dashboard_is_shipped_for_grafanas_sidecar(helm):
+    (configmap,) = helm.render({"dashboard": {"enabled": True, "namespace": "grafana"}})[
+        "ConfigMap"
+    ]
+    assert configmap["metadata"]["labels"]["grafana_dashboard"] == "1"
+    assert configmap["metadata"]["namespace"] == "grafana"
+    assert configmap["data"] == {
+        "raydrift.json": (ROOT / "dashboards" / "raydrift.json").read_text()
+    }
+
+
+def test_every_value_is_in_the_table():
+    documented = set(re.findall(r"`([\w.]+)`", (CHART / "README.md").read_text()))
+    whole = {"podLabels", "podAnnotations", "podSecurityContext", "securityContext", "resources"}
+
+    def paths(values, prefix=""):
+        for key, value in values.items():
+            if isinstance(value, dict) and value and key not in {*whole, "labels"}:
+                yield from paths(value, f"{prefix}{key}.")
+            else:
+                yield prefix + key
+
+    assert set(paths(DEFAULTS)) - documented == set()
