@@ -26,6 +26,10 @@ lint: $(READY) ## Check style, types, import layers and generated files
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
+	$(BIN)/python -m dashboards.generate --check
+
+generate: $(READY) ## Write the dashboard, and the chart's copies of it and of the alerts
+	$(BIN)/python -m dashboards.generate
 
 lock: $(READY) ## Bring the lock files up to date; ARGS=--upgrade takes newer versions
 	$(BIN)/pip install --quiet uv

@@ -61,6 +61,7 @@ def sweep(fleet: Fleet, gate: Gate, scope: Scope, on_patch: PatchListener | None
     return Report(
         services=tuple(sorted(reports, key=lambda report: report.key)),
         unread=unread,
+        blind=len(unread) == len(scope.namespaces),
         not_found=tuple(not_managed(name, scope.namespaces, fleet.selector) for name in absent),
     )
 

@@ -108,7 +108,7 @@ def _reconcile(
     try:
         fleet, namespaces = connect(target, deadline)
     except Exception as error:  # noqa: BLE001 - the metrics must still say that the run failed
-        report = Report(unread={None: explain(error)})
+        report = Report(unread={None: explain(error)}, blind=True)
         log_report(report)
         return report
     events = None if dry_run else EventRecorder(fleet.api)

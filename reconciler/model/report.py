@@ -93,6 +93,7 @@ class Report:
     services: tuple[ServiceReport, ...] = ()
     # Why a namespace could not be read. The key None stands for all of them.
     unread: Mapping[str | None, str] = field(default_factory=dict)
+    blind: bool = False  # no namespace could be read
     not_found: tuple[str, ...] = ()  # a sentence for each NAME that matched no managed service
 
     @property

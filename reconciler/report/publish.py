@@ -58,8 +58,8 @@ def _keep(
     # Parsing is slow, so lines are first sifted as bytes.
     own = f'installation="{gateway.installation}",'.encode()
     namespaces = {*report.unread, *(key.namespace for key in uncompared)}
-    marks = [f'{NAMESPACE_LABEL}="{n}"'.encode() if n else b"" for n in namespaces]
-    marks.append(LAST_SUCCESS.encode())
+    marks = [f'{NAMESPACE_LABEL}="{namespace}"'.encode() for namespace in namespaces]
+    marks.append(b"" if report.blind else LAST_SUCCESS.encode())
     candidates = []
     for line in lines:
         deadline.check()
@@ -72,7 +72,7 @@ def _keep(
         if name not in SERVICE_METRICS or name == PATCH_TIMESTAMP:
             return name == LAST_SUCCESS
         key = labels.get(NAMESPACE_LABEL), labels.get(SERVICE_LABEL)
-        unlisted = None in report.unread or key[0] in report.unread
+        unlisted = report.blind or key[0] in report.unread
         return unlisted or (key in uncompared and name != SERVICE_STATE)
 
     kept = defaultdict(list)

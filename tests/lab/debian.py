@@ -36,6 +36,12 @@ def unpack(package, folder, apt_state):
                 target.chmod(entry.mode & 0o755)
 
 
+def relocate(binary, built_in_path):
+    """Make a path under /usr relative, with its length kept, so that no install is needed."""
+    relative = built_in_path.replace("/usr/", "usr//")
+    binary.write_bytes(binary.read_bytes().replace(built_in_path.encode(), relative.encode()))
+
+
 def _from_apt(package, folder, state):
     """With lists of its own, so that it needs no root."""
     settings = {"Dir::State::Lists": state / "lists", "Dir::Cache": state / "cache"}

@@ -119,6 +119,7 @@ def prometheus(folder, config):
 
 
 def alertmanager(folder, config):
+    (folder / "usr").symlink_to(tool("prometheus-alertmanager").parents[1])  # for its templates
     no_gossip = "--cluster.listen-address="
     storage = f"--storage.path={folder}/alerts"
     return _configured("prometheus-alertmanager", folder, config, storage, no_gossip)

@@ -46,6 +46,8 @@ def downloaded(name):
             subprocess.run(command, check=True, cwd=ROOT)
         else:
             debian.unpack(package, folder, TOOLS / "apt")
+            if name == "prometheus-alertmanager":
+                debian.relocate(folder / "usr/bin" / name, "/usr/share/prometheus/alertmanager")
         (folder / "ready").touch()
     return folder / ("bin" if name in CONDA else "usr/bin") / name.rstrip("34")
 

@@ -1,0 +1,1 @@
+"""The dashboard as code. Not part of the installed package."""

@@ -1,0 +1,1 @@
+"""`make bench`: whole processes, side by side, on a real API server."""

@@ -1,0 +1,90 @@
+"""A fleet of services with two worker groups each, and the ways to read and mend it."""
+
+import json
+from concurrent.futures import ThreadPoolExecutor
+
+from tests.bench import measure
+from tests.lab.command import RAYDRIFT
+from tests.lab.control_plane import JSON_PATCH
+from tests.lab.namespace import Namespace, cluster_spec
+from tests.lab.process import clean_environment
+from tests.lab.proxy import proxy
+from tests.lab.tools import downloaded
+
+CONNECTIONS = 8
+
+
+def each(work, items):
+    with ThreadPoolExecutor(CONNECTIONS) as pool:
+        list(pool.map(work, items))
+
+
+class Fleet:
+    def __init__(self, plane, gateway, name):
+        self.ns = Namespace(plane, name)
+        self.gateway = gateway
+        self.names = []
+        self._plane = plane
+        self._environment = clean_environment(plane.folder, KUBECONFIG=str(plane.kubeconfig))
+        self._kubectl = downloaded("kubectl")  # one on PATH may be a slow wrapper
+
+    def grow(self, size):
+        def create(number):
+            counts = self._counts(number)
+            self.ns.managed(f"s{number}", live=counts, desired=counts)
+
+        print(f"Creating services up to {size:,}", flush=True)
+        each(create, range(len(self.names), size))
+        self.names = [f"s{number}" for number in range(size)]
+
+    def add_unrelated(self, count):
+        job = {"apiVersion": "ray.io/v1", "kind": "RayJob", "metadata": {"name": "j", "uid": "j"}}
+
+        def create(number):
+            self.ns.cluster(f"job-{number}", job, cluster_spec(self._counts(number)))
+            self.ns.configmap(f"unrelated-{number}", "x" * 10_000, labelled=False, key="blob")
+
+        each(create, range(count))
+
+    def drift(self):
+        """Every cluster is left a worker short, and without Events."""
+        each(lambda name: self.ns.set_counts(f"{name}-active", (1, 1, 1)), self.names)
+        self._plane.request("DELETE", self.ns.path("Event"))
+
+    def run(self, *more):
+        command = [RAYDRIFT, "run", "-n", self.ns.name, "--pushgateway", self.gateway.url]
+        return measure.process([*command, "--timeout=600", *more], self._environment)
+
+    def requests_of_a_run(self):
+        with proxy(self._plane.url, self._plane.http) as recorder:
+            kubeconfig = self._plane.folder / "recorded"
+            self.run("--kubeconfig", self._plane.write_kubeconfig(kubeconfig, url=recorder.url))
+            return recorder.requests
+
+    def floor(self):
+        paths = (self.ns.path(kind) for kind in ("RayCluster", "RayService", "ConfigMap"))
+        commands = ([self._kubectl, "get", "--raw", path] for path in paths)
+        return measure.in_turn(commands, self._environment)
+
+    def kubectl_loop(self, sample):
+        """Scaled up to the whole fleet from `sample` services."""
+        commands = (
+            [self._kubectl, "get", "-n", self.ns.name, "-o", "json", target]
+            for name in self.names[:sample]
+            for target in (f"rayservice/{name}", f"raycluster/{name}-active", f"cm/{name}-workers")
+        )
+        seconds = measure.in_turn(commands, self._environment).seconds
+        return measure.Cost(seconds * len(self.names) / sample)
+
+    def replay(self, writes):
+        """The same bytes that raydrift sent, over eight connections."""
+
+        def send(request):
+            kind = JSON_PATCH if request.method == "PATCH" else "application/json"
+            self._plane.request(request.method, request.path, json.loads(request.body), kind)
+
+        return measure.timed(lambda: each(send, writes))
+
+    @staticmethod
+    def _counts(number):
+        return {"gpu": (2, 2, 2), "cpu": (3, 1, 3 + number)}
