@@ -102,6 +102,6 @@ class Mending:
             return False
         before = self._snapshot
         if before.service.settings.needs_configmap:
-            return self._fleet.configmap(before.service) != before.configmap
+            return self._fleet.configmap(before) != before.configmap
         service = self._fleet.service(before.service.key)
         return service is not None and service.layout != before.service.layout

@@ -37,7 +37,7 @@ def adopt(name: str, target: Target) -> None:
     if not adoption.groups:
         raise InvalidError(" ".join([f"{service.key} has no group to manage.", *adoption.notes]))
     notes = list(adoption.notes)
-    if deadline.call(lambda: fleet.configmap(service)):
+    if deadline.call(lambda: fleet.configmap(snapshots[0])):
         notes.append(f"ConfigMap {settings.configmap} exists; applying this replaces its spec.")
     notes.append("Apply the ConfigMap, then put the service under management:")
     if settings.source is Source.RAYSERVICE:

@@ -55,7 +55,7 @@ class Transport:
         patience = min(deadline.check(), max(2.0, deadline.length / 3), 30.0)
         give_up = time.monotonic() + patience
         try:
-            response = self._connections.request(
+            response = self._connections.urlopen(
                 method,
                 self._host + target,
                 body=None if body is None else _encode(body),

@@ -35,6 +35,7 @@ class Spec:
     groups: tuple[DesiredGroup, ...] = ()
     errors: tuple[Remark, ...] = ()
     warnings: tuple[Remark, ...] = ()
+    revision: str | None = None  # the resourceVersion of its ConfigMap
 
 
 class Source(StrEnum):

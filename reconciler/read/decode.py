@@ -1,6 +1,7 @@
 """API objects as domain values, keeping only what decisions need."""
 
 import re
+from dataclasses import replace
 from datetime import datetime
 from sys import intern
 from typing import Any
@@ -77,7 +78,8 @@ def decode_cluster(raw: Json) -> Cluster:
 
 def decode_configmap(raw: Json) -> tuple[Key, Spec]:
     key = _key(raw["metadata"])
-    return key, read_configmap(str(key), raw.get("data") or {}, raw.get("binaryData") or {})
+    spec = read_configmap(str(key), raw.get("data") or {}, raw.get("binaryData") or {})
+    return key, replace(spec, revision=raw["metadata"]["resourceVersion"])
 
 
 def _entry_guard(meta: Json, section: str, key: str) -> dict[str, str | None]:

@@ -53,15 +53,17 @@ class Fleet:
         raw = self.api.get(CLUSTERS, *key) if is_object_name(key.name) else None
         return decode_cluster(raw) if raw else None
 
-    def configmap(self, service: Service) -> Spec | None:
-        raw = self.api.get(CONFIGMAPS, *_configmap_key(service))
+    def configmap(self, snapshot: Snapshot) -> Spec | None:
+        raw, known = self.api.get(CONFIGMAPS, *_configmap_key(snapshot.service)), snapshot.configmap
+        if raw and known and raw["metadata"]["resourceVersion"] == known.revision:
+            return known
         return decode_configmap(raw)[1] if raw else None
 
     def with_configmap(self, snapshot: Snapshot) -> Snapshot:
         service = snapshot.service
         if not service.settings.needs_configmap:
             return replace(snapshot, configmap=None)
-        spec = self.configmap(service) or missing_configmap(str(_configmap_key(service)))
+        spec = self.configmap(snapshot) or missing_configmap(str(_configmap_key(service)))
         return replace(snapshot, configmap=spec)
 
     def with_clusters(self, snapshot: Snapshot) -> Snapshot:
