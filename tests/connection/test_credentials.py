@@ -129,8 +129,10 @@ def test_a_plugin_that_hangs_is_bounded_by_the_timeout(run_with):
         ("", "it is incomplete"),
         ("contexts: []\n", "has no current context; choose one with --context"),
         (
-            "current-context: c\ncontexts: [{name: c, context: {cluster: k, user: u}}]\n"
-            f"users: [{{name: u, usr: {{token: {SECRET}}}}}]\n",
+            (
+                "current-context: c\ncontexts: [{name: c, context: {cluster: k, user: u}}]\n"
+                f"users: [{{name: u, usr: {{token: {SECRET}}}}}]\n"
+            ),
             "Expected key user",
         ),
     ],

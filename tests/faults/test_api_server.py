@@ -52,6 +52,7 @@ def test_a_lasting_fault_is_reported_and_the_next_run_converges(
     ns.managed()
     api.on(request_kind, LASTING[name])
     result = raydrift("run", "--timeout=5", "--log-level=debug")
+    assert result.summary["seconds"] < 5 + 2  # the faults last for minutes; 2 is for a busy machine
     assert plane.token not in result.stderr
     assert api.seen("/login") == []
     if request_kind == PATCH and name in REACH_THE_SERVER:  # the patch itself got through

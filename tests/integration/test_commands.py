@@ -19,6 +19,17 @@ READ_ONLY = {
     "configmaps": ["list", "get"],
 }
 HOSTS = pytest.mark.needs_field("RayCluster.spec.workerGroupSpecs.numOfHosts")
+TABLE = """\
+    GROUP                    FIELD             LIVE    DESIRED       PODS       GPUS  NEXT RUN
+{namespace}/llm: held
+    gpu                      replicas             1          3         +4        +16  patch
+                             maxReplicas          1          4                        patch
+    cpu                      replicas             5          2         -3          0  to 4
+  hold scale-down-limit: A group loses at most 1 replica a run. Wait for later runs, or raise
+      --max-scale-down.
+
+1 service: 1 held. The next run adds 4 pods (16 GPUs) and removes 1 pod.
+"""
 
 
 def on_terminal(raydrift, *arguments, **variables):
@@ -55,17 +66,7 @@ def test_diff_is_an_aligned_table_and_needs_only_read_permission(
     result = raydrift("diff", "--max-scale-down", 1, KUBECONFIG=as_account(READ_ONLY), status=1)
     lines = result.stdout.splitlines()
     assert lines.pop(2).startswith("  llm-active (active), last written by kuberay-operator ")
-    assert lines == [
-        "    GROUP                    FIELD             LIVE    DESIRED       PODS       GPUS  NEXT RUN",
-        f"{ns.name}/llm: held",
-        "    gpu                      replicas             1          3         +4        +16  patch",
-        "                             maxReplicas          1          4                        patch",
-        "    cpu                      replicas             5          2         -3          0  to 4",
-        "  hold scale-down-limit: A group loses at most 1 replica a run. Wait for later runs, or raise",
-        "      --max-scale-down.",
-        "",
-        "1 service: 1 held. The next run adds 4 pods (16 GPUs) and removes 1 pod.",
-    ]
+    assert lines == TABLE.format(namespace=ns.name).splitlines()
     assert (result.stderr, ns.versions()) == ("", versions)
 
 

@@ -1,4 +1,4 @@
-"""A real etcd and kube-apiserver, and an administrator's client that shares no code with raydrift."""
+"""A real etcd and kube-apiserver, and a client for them that shares no code with raydrift."""
 
 import json
 import secrets

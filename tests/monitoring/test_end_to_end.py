@@ -216,10 +216,8 @@ def test_every_panel_and_variable_gives_the_right_values(ns, raydrift, stack):
 
 @pytest.mark.parametrize("stack", [True], indirect=True)
 def test_with_1000_services_the_timeline_keeps_30_steady_rows_that_include_the_troubled(ns, stack):
-    lines = [
-        f'raydrift_service_state{{rayservice_namespace="ml",rayservice="s{number}",state="{state}"}} 1\n'
-        for number, state in enumerate(["in-sync"] * 998 + ["failed", "held"])
-    ]
+    series = 'raydrift_service_state{rayservice_namespace="ml",rayservice="s%d",state="%s"} 1\n'
+    lines = [series % each for each in enumerate(["in-sync"] * 998 + ["failed", "held"])]
     url = f"{stack.gateway.url}/metrics/job/raydrift/installation/{ns.name}"
     assert ns.plane.http.request("PUT", url, body="".join(lines)).status == 200
     wait_until(

@@ -47,7 +47,7 @@ SAME_MEANING = {
     "compact json": json.dumps(AS_JSON, separators=(",", ":")),
     "json with tabs": "\t" + json.dumps(AS_JSON, indent="\t") + "\n\t",
     "json with an emoji": json.dumps({"workerGroupSpecs": [MEANING[0] | {"labels": {"a": "😀"}}]}),
-    "flow style": "workerGroupSpecs: [{groupName: gpu, replicas: 2, minReplicas: 2, maxReplicas: 4,}]",
+    "flow style": json.dumps(AS_JSON).replace('"', "").replace("4}", "4,}"),
     "anchor": USUAL.replace("replicas: 2", "replicas: &n 2").replace(
         "minReplicas: 2", "minReplicas: *n"
     ),
