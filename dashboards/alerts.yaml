@@ -27,19 +27,26 @@ groups:
             its desired worker counts, and no hold explains it.
 
       - alert: RayDriftFlapping
-        # Three patches in 30 minutes, the last in the past 15. Each step of a scale-down leaves
-        # new live counts, so patches that did are not counted.
+        # Three patches in 30 minutes, of one cluster or of three, and the last in the past 15.
+        # Each step of a scale-down leaves new live counts, so patches that did are not counted.
         expr: |
           max by (installation, rayservice_namespace, rayservice) (
             max by (installation, rayservice_namespace, rayservice, raycluster) (
               changes(raydrift_patch_timestamp_seconds{installation=~".+"}[30m])
-              and last_over_time(raydrift_patch_timestamp_seconds{installation=~".+"}[15m])
             )
             -
             max by (installation, rayservice_namespace, rayservice, raycluster) (
               sum without (role) (changes(raydrift_live_replicas{installation=~".+"}[30m]))
-            )
-          ) >= 2
+            ) >= 2
+            or
+            count by (installation, rayservice_namespace, rayservice) (
+              max by (installation, rayservice_namespace, rayservice, raycluster) (
+                last_over_time(raydrift_patch_timestamp_seconds{installation=~".+"}[30m])
+              )
+            ) >= 3
+          )
+          and on (installation, rayservice_namespace, rayservice)
+          last_over_time(raydrift_patch_timestamp_seconds{installation=~".+"}[15m])
           unless on (installation, rayservice_namespace, rayservice)
           changes(raydrift_desired_replicas{installation=~".+"}[30m]) > 0
         for: 5m

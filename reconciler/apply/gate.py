@@ -2,13 +2,15 @@
 
 import threading
 import time
+from collections import Counter
+from dataclasses import replace
 from datetime import UTC, datetime
 
 from reconciler.apply.json_patch import build_patch, missed_counts
 from reconciler.errors import RaydriftError
 from reconciler.kube.api import RefusedError
 from reconciler.kube.resources import CLUSTERS
-from reconciler.model.plan import ClusterPlan, Policy, ServicePlan
+from reconciler.model.plan import ClusterPlan, Policy, RunSoFar, ServicePlan
 from reconciler.model.report import Patch
 from reconciler.model.snapshot import Cluster, Service, Snapshot
 from reconciler.plan.service import plan_service
@@ -25,15 +27,19 @@ class Gate:
         self._fleet = fleet
         self._policy = policy
         self._lock = threading.Lock()
-        self._may_shrink: dict[str, bool] = {}  # by UID; False once the cluster has had its step
+        self._permitted: set[str] = set()  # the clusters that count towards --max-shrinks, by UID
+        self._so_far: dict[str, RunSoFar] = {}  # by UID
 
     def plan(self, snapshot: Snapshot) -> ServicePlan:
         now = datetime.now(UTC)
-        plan = plan_service(snapshot, self._policy, now)
+        so_far = {c.name: self._so_far.get(c.uid, RunSoFar()) for c in snapshot.clusters}
+        plan = plan_service(snapshot, self._policy, now, so_far)
         denied = {
-            c.cluster.name for c in plan.clusters if c.shrinks and not self._permit(c.cluster)
+            each.cluster.name: replace(so_far[each.cluster.name], may_shrink=False)
+            for each in plan.clusters
+            if each.shrinks and not self._permit(each.cluster)
         }
-        return plan_service(snapshot, self._policy, now, denied) if denied else plan
+        return plan_service(snapshot, self._policy, now, so_far | denied) if denied else plan
 
     def write(self, service: Service, plan: ClusterPlan, *, fresh: bool) -> Patch | None:
         """None if the cluster changed first: read it again and decide again."""
@@ -49,9 +55,9 @@ class Gate:
         except RaydriftError as error:
             in_doubt = bool(doubts) and not self.dry_run
             if in_doubt:
-                self._spend(plan)
+                self._remember(plan, certain=False)
             return self._after_failure(plan, error, in_doubt=in_doubt)
-        self._spend(plan)
+        self._remember(plan, certain=True)
         after = decode_cluster(reply)
         if missed := missed_counts(plan, after):
             return _failed(
@@ -71,20 +77,23 @@ class Gate:
             except RaydriftError:
                 return _failed(plan, plan.cluster, f"{error} The patch may have been applied.")
             if current and current.uid == plan.cluster.uid and not missed_counts(plan, current):
-                return Patch(plan, current, time.time())  # only the reply was lost
+                self._remember(plan, certain=True)  # only the reply was lost
+                return Patch(plan, current, time.time())
         return None if _is_race(error) else _failed(plan, plan.cluster, str(error))
 
     def _permit(self, cluster: Cluster) -> bool:
         with self._lock:
-            if len(self._may_shrink) < self._policy.max_shrinks:
-                self._may_shrink.setdefault(cluster.uid, True)
-            return self._may_shrink.get(cluster.uid, False)
+            if len(self._permitted) < self._policy.max_shrinks:
+                self._permitted.add(cluster.uid)
+            return cluster.uid in self._permitted
 
-    def _spend(self, plan: ClusterPlan) -> None:
-        """A second step in one run would break --max-scale-down."""
-        if plan.shrinks and self._policy.max_scale_down is not None:
-            with self._lock:
-                self._may_shrink[plan.cluster.uid] = False
+    def _remember(self, plan: ClusterPlan, *, certain: bool) -> None:
+        """A second step down in one run would break --max-scale-down, even after a doubtful one."""
+        before = self._so_far.get(plan.cluster.uid, RunSoFar())
+        added = Counter(before.added)
+        added.update({g.name: g.replicas_gained(g.target) for g in plan.groups if certain})
+        stepped = plan.shrinks and self._policy.max_scale_down is not None
+        self._so_far[plan.cluster.uid] = RunSoFar(before.may_shrink and not stepped, +added)
 
 
 def _is_race(error: RaydriftError) -> bool:

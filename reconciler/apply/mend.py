@@ -100,8 +100,5 @@ class Mending:
         """
         if self._gate.dry_run:
             return False
-        before = self._snapshot
-        if before.service.settings.needs_configmap:
-            return self._fleet.configmap(before) != before.configmap
-        service = self._fleet.service(before.service.key)
-        return service is not None and service.layout != before.service.layout
+        before, now = self._snapshot, self._fleet.refresh(self._snapshot)
+        return now is not None and now.wishes != before.wishes

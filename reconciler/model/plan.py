@@ -1,5 +1,6 @@
 """What a run means to do. `run`, `--dry-run` and `diff` share it."""
 
+import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum
@@ -16,6 +17,15 @@ class Policy:
     max_scale_down: int | None = None
     max_shrinks: int = DEFAULT_MAX_SHRINKS
     max_workers: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class RunSoFar:
+    """What the current run's own doings mean for one cluster's limits."""
+
+    may_shrink: bool = True
+    # Replicas that it added, by group. Taking them back after a rollback is no scale-down.
+    added: Mapping[str, int] = dataclasses.field(default_factory=dict)
 
 
 class HoldReason(StrEnum):

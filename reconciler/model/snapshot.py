@@ -122,6 +122,11 @@ class Snapshot:
         return self.configmap is None and self.service.settings.needs_configmap
 
     @property
+    def wishes(self) -> tuple[Settings, Layout, Spec | None]:
+        """All that the desired counts can come from."""
+        return self.service.settings, self.service.layout, self.configmap
+
+    @property
     def targets(self) -> list[tuple[Role, Cluster]]:
         return [
             (role, cluster)

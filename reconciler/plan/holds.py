@@ -6,7 +6,7 @@ from datetime import datetime
 
 from reconciler.model.counts import Counts
 from reconciler.model.desired import Mode
-from reconciler.model.plan import ClusterPlan, GroupPlan, Hold, HoldReason, Policy
+from reconciler.model.plan import ClusterPlan, GroupPlan, Hold, HoldReason, Policy, RunSoFar
 from reconciler.model.snapshot import Role, Service
 from reconciler.plan.limits import step_down, workers_over_limit
 from reconciler.spec.annotations import MODE, format_time
@@ -18,7 +18,7 @@ class Circumstances:
     service: Service
     policy: Policy
     now: datetime
-    may_shrink: bool = True
+    so_far: RunSoFar
 
 
 def apply_holds(plan: ClusterPlan, case: Circumstances) -> ClusterPlan:
@@ -109,13 +109,13 @@ def _legacy_pending(plan: ClusterPlan, _case: Circumstances) -> ClusterPlan:
 
 
 def _scale_down(plan: ClusterPlan, case: Circumstances) -> ClusterPlan:
-    allowance = case.policy.max_scale_down if case.may_shrink else 0
+    allowance = case.policy.max_scale_down if case.so_far.may_shrink else 0
     if allowance is None:
         return plan
     if case.policy.max_scale_down == 0 or case.policy.max_shrinks == 0:
         option = "--max-shrinks" if case.policy.max_shrinks == 0 else "--max-scale-down"
         message = f"{option} 0 forbids losing workers. Raise it, or scale down by hand."
-    elif case.may_shrink:
+    elif case.so_far.may_shrink:
         message = (
             f"A group loses at most {plural(allowance, 'replica')} a run. "
             "Wait for later runs, or raise --max-scale-down."
@@ -126,7 +126,10 @@ def _scale_down(plan: ClusterPlan, case: Circumstances) -> ClusterPlan:
             "once each. Wait for later runs, or raise --max-shrinks."
         )
     return _hold(
-        plan, lambda group: step_down(group, allowance), HoldReason.SCALE_DOWN_LIMIT, message
+        plan,
+        lambda group: step_down(group, allowance + case.so_far.added.get(group.name, 0)),
+        HoldReason.SCALE_DOWN_LIMIT,
+        message,
     )
 
 
@@ -134,18 +137,10 @@ def _worker_limit(plan: ClusterPlan, case: Circumstances) -> ClusterPlan:
     limit = case.policy.max_workers
     if limit is None or (workers := workers_over_limit(plan, limit)) is None:
         return plan
-
-    def only_shrinks(group: GroupPlan) -> Counts:
-        return group.target if group.shrinks else _stay(group)
-
-    # Workers that move between groups in steps fit in the end; shrinking first gets them there.
-    goal = _retarget(plan, lambda group: group.goal)
-    makes_room = not any(
-        workers_over_limit(variant, limit) for variant in (goal, _retarget(plan, only_shrinks))
-    )
+    # All of it: a move between groups must not lose the old workers without gaining the new.
     return _hold(
         plan,
-        only_shrinks if makes_room else _stay,
+        _stay,
         HoldReason.WORKER_LIMIT,
         f"The patch would allow {workers} worker pods, above --max-workers {limit}. "
         "Lower the desired counts, or raise the limit.",

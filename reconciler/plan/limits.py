@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from reconciler.model.counts import FIELDS, Counts, Field
 from reconciler.model.plan import ClusterPlan, GroupPlan
+from reconciler.model.snapshot import Group
 
 
 def step_down(group: GroupPlan, allowance: int) -> Counts:
@@ -28,12 +29,24 @@ def step_down(group: GroupPlan, allowance: int) -> Counts:
 def workers_over_limit(plan: ClusterPlan, limit: int) -> int | None:
     """The pods, or the autoscaler's reach, if the plan raises either to above the limit."""
     layout = plan.cluster.layout
-    measures = [(layout.pods, sum(group.pods_gained(group.target) for group in plan.groups))]
-    if layout.autoscaling:
-        reach = sum(group.counts.maximum * group.pods_per_replica for group in layout.groups)
-        gain = sum(
-            (group.target.maximum - group.live.counts.maximum) * group.live.pods_per_replica
-            for group in plan.groups
-        )
-        measures.append((reach, gain))
-    return next((now + gain for now, gain in measures if gain > 0 and now + gain > limit), None)
+    now = layout.groups
+    targets = {group.position: group.target for group in plan.groups}
+    then = [replace(group, counts=targets.get(n, group.counts)) for n, group in enumerate(now)]
+    for measure in (_pods, _reach) if layout.autoscaling else (_pods,):
+        after = sum(map(measure, then))
+        if after > max(limit, sum(map(measure, now))):
+            return after
+    return None
+
+
+def _pods(group: Group) -> int:
+    return group.counts.size * _most_hosts(group)
+
+
+def _reach(group: Group) -> int:
+    return group.counts.maximum * _most_hosts(group)
+
+
+def _most_hosts(group: Group) -> int:
+    """KubeRay 1.1.1 to 1.3 run one pod for each replica where numOfHosts is 0."""
+    return 0 if group.suspend else max(1, group.pods_per_replica)

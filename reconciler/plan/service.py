@@ -1,12 +1,12 @@
 """Turns one service's snapshot into its plan."""
 
 from collections import Counter
-from collections.abc import Container, Iterator
+from collections.abc import Iterator, Mapping
 from datetime import datetime
 
 from reconciler.model.counts import FIELDS, MAX_COUNT, Field
 from reconciler.model.desired import DesiredGroup, Remark, Source, Spec
-from reconciler.model.plan import ClusterPlan, GroupPlan, Policy, ServicePlan
+from reconciler.model.plan import ClusterPlan, GroupPlan, Policy, RunSoFar, ServicePlan
 from reconciler.model.snapshot import Cluster, Role, Service, Snapshot
 from reconciler.plan.findings import find_problems
 from reconciler.plan.holds import Circumstances, apply_holds
@@ -14,9 +14,10 @@ from reconciler.text import quote
 
 
 def plan_service(
-    snapshot: Snapshot, policy: Policy, now: datetime, no_shrink: Container[str] = ()
+    snapshot: Snapshot, policy: Policy, now: datetime, so_far: Mapping[str, RunSoFar] | None = None
 ) -> ServicePlan:
-    """`no_shrink` names the clusters that may lose no more workers in this run."""
+    """`so_far` is by cluster name."""
+    so_far = so_far or {}
     service = snapshot.service
     spec = _desired_spec(snapshot)
     compared = [_compare(spec, role, cluster) for role, cluster in snapshot.targets]
@@ -24,7 +25,9 @@ def plan_service(
     errors += [error.at(spec.origin) for error in spec.errors]
     errors += [e.at(spec.origin) for plan in compared for e in _conflicts(plan, spec, service)]
     clusters = tuple(
-        apply_holds(plan, Circumstances(service, policy, now, plan.cluster.name not in no_shrink))
+        apply_holds(
+            plan, Circumstances(service, policy, now, so_far.get(plan.cluster.name, RunSoFar()))
+        )
         for plan in compared
         if not errors
     )
@@ -49,8 +52,11 @@ def _desired_spec(snapshot: Snapshot) -> Spec:
         return snapshot.configmap
     if errors := tuple(Remark(None, cause) for cause in _flaws(service)):
         return Spec(origin, errors=errors)
+    # An autoscaling service's `replicas` is a starting size, often the default 0. It must not
+    # empty an older cluster that still serves without an autoscaler.
+    fields = (Field.MIN, Field.MAX) if service.layout.autoscaling else FIELDS
     groups = (
-        DesiredGroup(group.name, {field: group.counts[field] for field in FIELDS}, group.hosts)
+        DesiredGroup(group.name, {field: group.counts[field] for field in fields}, group.hosts)
         for group in service.layout.groups
     )
     return Spec(origin, tuple(groups))

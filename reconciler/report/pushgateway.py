@@ -43,7 +43,8 @@ class Pushgateway:
         except ValueError:
             usable = False
         plain = self.url.isascii() and self.url.isprintable() and not set(self.url) & set(" ?#")
-        if not (usable and plain):  # the URL is not quoted: it may hold a password
+        # The URL is not quoted, since it may hold a password. One with a "/" ends up in the path.
+        if not (usable and plain) or "@" in parts.path:
             raise UsageError(
                 "--pushgateway must look like http://host:9091 or https://host/prefix."
             )

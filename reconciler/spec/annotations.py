@@ -1,5 +1,7 @@
 """Reads the labels and annotations by which a service opts in."""
 
+import difflib
+import functools
 import re
 from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
@@ -44,11 +46,7 @@ def read_settings(
         for key in ANNOTATIONS
         if key in labels and key not in annotations
     ]
-    errors += [
-        _unknown(key)
-        for key in annotations
-        if key.lower().startswith("raydrift") and key not in ANNOTATIONS and _is_ours(key)
-    ]
+    errors += [_unknown(key) for key in annotations if key not in ANNOTATIONS and _is_ours(key)]
 
     def read(key: str, parse: Callable[[str], T]) -> T | None:
         if key not in annotations:
@@ -68,16 +66,22 @@ def read_settings(
     )
 
 
+@functools.lru_cache(maxsize=1024)
 def _is_ours(key: str) -> bool:
-    """Under our prefix, or one of our names under a slip such as `raydrift/mode`."""
-    return key.lower().startswith(PREFIX) or PREFIX + key.rpartition("/")[2] in ANNOTATIONS
+    """Under our prefix, or near one of our names under a slip such as `raydirft.io/`."""
+    owner = re.split("[./]", key.lower())[0]
+    near_us = difflib.SequenceMatcher(None, owner, "raydrift").ratio() >= 0.8
+    return key.lower().startswith(PREFIX) or (near_us and _meant(key) is not None)
+
+
+def _meant(key: str) -> str | None:
+    return nearest(re.split("[./]", key)[-1], (known.removeprefix(PREFIX) for known in ANNOTATIONS))
 
 
 def _unknown(key: str) -> str:
     if key == ENABLED:
         return f"{ENABLED} is set as an annotation; it must be a label"
-    names = [known.removeprefix(PREFIX) for known in ANNOTATIONS]
-    guess = nearest(key.rpartition("/")[2], names)
+    guess = _meant(key)
     advice = f"did you mean {PREFIX}{guess}?" if guess else "remove it"
     return f"unknown annotation {quote(key)}; {advice}"
 

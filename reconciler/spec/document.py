@@ -18,6 +18,7 @@ from reconciler.text import quote
 MAX_DEPTH = 64
 MAX_NODES = 250_000  # with every alias expanded
 
+_CHARACTERS_PER_NODE = 16
 _TOO_DEEP = f"nested more than {MAX_DEPTH} deep"
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _CORE_TAGS = {None, "!"} | {
@@ -149,6 +150,7 @@ class _TreeBuilder:
         if isinstance(event, yaml.ScalarEvent):
             node = Node(line, event.value, event.style or "", odd_tag=_odd(event.tag))
             self._admit(node, line)
+            node.size += len(event.value) // _CHARACTERS_PER_NODE  # for each alias that repeats it
             return self._attach(node, event.anchor)
         if isinstance(event, yaml.CollectionStartEvent):
             is_mapping = isinstance(event, yaml.MappingStartEvent)

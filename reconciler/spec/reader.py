@@ -14,7 +14,7 @@ from reconciler.text import quote
 MAX_BYTES = 1024 * 1024
 MAX_GROUPS = 1000
 _MAX_ERRORS = 1000
-_LONGEST_KEY = 100  # aliases can repeat a huge key, so only its start is looked at
+_LONGEST_KEY = 100  # suggestions take time, so only the start of a huge key is looked at
 
 GROUPS_KEY = "workerGroupSpecs"
 NAME_KEY = "groupName"

@@ -46,16 +46,21 @@ def drifted(fleet):
     fleet.drift()
     requests = fleet.requests_of_a_run()
     writes = [request for request in requests if request.method != "GET"]
+    per_service = [r for r in requests if "limit=" not in r.path or "fieldSelector=" in r.path]
     assert len(writes) == 2000, len(writes)
 
     def after_drift(mend):
         fleet.drift()
         return mend()
 
-    ours, raw = measure.side_by_side(
-        3, lambda: after_drift(fleet.run), lambda: after_drift(lambda: fleet.replay(writes))
+    ours, raw, raw_with_reads = measure.side_by_side(
+        3,
+        lambda: after_drift(fleet.run),
+        lambda: after_drift(lambda: fleet.replay(writes)),
+        lambda: after_drift(lambda: fleet.replay(per_service)),
     )
     print(f"1,000 drifted: raydrift {ours} with {len(requests):,} requests, raw writes {raw}")
+    print(f"  raw writes with the reads before and after each: {raw_with_reads}")
     judge("times the raw writes", ours.seconds / raw.seconds, at_most=1.5)
 
 

@@ -1,6 +1,5 @@
 """A fleet of services with two worker groups each, and the ways to read and mend it."""
 
-import json
 from concurrent.futures import ThreadPoolExecutor
 
 from tests.bench import measure
@@ -76,14 +75,15 @@ class Fleet:
         seconds = measure.in_turn(commands, self._environment).seconds
         return measure.Cost(seconds * len(self.names) / sample)
 
-    def replay(self, writes):
-        """The same bytes that raydrift sent, over eight connections."""
+    def replay(self, requests):
+        """Requests that raydrift sent, over eight connections."""
 
         def send(request):
             kind = JSON_PATCH if request.method == "PATCH" else "application/json"
-            self._plane.request(request.method, request.path, json.loads(request.body), kind)
+            body = request.json if request.body else None
+            self._plane.request(request.method, request.path, body, kind)
 
-        return measure.timed(lambda: each(send, writes))
+        return measure.timed(lambda: each(send, requests))
 
     @staticmethod
     def _counts(number):

@@ -83,6 +83,7 @@ def test_install_upgrade_and_uninstall_in_each_scope(
 
     notes = helm("install", release, CHART, values=values | {"observe": True}).stdout
     assert f"--from=cronjob/{ns.all('CronJob')[0]['metadata']['name']}\n" in notes
+    assert re.search(r"kubectl label rayservice NAME -n \S+ raydrift.io/enabled=true\n", notes)
     assert run_now(ns, tmp_path).summary["held"] == sum(reached)
     token = ns.plane.token_of(ns.name, ns.all("ServiceAccount")[0]["metadata"]["name"])
     assert not any(

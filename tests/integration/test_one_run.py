@@ -198,6 +198,22 @@ def test_rule_6_a_rollback_while_the_patch_is_on_its_way_wins(ns, api, raydrift,
     assert ns.counts() == (1, 1, 1)
 
 
+@pytest.mark.parametrize("limit", ["--max-scale-down=0", "--max-shrinks=0"])
+def test_rule_6_a_limit_lets_a_run_take_back_what_it_added_and_no_more(ns, api, raydrift, limit):
+    ns.managed(live={"gpu": (2, 0, 50)}, desired={"gpu": (50, 0, 50)})
+    api.on(PATCH, after(lambda: ns.desire(gpu=(1, 0, 50))), times=1)
+    assert raydrift("run", limit, status=0).lines("held", reason="scale-down-limit")
+    assert ns.counts() == (2, 0, 50)
+
+
+def test_rule_6_a_switch_to_another_configmap_wins_too(ns, api, raydrift):
+    ns.managed()
+    ns.configmap("previous", spec_text(gpu=(1, 1, 1)))
+    api.on(PATCH, after(lambda: ns.annotate("llm", "raydrift.io/configmap", "previous")), times=1)
+    raydrift("run", status=0)
+    assert ns.counts() == (1, 1, 1)
+
+
 def test_a_dry_run_is_checked_by_the_server_and_writes_and_pushes_nothing(
     ns, api, raydrift, metrics
 ):

@@ -31,6 +31,13 @@ def finding(kind, values=ALWAYS):
     return "finding", CLUSTER | {"kind": kind}, values
 
 
+def patched_once(clusters):
+    return [
+        ("patch_timestamp_seconds", CLUSTER | {"raycluster": name}, "_ " * 3 * turn + "1 stale")
+        for turn, name in enumerate(clusters)
+    ]
+
+
 def runs(last_success, labels=INSTALLATION, last_run="0+60x300"):
     return [
         ("last_success_timestamp_seconds", labels, last_success),
@@ -85,6 +92,7 @@ FIRING = {
         7,
         ROUTED,
     ),
+    "reverted by one roll after another": ("Flapping", patched_once("abc"), 11, ROUTED),
     "one hold after another": (
         "HeldTooLong",
         [hold("paused", "1x99 stale"), hold("kueue", "_x100 1x200")],
@@ -150,6 +158,7 @@ HARMLESS = {
         "Flapping",
         [("desired_replicas", COUNT, "1+1x300"), STEADY[1], EVERY_RUN],
     ),
+    "both clusters of an upgrade": ("Flapping", patched_once("ab")),
     "observe mode": ("HeldTooLong", [hold("observe"), hold("kueue")]),
     "a pause that ended": ("HeldTooLong", [hold("paused", "1x238 stale")]),
     "a typo soon corrected": ("InvalidSpec", [("spec_invalid", SERVICE, BRIEFLY)]),

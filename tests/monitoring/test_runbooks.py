@@ -3,12 +3,15 @@
 import re
 import subprocess
 
+import pytest
+
 from tests.lab.command import RAYDRIFT
 from tests.lab.helm import CHART, Helm
 from tests.lab.process import clean_environment
 from tests.lab.tools import ROOT, tool
 
 
+@pytest.mark.needs_field("RayCluster.spec.workerGroupSpecs.numOfHosts")
 def test_each_command_runs_against_an_installed_release(plane, ns, tmp_path):
     ns.managed()
     helm = Helm("helm4", tmp_path, plane.kubeconfig)

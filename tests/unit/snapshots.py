@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 from reconciler.model.counts import FIELDS, Counts
 from reconciler.model.desired import DesiredGroup, Settings, Spec
-from reconciler.model.plan import Policy
+from reconciler.model.plan import Policy, RunSoFar
 from reconciler.model.snapshot import Cluster, Group, Key, Layout, Role, Service, Snapshot
 from reconciler.plan.service import plan_service
 
@@ -43,7 +43,7 @@ def snapshot(desired, *clusters, settings=None, **service):
 
 
 def plan(view, no_shrink=(), **policy):
-    return plan_service(view, Policy(**policy), NOW, no_shrink)
+    return plan_service(view, Policy(**policy), NOW, dict.fromkeys(no_shrink, RunSoFar(False)))
 
 
 def targets(cluster_plan):

@@ -7,7 +7,8 @@ from reconciler.spec.annotations import read_settings
 
 
 def test_without_annotations_a_service_is_enforced_from_its_workers_configmap():
-    assert read_settings("llm", {"ray.io/ft-enabled": "x"}, {}) == Settings("llm-workers")
+    others = dict.fromkeys(["ray.io/mode", "raydrift.example.com/team", "source"], "x")
+    assert read_settings("llm", others, {}) == Settings("llm-workers")
 
 
 def test_each_annotation_is_read():
@@ -41,6 +42,9 @@ def test_each_annotation_is_read():
             "did you mean raydrift.io/paused-until?",
         ),
         ("raydrift/paused-until", "2030-01-31T18:00:00Z", "did you mean raydrift.io/paused-until?"),
+        ("raydirft.io/mode", "observe", "did you mean raydrift.io/mode?"),
+        ("ray-drift.io/mode", "observe", "did you mean raydrift.io/mode?"),
+        ("raydrift.io.mode", "observe", "did you mean raydrift.io/mode?"),
         ("raydrift.io/enabled", "false", "it must be a label"),
     ],
 )

@@ -32,6 +32,7 @@ def test_it_prints_its_version(offline):
         ["run", "--installation", ""],
         ["run", "--pushgateway", "ftp://user:hunter2@127.0.0.1"],
         ["run", "--pushgateway", "127.0.0.1:port"],
+        ["run", "--pushgateway", "http://localhost:1/hunter2@127.0.0.1"],
         ["run", "--pushgateway", "me:hunter2@127.0.0.1:1", "--pushgateway-token-file", "f"],
         ["diff", "-o", "xml"],
         ["validate"],

@@ -3,9 +3,9 @@ from datetime import timedelta
 import pytest
 
 from reconciler.model.counts import Counts
-from reconciler.model.desired import Mode
+from reconciler.model.desired import Mode, Source
 from reconciler.model.snapshot import Group, Role
-from tests.unit.snapshots import NOW, cluster, plan, reasons, snapshot, targets
+from tests.unit.snapshots import NOW, cluster, layout, plan, reasons, snapshot, targets
 
 ONE, TWO = {"gpu": (1, 1, 1)}, {"gpu": (2, 2, 2)}
 
@@ -121,14 +121,24 @@ def test_the_worker_limit_counts_the_pods_of_the_whole_cluster(live, desired, au
     assert (reasons(result), result.moves) == (["worker-limit"] * held, not held)
 
 
-def test_a_move_between_groups_that_ends_above_the_limit_takes_nothing_away():
-    live = {"old": (4, 0, 9), "new": (0, 0, 9)}
-    view = snapshot({"old": (0, 0, 9), "new": (5, 0, 9)}, cluster(live))
-    assert targets(plan(view, max_workers=4).clusters[0]) == live
+@pytest.mark.parametrize(
+    ("old", "new", "step"),
+    [(4, 11, None), (8, 8, 1), (20, 12, 2)],
+    ids=["at once", "fits later", "never fits"],
+)
+def test_a_move_between_groups_that_passes_the_limit_takes_nothing_away(old, new, step):
+    live = {"old": (old, 0, 99), "new": (0, 0, 99)}
+    view = snapshot({"old": (0, 0, 99), "new": (new, 0, 99)}, cluster(live))
+    assert targets(plan(view, max_workers=10, max_scale_down=step).clusters[0]) == live
 
 
-def test_a_stepped_move_between_groups_that_fits_in_the_end_shrinks_first():
-    live = {"old": (4, 0, 9), "new": (0, 0, 9)}
-    view = snapshot({"old": (0, 0, 9), "new": (4, 0, 9)}, cluster(live))
-    (result,) = plan(view, max_workers=4, max_scale_down=1).clusters
-    assert targets(result) == {"old": (3, 0, 9), "new": (0, 0, 9)}
+def test_the_worker_limit_holds_although_num_of_hosts_is_0():
+    view = snapshot({"gpu": (500, 1, 500)}, cluster([Group("gpu", Counts(1, 1, 1), hosts=0)]))
+    assert reasons(plan(view, max_workers=10).clusters[0]) == ["worker-limit"]
+
+
+def test_a_service_that_turns_to_autoscaling_does_not_empty_its_serving_cluster():
+    own = {"gpu": (0, 0, 16)}
+    clusters = cluster({"gpu": (8, 0, 8)}), cluster(own, "next", autoscaling=True)
+    view = snapshot({}, *clusters, layout=layout(own, True), settings={"source": Source.RAYSERVICE})
+    assert targets(plan(view).clusters[0]) == {"gpu": (8, 0, 16)}

@@ -151,7 +151,11 @@ HOSTILE = {
     "all keys unknown": ("".join(f"k{n}: 1\n" for n in range(90_000)), "gave up after 1,000"),
     "one long key, many aliases": (
         "? &k " + "K" * 500_000 + "\n: 1\n" + "*k : 1\n" * 70_000,
-        "gave up",
+        "aliases expanded",
+    ),
+    "one long count, many aliases": (
+        "workerGroupSpecs:\n- replicas: &n " + "1" * 900_000 + "\n- replicas: *n" * 999,
+        "aliases expanded",
     ),
     "blank lines": ("\n" * 1_000_000, "the spec is empty"),
 }
