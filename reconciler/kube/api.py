@@ -121,11 +121,15 @@ class Api:
         `on_doubt` is called for each attempt that may have been applied without our hearing of it.
         """
         query = {"fieldManager": FIELD_MANAGER, "dryRun": "All" if dry_run else None}
-        call = _Call("patch", resource, *key, body=body)
-        return self._send(call, query, lambda reply: _parse(reply, call), on_doubt)
+        return self._object(_Call("patch", resource, *key, body=body), query, on_doubt)
 
-    def _object(self, call: _Call, query: Mapping[str, str | None]) -> Json:
-        return self._send(call, query, lambda body: _parse(body, call))
+    def _object(
+        self,
+        call: _Call,
+        query: Mapping[str, str | None],
+        on_doubt: Callable[[], None] | None = None,
+    ) -> Json:
+        return self._send(call, query, lambda body: _parse(body, call), on_doubt)
 
     def _send(
         self,

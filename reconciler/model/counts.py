@@ -27,9 +27,6 @@ class Counts:
             return self.replicas
         return self.minimum if field is Field.MIN else self.maximum
 
-    def __str__(self) -> str:
-        return f"{self.replicas}/{self.minimum}/{self.maximum}"
-
     @property
     def size(self) -> int:
         """The replicas that KubeRay runs. It clamps in this order, and writes nothing back."""

@@ -10,7 +10,7 @@ from tests.lab.command import finish
 from tests.lab.control_plane import controller_manager
 from tests.lab.helm import CHART, Helm
 from tests.lab.kubelet import run_pod
-from tests.lab.monitoring import PASSWORD, guarded_pushgateway
+from tests.lab.monitoring import PASSWORD, fetch, guarded_pushgateway
 from tests.lab.namespace import counts_entry
 from tests.lab.process import wait_until
 
@@ -99,6 +99,8 @@ def test_install_upgrade_and_uninstall_in_each_scope(
 
     assert len(grants(ns)) == {"own": 2, "listed": 4, "cluster": 2}[scope]
     helm("uninstall", release)
+    fetch(f"{gateway.url}/metrics/job/raydrift/installation/{ns.name}.{release}", "DELETE")
+    wait_until(lambda: not gateway.metrics(installation).samples, "its series to go")
     assert (grants(ns), ns.all("CronJob"), ns.all("ServiceAccount")) == ([], [], [])
     assert [each.counts() == TWO for each in fleet] == reached
 
