@@ -1,5 +1,7 @@
 """The arithmetic of --max-scale-down and --max-workers."""
 
+import itertools
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from reconciler.model.counts import FIELDS, Counts, Field
@@ -18,6 +20,8 @@ def step_down(group: GroupPlan, allowance: int) -> Counts:
         if raises_only == live or (is_valid and group.replicas_gained(raises_only) == 0):
             return raises_only
     floor = live.size - allowance
+    if floor > target.maximum and Field.MAX not in group.desired:
+        return live  # its live minimum is above its maximum, and no step avoids the unmanaged one
     step = replace(target, maximum=max(target.maximum, floor))
     if Field.REPLICAS in group.desired:
         return replace(step, replicas=max(target.replicas, floor))
@@ -32,21 +36,23 @@ def workers_over_limit(plan: ClusterPlan, limit: int) -> int | None:
     now = layout.groups
     targets = {group.position: group.target for group in plan.groups}
     then = [replace(group, counts=targets.get(n, group.counts)) for n, group in enumerate(now)]
-    for measure in (_pods, _reach) if layout.autoscaling else (_pods,):
-        after = sum(map(measure, then))
-        if after > max(limit, sum(map(measure, now))):
+    measures = (_size, _reach) if layout.autoscaling else (_size,)
+    # Where numOfHosts is 0, KubeRay 1.1.1 to 1.3 run one pod a replica and other versions none.
+    for measure, fewest_hosts in itertools.product(measures, (0, 1)):
+        before, after = (_pods(groups, measure, fewest_hosts) for groups in (now, then))
+        if after > max(limit, before):
             return after
     return None
 
 
-def _pods(group: Group) -> int:
-    return group.counts.size * _most_hosts(group)
+def _pods(groups: Iterable[Group], replicas: Callable[[Counts], int], fewest_hosts: int) -> int:
+    running = (group for group in groups if not group.suspend)
+    return sum(replicas(g.counts) * max(fewest_hosts, g.pods_per_replica) for g in running)
 
 
-def _reach(group: Group) -> int:
-    return group.counts.maximum * _most_hosts(group)
+def _size(counts: Counts) -> int:
+    return counts.size
 
 
-def _most_hosts(group: Group) -> int:
-    """KubeRay 1.1.1 to 1.3 run one pod for each replica where numOfHosts is 0."""
-    return 0 if group.suspend else max(1, group.pods_per_replica)
+def _reach(counts: Counts) -> int:
+    return counts.maximum

@@ -80,6 +80,7 @@ def test_an_incremental_upgrade_takes_only_a_higher_maximum(desired, target, hel
         ((9, 1, 4), (4, 1, 4), False, 0, (4, 1, 4)),  # KubeRay ran only four
         ((8, 1, 5), (2, 1, 10), False, 0, (5, 1, 10)),  # the higher maximum must not free three
         ((0, 5, 9), (None, 1, None), False, 1, (0, 4, 9)),  # the minimum held it up
+        ((0, 8, 2), (1, 1, None), False, 1, (0, 8, 2)),  # a step would need the unmanaged maximum
         ((8, 1, 9), (None, None, 2), False, 1, (8, 1, 7)),
         ((8, 1, 9), (1, 1, 2), True, 3, (8, 1, 5)),
         ((2, 1, 9), (1, 1, 2), True, 0, (2, 1, 2)),  # the lower maximum does not cut in
@@ -134,6 +135,12 @@ def test_a_move_between_groups_that_passes_the_limit_takes_nothing_away(old, new
 
 def test_the_worker_limit_holds_although_num_of_hosts_is_0():
     view = snapshot({"gpu": (500, 1, 500)}, cluster([Group("gpu", Counts(1, 1, 1), hosts=0)]))
+    assert reasons(plan(view, max_workers=10).clusters[0]) == ["worker-limit"]
+
+
+def test_a_group_that_may_have_no_pods_makes_no_room_under_the_worker_limit():
+    groups = [Group("empty", Counts(50, 0, 50), hosts=0), Group("gpu", Counts(1, 0, 50))]
+    view = snapshot({"empty": (0, 0, 50), "gpu": (50, 0, 50)}, cluster(groups))
     assert reasons(plan(view, max_workers=10).clusters[0]) == ["worker-limit"]
 
 
