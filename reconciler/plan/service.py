@@ -94,6 +94,7 @@ def _conflicts(plan: ClusterPlan, spec: Spec, service: Service) -> Iterator[Rema
     seen: set[str] = set()
     for group in plan.groups:
         goal, cause = group.target, None
+        in_bounds = goal.minimum <= goal.replicas <= goal.maximum
         if group.name in seen:
             cause = "the cluster has two groups of this name; rename one in the RayService"
         elif goal.minimum > goal.maximum:
@@ -101,7 +102,7 @@ def _conflicts(plan: ClusterPlan, spec: Spec, service: Service) -> Iterator[Rema
                 f"minReplicas {goal.minimum} would be above maxReplicas {goal.maximum}; "
                 "give both, in order"
             )
-        elif from_configmap and Field.REPLICAS in group.desired and goal.size != goal.replicas:
+        elif from_configmap and Field.REPLICAS in group.desired and not in_bounds:
             cause = (
                 f"replicas {goal.replicas} is outside minReplicas {goal.minimum} to maxReplicas "
                 f"{goal.maximum}, so KubeRay would run {goal.size}; give bounds that include it"

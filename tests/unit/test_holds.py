@@ -144,6 +144,11 @@ def test_a_group_that_may_have_no_pods_makes_no_room_under_the_worker_limit():
     assert reasons(plan(view, max_workers=10).clusters[0]) == ["worker-limit"]
 
 
+def test_replicas_above_a_negative_live_maximum_is_invalid():
+    (error,) = plan(snapshot({"gpu": (0, None, None)}, cluster({"gpu": (1, -1, -1)}))).errors
+    assert "replicas 0 is outside minReplicas -1 to maxReplicas -1" in error
+
+
 def test_a_service_that_turns_to_autoscaling_does_not_empty_its_serving_cluster():
     own = {"gpu": (0, 0, 16)}
     clusters = cluster({"gpu": (8, 0, 8)}), cluster(own, "next", autoscaling=True)
