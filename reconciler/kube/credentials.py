@@ -50,10 +50,10 @@ class Credentials:
 
 
 def load_credentials(kubeconfig: str | None, context: str | None) -> Credentials:
-    if kubeconfig and not Path(kubeconfig).expanduser().exists():
+    if kubeconfig and not _exists(kubeconfig):
         raise RaydriftError(f"The kubeconfig {quote(kubeconfig)} does not exist; check the path.")
     search = kubeconfig or os.environ.get("KUBECONFIG") or "~/.kube/config"
-    if any(path and Path(path).expanduser().exists() for path in search.split(os.pathsep)):
+    if any(map(_exists, search.split(os.pathsep))):
         return _from_kubeconfig(search, context)
     if context or "KUBERNETES_SERVICE_HOST" not in os.environ:
         raise RaydriftError(
@@ -61,6 +61,11 @@ def load_credentials(kubeconfig: str | None, context: str | None) -> Credentials
             "or run in a pod with a service account."
         )
     return _from_pod()
+
+
+def _exists(path: str) -> bool:
+    """Not with pathlib, which raises if the user has no home or may not enter it."""
+    return os.path.exists(os.path.expanduser(path))  # noqa: PTH110, PTH111
 
 
 def _from_pod() -> Credentials:
