@@ -9,12 +9,13 @@ RUN python3 -m venv /opt/raydrift
 ENV PATH=/opt/raydrift/bin:$PATH PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1
 WORKDIR /src
 COPY requirements.lock .
-RUN pip install --no-compile --require-hashes --no-deps -r requirements.lock
+RUN pip install --no-compile --require-hashes --no-deps -r requirements.lock \
+    && python3 -m compileall -q -j 0 --invalidation-mode unchecked-hash /opt/raydrift/lib
 COPY pyproject.toml README.md ./
 COPY reconciler reconciler
 RUN pip install --no-compile --no-deps --no-build-isolation . \
     && pip uninstall --yes flit_core setuptools pip \
-    && python3 -m compileall -q -j 0 --invalidation-mode unchecked-hash /opt/raydrift/lib
+    && python3 -m compileall -q -j 0 --invalidation-mode unchecked-hash /opt/raydrift/lib/*/site-packages/reconciler
 
 FROM ${BASE_IMAGE}
 # Slim images drop the standard library's bytecode, and a read-only root cannot cache it.

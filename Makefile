@@ -3,10 +3,10 @@ VENV := .cache/venv
 BIN := $(VENV)/bin
 READY := $(VENV)/ready
 
-.PHONY: help demo test test-image bench lint generate lock clean
+.PHONY: help demo test test-operator test-cluster test-image bench lint generate lock clean
 
 help: ## List the targets
-	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 12
+	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 16
 
 demo: $(READY) ## Mend drift on real local servers; KEEP=1 leaves them running
 	@exec $(BIN)/python -m tests.demo $(if $(KEEP),--keep)
@@ -14,6 +14,13 @@ demo: $(READY) ## Mend drift on real local servers; KEEP=1 leaves them running
 test: $(READY) ## Run the tests on real local servers; ARGS go to pytest
 	$(BIN)/python -m tests.lab.tools
 	$(BIN)/pytest $(ARGS)
+
+test-operator: $(READY) ## Run beside the KubeRay operator; KUBERAY_VERSION picks its release
+	$(BIN)/python -m tests.lab.kuberay
+	$(BIN)/pytest -m operator $(ARGS)
+
+test-cluster: $(READY) ## As root: run the chart on a real node, beside KubeRay and Ray Serve
+	@exec $(BIN)/python -m tests.lab.node $(ARGS)
 
 test-image: $(READY) ## Build the image and run it against a local API server
 	$(BIN)/pytest -m image $(ARGS)

@@ -20,6 +20,7 @@ def meanwhile(api):
     return lambda action: api.on(PATCH, after(action), times=1)
 
 
+@pytest.mark.crd_dependent
 def test_groups_that_were_reordered_get_their_own_counts(ns, meanwhile, raydrift):
     ns.managed(live={"gpu": ONE, "cpu": ONE})
     swap = [{"op": "move", "from": "/spec/workerGroupSpecs/1", "path": "/spec/workerGroupSpecs/0"}]
@@ -76,6 +77,7 @@ def test_a_cluster_recreated_under_its_name_is_judged_anew(
     assert (ns.counts(), len(api.seen(PATCH))) == (counts, 1 + owned)
 
 
+@pytest.mark.crd_dependent
 def test_a_group_appended_meanwhile_counts_towards_the_worker_limit(ns, meanwhile, raydrift):
     ns.managed()
     append = [{"op": "add", "path": "/spec/workerGroupSpecs/-", "value": worker_group("new", TWO)}]

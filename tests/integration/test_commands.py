@@ -96,6 +96,7 @@ def test_diff_as_json(ns, two_hosts, raydrift):
     }
 
 
+@pytest.mark.crd_dependent
 def test_diff_names_whoever_wrote_the_counts_last(ns, raydrift):
     ns.managed()
     raydrift("run", status=0)

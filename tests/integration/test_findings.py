@@ -109,6 +109,7 @@ def test_an_operator_upgrade_undoes_the_patch_as_was_warned_and_the_next_run_res
     assert ns.counts() == TWO
 
 
+@pytest.mark.crd_dependent
 def test_tolerations_that_never_reached_the_cluster_are_reported(ns, raydrift, finding):
     ns.managed()
     path = "/workerGroupSpecs/0/template/spec/tolerations"
@@ -124,6 +125,7 @@ def test_tolerations_that_never_reached_the_cluster_are_reported(ns, raydrift, f
     assert not raydrift("run").lines("finding", kind="unapplied-tolerations")
 
 
+@pytest.mark.crd_dependent
 def test_a_status_that_omits_available_workers_means_none(ns, raydrift, finding):
     ns.managed(live={"gpu": TWO})
     ns.patch("RayCluster", "llm-active/status", {"status": {"desiredWorkerReplicas": 2}})

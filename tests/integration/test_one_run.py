@@ -1,4 +1,4 @@
-"""The numbered rules of one run, on the real API server."""
+"""What one run does, on the real API server."""
 
 import copy
 
@@ -12,6 +12,7 @@ PATCH = "PATCH .*/rayclusters/"
 HOSTS = "RayCluster.spec.workerGroupSpecs.numOfHosts"
 
 
+@pytest.mark.crd_dependent
 def test_a_helm_upgrade_from_one_worker_to_two_reaches_the_cluster(ns, raydrift, metrics):
     ns.managed()
     result = raydrift("run", status=0)
@@ -35,6 +36,7 @@ def test_a_second_run_writes_nothing_and_logs_only_its_summary(ns, api, raydrift
     assert [(line["event"], line["in_sync"]) for line in result.log] == [("summary", 1)]
 
 
+@pytest.mark.crd_dependent
 def test_a_patched_cluster_is_otherwise_identical(ns, raydrift):
     leaving = {"workersToDelete": ["worker-x"]}
     groups = [
@@ -59,14 +61,15 @@ def test_a_patched_cluster_is_otherwise_identical(ns, raydrift):
     assert written == {"RayCluster", "Event"}
 
 
-def test_rule_1_both_the_active_and_the_pending_cluster_are_targets(ns, raydrift):
+@pytest.mark.crd_dependent
+def test_both_the_active_and_the_pending_cluster_are_targets(ns, raydrift):
     ns.managed(roles=["active", "pending"])
     ns.managed("new", roles=["pending"])
     raydrift("run", status=0)
     assert {ns.counts(name) for name in ("llm-active", "llm-pending", "new-pending")} == {(2, 2, 2)}
 
 
-def test_rule_1_no_other_cluster_is_a_target(ns, raydrift, metrics):
+def test_no_other_cluster_is_a_target(ns, raydrift, metrics):
     one = cluster_spec({"gpu": (1, 1, 1)})
     ns.cluster("unnamed", ns.managed("retired", roles=[]), one)
     stranger = copy.deepcopy(ns.managed("restored", roles=[]))
@@ -87,14 +90,15 @@ def test_rule_1_no_other_cluster_is_a_target(ns, raydrift, metrics):
     ]
 
 
-def test_rule_2_groups_match_by_name(ns, raydrift):
+def test_groups_match_by_name(ns, raydrift):
     live = {"a": (1, 0, 9), "b": (2, 0, 9), "c": (3, 0, 9)}
     ns.managed(live=live, desired={"c": (7, None, None), "a": (5, None, None)})
     raydrift("run", status=0)
     assert [ns.counts(group=name) for name in "abc"] == [(5, 0, 9), (2, 0, 9), (7, 0, 9)]
 
 
-def test_rule_3_autoscaling_is_read_from_each_live_cluster(ns, raydrift, metrics):
+@pytest.mark.crd_dependent
+def test_autoscaling_is_read_from_each_live_cluster(ns, raydrift, metrics):
     ns.managed(live={"gpu": (3, 1, 4)}, desired={"gpu": (2, 2, 8)}, roles=["active", "pending"])
     ns.patch("RayCluster", "llm-pending", {"spec": {"enableInTreeAutoscaling": True}})
     raydrift("run", status=0)
@@ -115,7 +119,7 @@ def test_rule_3_autoscaling_is_read_from_each_live_cluster(ns, raydrift, metrics
         ((0, 1, 9), "KubeRay would run 1"),
     ],
 )
-def test_rule_4_counts_that_clash_with_the_live_ones_change_nothing(ns, raydrift, desired, cause):
+def test_counts_that_clash_with_the_live_ones_change_nothing(ns, raydrift, desired, cause):
     live = {"cpu": (1, 1, 1), "gpu": (1, 1, 4)}
     ns.managed(live=live, desired={"cpu": (2, 2, 2), "gpu": desired})
     message = raydrift("run", status=3).message("invalid")
@@ -124,14 +128,14 @@ def test_rule_4_counts_that_clash_with_the_live_ones_change_nothing(ns, raydrift
     assert {name: ns.counts(group=name) for name in live} == live
 
 
-def test_rule_4_replicas_may_lie_outside_the_bounds_where_it_is_not_ours_to_check(ns, raydrift):
+def test_replicas_may_lie_outside_the_bounds_where_it_is_not_ours_to_check(ns, raydrift):
     ns.managed("auto", desired={"gpu": (9, 2, 4)}, autoscaling=True)
     ns.managed("own", desired={"gpu": (0, 2, 4)}, annotations={"raydrift.io/source": "rayservice"})
     raydrift("run", status=0)
     assert (ns.counts("auto-active"), ns.counts("own-active")) == ((1, 2, 4), (0, 2, 4))
 
 
-def test_rule_5_a_cluster_gets_one_patch_of_only_what_differs(ns, api, raydrift):
+def test_a_cluster_gets_one_patch_of_only_what_differs(ns, api, raydrift):
     ns.managed(live={"a": (1, 1, 4), "b": (1, 1, 4)}, desired={"a": (2, 1, 4), "b": (1, 1, 5)})
     raydrift("run", status=0)
     (patch,) = api.seen(PATCH)
@@ -143,7 +147,7 @@ def test_rule_5_a_cluster_gets_one_patch_of_only_what_differs(ns, api, raydrift)
     ]
 
 
-def test_rule_5_a_change_to_what_the_decision_rested_on_means_deciding_again(ns, api, raydrift):
+def test_a_change_to_what_the_decision_rested_on_means_deciding_again(ns, api, raydrift):
     ns.managed()
     api.on(PATCH, after(lambda: ns.set_counts("llm-active", (1, 1, 7))), times=1)
     result = raydrift("run", status=0)
@@ -152,7 +156,7 @@ def test_rule_5_a_change_to_what_the_decision_rested_on_means_deciding_again(ns,
     assert ns.counts() == (2, 2, 2)
 
 
-def test_rule_5_writes_to_anything_else_do_not_hold_it_up(ns, api, raydrift):
+def test_writes_to_anything_else_do_not_hold_it_up(ns, api, raydrift):
     ns.managed(live={"gpu": (1, 1, 1), "other": (1, 0, 9)})
 
     def meddle():
@@ -170,9 +174,7 @@ def test_rule_5_writes_to_anything_else_do_not_hold_it_up(ns, api, raydrift):
 @pytest.mark.parametrize(
     "moment", ["GET .*/rayclusters", "GET .*/rayservices.*fieldSelector", PATCH]
 )
-def test_rule_6_a_slower_run_never_puts_back_an_older_value(
-    ns, api, raydrift, direct, source, moment
-):
+def test_a_slower_run_never_puts_back_an_older_value(ns, api, raydrift, direct, source, moment):
     ns.managed(annotations={"raydrift.io/source": source})
 
     def newer_run():
@@ -186,7 +188,7 @@ def test_rule_6_a_slower_run_never_puts_back_an_older_value(
 
 
 @pytest.mark.parametrize("source", ["configmap", "rayservice"])
-def test_rule_6_a_rollback_while_the_patch_is_on_its_way_wins(ns, api, raydrift, source):
+def test_a_rollback_while_the_patch_is_on_its_way_wins(ns, api, raydrift, source):
     ns.managed(annotations={"raydrift.io/source": source})
 
     def roll_back():
@@ -199,14 +201,14 @@ def test_rule_6_a_rollback_while_the_patch_is_on_its_way_wins(ns, api, raydrift,
 
 
 @pytest.mark.parametrize("limit", ["--max-scale-down=0", "--max-shrinks=0"])
-def test_rule_6_a_limit_lets_a_run_take_back_what_it_added_and_no_more(ns, api, raydrift, limit):
+def test_a_limit_lets_a_run_take_back_what_it_added_and_no_more(ns, api, raydrift, limit):
     ns.managed(live={"gpu": (2, 0, 50)}, desired={"gpu": (50, 0, 50)})
     api.on(PATCH, after(lambda: ns.desire(gpu=(1, 0, 50))), times=1)
     assert raydrift("run", limit, status=0).lines("held", reason="scale-down-limit")
     assert ns.counts() == (2, 0, 50)
 
 
-def test_rule_6_a_switch_to_another_configmap_wins_too(ns, api, raydrift):
+def test_a_switch_to_another_configmap_wins_too(ns, api, raydrift):
     ns.managed()
     ns.configmap("previous", spec_text(gpu=(1, 1, 1)))
     api.on(PATCH, after(lambda: ns.annotate("llm", "raydrift.io/configmap", "previous")), times=1)

@@ -76,6 +76,7 @@ def test_a_file_saved_as_utf_16_survives_kubectl(ns, raydrift, tmp_path):
     assert ns.counts() == (3, 3, 3)
 
 
+@pytest.mark.crd_dependent
 def test_the_source_may_be_the_service_itself(ns, raydrift):
     ns.managed(annotations={"raydrift.io/source": "rayservice"})
     ns.desire(gpu=(9, 9, 9))
@@ -84,6 +85,7 @@ def test_the_source_may_be_the_service_itself(ns, raydrift):
 
 
 @pytest.mark.parametrize("counts", [(1, 2, 1), (-1, 0, 1)])
+@pytest.mark.crd_dependent
 def test_bad_counts_in_the_service_itself_are_not_copied(ns, raydrift, counts):
     ns.managed(desired={"gpu": counts}, annotations={"raydrift.io/source": "rayservice"})
     assert f"RayService {ns.name}/llm" in raydrift("run", status=3).message("invalid")

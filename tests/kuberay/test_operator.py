@@ -1,25 +1,19 @@
 """Beside the real KubeRay operator. There is no kubelet, so Pods stay Pending."""
 
-import os
 import time
-from contextlib import contextmanager
 
 import pytest
 
-from tests.lab.monitoring import fetch
+from tests.lab.kuberay import operator
 from tests.lab.namespace import cluster_spec, worker_group
-from tests.lab.process import flags, free_port, server, wait_until
+from tests.lab.process import free_port, wait_until
 
-OPERATOR = os.environ.get("KUBERAY_OPERATOR")
 ONE, TWO = (1, 1, 1), (2, 2, 2)
 VERSION = "ray.io/kuberay-version"
 CONFIG = "/spec/rayClusterConfig"
 SEVERAL_RECONCILES = 7  # seconds; the operator looks at a service every two
 
-pytestmark = pytest.mark.skipif(
-    not (OPERATOR and os.environ.get("KUBERAY_CRDS")),
-    reason="needs an operator binary in KUBERAY_OPERATOR and its CRDs in KUBERAY_CRDS",
-)
+pytestmark = pytest.mark.operator
 
 
 class Story:
@@ -68,25 +62,6 @@ class Story:
         return clusters, self.pods("head"), self.named("active"), self.named("pending")
 
 
-@contextmanager
-def operator(ns, spare, folder):
-    probes = f"127.0.0.1:{free_port()}"
-    arguments = flags(
-        metrics_addr=f"127.0.0.1:{free_port()}",
-        health_probe_bind_address=probes,
-        enable_leader_election="false",
-        watch_namespace=f"{ns.name},{spare.name}",
-    )
-    # It would call Ray's dashboard by its cluster address; this ends such calls on loopback.
-    variables = {
-        "KUBECONFIG": str(ns.plane.kubeconfig),
-        "HTTP_PROXY": f"http://127.0.0.1:{free_port()}",
-    }
-    log = folder / "operator.log"
-    with server([OPERATOR, *arguments], log, lambda: fetch(f"http://{probes}/readyz"), **variables):
-        yield
-
-
 @pytest.fixture
 def spare(new_namespace):
     return new_namespace()
@@ -94,7 +69,10 @@ def spare(new_namespace):
 
 @pytest.fixture
 def story(ns, spare, tmp_path):
-    with operator(ns, spare, tmp_path):
+    # It would call Ray's dashboard by its cluster address; this ends such calls on loopback.
+    nowhere = f"http://127.0.0.1:{free_port()}"
+    watched = f"--watch-namespace={ns.name},{spare.name}"
+    with operator(ns.plane, tmp_path, watched, HTTP_PROXY=nowhere):
         yield Story(ns)
 
 

@@ -2,18 +2,19 @@
 
 import json
 import secrets
-import socket
 import subprocess
 from contextlib import ExitStack, contextmanager
 
 import urllib3
 
 from tests.lab.pki import Authority
-from tests.lab.process import clean_environment, flags, free_port, server, wait_until
+from tests.lab.process import clean_environment, flags, free_port, listens, server, wait_until
 from tests.lab.tools import tool
 
 MERGE = "application/merge-patch+json"
 JSON_PATCH = "application/json-patch+json"
+LOOPBACK = "127.0.0.1"
+SERVICE_RANGE, API_SERVICE_ADDRESS = "10.96.0.0/24", "10.96.0.1"
 
 
 class ApiError(Exception):
@@ -29,11 +30,11 @@ def path_of(api_version, kind, namespace=None, name=None):
 
 
 class ControlPlane:
-    def __init__(self, folder):
+    def __init__(self, folder, address):
         self.folder = folder
         self.authority = Authority(folder)
         self.port = free_port()
-        self.url = f"https://127.0.0.1:{self.port}"
+        self.url = f"https://{address}:{self.port}"
         self.token = secrets.token_hex(16)
         self.http = urllib3.PoolManager(
             ssl_context=self.authority.client_context(), maxsize=32, retries=False, timeout=120
@@ -131,18 +132,24 @@ class ControlPlane:
 
 
 @contextmanager
-def control_plane(folder, crds):
-    plane = ControlPlane(folder)
+def control_plane(folder, crds, address=LOOPBACK):
+    """`address` is another one only inside the real node's own network."""
+    plane = ControlPlane(folder, address)
     with ExitStack() as stack:
         etcd_url = stack.enter_context(_etcd(folder))
-        certificate, key = plane.authority.issue("apiserver")
+        certificate, key = plane.authority.issue(
+            "apiserver",
+            addresses=[address, API_SERVICE_ADDRESS],
+            hosts=["kubernetes.default", "kubernetes.default.svc"],
+        )
         (folder / "tokens.csv").write_text(f"{plane.token},admin,admin,system:masters\n")
         arguments = flags(
             etcd_servers=etcd_url,
-            bind_address="127.0.0.1",
-            advertise_address="127.0.0.1",
+            bind_address=address,
+            advertise_address=address,
             secure_port=plane.port,
-            endpoint_reconciler_type="none",
+            endpoint_reconciler_type="none" if address == LOOPBACK else "lease",
+            kubelet_preferred_address_types="InternalIP",
             tls_cert_file=certificate,
             tls_private_key_file=key,
             client_ca_file=plane.authority.certificate,
@@ -151,7 +158,7 @@ def control_plane(folder, crds):
             service_account_issuer="https://kubernetes.default.svc",
             service_account_key_file=key,
             service_account_signing_key_file=key,
-            service_cluster_ip_range="10.0.0.0/16",
+            service_cluster_ip_range=SERVICE_RANGE,
             feature_gates="MutatingAdmissionPolicy=true",
             runtime_config="admissionregistration.k8s.io/v1beta1=true",
         )
@@ -166,11 +173,12 @@ def controller_manager(plane, *controllers):
     arguments = flags(
         kubeconfig=plane.kubeconfig,
         controllers=",".join(controllers),
+        root_ca_file=plane.authority.certificate,
         leader_elect="false",
         secure_port=0,
     )
     command = [tool("kube-controller-manager"), *arguments]
-    with server(command, plane.folder / "controller-manager.log", ready=lambda: True):
+    with server(command, plane.folder / "controller-manager.log"):
         yield
 
 
@@ -186,10 +194,5 @@ def _etcd(folder):
         initial_advertise_peer_urls=peers,
         initial_cluster=f"default={peers}",
     )
-
-    def listens():
-        socket.create_connection(("127.0.0.1", port)).close()
-        return True
-
-    with server([tool("etcd"), *arguments], folder / "etcd.log", listens):
+    with server([tool("etcd"), *arguments], folder / "etcd.log", lambda: listens(LOOPBACK, port)):
         yield clients

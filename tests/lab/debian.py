@@ -42,14 +42,29 @@ def relocate(binary, built_in_path):
     binary.write_bytes(binary.read_bytes().replace(built_in_path.encode(), relative.encode()))
 
 
-def _from_apt(package, folder, state):
+def unpack_with_libraries(packages, folder, apt_state):
+    """With whatever else the machine lacks. Installing containerd would start it as a service."""
+    apt = _apt(apt_state)
+    subprocess.run([*apt, "-qq", "update"], check=False)
+    only_download = ["--download-only", "--reinstall", "--no-install-recommends", "-qq"]
+    subprocess.run([*apt, "install", *only_download, *packages], check=True)
+    for file in (apt_state / "cache/archives").glob("*.deb"):
+        subprocess.run(["dpkg-deb", "-x", file, folder], check=True)
+        file.unlink()
+
+
+def _apt(state):
     """With lists of its own, so that it needs no root."""
-    settings = {"Dir::State::Lists": state / "lists", "Dir::Cache": state / "cache"}
-    settings |= {"Debug::NoLocking": 1, "APT::Sandbox::User": "root"}
-    apt = ["apt-get", "-q", *(f"-o{key}={value}" for key, value in settings.items())]
-    download = [*apt, "download", package]
     for name in ("lists/partial", "cache/archives/partial"):
         (state / name).mkdir(parents=True, exist_ok=True)
+    settings = {"Dir::State::Lists": state / "lists", "Dir::Cache": state / "cache"}
+    settings |= {"Debug::NoLocking": 1, "APT::Sandbox::User": "root"}
+    return ["apt-get", "-q", *(f"-o{key}={value}" for key, value in settings.items())]
+
+
+def _from_apt(package, folder, state):
+    apt = _apt(state)
+    download = [*apt, "download", package]
     if subprocess.run(download, cwd=folder, capture_output=True, check=False).returncode:
         subprocess.run([*apt, "-qq", "update"], check=False)  # one broken source is no matter
         subprocess.run([*download, "-qq"], cwd=folder, check=True)

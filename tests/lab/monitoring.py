@@ -2,7 +2,6 @@
 
 import base64
 import json
-import socket
 import urllib.parse
 import urllib.request
 from contextlib import contextmanager
@@ -10,7 +9,7 @@ from contextlib import contextmanager
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.lab.pki import Authority
-from tests.lab.process import free_port, server
+from tests.lab.process import free_port, listens, server
 from tests.lab.tools import tool
 
 PASSWORD = "p@ss word"
@@ -48,25 +47,21 @@ class Metrics:
 
 
 class Gateway:
-    def __init__(self, port):
+    def __init__(self, address, port):
         self.port = port
-        self.url = f"http://127.0.0.1:{port}"
+        self.url = f"http://{address}:{port}"
 
     def metrics(self, installation):
         return Metrics(fetch(f"{self.url}/metrics"), installation)
 
 
 @contextmanager
-def pushgateway(folder, *arguments, port=None):
-    gateway = Gateway(port or free_port())
+def pushgateway(folder, *arguments, port=None, address="127.0.0.1"):
+    gateway = Gateway(address, port or free_port())
     binary = tool("prometheus-pushgateway")
-    command = [binary, f"--web.listen-address=127.0.0.1:{gateway.port}", "--persistence.file="]
-
-    def listens():
-        socket.create_connection(("127.0.0.1", gateway.port)).close()
-        return True
-
-    with server([*command, *arguments], folder / "pushgateway.log", listens):
+    command = [binary, f"--web.listen-address={address}:{gateway.port}", "--persistence.file="]
+    log = folder / "pushgateway.log"
+    with server([*command, *arguments], log, lambda: listens(address, gateway.port)):
         yield gateway
 
 

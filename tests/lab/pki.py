@@ -23,16 +23,17 @@ class Authority:
         is_ca = x509.BasicConstraints(ca=True, path_length=None)
         self.certificate, _ = self._write(name, self._name, self._key, is_ca)
 
-    def issue(self, name, group="lab"):
-        """A certificate and key for a server on loopback, or for a user."""
+    def issue(self, name, group="lab", addresses=("127.0.0.1",), hosts=()):
+        """A certificate and key for a server, or for a user."""
         subject = x509.Name(
             [
                 x509.NameAttribute(NameOID.COMMON_NAME, name),
                 x509.NameAttribute(NameOID.ORGANIZATION_NAME, group),
             ]
         )
-        loopback = x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1"))])
-        return self._write(name, subject, ec.generate_private_key(ec.SECP256R1()), loopback)
+        known_as = [x509.IPAddress(ipaddress.ip_address(each)) for each in addresses]
+        names = x509.SubjectAlternativeName([*known_as, *map(x509.DNSName, hosts)])
+        return self._write(name, subject, ec.generate_private_key(ec.SECP256R1()), names)
 
     def client_context(self):
         context = ssl.create_default_context(cafile=self.certificate)

@@ -19,12 +19,12 @@ def free_port():
             return port
 
 
-def wait_until(condition, what, seconds=60):
+def wait_until(condition, what, seconds=60, every=0.1):
     give_up = time.monotonic() + seconds
     while not (result := condition()):
         if time.monotonic() > give_up:
             raise TimeoutError(f"Waited {seconds} s for {what}")
-        time.sleep(0.1)
+        time.sleep(every)
     return result
 
 
@@ -33,12 +33,25 @@ def clean_environment(home, **more):
     return {"PATH": os.environ["PATH"], "HOME": str(home), "LANG": "C.UTF-8", **more}
 
 
+def run(*command, check=True, **options):
+    """A program that ends by itself. Its output is shown only if it fails."""
+    words = list(map(str, command))
+    done = subprocess.run(words, capture_output=True, text=True, check=False, **options)
+    assert not (check and done.returncode), f"{words}:\n{done.stdout[-3000:]}{done.stderr[-3000:]}"
+    return done
+
+
+def listens(address, port):
+    socket.create_connection((address, port)).close()
+    return True
+
+
 def flags(**values):
     return [f"--{name.replace('_', '-')}={value}" for name, value in values.items()]
 
 
 @contextmanager
-def server(command, log, ready, **environment):
+def server(command, log, ready=lambda: True, **environment):
     with log.open("ab") as output:
         process = subprocess.Popen(
             [str(part) for part in command],

@@ -21,6 +21,14 @@ CONDA = {
     "helm3": "kubernetes-helm=3",
     "helm4": "kubernetes-helm=4",
 }
+# Only the real node and the operator need these, so `make test` does not download them.
+CONDA_ON_DEMAND = {
+    "kube-scheduler": "kubernetes-server=1.34",
+    "kubelet": "kubernetes-node=1.34",
+    "kube-proxy": "kubernetes-node=1.34",
+    "coredns": "coredns",
+    "go": "go-nocgo",
+}
 DEBIAN = {
     "prometheus-pushgateway": "prometheus-pushgateway",
     "prometheus": "prometheus",
@@ -35,21 +43,32 @@ def tool(name):
 
 
 def downloaded(name):
-    package = CONDA.get(name) or DEBIAN[name]
-    folder = TOOLS / package.replace("=", "-")
-    if not (folder / "ready").exists():
-        print(f"Downloading {package}", file=sys.stderr, flush=True)
-        shutil.rmtree(folder, ignore_errors=True)
-        folder.mkdir(parents=True)
-        if name in CONDA:
+    from_conda = (CONDA | CONDA_ON_DEMAND).get(name)
+    package = from_conda or DEBIAN[name]
+
+    def download(folder):
+        if from_conda:
             command = [sys.executable, "-m", "tests.lab.tools", "--conda", package, folder]
             subprocess.run(command, check=True, cwd=ROOT)
         else:
             debian.unpack(package, folder, TOOLS / "apt")
             if name == "prometheus-alertmanager":
                 debian.relocate(folder / "usr/bin" / name, "/usr/share/prometheus/alertmanager")
+
+    folder = cached(package.replace("=", "-"), download)
+    return folder / ("bin" if from_conda else "usr/bin") / name.rstrip("34")
+
+
+def cached(name, fill):
+    """A folder in .cache that `fill` has filled, once and to the end."""
+    folder = TOOLS / name
+    if not (folder / "ready").exists():
+        print(f"Fetching {name}", file=sys.stderr, flush=True)
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir(parents=True)
+        fill(folder)
         (folder / "ready").touch()
-    return folder / ("bin" if name in CONDA else "usr/bin") / name.rstrip("34")
+    return folder
 
 
 def _installed(name):

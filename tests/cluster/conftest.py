@@ -1,0 +1,64 @@
+"""The servers of every test here are those of the real node. `make test-cluster` runs them."""
+
+import os
+import secrets
+from pathlib import Path
+
+import pytest
+
+from tests.lab import kuberay
+from tests.lab.control_plane import control_plane
+from tests.lab.crds import load_crds
+from tests.lab.monitoring import pushgateway
+from tests.lab.namespace import Namespace
+from tests.lab.node import daemons, network, sandbox
+from tests.lab.node.ray import Serving
+from tests.lab.node.release import Release
+
+
+@pytest.fixture(scope="session")
+def plane():
+    assert sandbox.FOLDER_VARIABLE in os.environ, "These tests need `make test-cluster`."
+    folder = Path(os.environ[sandbox.FOLDER_VARIABLE])
+    network.create()
+    with (
+        control_plane(folder, load_crds(kuberay.crd_folder()), network.NODE_ADDRESS) as running,
+        daemons.node(running),
+        kuberay.operator(running, folder),
+    ):
+        yield running
+        inside, outward = network.packets_from_pods()
+        assert outward == 0, f"A pod tried to leave the node ({inside} packets stayed inside)."
+
+
+@pytest.fixture(scope="session")
+def gateway(plane):
+    with pushgateway(plane.folder, address=network.NODE_ADDRESS) as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def shared_service(plane):
+    return Serving(Namespace(plane, "serving"))
+
+
+@pytest.fixture
+def llm(shared_service):
+    """Ray takes long to start, so stories share it. Each finds one worker that serves."""
+    shared_service.reset()
+    return shared_service
+
+
+@pytest.fixture
+def install(gateway, tmp_path):
+    """Installs the chart beside a service, with only its image and Pushgateway set."""
+    releases = []
+
+    def install_in(ns, **values):
+        releases.append(Release(ns, f"drift-{secrets.token_hex(2)}", gateway, tmp_path))
+        releases[-1].apply(**values)
+        return releases[-1]
+
+    yield install_in
+    for release in releases:
+        release.uninstall()

@@ -1,0 +1,12 @@
+import pytest
+
+from tests.lab.control_plane import control_plane
+from tests.lab.crds import load_crds
+from tests.lab.kuberay import crd_folder
+
+
+@pytest.fixture(scope="session")
+def plane(tmp_path_factory):
+    """With the operator's own CRDs."""
+    with control_plane(tmp_path_factory.mktemp("plane"), load_crds(crd_folder())) as running:
+        yield running

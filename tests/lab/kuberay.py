@@ -1,0 +1,56 @@
+"""The KubeRay operator and its CRDs, from its Go module."""
+
+import json
+import os
+import shutil
+from contextlib import contextmanager
+from pathlib import Path
+
+from tests.lab.monitoring import fetch
+from tests.lab.process import flags, free_port, run, server
+from tests.lab.tools import cached, tool
+
+MODULE = "github.com/ray-project/kuberay/ray-operator"
+VERSION = os.environ.get("KUBERAY_VERSION") or "v1.7.0"
+
+
+def operator_binary():
+    return Path(os.environ.get("KUBERAY_OPERATOR") or _release() / "ray-operator").resolve()
+
+
+def crd_folder():
+    return Path(os.environ.get("KUBERAY_CRDS") or _release() / "crds")
+
+
+@contextmanager
+def operator(plane, folder, *arguments, **environment):
+    probes = f"127.0.0.1:{free_port()}"
+    on_loopback = flags(
+        metrics_addr=f"127.0.0.1:{free_port()}",
+        health_probe_bind_address=probes,
+        enable_leader_election="false",
+    )
+    with server(
+        [operator_binary(), *on_loopback, *arguments],
+        folder / "operator.log",
+        lambda: fetch(f"http://{probes}/readyz"),
+        KUBECONFIG=str(plane.kubeconfig),
+        **environment,
+    ):
+        yield
+
+
+def _release():
+    def install(folder):
+        go, module = tool("go"), f"{MODULE}@{VERSION}"
+        run(go, "install", module, env=os.environ | {"GOBIN": str(folder)})
+        source = Path(json.loads(run(go, "mod", "download", "-json", module).stdout)["Dir"])
+        (folder / "crds").mkdir()
+        for file in (source / "config/crd/bases").glob("*.yaml"):
+            shutil.copyfile(file, folder / "crds" / file.name)
+
+    return cached(f"kuberay-{VERSION}", install)
+
+
+if __name__ == "__main__":
+    print(f"KubeRay: {operator_binary()}, with the CRDs in {crd_folder()}")

@@ -1,0 +1,43 @@
+"""The node's images, as archives for containerd, and the Ray that its pods mount."""
+
+import os
+import sys
+
+from reconciler import __version__
+from tests.lab.containers import BOOTSTRAP, DEBIAN_BASE, Buildah
+from tests.lab.process import run
+from tests.lab.tools import TOOLS, cached
+
+RAY_VERSION = os.environ.get("RAY_VERSION") or "2.60.0"
+RAYDRIFT_REPOSITORY = "localhost/raydrift"
+RAYDRIFT = f"{RAYDRIFT_REPOSITORY}:{__version__}"
+PAUSE = "localhost/pause:1"
+ARCHIVES = {
+    name: TOOLS / "images" / f"{name.removeprefix('localhost/').partition(':')[0]}.tar"
+    for name in (DEBIAN_BASE, PAUSE, RAYDRIFT)
+}
+
+
+def build_all():
+    ray_library()
+    print("Building the image", file=sys.stderr, flush=True)
+    buildah = Buildah(TOOLS / "images", driver="overlay")
+    container = buildah("from", buildah.debian_base())
+    buildah("config", '--entrypoint=["sleep", "infinity"]', container)
+    buildah("commit", "--rm", container, PAUSE)
+    buildah.build(os.environ.get("BASE_IMAGE") or BOOTSTRAP, "--layers", f"--tag={RAYDRIFT}")
+    for name, archive in ARCHIVES.items():
+        archive.unlink(missing_ok=True)
+        buildah("push", name, f"docker-archive:{archive}:{name}")
+
+
+def ray_library():
+    """For the Debian base's Python. As an image it would take a minute more at every start."""
+
+    def install(folder):
+        wheels = ["--python-version=3.11", "--only-binary=:all:", f"ray[serve]=={RAY_VERSION}"]
+        run(sys.executable, "-m", "pip", "install", "--no-compile", f"--target={folder}", *wheels)
+        script = folder / "bin" / "ray"
+        script.write_text("#!/usr/bin/python3\n" + script.read_text().partition("\n")[2])
+
+    return cached(f"ray-{RAY_VERSION}", install)

@@ -1,0 +1,22 @@
+"""The Serve application in the Ray pods: it loads slowly, and answers with its pod's name."""
+
+import asyncio
+import socket
+import time
+
+from ray import serve
+
+SECONDS_TO_LOAD, SECONDS_TO_ANSWER = 15, 1
+
+
+@serve.deployment(max_ongoing_requests=50)
+class Model:
+    def __init__(self):
+        time.sleep(SECONDS_TO_LOAD)
+
+    async def __call__(self):
+        await asyncio.sleep(SECONDS_TO_ANSWER)
+        return socket.gethostname()
+
+
+app = Model.bind()

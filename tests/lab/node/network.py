@@ -1,0 +1,58 @@
+"""The sandbox's network: one bridge for the node and its pods, and no route beyond it."""
+
+import os
+import re
+import socket
+from pathlib import Path
+
+from tests.lab.control_plane import SERVICE_RANGE
+from tests.lab.node import programs
+from tests.lab.process import run
+
+NODE_NAME = "node"
+NODE_ADDRESS, POD_RANGE = "10.244.0.1", "10.244.0.0/24"
+BRIDGE = "pods"
+CNI_CONFIG = {
+    "cniVersion": "0.4.0",
+    "name": "lab",
+    "plugins": [
+        {
+            "type": "bridge",
+            "bridge": BRIDGE,
+            "isDefaultGateway": True,
+            "hairpinMode": True,
+            "ipam": {"type": "host-local", "subnet": POD_RANGE},
+        }
+    ],
+}
+
+
+def create():
+    socket.sethostname(NODE_NAME)
+    for command in (
+        "ip link set lo up",
+        f"ip link add {BRIDGE} up type bridge",
+        f"ip address add {NODE_ADDRESS}/24 dev {BRIDGE}",
+        # A bridge with no port that is up has no carrier, and the first pod is yet to come.
+        f"ip link add port up master {BRIDGE} type veth peer name plug",
+        "ip link set plug up",
+        f"ip route add {SERVICE_RANGE} dev {BRIDGE}",
+        f"iptables -t raw -A PREROUTING -d {POD_RANGE},{SERVICE_RANGE} -j RETURN",
+        f"iptables -t raw -A PREROUTING -i {BRIDGE} -j DROP",
+    ):
+        _do(command)
+    for setting in ("ipv4/ip_forward", "bridge/bridge-nf-call-iptables"):  # this namespace's own
+        Path("/proc/sys/net", setting).write_text("1")
+    resolver = Path("/etc/resolv.conf")
+    resolver.unlink(missing_ok=True)
+    resolver.write_text(f"nameserver {NODE_ADDRESS}\n")
+
+
+def packets_from_pods():
+    """How many went to the node's own ranges, and how many tried to leave them."""
+    rules = re.findall(r"\[(\d+):\d+\] -A .* -j (\w+)", _do("iptables-save -c -t raw"))
+    return [sum(int(n) for n, verdict in rules if verdict == kind) for kind in ("RETURN", "DROP")]
+
+
+def _do(command):
+    return run(*command.split(), env=os.environ | programs.environment()).stdout

@@ -1,0 +1,144 @@
+"""A RayService on the real node, as Kubernetes and as Ray itself see it."""
+
+import json
+from pathlib import Path
+
+from tests.lab.containers import DEBIAN_BASE
+from tests.lab.monitoring import fetch
+from tests.lab.namespace import counts_entry
+from tests.lab.node import images
+from tests.lab.node.traffic import answer, traffic
+from tests.lab.process import wait_until
+
+ONE, NONE = (1, 1, 1), (0, 0, 0)
+PATIENCE = {"seconds": 420, "every": 1}
+
+_VARIABLES = {
+    "PYTHONPATH": "/opt/ray:/opt/app",
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_START_ULIMIT_OPEN_FILES": "4096",
+    # Ray would take a busy machine for a broken one.
+    "RAY_memory_monitor_refresh_ms": "0",
+    "RAY_health_check_failure_threshold": "30",
+    "RAY_enable_worker_prestart": "0",
+}
+_ACCESS_TO_RAY = {
+    "env": [{"name": name, "value": value} for name, value in _VARIABLES.items()],
+    "volumeMounts": [
+        {"name": "ray", "mountPath": "/opt/ray"},
+        {"name": "ray", "mountPath": "/usr/local/bin/ray", "subPath": "bin/ray"},
+        {"name": "app", "mountPath": "/opt/app"},
+        # Unless this file exists, Ray asks the cloud's metadata address at its start.
+        {"name": "app", "mountPath": "/root/ray_bootstrap_config.yaml", "subPath": "empty.yaml"},
+    ],
+}
+
+
+def _ray_node(cpus, ports=None):
+    container = _ACCESS_TO_RAY | {
+        "name": "ray",
+        "image": DEBIAN_BASE,
+        "ports": [{"name": name, "containerPort": port} for name, port in (ports or {}).items()],
+        # KubeRay's own probe would restart a pod that is only short of CPU.
+        "livenessProbe": {"exec": {"command": ["true"]}, "periodSeconds": 600},
+    }
+    volumes = [
+        {"name": "ray", "hostPath": {"path": str(images.ray_library())}},
+        {"name": "app", "configMap": {"name": "app"}},
+    ]
+    return {
+        "rayStartParams": {"num-cpus": str(cpus), "object-store-memory": "100000000"},
+        "template": {"spec": {"containers": [container], "volumes": volumes}},
+    }
+
+
+def _serve_config(replicas):
+    model = {"name": "Model", "num_replicas": replicas, "ray_actor_options": {"num_cpus": 1}}
+    application = {"name": "model", "import_path": "model:app", "deployments": [model]}
+    return json.dumps({"applications": [application]})
+
+
+class Serving:
+    """The service `llm`. A `gpu` worker holds one Serve replica, and a `spare` worker none."""
+
+    def __init__(self, ns, gpu=ONE, *, autoscaling=False):
+        self.ns = ns
+        files = {"model.py": Path(__file__).with_name("model.py").read_text(), "empty.yaml": "{}"}
+        ns.plane.create(ns.manifest("v1", "ConfigMap", "app", data=files))
+        config = {
+            "rayVersion": images.RAY_VERSION,
+            "headGroupSpec": _ray_node(0, {"gcs-server": 6379, "dashboard": 8265, "serve": 8000}),
+            "workerGroupSpecs": [
+                counts_entry("gpu", gpu) | _ray_node(1),
+                counts_entry("spare", NONE) | _ray_node(0),
+            ],
+        }
+        if autoscaling:
+            small = {"version": "v2", "resources": {"requests": {"cpu": "1m"}}}
+            config |= {"enableInTreeAutoscaling": True, "autoscalerOptions": _ACCESS_TO_RAY | small}
+        ns.service("llm", config, spec={"serveConfigV2": _serve_config(1)})
+        self.wait_until_serving()
+
+    def reset(self):
+        if self.ns.get("ConfigMap", "llm-workers"):
+            self.ns.delete("ConfigMap", "llm-workers")
+        for kind, name in (("RayService", "llm"), ("RayCluster", self.cluster())):
+            for position, counts in enumerate([ONE, NONE]):
+                self.ns.set_counts(name, counts, kind=kind, position=position)
+        self.wait_for_workers(1)
+        self.wait_until_serving()
+
+    def cluster(self, role="active"):
+        status = self.ns.get("RayService", "llm").get("status", {})
+        return status.get(f"{role}ServiceStatus", {}).get("rayClusterName")
+
+    def counts(self, group="gpu"):
+        return self.ns.counts(self.cluster(), group)
+
+    def pods(self, kind="worker"):
+        """The active cluster's, by name."""
+        labels = {"ray.io/cluster": self.cluster(), "ray.io/node-type": kind}
+        return {
+            pod["metadata"]["name"]: pod
+            for pod in self.ns.all("Pod")
+            if labels.items() <= pod["metadata"]["labels"].items()
+        }
+
+    def identity(self):
+        """Changes if the cluster or its head is replaced or restarted."""
+        (head,) = self.pods("head").values()
+        containers = [each["containerID"] for each in head["status"]["containerStatuses"]]
+        cluster = self.ns.get("RayCluster", self.cluster())
+        return cluster["metadata"]["uid"], head["metadata"]["uid"], containers
+
+    def dashboard(self, path):
+        (head,) = self.pods("head").values()
+        return json.loads(fetch(f"http://{head['status']['podIP']}:8265{path}"))
+
+    def wait_for_workers(self, count):
+        """Until that many worker pods exist, and Ray has exactly those as its nodes."""
+
+        def joined():
+            pods = [pod["status"].get("podIP") for pod in self.pods().values()]
+            nodes = self.dashboard("/api/v0/nodes")["data"]["result"]["result"]
+            alive = {n["node_ip"] for n in nodes if n["state"] == "ALIVE" and not n["is_head_node"]}
+            return len(pods) == count and alive == set(pods)
+
+        wait_until(joined, f"{count} workers to be in Ray", **PATIENCE)
+
+    def scale_model(self, replicas):
+        self.ns.patch("RayService", "llm", {"spec": {"serveConfigV2": _serve_config(replicas)}})
+
+    def wait_until_serving(self):
+        def serving():
+            if not (self.cluster() and self.ns.get("Service", "llm-serve-svc")):
+                return False
+            return all(answer(self._address()) in self.pods() for _ in range(3))
+
+        wait_until(serving, "Serve to answer", **PATIENCE)
+
+    def traffic(self):
+        return traffic(self._address())
+
+    def _address(self):
+        return self.ns.get("Service", "llm-serve-svc")["spec"]["clusterIP"]

@@ -1,0 +1,56 @@
+"""Requests to a Serve application through its Service, and what became of each."""
+
+import http.client
+import threading
+import time
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field
+
+_CLIENTS = 4
+_SECONDS_FOR_AN_ANSWER = 30
+_MOST_REQUESTS_EACH = 900
+
+
+@dataclass
+class Tally:
+    answers: list = field(default_factory=list)  # the pod that gave each
+    lost: list = field(default_factory=list)  # what went wrong with each
+
+
+def answer(address):
+    """The pod that answered, or else an exception. There is no second try."""
+    try:
+        with closing(http.client.HTTPConnection(address, 8000, _SECONDS_FOR_AN_ANSWER)) as client:
+            client.request("GET", "/")
+            reply = client.getresponse()
+            text = reply.read().decode()
+    except (OSError, http.client.HTTPException) as error:
+        return error
+    return text if reply.status == 200 else RuntimeError(f"HTTP {reply.status}: {text}")
+
+
+@contextmanager
+def traffic(address):
+    tally, done = Tally(), threading.Event()
+
+    def ask():
+        for _ in range(_MOST_REQUESTS_EACH):
+            if done.is_set():
+                return
+            if isinstance(result := answer(address), str):
+                tally.answers.append(result)
+            else:
+                tally.lost.append(f"{time.strftime('%X')} {result!r}")
+                done.wait(1)
+
+    clients = [threading.Thread(target=ask) for _ in range(_CLIENTS)]
+    for client in clients:
+        client.start()
+    try:
+        yield tally
+    finally:
+        done.set()
+        for client in clients:
+            client.join()
+    print(f"{len(tally.answers)} requests answered, {len(tally.lost)} lost")
+    assert tally.answers, tally.lost
