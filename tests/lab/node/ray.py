@@ -101,7 +101,7 @@ class Serving:
         return {
             pod["metadata"]["name"]: pod
             for pod in self.ns.all("Pod")
-            if labels.items() <= pod["metadata"]["labels"].items()
+            if labels.items() <= pod["metadata"].get("labels", {}).items()
         }
 
     def identity(self):
