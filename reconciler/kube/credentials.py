@@ -1,60 +1,75 @@
-"""Finds the server and credentials the way kubectl does."""
+"""Finds the server and credentials the way kubectl does, and renews them in time."""
 
-import logging
 import os
-import re
 import ssl
-import tempfile
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
-from typing import Any
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import partial
 from urllib.parse import urlsplit
 
-import yaml
-from kubernetes import client, config
-from kubernetes.config import incluster_config, kube_config
-
 from reconciler.errors import RaydriftError
-from reconciler.text import printable, quote
+from reconciler.kube import client_logins
+from reconciler.kube.kubeconfig import (
+    MISSHAPEN,
+    Context,
+    choose_context,
+    read_kubeconfigs,
+    unusable,
+)
+from reconciler.kube.login import Login
+from reconciler.net.tls import Tls
 
-_TOKEN_REUSE_SECONDS = 30
-_SHARED_MEMORY = "/dev/shm"  # noqa: S108 - only as the parent of a private folder
-_MISSHAPEN = (AttributeError, KeyError, TypeError)  # how the client meets YAML of the wrong shape
+_RENEW_EARLY_SECONDS = 10  # for the request's way, and a clock that is slightly off
+_LEAST_USE_SECONDS = 15  # a plugin may hand out one expiring token again and again
+
+
+@dataclass(frozen=True, slots=True)
+class Server:
+    url: str = field(repr=False)
+    tls: Tls
+    proxy: str | None = field(default=None, repr=False)
 
 
 class Credentials:
-    def __init__(self, configuration: Any, namespace: str) -> None:  # noqa: ANN401 - untyped
-        self.configuration = configuration
+    def __init__(self, server: Server, namespace: str, log_in: Callable[[], Login]) -> None:
+        self.server = server
         self.namespace = namespace  # the context's or the pod's
-        self.server = urlsplit(configuration.host).netloc.rpartition("@")[2]
-        self.tls = _tls_context(configuration)
+        self._log_in = log_in
         self._lock = threading.Lock()
-        self._headers: dict[str, str] = {}
-        self._reuse_until = 0.0
+        self._renew()
 
-    def headers(self) -> dict[str, str]:
-        """Kept for a while: near a token's expiry the client runs its plugin on every call."""
-        with self._lock:
-            if time.monotonic() >= self._reuse_until:
-                with _plugin_failures():
-                    setting = self.configuration.auth_settings().get("BearerToken")
-                token = setting["value"].strip() if setting and setting["value"] else ""
-                if not (token.isascii() and token.isprintable()):
-                    raise RaydriftError("The token has characters that no token has; renew it.")
-                self._headers = {"Authorization": token} if token else {}
-                self._reuse_until = time.monotonic() + _TOKEN_REUSE_SECONDS
-            return self._headers
+    def login(self) -> Login:
+        if time.time() >= self._renew_at:
+            with self._lock:
+                if time.time() >= self._renew_at:  # unless another thread just did
+                    self._renew()
+        return self._login
+
+    def tls(self, login: Login) -> Tls:
+        if login.certificate:
+            return replace(self.server.tls, certificate=login.certificate, key=login.key)
+        return self.server.tls
+
+    def _renew(self) -> None:
+        self._login = self._log_in()
+        self._renew_at = max(
+            self._login.expires - _RENEW_EARLY_SECONDS, time.time() + _LEAST_USE_SECONDS
+        )
 
 
 def load_credentials(kubeconfig: str | None, context: str | None) -> Credentials:
-    if kubeconfig and not _exists(kubeconfig):
-        raise RaydriftError(f"The kubeconfig {quote(kubeconfig)} does not exist; check the path.")
-    search = kubeconfig or os.environ.get("KUBECONFIG") or "~/.kube/config"
-    if any(map(_exists, search.split(os.pathsep))):
-        return _from_kubeconfig(search, context)
+    if documents := read_kubeconfigs(kubeconfig):
+        files = os.pathsep.join(map(str, documents))
+        try:
+            return _from_context(choose_context(documents, context))
+        except ssl.SSLError:
+            raise unusable(files, "a certificate or key is not valid") from None
+        except OSError as error:
+            raise unusable(files, str(error.strerror)) from None
+        except MISSHAPEN:
+            raise unusable(files, "it is incomplete") from None
     if context or "KUBERNETES_SERVICE_HOST" not in os.environ:
         raise RaydriftError(
             "No Kubernetes credentials were found; pass --kubeconfig, set KUBECONFIG, "
@@ -63,100 +78,45 @@ def load_credentials(kubeconfig: str | None, context: str | None) -> Credentials
     return _from_pod()
 
 
-def _exists(path: str) -> bool:
-    """Not with pathlib, which raises if the user has no home or may not enter it."""
-    return os.path.exists(os.path.expanduser(path))  # noqa: PTH110, PTH111
-
-
 def _from_pod() -> Credentials:
-    configuration = client.Configuration()
+    url, log_in = client_logins.pod_login()
+    tls = Tls(ca=client_logins.SERVICE_ACCOUNT / "ca.crt")
+    file = client_logins.SERVICE_ACCOUNT / "namespace"
     try:
-        config.load_incluster_config(configuration)
-        namespace = Path(incluster_config.SERVICE_TOKEN_FILENAME).with_name("namespace")
-        name = namespace.read_text().strip() if namespace.exists() else "default"
-        return Credentials(configuration, name)
-    except (config.ConfigException, OSError):
-        raise RaydriftError(
-            "The pod has no usable service account credentials; "
-            "set automountServiceAccountToken: true."
-        ) from None
+        namespace = file.read_text().strip() if file.exists() else "default"
+        tls.context()
+    except OSError:
+        raise client_logins.no_service_account() from None
+    return Credentials(Server(url, tls), namespace, log_in)
 
 
-def _from_kubeconfig(search: str, context: str | None) -> Credentials:
-    configuration = client.Configuration()
-    # Errors are reworded: the client's own quote the kubeconfig, tokens and all.
-    try:
-        merged = kube_config.KubeConfigMerger(search)
-        # With several files the client takes the last current-context, but kubectl the first.
-        currents = (file.get("current-context") for file in merged.config_files.values())
-        context = context or next(filter(None, currents), None)
-        if context not in [entry["name"] for entry in merged.config["contexts"]]:
-            problem = f"has no context {quote(context)}" if context else "has no current context"
-            raise RaydriftError(f"The kubeconfig {problem}; choose one with --context.")
-        # Embedded keys become files. They are loaded and removed at once, so none can linger.
-        with _folder_for_keys() as folder, _plugin_failures():
-            loader = kube_config.KubeConfigLoader(
-                merged.config, context, config_base_path=None, temp_file_path=folder
-            )
-            loader.load_and_set(configuration)
-            namespace = loader.current_context["context"].get("namespace")
-            if not urlsplit(configuration.host).netloc or not hasattr(loader, "host"):
-                raise config.ConfigException("no server")
-            return Credentials(configuration, namespace or "default")
-    except (config.ConfigException, yaml.YAMLError, OSError, ValueError, *_MISSHAPEN) as error:
-        raise RaydriftError(
-            f"The kubeconfig {quote(search)} cannot be used ({_flaw(error)}); "
-            "check it with `kubectl config view`."
-        ) from None
-
-
-def _folder_for_keys() -> tempfile.TemporaryDirectory[str]:
-    """In memory if possible, which also works in a container with a read-only root."""
-    usable = os.access(_SHARED_MEMORY, os.W_OK)
-    return tempfile.TemporaryDirectory(prefix="raydrift-", dir=_SHARED_MEMORY if usable else None)
-
-
-def _flaw(error: Exception) -> str:
-    if isinstance(error, yaml.MarkedYAMLError) and error.problem_mark:
-        return f"broken YAML on line {error.problem_mark.line + 1}"
-    if isinstance(error, ssl.SSLError):
-        return "a certificate or key is not valid"
-    if isinstance(error, OSError):
-        return str(error.strerror)
-    safe = re.search(r"Expected (key|object with name) \S+|File does not exist: .*", str(error))
-    return printable(safe[0]) if safe else "it is incomplete"
-
-
-@contextmanager
-def _plugin_failures() -> Iterator[None]:
-    """When a credential plugin fails, the client only logs it and goes on anonymously."""
-    failures: list[str] = []
-
-    def catch(record: logging.LogRecord) -> bool:
-        failures.append(record.getMessage())
-        return False
-
-    logging.root.addFilter(catch)
-    try:
-        yield
-    finally:
-        logging.root.removeFilter(catch)
-    if failures:
-        safe = re.search(r"process returned -?\d+|No such file or directory", failures[0])
-        raise RaydriftError(
-            f"The kubeconfig's credential plugin failed ({safe[0] if safe else 'bad output'}); "
-            "log in again, and run `kubectl get rayservices` to see its own message."
+def _from_context(context: Context) -> Credentials:
+    cluster, user = context.cluster, context.user
+    url = cluster.settings["server"]
+    parts = urlsplit(url)
+    if parts.scheme not in {"http", "https"} or not parts.hostname or parts.port == 0:
+        raise unusable(cluster.file, "its server must look like https://host:6443")
+    tls = Tls()
+    if parts.scheme == "https":
+        tls = Tls(
+            ca=cluster.pem("certificate-authority"),
+            certificate=user.pem("client-certificate"),
+            key=user.pem("client-key"),
+            server_name=cluster.settings.get("tls-server-name") or None,
+            verify=not cluster.settings.get("insecure-skip-tls-verify"),
         )
+        tls.context()
+    server = Server(url, tls, cluster.settings.get("proxy-url"))
+    return Credentials(server, context.namespace, _login_method(context))
 
 
-def _tls_context(configuration: Any) -> ssl.SSLContext:  # noqa: ANN401 - untyped
-    context = ssl.create_default_context(cafile=configuration.ssl_ca_cert)
-    # Python 3.13 demands extensions that older CAs lack. Chain and name are still checked.
-    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
-    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
-    if not configuration.verify_ssl:
-        context.check_hostname = False
-        context.verify_mode = ssl.CERT_NONE
-    if configuration.cert_file:
-        context.load_cert_chain(configuration.cert_file, configuration.key_file)
-    return context
+def _login_method(context: Context) -> Callable[[], Login]:
+    """The rarer methods are imported only by the runs that use them."""
+    settings = context.user.settings
+    provider = (settings.get("auth-provider") or {}).get("name")
+    has_token = provider in {"gcp", "oidc"} or settings.get("token") or settings.get("tokenFile")
+    if settings.get("exec") and not has_token:
+        from reconciler.kube.plugin import plugin_login
+
+        return partial(plugin_login, context.user, context.cluster)
+    return partial(client_logins.plain_login, context.user)

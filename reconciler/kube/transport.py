@@ -4,9 +4,10 @@ import json
 import ssl
 import time
 from dataclasses import dataclass
+from urllib.parse import urlsplit
 
 import urllib3
-from kubernetes.client import rest
+from kubernetes.client import Configuration, rest
 
 from reconciler import __version__
 from reconciler.deadline import Deadline
@@ -36,19 +37,25 @@ class Transport:
 
     def __init__(self, credentials: Credentials) -> None:
         self._credentials = credentials
-        configuration = credentials.configuration
+        server = credentials.server
+        self._address = urlsplit(server.url).netloc.rpartition("@")[2]
+        configuration = Configuration(host=server.url.rstrip("/"), proxy=server.proxy)
+        configuration.verify_ssl = server.tls.verify
+        configuration.tls_server_name = server.tls.server_name
         configuration.retries = False
         configuration.connection_pool_maxsize = _CONNECTIONS
-        configuration.ssl_ca_cert = configuration.cert_file = configuration.key_file = None
         self._host = configuration.host
         self._connections = rest.RESTClientObject(configuration).pool_manager
         if self._host.startswith("https"):
-            self._connections.connection_pool_kw["ssl_context"] = credentials.tls
+            tls = credentials.tls(credentials.login())
+            self._connections.connection_pool_kw["ssl_context"] = tls.context()
 
     def send(
         self, method: str, target: str, body: object, content_type: str | None, deadline: Deadline
     ) -> Reply:
-        headers = _HEADERS | self._credentials.headers()
+        headers = dict(_HEADERS)
+        if authorization := self._credentials.login().authorization:
+            headers["Authorization"] = authorization
         if content_type:
             headers["Content-Type"] = content_type
         # A third of the time at most, so that a request that hangs can be tried again.
@@ -81,7 +88,7 @@ class Transport:
             error = cause
         if isinstance(error, ssl.SSLCertVerificationError):
             return RaydriftError(
-                f"The certificate of the API server at {self._credentials.server} is not trusted "
+                f"The certificate of the API server at {self._address} is not trusted "
                 f"({error.verify_message}); check the server address and its CA."
             )
         if isinstance(error, TimeoutError):
@@ -91,7 +98,7 @@ class Transport:
 
     def _unreachable(self, reason: str) -> TransientError:
         return TransientError(
-            f"Cannot reach the API server at {self._credentials.server} ({reason}); "
+            f"Cannot reach the API server at {self._address} ({reason}); "
             "check the address, the network and any NetworkPolicy."
         )
 

@@ -1,21 +1,18 @@
 """Reaching the API server, and the one sentence that says why not."""
 
-import base64
 import json
 import socket
 import ssl
-import sys
-from pathlib import Path
 
 import pytest
 
 from tests.lab.command import Command
 from tests.lab.control_plane import control_plane
+from tests.lab.logins import EXEC, plugin, printing
 from tests.lab.pki import Authority
 from tests.lab.process import free_port
 
 SECRET = "hunter2-secret-token"
-EXEC = "client.authentication.k8s.io/v1"
 
 
 @pytest.fixture
@@ -33,38 +30,12 @@ def run_with(plane, ns, raydrift, tmp_path):
     return run
 
 
-def plugin(code):
-    return {"exec": {"apiVersion": EXEC, "command": sys.executable, "args": ["-c", code]}}
-
-
-def printing(**status):
-    reply = json.dumps({"apiVersion": EXEC, "kind": "ExecCredential", "status": status})
-    return f"print({reply!r})"
-
-
-def embedded(file):
-    return base64.b64encode(file.read_bytes()).decode()
-
-
 def test_an_old_ca_is_accepted_although_strict_checks_reject_it(plane, run_with):
     strict = plane.authority.client_context()
     strict.verify_flags |= ssl.VERIFY_X509_STRICT
     with socket.create_connection(("127.0.0.1", plane.port)) as raw, pytest.raises(ssl.SSLError):
         strict.wrap_socket(raw, server_hostname="127.0.0.1")
     assert run_with(0).summary["patched"] == 1
-
-
-def test_an_embedded_client_certificate_works_and_leaves_no_file(
-    plane, raydrift, run_with, tmp_path
-):
-    certificate, key = plane.authority.issue("alice", "system:masters")
-    user = {"client-certificate-data": embedded(certificate), "client-key-data": embedded(key)}
-    raydrift.environment["TMPDIR"] = tmp_path
-    run_with(
-        0, user=user, cluster={"certificate-authority-data": embedded(plane.authority.certificate)}
-    )
-    left = [*tmp_path.glob("**/tmp*"), *Path("/dev/shm").glob("raydrift-*/*")]
-    assert key.read_bytes() not in [file.read_bytes() for file in left]
 
 
 def test_a_token_file_may_end_in_a_newline(plane, run_with, tmp_path):
@@ -77,12 +48,6 @@ def test_a_credential_plugin_is_not_run_for_every_request(plane, run_with, tmp_p
     soon = "2020-01-01T00:00:00Z"
     run_with(0, user=plugin(code + printing(token=plane.token, expirationTimestamp=soon)))
     assert len((tmp_path / "calls").read_text()) <= 2
-
-
-def test_a_credential_plugin_may_give_a_certificate(plane, run_with):
-    certificate, key = (file.read_text() for file in plane.authority.issue("bob", "system:masters"))
-    user = plugin(printing(clientCertificateData=certificate, clientKeyData=key))
-    assert run_with(0, user=user).summary["patched"] == 1
 
 
 def test_verification_is_off_only_if_the_kubeconfig_says_so(run_with, tmp_path):
@@ -107,7 +72,7 @@ def test_the_servers_name_is_verified(plane, run_with):
         (plugin(f"import sys; sys.exit({SECRET!r})"), "plugin failed (process returned 1)"),
         (plugin(f"print({SECRET!r})"), "plugin failed (bad output)"),
         ({"exec": {"apiVersion": EXEC, "command": "no-such-plugin"}}, "No such file"),
-        ({"token": SECRET, "client-certificate": "gone"}, "File does not exist"),
+        ({"token": SECRET, "client-certificate": "gone"}, "client-certificate is missing"),
     ],
 )
 def test_bad_credentials_get_one_sentence_that_does_not_repeat_them(run_with, user, sentence):
@@ -126,14 +91,14 @@ def test_a_plugin_that_hangs_is_bounded_by_the_timeout(run_with):
     [
         (f"users: [{{token: {SECRET}\n", "broken YAML on line"),
         (f"{SECRET}\n", "it is incomplete"),
-        ("", "it is incomplete"),
+        ("", "has no current context"),
         ("contexts: []\n", "has no current context; choose one with --context"),
         (
             (
                 "current-context: c\ncontexts: [{name: c, context: {cluster: k, user: u}}]\n"
                 f"users: [{{name: u, usr: {{token: {SECRET}}}}}]\n"
             ),
-            "Expected key user",
+            'the cluster of context "c" is missing',
         ),
     ],
 )

@@ -1,0 +1,1 @@
+"""HTTP, TLS and proxies, for every server that raydrift talks to."""
