@@ -27,6 +27,13 @@ class Tls:
                 context.load_cert_chain(str(certificate), key)
         return context
 
+    def proxy_context(self) -> ssl.SSLContext:
+        """An https:// proxy may have its certificate from the server's CA or from a public one."""
+        context = self._trusting_context()
+        if self.ca:
+            context.load_default_certs()
+        return context
+
     def _trusting_context(self) -> ssl.SSLContext:
         with _as_file(self.ca) as ca:
             context = ssl.create_default_context(cafile=ca)
