@@ -5,12 +5,12 @@ import ssl
 import threading
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
 from functools import partial
 from urllib.parse import urlsplit
 
 from reconciler.errors import RaydriftError
 from reconciler.kube import client_logins
+from reconciler.kube.impersonation import Headers, impersonation_headers
 from reconciler.kube.kubeconfig import (
     MISSHAPEN,
     Context,
@@ -19,38 +19,47 @@ from reconciler.kube.kubeconfig import (
     unusable,
 )
 from reconciler.kube.login import Login
+from reconciler.net.http import Server
+from reconciler.net.proxy import proxy_for
 from reconciler.net.tls import Tls
 
 _RENEW_EARLY_SECONDS = 10  # for the request's way, and a clock that is slightly off
 _LEAST_USE_SECONDS = 15  # a plugin may hand out one expiring token again and again
-
-
-@dataclass(frozen=True, slots=True)
-class Server:
-    url: str = field(repr=False)
-    tls: Tls
-    proxy: str | None = field(default=None, repr=False)
+_NEARLY_DUE_SECONDS = 5  # enough for a read and the patch that rests on it
 
 
 class Credentials:
-    def __init__(self, server: Server, namespace: str, log_in: Callable[[], Login]) -> None:
+    def __init__(
+        self,
+        server: Server,
+        namespace: str,
+        log_in: Callable[[], Login],
+        impersonation: Headers = (),
+    ) -> None:
         self.server = server
         self.namespace = namespace  # the context's or the pod's
+        self.impersonation = impersonation
         self._log_in = log_in
         self._lock = threading.Lock()
         self._renew()
 
     def login(self) -> Login:
-        if time.time() >= self._renew_at:
-            with self._lock:
-                if time.time() >= self._renew_at:  # unless another thread just did
-                    self._renew()
+        self._renew_if_due(within=0)
         return self._login
 
-    def tls(self, login: Login) -> Tls:
-        if login.certificate:
-            return replace(self.server.tls, certificate=login.certificate, key=login.key)
-        return self.server.tls
+    def renew_if_nearly_due(self) -> None:
+        self._renew_if_due(within=_NEARLY_DUE_SECONDS)
+
+    def refused(self, login: Login) -> None:
+        """The server answered 401. If that is because the login has expired, stop using it."""
+        if login is self._login and login.expires <= time.time():
+            self._renew_at = 0.0
+
+    def _renew_if_due(self, within: float) -> None:
+        if time.time() + within >= self._renew_at:
+            with self._lock:
+                if time.time() + within >= self._renew_at:  # unless another thread just did
+                    self._renew()
 
     def _renew(self) -> None:
         self._login = self._log_in()
@@ -84,10 +93,10 @@ def _from_pod() -> Credentials:
     file = client_logins.SERVICE_ACCOUNT / "namespace"
     try:
         namespace = file.read_text().strip() if file.exists() else "default"
-        tls.context()
+        tls.context()  # to fail here, where the cure is known
     except OSError:
         raise client_logins.no_service_account() from None
-    return Credentials(Server(url, tls), namespace, log_in)
+    return Credentials(Server(url, tls, _environment_proxy(url)), namespace, log_in)
 
 
 def _from_context(context: Context) -> Credentials:
@@ -105,16 +114,29 @@ def _from_context(context: Context) -> Credentials:
             server_name=cluster.settings.get("tls-server-name") or None,
             verify=not cluster.settings.get("insecure-skip-tls-verify"),
         )
-        tls.context()
-    server = Server(url, tls, cluster.settings.get("proxy-url"))
-    return Credentials(server, context.namespace, _login_method(context))
+        if tls.ca or tls.certificate:
+            tls.context()  # to fail here, where the file is known
+    # proxy-url is used whatever NO_PROXY says, and for loopback too.
+    server = Server(url, tls, cluster.settings.get("proxy-url") or _environment_proxy(url))
+    impersonation = impersonation_headers(user)
+    return Credentials(server, context.namespace, _login_method(context), impersonation)
+
+
+def _environment_proxy(url: str) -> str | None:
+    """kubectl ignores ALL_PROXY, but installations of raydrift may depend on it."""
+    fallback = os.environ.get("ALL_PROXY") or os.environ.get("all_proxy", "")  # noqa: SIM112
+    return proxy_for(url, {"http_proxy": fallback, "https_proxy": fallback, **os.environ})
 
 
 def _login_method(context: Context) -> Callable[[], Login]:
     """The rarer methods are imported only by the runs that use them."""
     settings = context.user.settings
     provider = (settings.get("auth-provider") or {}).get("name")
-    has_token = provider in {"gcp", "oidc"} or settings.get("token") or settings.get("tokenFile")
+    if provider == "oidc":
+        from reconciler.kube.oidc import OidcLogin
+
+        return OidcLogin(context.user)
+    has_token = provider == "gcp" or settings.get("token") or settings.get("tokenFile")
     if settings.get("exec") and not has_token:
         from reconciler.kube.plugin import plugin_login
 

@@ -1,6 +1,7 @@
 """Runs a kubeconfig's credential plugin (`exec:`).
 
-The Kubernetes client's own runner copies a plugin's key into a temporary folder.
+The Kubernetes client's own runner copies a plugin's key into a temporary folder, and hides its
+prompt unless stdout is a terminal.
 """
 
 import base64
@@ -36,7 +37,9 @@ def plugin_login(user: Entry, cluster: Entry) -> Login:
 
 
 def _run(plugin: Settings, cluster: Entry, folder: Path) -> bytes:
-    interactive = os.isatty(1)
+    interactive = os.isatty(0) and plugin.get("interactiveMode") != "Never"
+    # With no terminal at all, stderr is a log, and what a plugin prints may hold a secret.
+    is_watched = any(map(os.isatty, (0, 1, 2)))
     spec: Settings = {"interactive": interactive}
     if plugin.get("provideClusterInfo"):
         spec["cluster"] = _describe(cluster)
@@ -48,7 +51,7 @@ def _run(plugin: Settings, cluster: Entry, folder: Path) -> bytes:
             [plugin["command"], *(plugin.get("args") or [])],
             stdin=None if interactive else subprocess.DEVNULL,
             stdout=subprocess.PIPE,
-            stderr=None if interactive else subprocess.DEVNULL,
+            stderr=None if is_watched else subprocess.DEVNULL,
             cwd=folder,
             env=environment,
             check=False,

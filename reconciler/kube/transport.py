@@ -1,28 +1,22 @@
-"""One HTTP exchange over the Kubernetes client's connections, bounded in time."""
+"""One HTTP exchange with the API server, as the right user.
+
+The Kubernetes client's generated APIs and models are skipped: they cost seconds to import and fill.
+"""
 
 import json
-import ssl
-import time
-from dataclasses import dataclass
-from urllib.parse import urlsplit
+import threading
+from dataclasses import dataclass, replace
 
-import urllib3
-from kubernetes.client import Configuration, rest
+from urllib3 import HTTPHeaderDict
 
-from reconciler import __version__
 from reconciler.deadline import Deadline
-from reconciler.errors import RaydriftError, TransientError
+from reconciler.errors import RaydriftError
 from reconciler.kube.credentials import Credentials
-from reconciler.text import printable
+from reconciler.kube.login import Login
+from reconciler.net.http import HttpClient, Request, SilenceError, Wording
+from reconciler.net.pool import address_of
 
-_CONNECTIONS = 32  # more than are ever in use, so that none is thrown away
-_CHUNK_BYTES = 1 << 20
 _GO_ESCAPES = {ord(char): f"\\u{ord(char):04x}" for char in "<>&\u2028\u2029"}
-_HEADERS = {
-    "Accept": "application/json",
-    "Accept-Encoding": "gzip",
-    "User-Agent": f"raydrift/{__version__}",
-}
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,74 +27,77 @@ class Reply:
 
 
 class Transport:
-    """Skips the client's generated APIs and models, which cost seconds to import and to fill."""
-
     def __init__(self, credentials: Credentials) -> None:
         self._credentials = credentials
-        server = credentials.server
-        self._address = urlsplit(server.url).netloc.rpartition("@")[2]
-        configuration = Configuration(host=server.url.rstrip("/"), proxy=server.proxy)
-        configuration.verify_ssl = server.tls.verify
-        configuration.tls_server_name = server.tls.server_name
-        configuration.retries = False
-        configuration.connection_pool_maxsize = _CONNECTIONS
-        self._host = configuration.host
-        self._connections = rest.RESTClientObject(configuration).pool_manager
-        if self._host.startswith("https"):
-            tls = credentials.tls(credentials.login())
-            self._connections.connection_pool_kw["ssl_context"] = tls.context()
+        self._wording = Wording(
+            f"the API server at {address_of(credentials.server.url)}",
+            if_unreachable="check the address, the network and any NetworkPolicy",
+            if_untrusted="check the server address and its CA",
+        )
+        self._lock = threading.Lock()
+        self._client: HttpClient | None = None
+        self._certificate: bytes | None = None  # the plugin's, which `_client` shows
+        self._silences: dict[str, int] = {}  # how many in a row, for each target
 
-    def send(
-        self, method: str, target: str, body: object, content_type: str | None, deadline: Deadline
+    def authenticate(self) -> None:
+        """Renew the login now if it is nearly due, so that the next requests need not wait."""
+        self._credentials.renew_if_nearly_due()
+
+    def send(  # noqa: PLR0913 - the parts of one request
+        self,
+        method: str,
+        target: str,
+        body: object,
+        content_type: str | None,
+        deadline: Deadline,
+        *,
+        patience: float | None = None,
+        accept: str = "application/json",
     ) -> Reply:
-        headers = dict(_HEADERS)
-        if authorization := self._credentials.login().authorization:
-            headers["Authorization"] = authorization
+        """`patience` is how many seconds the server may stay silent."""
+        login = self._credentials.login()
+        headers = HTTPHeaderDict(self._credentials.impersonation, Accept=accept)
+        if login.authorization:
+            headers["Authorization"] = login.authorization
         if content_type:
             headers["Content-Type"] = content_type
-        # A third of the time at most, so that a request that hangs can be tried again.
-        patience = min(deadline.check(), max(2.0, deadline.length / 3), 30.0)
-        give_up = time.monotonic() + patience
+        request = Request(method, target, headers, None if body is None else _encode(body))
+        silences = self._silences.pop(target, 0)
+        if patience is None:
+            patience = _default_patience(deadline, silences)
         try:
-            response = self._connections.urlopen(
-                method,
-                self._host + target,
-                body=None if body is None else _encode(body),
-                headers=headers,
-                timeout=urllib3.Timeout(total=patience),
-                redirect=False,
-                preload_content=False,
-            )
-            chunks = []
-            while chunk := response.read1(_CHUNK_BYTES, decode_content=True):
-                chunks.append(chunk)
-                if time.monotonic() > give_up:
-                    response.close()
-                    raise self._unreachable("its reply came too slowly")
-            response.release_conn()
-        except (urllib3.exceptions.HTTPError, OSError) as error:
-            deadline.check()
-            raise self._failure(error) from None
-        return Reply(response.status, b"".join(chunks), response.headers.get("Retry-After"))
+            response = self._client_for(login).exchange(request, deadline, patience)
+        except SilenceError:
+            self._silences[target] = silences + 1
+            raise
+        if response.status == 401:
+            self._credentials.refused(login)
+        return Reply(response.status, response.body, response.headers.get("Retry-After"))
 
-    def _failure(self, error: BaseException) -> RaydriftError:
-        while cause := error.__cause__ or error.__context__:
-            error = cause
-        if isinstance(error, ssl.SSLCertVerificationError):
-            return RaydriftError(
-                f"The certificate of the API server at {self._address} is not trusted "
-                f"({error.verify_message}); check the server address and its CA."
-            )
-        if isinstance(error, TimeoutError):
-            return self._unreachable("no answer in time")
-        reason = error.strerror if isinstance(error, OSError) else None
-        return self._unreachable(printable(reason or "the connection broke"))
+    def _client_for(self, login: Login) -> HttpClient:
+        """A connection keeps the certificate that it began with, so a new one needs a new pool."""
+        with self._lock:
+            if not self._client or login.certificate != self._certificate:
+                server = self._credentials.server
+                if login.certificate:
+                    tls = replace(server.tls, certificate=login.certificate, key=login.key)
+                    server = replace(server, tls=tls)
+                try:
+                    self._client = HttpClient(server, self._wording)
+                except OSError:
+                    raise RaydriftError(
+                        "The client certificate or its key is not valid; log in again."
+                    ) from None
+                self._certificate = login.certificate
+            return self._client
 
-    def _unreachable(self, reason: str) -> TransientError:
-        return TransientError(
-            f"Cannot reach the API server at {self._address} ({reason}); "
-            "check the address, the network and any NetworkPolicy."
-        )
+
+def _default_patience(deadline: Deadline, silences: int) -> float:
+    """A third of the time, so that a request that hangs can be tried again.
+
+    It doubles with each silence, since the server may only be slow to begin a large list.
+    """
+    return min(max(2.0, deadline.length / 3), 30.0) * 2.0**silences
 
 
 def _encode(body: object) -> bytes:

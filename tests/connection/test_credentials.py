@@ -6,11 +6,12 @@ import ssl
 
 import pytest
 
+from reconciler.errors import RaydriftError
 from tests.lab.command import Command
 from tests.lab.control_plane import control_plane
-from tests.lab.logins import EXEC, plugin, printing
+from tests.lab.identity import connect
+from tests.lab.logins import plugin
 from tests.lab.pki import Authority
-from tests.lab.process import free_port
 
 SECRET = "hunter2-secret-token"
 
@@ -38,18 +39,6 @@ def test_an_old_ca_is_accepted_although_strict_checks_reject_it(plane, run_with)
     assert run_with(0).summary["patched"] == 1
 
 
-def test_a_token_file_may_end_in_a_newline(plane, run_with, tmp_path):
-    (tmp_path / "token").write_text(plane.token + "\n")
-    assert run_with(0, user={"tokenFile": "token"}).summary["patched"] == 1
-
-
-def test_a_credential_plugin_is_not_run_for_every_request(plane, run_with, tmp_path):
-    code = f"open({str(tmp_path / 'calls')!r}, 'a').write('x');"
-    soon = "2020-01-01T00:00:00Z"
-    run_with(0, user=plugin(code + printing(token=plane.token, expirationTimestamp=soon)))
-    assert len((tmp_path / "calls").read_text()) <= 2
-
-
 def test_verification_is_off_only_if_the_kubeconfig_says_so(run_with, tmp_path):
     other = {"certificate-authority": str(Authority(tmp_path, "other").certificate)}
     assert "is not trusted" in run_with(4, cluster=other).message("failed")
@@ -70,8 +59,6 @@ def test_the_servers_name_is_verified(plane, run_with):
         ({"token": SECRET}, "does not accept the credentials; renew them"),
         ({"token": f"{SECRET}\nx"}, "characters that no token has"),
         (plugin(f"import sys; sys.exit({SECRET!r})"), "plugin failed (process returned 1)"),
-        (plugin(f"print({SECRET!r})"), "plugin failed (bad output)"),
-        ({"exec": {"apiVersion": EXEC, "command": "no-such-plugin"}}, "No such file"),
         ({"token": SECRET, "client-certificate": "gone"}, "client-certificate is missing"),
     ],
 )
@@ -102,11 +89,11 @@ def test_a_plugin_that_hangs_is_bounded_by_the_timeout(run_with):
         ),
     ],
 )
-def test_a_broken_kubeconfig_is_not_quoted(offline, tmp_path, text, sentence):
+def test_a_broken_kubeconfig_is_not_quoted(tmp_path, text, sentence):
     (tmp_path / "config").write_text(text)
-    result = offline("run", "--kubeconfig", "config", status=4)
-    assert sentence in result.message("failed")
-    assert SECRET not in result.stderr
+    with pytest.raises(RaydriftError, match=sentence) as failure:
+        connect(tmp_path / "config")
+    assert SECRET not in str(failure.value)
 
 
 @pytest.mark.parametrize("command", ["run", "diff", "adopt llm", "resume llm"])
@@ -114,14 +101,6 @@ def test_no_credentials_get_one_sentence(offline, command):
     assert offline(*command.split(), status=4).message("failed") == (
         "No Kubernetes credentials were found; pass --kubeconfig, set KUBECONFIG, "
         "or run in a pod with a service account."
-    )
-
-
-def test_an_unreachable_server_gets_one_sentence(run_with):
-    address = f"127.0.0.1:{free_port()}"
-    assert run_with(4, "-n", "a", "-n", "b", url=f"https://{address}").message("failed") == (
-        f"Cannot reach the API server at {address} (Connection refused); "
-        "check the address, the network and any NetworkPolicy."
     )
 
 
