@@ -1,12 +1,9 @@
-"""HTTP to the Pushgateway: credentials, TLS and retries, and no redirects."""
+"""Pushes metrics to the Pushgateway and reads them back: credentials, gzip and retries."""
 
-import base64
-import http.client
-import ssl
-import urllib.error
-import urllib.request
+import gzip
+import os
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TypeVar
 from urllib.parse import unquote, urlsplit
@@ -16,6 +13,10 @@ from prometheus_client.registry import Collector
 
 from reconciler.deadline import Deadline
 from reconciler.errors import RaydriftError, TransientError, UsageError
+from reconciler.net.http import HttpClient, Request, Response, Server, SilenceError, Wording
+from reconciler.net.pool import basic_authorization, public_url
+from reconciler.net.proxy import proxy_for
+from reconciler.net.tls import Tls
 from reconciler.retry import is_transient, parse_retry_after, with_retries
 from reconciler.text import printable, quote, shorten
 
@@ -23,6 +24,7 @@ T = TypeVar("T")
 
 JOB = "raydrift"
 _ATTEMPTS = 3
+_INCONSISTENT = b"pushed metrics"  # how a 400 begins when the gateway could read the push
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,24 +60,24 @@ class Pushgateway:
             url: str, method: str, timeout: object, headers: list[tuple[str, str]], data: bytes
         ) -> Callable[[], None]:
             del timeout  # the deadline decides
-            request = urllib.request.Request(url, data, dict(headers), method=method)  # noqa: S310
-            return lambda: self._exchange(request, self._expect_no_page, deadline)
+            target = url.removeprefix(self._base_url)
+            request = Request(method, target, dict(headers) | self._login(), data)
+            return lambda: self._deliver(request, deadline)
 
         send = push_to_gateway if replace_all else pushadd_to_gateway
         send(self._base_url, JOB, metrics, {"installation": self.installation}, handler=handler)
 
     def read(self, consume: Callable[[Iterable[bytes]], T], deadline: Deadline) -> T:
         """Stream the lines of everything that it holds."""
+        request = Request("GET", "/metrics", self._login())
+        client = self._client()
 
-        def read_lines(response: http.client.HTTPResponse) -> T:
-            self._expect_no_page(response)
-            result = consume(response)
-            if response.length:
-                raise http.client.IncompleteRead(b"")
-            return result
+        def attempt(patience: float) -> T:
+            with client.stream(request, deadline, patience) as lines:
+                self._check(Response(lines.status, lines.headers, b""))
+                return consume(lines)
 
-        request = urllib.request.Request(f"{self._base_url}/metrics")  # noqa: S310
-        return self._exchange(request, read_lines, deadline)
+        return _with_growing_patience(attempt, deadline)
 
     @property
     def _full_url(self) -> str:
@@ -83,91 +85,92 @@ class Pushgateway:
 
     @property
     def _base_url(self) -> str:
-        """Without credentials, so it is safe to show."""
-        parts = urlsplit(self._full_url)
-        return parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl().rstrip("/")
+        return public_url(self._full_url)
 
-    def _exchange(
-        self,
-        request: urllib.request.Request,
-        read: Callable[[http.client.HTTPResponse], T],
-        deadline: Deadline,
-    ) -> T:
-        if authorization := self._authorization():
-            request.add_header("Authorization", authorization)
-        opener = urllib.request.build_opener(_NoRedirects, *self._tls_handlers())
+    def _deliver(self, plain: Request, deadline: Deadline) -> None:
+        client = self._client()
+        headers = {**plain.headers, "Content-Encoding": "gzip"}
+        request = replace(plain, headers=headers, body=gzip.compress(plain.body or b"", 6))
 
-        def attempt() -> T:
-            try:
-                with opener.open(request, timeout=deadline.check()) as response:
-                    return read(response)
-            except urllib.error.HTTPError as error:
-                raise self._rejection(error) from None
-            except (OSError, http.client.HTTPException) as error:
-                cause = error.reason if isinstance(error, urllib.error.URLError) else error
-                if isinstance(cause, ssl.SSLCertVerificationError):
-                    what = f"is not trusted ({cause.verify_message}); set --pushgateway-ca-file"
-                    raise RaydriftError(self._say(what)) from None
-                broke = "timed out" if isinstance(cause, TimeoutError) else "the connection broke"
-                reason = getattr(cause, "strerror", None) or broke
-                what = f"cannot be reached ({reason}); check that it runs, and --pushgateway"
-                raise TransientError(self._say(what)) from None
+        def attempt(patience: float) -> None:
+            nonlocal request
+            response = client.exchange(request, deadline, patience)
+            # Before 1.5 a gateway parses gzip as if it were text, answers 400 and stores nothing.
+            unread = response.status in {400, 415} and not response.body.startswith(_INCONSISTENT)
+            if unread and request is not plain:
+                request = plain
+                response = client.exchange(request, deadline, patience)
+            self._check(response)
 
-        return with_retries(attempt, deadline, _ATTEMPTS)
+        _with_growing_patience(attempt, deadline)
 
-    def _expect_no_page(self, response: http.client.HTTPResponse) -> None:
-        if response.headers.get_content_type() == "text/html":
-            raise RaydriftError(self._say("answered with a web page; check the URL and the login"))
+    def _client(self) -> HttpClient:
+        url = self._base_url
+        wording = Wording(
+            f"the Pushgateway at {url}",
+            if_unreachable="check that it runs, and --pushgateway",
+            if_untrusted="set --pushgateway-ca-file",
+        )
+        try:
+            return HttpClient(Server(url, Tls(self.ca_file), proxy_for(url, os.environ)), wording)
+        except OSError:
+            raise RaydriftError(f"Cannot read a CA from {quote(str(self.ca_file))}.") from None
 
-    def _rejection(self, error: urllib.error.HTTPError) -> RaydriftError:
-        if is_transient(error.code):
-            delay = parse_retry_after(error.headers.get("Retry-After"))
-            return TransientError(self._say(f"answered HTTP {error.code}; check its health"), delay)
-        if error.code < 400:
-            advice = "a redirect is not followed, so give the final URL and any credentials"
-        elif error.code in {401, 403}:
-            advice = "check its credentials"
-        elif error.code == 400 and (body := error.read(2000)).startswith(b"pushed metrics"):
-            advice = printable(shorten(body.decode(errors="replace").strip(), 400))
-        else:
-            advice = "check the URL and its path prefix"
-        return RaydriftError(self._say(f"answered HTTP {error.code}; {advice}"))
+    def _check(self, response: Response) -> None:
+        said = f"The Pushgateway at {self._base_url} answered"
+        if is_transient(response.status):
+            delay = parse_retry_after(response.headers.get("Retry-After"))
+            raise TransientError(f"{said} HTTP {response.status}; check its health.", delay)
+        if response.status >= 300:
+            raise RaydriftError(f"{said} HTTP {response.status}; {_advice(response)}.")
+        if response.headers.get("Content-Type", "").lower().startswith("text/html"):
+            raise RaydriftError(f"{said} with a web page; check the URL and the login.")
 
-    def _say(self, what: str) -> str:
-        return f"The Pushgateway at {self._base_url} {what}."
-
-    def _authorization(self) -> str | None:
+    def _login(self) -> dict[str, str]:
         if self.token_file:
             token = _read_secret(self.token_file).strip()
             if not (token and token.isascii() and token.isprintable()):
                 raise RaydriftError(f"{quote(str(self.token_file))} must hold one token.")
-            return f"Bearer {token}"
+            return {"Authorization": f"Bearer {token}"}
         parts = urlsplit(self._full_url)
         username = self.username or unquote(parts.username or "")
         file = self.password_file
         if not username:
             if file:
                 raise RaydriftError("The Pushgateway's password needs --pushgateway-username.")
-            return None
+            return {}
         password = _read_secret(file).rstrip("\r\n") if file else unquote(parts.password or "")
-        return "Basic " + base64.b64encode(f"{username.strip()}:{password}".encode()).decode()
+        return {"Authorization": basic_authorization(username.strip(), password)}
 
-    def _tls_handlers(self) -> list[urllib.request.BaseHandler]:
-        if not self._full_url.lower().startswith("https"):
-            return []  # loading the system's CAs takes time
+
+def _with_growing_patience(attempt: Callable[[float], T], deadline: Deadline) -> T:
+    """A hang may take a third of the time. The next try gets the rest, in case it is only slow."""
+    patience = max(0.5, deadline.remaining / 3)
+
+    def patient_attempt() -> T:
+        nonlocal patience
         try:
-            context = ssl.create_default_context(cafile=self.ca_file)
-        except OSError:
-            raise RaydriftError(f"Cannot read a CA from {quote(str(self.ca_file))}.") from None
-        context.verify_flags &= ~ssl.VERIFY_X509_STRICT  # as for the API server
-        return [urllib.request.HTTPSHandler(context=context)]
+            return attempt(patience)
+        except SilenceError:
+            patience = deadline.remaining
+            raise
+
+    return with_retries(patient_attempt, deadline, _ATTEMPTS)
 
 
-class _NoRedirects(urllib.request.HTTPRedirectHandler):
-    """A login page behind a redirect would answer 200 with nothing stored."""
-
-    def redirect_request(self, *_args: object, **_kwargs: object) -> None:
-        return None
+def _advice(response: Response) -> str:
+    if response.status < 400:  # a login page behind it would answer 200, with nothing stored
+        return "a redirect is not followed, so give the final URL and any credentials"
+    if response.status in {401, 403}:
+        return "check its credentials"
+    if response.status == 413:
+        return (
+            "the push is too large for a proxy in front of it, so raise that proxy's body size "
+            "limit, and run Pushgateway 1.5 or newer, which takes gzip"
+        )
+    if response.status == 400 and response.body.startswith(_INCONSISTENT):
+        return printable(shorten(response.body.decode(errors="replace").strip(), 400))
+    return "check the URL and its path prefix"
 
 
 def _read_secret(file: Path) -> str:

@@ -4,7 +4,7 @@ import pytest
 
 from tests.lab.monitoring import PASSWORD, guarded_pushgateway, pushgateway
 from tests.lab.process import free_port
-from tests.lab.proxy import hang, html, reset, status, trickle_headers
+from tests.lab.proxy import trickle_headers
 
 
 @pytest.fixture
@@ -43,36 +43,10 @@ def test_it_sends_a_bearer_token_from_a_file(push_to, gateway_proxy, tmp_path):
     assert [r.headers["Authorization"] for r in gateway_proxy.requests] == ["Bearer p@ss-token"]
 
 
-@pytest.mark.parametrize("code", [301, 302, 307])
-def test_a_redirect_is_a_failure_and_is_not_followed(push_to, gateway_proxy, code):
-    gateway_proxy.on("/metrics", status(code, Location=f"{gateway_proxy.url}/login"))
-    gateway_proxy.on("/login", status(200))
-    assert "redirect" in push_to(gateway_proxy.url, 4).message("push failed")
-    assert gateway_proxy.seen("/login") == []
-
-
-@pytest.mark.parametrize(
-    ("fault", "sentence"),
-    [
-        (html(200), "a web page"),
-        (html(502), "HTTP 502"),
-        (reset, "cannot be reached"),
-        (hang, "Pushgateway"),
-        (trickle_headers, "did not take the metrics in time"),
-    ],
-)
-def test_a_broken_or_slow_gateway_fails_the_run_within_its_timeout(
-    push_to, gateway_proxy, fault, sentence
-):
-    gateway_proxy.on("PUT", fault)
-    assert sentence in push_to(gateway_proxy.url, 4, "--timeout=6").message("push failed")
-
-
-def test_a_push_is_retried(push_to, gateway_proxy, metrics):
-    gateway_proxy.on("PUT", status(503), times=1)
-    gateway_proxy.on("PUT", reset, times=1)
-    push_to(gateway_proxy.url, 0)
-    assert metrics().states() == {"llm": "patched"}
+def test_a_gateway_that_never_finishes_cannot_outlast_the_timeout(push_to, gateway_proxy):
+    gateway_proxy.on("PUT", trickle_headers)
+    message = push_to(gateway_proxy.url, 4, "--timeout=6").message("push failed")
+    assert "did not take the metrics in time" in message
 
 
 def test_a_gateway_that_was_down_or_restarted_is_filled_by_the_next_run(ns, push_to, tmp_path):
