@@ -6,7 +6,7 @@ from grafana_foundation_sdk.models import dashboard as models
 from dashboards import panels, queries
 from dashboards.panels import About, Panel
 from reconciler.model.counts import Field
-from reconciler.model.report import State
+from reconciler.model.outcome import State
 
 _COLOURS = {
     State.FAILED: "red",

@@ -5,7 +5,7 @@ works with and without honor_labels, and when two jobs scrape one Pushgateway.
 """
 
 from reconciler.model.counts import MAX_COUNT, Field
-from reconciler.model.report import State
+from reconciler.model.outcome import State
 
 INSTALLATION = 'installation=~"$installation"'
 NAMESPACE = f'{INSTALLATION}, rayservice_namespace=~"$namespace"'

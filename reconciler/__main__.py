@@ -12,8 +12,6 @@ def main() -> NoReturn:
     started = time.monotonic()  # before the imports: --timeout covers them too
     # A run makes millions of objects and hardly a cycle, so frequent collections are wasted.
     gc.set_threshold(100_000)
-    # structlog would import rich wherever it is installed, for tracebacks that we never show.
-    sys.modules["rich"] = None  # type: ignore[assignment]
     from reconciler.cli.main import execute
 
     status = execute(sys.argv[1:], started)

@@ -42,7 +42,7 @@ class TransientError(RaydriftError):
 
 
 def explain(error: BaseException) -> str:
-    """One line for any exception. A stranger's message is withheld: it may quote a header."""
+    """One line for any exception. A library's own text is left out: it may quote a token."""
     if isinstance(error, RaydriftError):
         return str(error)
     frames = traceback.extract_tb(error.__traceback__)[-3:]

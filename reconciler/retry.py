@@ -1,6 +1,8 @@
 """Retries with jittered backoff, inside a deadline."""
 
+import contextlib
 import email.utils
+import random
 import time
 from collections.abc import Callable
 from typing import TypeVar
@@ -9,11 +11,12 @@ import structlog
 import tenacity
 
 from reconciler.deadline import Deadline
-from reconciler.errors import TransientError
+from reconciler.errors import OutOfTimeError, TransientError
 
 T = TypeVar("T")
 
 ATTEMPTS = 6
+_SERVICE_SHARE = 1 / 4
 _backoff = tenacity.wait_random_exponential(multiplier=0.2, min=0.05, max=3)
 _log = structlog.get_logger()
 
@@ -33,6 +36,31 @@ def with_retries(request: Callable[[], T], deadline: Deadline, attempts: int = A
         before_sleep=lambda state: _log.debug("retrying", message=str(_error(state))),
         reraise=True,
     )(request)
+
+
+class Backoff:
+    """For work that must start over after a wait. It keeps one service to its share of the time.
+
+    Only a delay that the server names may go beyond that share.
+    """
+
+    def __init__(self, deadline: Deadline) -> None:
+        self._deadline = deadline
+        self._share_ends = time.monotonic() + max(2.0, deadline.length * _SERVICE_SHARE)
+        self._failures = 0
+        self._delay = 0.0
+
+    def allows(self, retry_after: float | None) -> bool:
+        """Whether to try again after this failure."""
+        self._failures += 1
+        jitter = random.uniform(0.05, min(3.0, 0.1 * 2**self._failures))  # noqa: S311
+        self._delay = (retry_after or 0) + jitter
+        spent = self._failures >= ATTEMPTS or time.monotonic() + jitter > self._share_ends
+        return self._delay < self._deadline.remaining and (retry_after is not None or not spent)
+
+    def wait(self) -> None:
+        with contextlib.suppress(OutOfTimeError):  # the next request says so
+            self._deadline.sleep(self._delay)
 
 
 def is_transient(status: int) -> bool:

@@ -1,80 +1,131 @@
-"""One pass over the fleet: read, plan and apply, with every part failing on its own."""
+"""One pass over the fleet: read, plan, share out the limits, and apply, in rounds.
+
+Other threads only send values here. All that changes during a pass is in this thread.
+"""
 
 import random
-from collections.abc import Iterable
-from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
-from typing import TypeVar
+from collections.abc import Callable, Iterable, Iterator, Set
+from dataclasses import replace
+from datetime import UTC, datetime
+from enum import Enum, auto
 
-from reconciler.apply.gate import Gate
-from reconciler.apply.mend import Mending, PatchListener
-from reconciler.errors import OutOfTimeError, UsageError, explain
-from reconciler.model.report import Report
-from reconciler.read.fleet import Fleet
+from reconciler.apply.mend import Mender
+from reconciler.apply.progress import cut_short
+from reconciler.errors import OutOfTimeError
+from reconciler.model.outcome import Patch, Report, ServiceOutcome
+from reconciler.model.plan import Policy, ServicePlan
+from reconciler.model.snapshot import Key, Service
+from reconciler.plan.fleet import first_outcome, grant_permits
+from reconciler.pool import stream
+from reconciler.read.fleet import FleetReader
+from reconciler.read.survey import Batch, Scope, not_managed, survey, unchanged
 
-T = TypeVar("T")
-_Work = list[tuple[Mending, Future[None] | None]]
+PatchListener = Callable[[Service, Patch], None]
 
-NAMESPACES_AT_ONCE = 4
 SERVICES_AT_ONCE = 8
+_WAIT_FOR_ALL_READS = 1 / 3  # of the time; what is read later joins a later round
+_KEPT_TO_CONFIRM = 1 / 8  # of the time, in a large round
+_LARGE_ROUND = 50
 
 
-@dataclass(frozen=True, slots=True)
-class Scope:
-    namespaces: tuple[str | None, ...]  # None stands for all of them
-    names: frozenset[str] = frozenset()
+class Effect(Enum):
+    PLAN = auto()
+    DRY_RUN = auto()
+    WRITE = auto()
 
 
-def sweep(fleet: Fleet, gate: Gate, scope: Scope, on_patch: PatchListener | None = None) -> Report:
-    """Without `on_patch` it only plans."""
-    deadline = fleet.api.deadline
-    surveyors = ThreadPoolExecutor(NAMESPACES_AT_ONCE)
-    menders = ThreadPoolExecutor(SERVICES_AT_ONCE)
-
-    def survey(namespace: str | None) -> _Work:
-        snapshots = _shuffled(fleet.survey(namespace, scope.names))
-        mendings = [Mending(snapshot, fleet, gate, on_patch) for snapshot in snapshots]
-        return [(m, menders.submit(m.finish) if m.look() else None) for m in mendings]
-
-    work: _Work = []
-    unread: dict[str | None, str] = {}
-    try:
-        surveys = {name: surveyors.submit(survey, name) for name in _shuffled(scope.namespaces)}
-        for namespace, surveying in surveys.items():
-            try:
-                work += deadline.wait_for(surveying)
-            except UsageError:
-                raise
-            except Exception as error:  # noqa: BLE001 - one namespace must not stop the rest
-                unread[namespace] = explain(error)
-        for mending, finishing in work:
-            try:
-                if finishing:
-                    deadline.wait_for(finishing)
-            except OutOfTimeError as error:
-                mending.fail(error)
-    finally:
-        for pool in (surveyors, menders):
-            pool.shutdown(wait=False, cancel_futures=True)
-    reports = [mending.report for mending, _ in work if mending.report.patches or not mending.gone]
-    absent = () if unread else sorted(scope.names - {report.key.name for report in reports})
-    return Report(
-        services=tuple(sorted(reports, key=lambda report: report.key)),
-        unread=unread,
-        blind=len(unread) == len(scope.namespaces),
-        not_found=tuple(not_managed(name, scope.namespaces, fleet.selector) for name in absent),
-    )
+def sweep(
+    reader: FleetReader,
+    scope: Scope,
+    policy: Policy,
+    effect: Effect,
+    on_patch: PatchListener = lambda _service, _patch: None,
+) -> Report:
+    """`on_patch` hears of each patch as soon as it is known to be written."""
+    fleet = _Pass(reader, scope, policy, on_patch)
+    wait = reader.api.deadline.length * _WAIT_FOR_ALL_READS
+    for batch in survey(reader, scope, None if effect is Effect.PLAN else wait):
+        fleet.add(batch)
+        permits = fleet.grant_permits()
+        while effect is not Effect.PLAN and fleet.to_patch():
+            fleet.apply(permits, dry_run=effect is Effect.DRY_RUN)
+            if reader.api.deadline.remaining > 0:
+                permits = fleet.grant_permits()  # those that were not used
+    return fleet.report()
 
 
-def not_managed(name: str, namespaces: Iterable[str | None], selector: str | None) -> str:
-    where = ", ".join(f"namespace {each}" if each else "any namespace" for each in namespaces)
-    if selector is None:
-        return f"There is no RayService {name} in {where}; check the name and -n."
-    return f"No RayService {name} in {where} matches {selector}; check the name, -n and its labels."
+class _Pass:
+    def __init__(
+        self, reader: FleetReader, scope: Scope, policy: Policy, on_patch: PatchListener
+    ) -> None:
+        self._reader = reader
+        self._scope = scope
+        self._policy = policy
+        self._on_patch = on_patch
+        self._outcomes: dict[Key, ServiceOutcome] = {}
+        self._unread: dict[str | None, str] = {}
+
+    def add(self, batch: Batch) -> None:
+        now = datetime.now(UTC)
+        self._record(first_outcome(snapshot, self._policy, now) for snapshot in batch.snapshots)
+        self._record(
+            ServiceOutcome(snapshot, ServicePlan(snapshot.service), error=why, compared=False)
+            for snapshot, why in batch.without_spec
+        )
+        self._unread |= batch.unread
+
+    def grant_permits(self) -> Set[str]:
+        permits, replanned = grant_permits(self._outcomes.values(), self._policy, datetime.now(UTC))
+        self._record(replanned)
+        return permits
+
+    def to_patch(self) -> list[Key]:
+        return [key for key, outcome in self._outcomes.items() if outcome.to_patch]
+
+    def apply(self, permits: Set[str], *, dry_run: bool) -> None:
+        keys, deadline = self.to_patch(), self._reader.api.deadline
+        random.shuffle(keys)  # so that runs that run out of time do not all miss the same ones
+        mender = Mender(self._reader.once(deadline), self._policy, permits, dry_run, confirm=True)
+        if dry_run or len(keys) < max(_LARGE_ROUND, len(self._outcomes) / 4):
+            self._mend(mender, keys)
+            return
+        # Two lists confirm a large round for much less than two requests a service.
+        sooner = self._reader.once(deadline.sooner_by(deadline.length * _KEPT_TO_CONFIRM))
+        self._mend(replace(mender, reader=sooner, confirm=False), keys)
+        patched = [outcome for key in keys if (outcome := self._outcomes[key]).unconfirmed]
+        same = unchanged(self._reader, self._scope, [outcome.snapshot for outcome in patched])
+        self._record(replace(each, unconfirmed=False) for each in patched if each.key in same)
+        self._mend(mender, [each.key for each in patched if each.key not in same])
+
+    def report(self) -> Report:
+        kept = [each for each in self._outcomes.values() if not each.gone or each.patches]
+        scope, found = self._scope, {outcome.key.name for outcome in kept}
+        absent = () if self._unread else sorted(scope.names - found)
+        return Report(
+            services=tuple(sorted(kept, key=lambda outcome: outcome.key)),
+            unread=self._unread,
+            nothing_read=len(self._unread) == len(scope.namespaces),
+            not_found=tuple(
+                not_managed(n, scope.namespaces, self._reader.selector) for n in absent
+            ),
+        )
+
+    def _mend(self, mender: Mender, keys: list[Key]) -> None:
+        tasks = [(key.namespace, mender.mend(self._outcomes[key])) for key in keys]
+        try:
+            self._record(stream(tasks, SERVICES_AT_ONCE, mender.reader.api.deadline))
+        except OutOfTimeError as error:
+            self._record([cut_short(self._outcomes[key], str(error)) for key in keys])
+
+    def _record(self, outcomes: Iterable[ServiceOutcome]) -> None:
+        for outcome in outcomes:
+            for patch in _newly_written(self._outcomes.get(outcome.key), outcome):
+                self._on_patch(outcome.plan.service, patch)
+            self._outcomes[outcome.key] = outcome
 
 
-def _shuffled(items: Iterable[T]) -> list[T]:
-    """A run keeps no state. Chance gives each its turn when time or shrinks run out."""
-    shuffled = list(items)
-    random.shuffle(shuffled)
-    return shuffled
+def _newly_written(before: ServiceOutcome | None, after: ServiceOutcome) -> Iterator[Patch]:
+    known = before.patches if before else ()
+    for position, patch in enumerate(after.patches):
+        if patch.after and not (position < len(known) and known[position].after):
+            yield patch

@@ -6,7 +6,11 @@ A resourceVersion would be simpler, but status updates and the autoscaler would 
 from reconciler.kube.api import Json
 from reconciler.model.counts import FIELDS, Field
 from reconciler.model.plan import ClusterPlan, Policy
-from reconciler.model.snapshot import Cluster, Group, Guard
+from reconciler.model.snapshot import Cluster, Group
+from reconciler.read.decode import KUBERAY, QUEUE_LABEL, VERSION_ANNOTATION
+
+# A JSON pointer and the exact value stored there, None if absent.
+Guard = tuple[str, object]
 
 _GROUPS = "/spec/workerGroupSpecs"
 
@@ -17,7 +21,7 @@ def build_patch(plan: ClusterPlan, owner_uid: str, policy: Policy, *, fresh: boo
     groups = cluster.layout.groups
     moving = {group.position: group for group in plan.groups if group.moves}
     owner = cluster.owner_uids.index(owner_uid)
-    guards = [*cluster.guards, (f"/metadata/ownerReferences/{owner}/uid", owner_uid)]
+    guards = [*_cluster_guards(cluster), (f"/metadata/ownerReferences/{owner}/uid", owner_uid)]
     if policy.max_workers is not None:  # the limit rests on every group, and on there being no more
         guards.append((f"{_GROUPS}/-1/groupName", groups[-1].name))
     for position, group in enumerate(groups):
@@ -52,6 +56,24 @@ def missed_counts(plan: ClusterPlan, cluster: Cluster) -> list[str]:
                 actual = found.counts[field] if found else "gone"
                 missed.append(f"{field} is {actual}, not {group.target[field]}")
     return missed
+
+
+def _cluster_guards(cluster: Cluster) -> list[Guard]:
+    guards: list[Guard] = [("/metadata/uid", cluster.uid), ("/metadata/deletionTimestamp", None)]
+    for key, value in (
+        ("enableInTreeAutoscaling", cluster.layout.autoscaling),
+        ("suspend", cluster.suspended),
+        ("managedBy", KUBERAY if cluster.other_manager is None else cluster.other_manager),
+    ):
+        guards.append((f"/spec/{key}", None if key in cluster.unset else value))
+    for section, key, entry in (
+        ("labels", QUEUE_LABEL, cluster.queue),
+        ("annotations", VERSION_ANNOTATION, cluster.operator_version),
+    ):
+        # A patch cannot test for an absent key inside a map that is itself absent.
+        inner = "" if section in cluster.unset else "/" + key.replace("/", "~1")
+        guards.append((f"/metadata/{section}{inner}", entry))
+    return guards
 
 
 def _group_guards(position: int, group: Group, *, with_replicas: bool) -> list[Guard]:

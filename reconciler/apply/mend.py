@@ -1,104 +1,86 @@
-"""Brings one service's clusters to its plan: confirm, patch, and go round again after a race."""
+"""Brings one service's clusters to its plan. Every patch follows a fresh read and a new plan."""
 
-from collections.abc import Callable
-from dataclasses import replace
+import time
+from collections.abc import Generator, Iterator, Set
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 
-from reconciler.apply.gate import Gate
-from reconciler.errors import RaydriftError, explain
-from reconciler.model.plan import ServicePlan
-from reconciler.model.report import Patch, ServiceReport
-from reconciler.model.snapshot import Service, Snapshot
-from reconciler.read.fleet import Fleet
+from reconciler.apply.progress import after_patch, after_read, cut_short
+from reconciler.apply.send import send_patch
+from reconciler.errors import RaydriftError, TransientError, explain
+from reconciler.model.outcome import Patch, Result, ServiceOutcome
+from reconciler.model.plan import Policy
+from reconciler.plan.fleet import plan_again
+from reconciler.read.fleet import FleetReader
+from reconciler.retry import Backoff
 
-PatchListener = Callable[[Service, Patch], None]
+MOST_PATCHES = 12  # of one cluster in one run
+_FRESH_SECONDS = 2.0
 
-ROUNDS = 12
 
+@dataclass(frozen=True, slots=True)
+class Mender:
+    reader: FleetReader  # it must not retry: a wait inside a read would age the other reads
+    policy: Policy
+    permits: Set[str]
+    dry_run: bool
+    confirm: bool  # False if the caller reads the desired counts again, for many services at once
 
-class Mending:
-    """`report` is true at every moment, so that a run can be cut short."""
+    def mend(self, outcome: ServiceOutcome) -> Iterator[ServiceOutcome]:
+        """Yields the outcome each time that it changes."""
+        backoff = Backoff(self.reader.api.deadline)
+        fresh_for, with_clusters = _FRESH_SECONDS, False
+        while True:
+            try:
+                self.reader.api.authenticate()  # a login must not come between read and patch
+                began = time.monotonic()
+                yield (outcome := self._read_again(outcome, with_clusters=with_clusters))
+                if not outcome.to_patch:
+                    return
+                if (age := time.monotonic() - began) > fresh_for:
+                    fresh_for = 2 * age  # a server that is always this slow still gets its patch
+                    with_clusters = True
+                    continue
+                outcome = yield from self._patch(outcome, backoff, fresh=with_clusters)
+                last = outcome.patches[-1]
+                with_clusters = last.after is None
+                to_confirm = outcome.unconfirmed and self.confirm
+                if not (outcome.to_patch or to_confirm or last.result is Result.UNKNOWN):
+                    return
+                if last.setback:
+                    backoff.wait()
+            except Exception as error:  # noqa: BLE001 - one service must not stop the rest
+                if not (isinstance(error, TransientError) and backoff.allows(error.retry_after)):
+                    yield cut_short(outcome, explain(error))
+                    return
+                with_clusters = True
+                backoff.wait()
 
-    def __init__(
-        self, snapshot: Snapshot, fleet: Fleet, gate: Gate, on_patch: PatchListener | None
-    ) -> None:
-        """Without `on_patch` nothing is written."""
-        self._snapshot = snapshot
-        self._fleet = fleet
-        self._gate = gate
-        self._on_patch = on_patch
-        self._closed: set[str] = set()  # clusters that must not be patched again in this run
-        self.gone = False  # deleted or unlabelled since it was listed
-        self.report = ServiceReport(ServicePlan(snapshot.service), compared=False)
+    def _read_again(self, outcome: ServiceOutcome, *, with_clusters: bool) -> ServiceOutcome:
+        snapshot = self.reader.refresh(outcome.snapshot, with_clusters=with_clusters)
+        if snapshot is None:
+            return replace(outcome, gone=True, unconfirmed=False)
+        return self._planned(after_read(outcome, snapshot))
 
-    def look(self) -> bool:
-        """Plan from what was listed, with no request. True if `finish` has work to do."""
-        if self._snapshot.lacks_configmap:
-            return True
-        try:
-            return self._decide().moves and self._on_patch is not None
-        except Exception as error:  # noqa: BLE001 - one service must not stop the rest
-            self.fail(error)
-            return False
+    def _patch(
+        self, outcome: ServiceOutcome, backoff: Backoff, *, fresh: bool
+    ) -> Generator[ServiceOutcome, None, ServiceOutcome]:
+        # The cluster with the fewest tries, so that a stuck one does not keep the other waiting.
+        plan = min(outcome.to_patch, key=lambda each: len(outcome.patches_of(each.cluster)))
+        if len(outcome.patches_of(plan.cluster)) >= MOST_PATCHES:
+            raise RaydriftError(
+                f"Gave up after {MOST_PATCHES} tries, because the counts kept changing; "
+                "`raydrift diff` shows who else writes them."
+            )
+        api, owner = self.reader.api, outcome.plan.service.uid
+        api.deadline.check()
+        on_its_way = Patch(plan, Result.REFUSED if self.dry_run else Result.UNKNOWN, time.time())
+        yield after_patch(outcome, on_its_way, dry_run=self.dry_run)
+        patch = send_patch(api, plan, owner, self.policy, fresh=fresh, dry_run=self.dry_run)
+        if patch.setback:
+            patch = replace(patch, final=not backoff.allows(patch.retry_after))
+        yield (outcome := self._planned(after_patch(outcome, patch, dry_run=self.dry_run)))
+        return outcome
 
-    def finish(self) -> None:
-        try:
-            if self._snapshot.lacks_configmap:
-                self._snapshot = self._fleet.with_configmap(self._snapshot)
-                self._decide()
-            if self._on_patch and self.report.plan.moves:
-                self._converge(self._on_patch)
-        except Exception as error:  # noqa: BLE001 - one service must not stop the rest
-            self.fail(error)
-
-    def fail(self, error: Exception) -> None:
-        self.report = replace(self.report, error=explain(error))
-
-    def _decide(self) -> ServicePlan:
-        self.report = replace(self.report, plan=self._gate.plan(self._snapshot), compared=True)
-        return self.report.plan
-
-    def _converge(self, on_patch: PatchListener) -> None:
-        for round_number in range(ROUNDS):
-            fresh = round_number > 0
-            if fresh:
-                self._snapshot = self._fleet.with_clusters(self._snapshot)
-            snapshot = self._fleet.refresh(self._snapshot)
-            if snapshot is None:
-                self.gone = True
-                return
-            self._snapshot = snapshot
-            patched_before = len(self.report.patches)
-            raced = self._write(self._decide(), on_patch, fresh=fresh)
-            wrote = any(patch.changes for patch in self.report.patches[patched_before:])
-            if not raced and not (wrote and self._overtaken()):
-                return
-        raise RaydriftError(
-            f"Gave up after {ROUNDS} tries, because the counts kept changing; "
-            "`raydrift diff` shows who else writes them."
-        )
-
-    def _write(self, plan: ServicePlan, on_patch: PatchListener, *, fresh: bool) -> bool:
-        """True if a cluster changed under its patch."""
-        raced = False
-        for cluster in plan.clusters:
-            if not cluster.moves or cluster.cluster.uid in self._closed:
-                continue
-            patch = self._gate.write(plan.service, cluster, fresh=fresh)
-            if patch is None:
-                raced = True
-                continue
-            if patch.error or self._gate.dry_run:
-                self._closed.add(cluster.cluster.uid)
-            self.report = replace(self.report, patches=(*self.report.patches, patch))
-            on_patch(plan.service, patch)
-        return raced
-
-    def _overtaken(self) -> bool:
-        """Whether the desired counts changed while the patch was on its way.
-
-        If they went back to the live ones, a newer run wrote nothing, and no guard can notice.
-        """
-        if self._gate.dry_run:
-            return False
-        before, now = self._snapshot, self._fleet.refresh(self._snapshot)
-        return now is not None and now.wishes != before.wishes
+    def _planned(self, outcome: ServiceOutcome) -> ServiceOutcome:
+        return plan_again(outcome, self.policy, datetime.now(UTC), self.permits)

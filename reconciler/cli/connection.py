@@ -1,17 +1,18 @@
 """From a command's options to a connected fleet, under its deadline."""
 
 import signal
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from types import FrameType
 from typing import TYPE_CHECKING
 
 import click
 
-from reconciler.cli.options import Target
-from reconciler.deadline import Deadline
+from reconciler.cli.options import Access
+from reconciler.deadline import Deadline, out_of_time
 
 if TYPE_CHECKING:
-    from reconciler.read.fleet import Fleet
+    from reconciler.read.fleet import FleetReader
+    from reconciler.read.survey import Scope
 
 
 def started() -> float:
@@ -19,9 +20,8 @@ def started() -> float:
     return float(click.get_current_context().obj)
 
 
-def deadline_for(target: Target, reserve: float = 0, grace: float = 0) -> Deadline:
-    reason = f"Time ran out (--timeout {target.timeout:g}); raise it, or check the API server."
-    return Deadline(started() + target.timeout - reserve, reason, grace)
+def deadline_for(access: Access) -> Deadline:
+    return Deadline(started() + access.timeout, out_of_time(access.timeout))
 
 
 def on_stop_signal(stop: Callable[[str], None]) -> None:
@@ -32,15 +32,16 @@ def on_stop_signal(stop: Callable[[str], None]) -> None:
         signal.signal(number, handle)
 
 
-def connect(target: Target, deadline: Deadline) -> tuple["Fleet", tuple[str | None, ...]]:
-    """The fleet, and the namespaces to look in; None stands for all of them."""
+def connect(
+    access: Access, deadline: Deadline, names: Iterable[str] = ()
+) -> tuple["FleetReader", "Scope"]:
     from reconciler.kube.api import Api
     from reconciler.kube.credentials import load_credentials
     from reconciler.kube.transport import Transport
-    from reconciler.read.fleet import Fleet
+    from reconciler.read.fleet import FleetReader
+    from reconciler.read.survey import Scope
 
-    credentials = deadline.call(lambda: load_credentials(target.kubeconfig, target.context))
-    fleet = Fleet(Api(Transport(credentials), deadline), target.selector)
-    if target.all_namespaces:
-        return fleet, (None,)
-    return fleet, tuple(dict.fromkeys(target.namespace)) or (credentials.namespace,)
+    credentials = deadline.call(lambda: load_credentials(access.kubeconfig, access.context))
+    reader = FleetReader(Api(Transport(credentials), deadline), access.selector)
+    listed = tuple(dict.fromkeys(access.namespace)) or (credentials.namespace,)
+    return reader, Scope((None,) if access.all_namespaces else listed, frozenset(names))

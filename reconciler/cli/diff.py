@@ -7,21 +7,21 @@ from datetime import UTC, datetime
 import click
 
 from reconciler.cli.connection import connect, deadline_for, on_stop_signal
-from reconciler.cli.options import ObjectName, Target, output_option, policy_options, target_options
+from reconciler.cli.options import Access, ObjectName, access_options, output_option, policy_options
 from reconciler.errors import ExitStatus
 from reconciler.model.plan import Policy
-from reconciler.report.logs import log_failures
+from reconciler.publish.logs import log_failures
 
 
 @click.command(short_help="Show what differs, and what a run would do.")
 @click.argument("names", metavar="[NAME]...", nargs=-1, type=ObjectName())
-@target_options(fleet=True)
+@access_options(fleet=True)
 @policy_options
 @output_option
 def diff(
     *,
     names: tuple[str, ...],
-    target: Target,
+    access: Access,
     policy: Policy,
     allow_invalid: bool,
     output: str | None,
@@ -35,15 +35,13 @@ def diff(
     Example:
       raydrift diff llm -n serving
     """
-    from reconciler.apply.gate import Gate
-    from reconciler.report.diff_json import diff_json
-    from reconciler.report.table import diff_table
-    from reconciler.sweep import Scope, sweep
+    from reconciler.render.diff_json import diff_json
+    from reconciler.render.table import diff_table
+    from reconciler.sweep import Effect, sweep
 
-    deadline = deadline_for(target)
+    deadline = deadline_for(access)
     on_stop_signal(lambda reason: deadline.cut(0, reason))
-    fleet, namespaces = connect(target, deadline)
-    report = sweep(fleet, Gate(fleet, policy), Scope(namespaces, frozenset(names)))
+    report = sweep(*connect(access, deadline, names), policy, Effect.PLAN)
     if output == "json":
         click.echo(json.dumps(diff_json(report), indent=2))
     else:

@@ -10,7 +10,7 @@ from reconciler.cli.pause import pause, resume
 from reconciler.cli.run import run
 from reconciler.cli.validate import validate
 from reconciler.errors import ExitStatus, RaydriftError, UsageError, explain
-from reconciler.report.logs import configure_logging
+from reconciler.publish.logs import configure_logging
 
 
 @click.group(

@@ -11,7 +11,7 @@ import click
 from click.core import ParameterSource
 
 from reconciler.model.plan import DEFAULT_MAX_SHRINKS, Policy
-from reconciler.report.logs import FORMATS, LEVELS, configure_logging
+from reconciler.publish.logs import FORMATS, LEVELS, configure_logging
 from reconciler.spec.annotations import DEFAULT_SELECTOR, is_object_name
 from reconciler.text import quote
 
@@ -22,7 +22,7 @@ DEFAULT_TIMEOUT = 50
 
 
 @dataclass(frozen=True, slots=True)
-class Target:
+class Access:
     """Where to look, and for how long."""
 
     kubeconfig: str | None
@@ -75,21 +75,21 @@ def _take(kind: type[Any], given: dict[str, Any]) -> dict[str, Any]:
     return {field.name: given.pop(field.name) for field in fields(kind) if field.name in given}
 
 
-def target_options(*, fleet: bool, selector: bool = True) -> Decorator:
-    """Passes `target`. With `fleet`, a command can span namespaces."""
+def access_options(*, fleet: bool, selector: bool = True) -> Decorator:
+    """Passes `access`. With `fleet`, a command can span namespaces."""
 
     def decorate(command: Command) -> Command:
         @functools.wraps(command)
-        def with_target(log_level: str, log_format: str | None, **given: object) -> object:
+        def with_access(log_level: str, log_format: str | None, **given: object) -> object:
             configure_logging(log_level, log_format)
             source = click.get_current_context().get_parameter_source
             typed = {name for name in given if source(name) is ParameterSource.COMMANDLINE}
             if fleet and "namespace" in typed and "all_namespaces" not in typed:
                 given["all_namespaces"] = False  # a flag beats the environment
-            target = Target(**_take(Target, given))
-            if not fleet and len(target.namespace) > 1:
+            access = Access(**_take(Access, given))
+            if not fleet and len(access.namespace) > 1:
                 raise click.UsageError("This command works in one namespace; give -n once.")
-            return command(target=target, **given)
+            return command(access=access, **given)
 
         namespace_help = "Namespace. Default: the context's or the pod's."
         everywhere = option("--all-namespaces", "-A", is_flag=True, help="Look in every namespace.")
@@ -102,7 +102,7 @@ def target_options(*, fleet: bool, selector: bool = True) -> Decorator:
             help="Label selector of the managed services.",
         )
         return _options(
-            with_target,
+            with_access,
             option(
                 "--namespace",
                 "-n",

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 import click
 
 from reconciler.cli.connection import connect, deadline_for
-from reconciler.cli.options import ObjectName, Target, target_options
+from reconciler.cli.options import Access, ObjectName, access_options
 from reconciler.errors import InvalidError
 from reconciler.kube.resources import SERVICES
 from reconciler.model.snapshot import Key
@@ -32,40 +32,40 @@ def _end_of(_context: click.Context, _option: click.Parameter, duration: str) ->
 @click.option(
     "--for", "until", metavar="DURATION", required=True, callback=_end_of, help="Such as 30m or 2h."
 )
-@target_options(fleet=False)
-def pause(name: str, until: datetime, target: Target) -> None:
+@access_options(fleet=False)
+def pause(name: str, until: datetime, access: Access) -> None:
     """Leave a RayService's counts alone for a while. Its drift is still reported.
 
     \b
     Example:
       raydrift pause llm -n serving --for 2h
     """
-    key = _annotate(name, format_time(until), target)
+    key = _annotate(name, format_time(until), access)
     click.echo(f"{key} is paused until {format_time(until)}.")
 
 
 @click.command(short_help="End a pause now.")
 @click.argument("name", type=ObjectName())
-@target_options(fleet=False)
-def resume(name: str, target: Target) -> None:
+@access_options(fleet=False)
+def resume(name: str, access: Access) -> None:
     """End a RayService's pause. The next run restores the desired counts.
 
     \b
     Example:
       raydrift resume llm -n serving
     """
-    click.echo(f"{_annotate(name, None, target)} is not paused.")
+    click.echo(f"{_annotate(name, None, access)} is not paused.")
 
 
-def _annotate(name: str, until: str | None, target: Target) -> Key:
-    from reconciler.sweep import not_managed
+def _annotate(name: str, until: str | None, access: Access) -> Key:
+    from reconciler.read.survey import not_managed
 
-    deadline = deadline_for(target)
-    fleet, namespaces = connect(target, deadline)
-    key = Key(str(namespaces[0]), name)
-    service = deadline.call(lambda: fleet.service(key))
+    deadline = deadline_for(access)
+    reader, scope = connect(access, deadline)
+    key = Key(str(scope.namespaces[0]), name)
+    service = deadline.call(lambda: reader.service(key))
     if service is None:
-        raise InvalidError(not_managed(name, namespaces, target.selector))
+        raise InvalidError(not_managed(name, scope.namespaces, access.selector))
     patch = {"metadata": {"annotations": {PAUSED_UNTIL: until}}}
-    deadline.call(lambda: fleet.api.patch(SERVICES, key, patch))
+    deadline.call(lambda: reader.api.merge(SERVICES, key, patch))
     return key

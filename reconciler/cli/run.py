@@ -1,27 +1,16 @@
 """`raydrift run`."""
 
 import re
-import time
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
-import structlog
 
-from reconciler.cli.connection import connect, deadline_for, on_stop_signal, started
-from reconciler.cli.options import ObjectName, Target, option, policy_options, target_options
-from reconciler.deadline import Deadline
-from reconciler.errors import ExitStatus, explain
+from reconciler.cli.connection import connect, on_stop_signal, started
+from reconciler.cli.options import Access, ObjectName, access_options, option, policy_options
+from reconciler.deadline import Timetable
+from reconciler.errors import ExitStatus
 from reconciler.model.plan import Policy
-from reconciler.model.report import Patch, Report
-from reconciler.model.snapshot import Service
-from reconciler.report.logs import log_patch, log_report, log_summary
 
-if TYPE_CHECKING:
-    from reconciler.report.pushgateway import Pushgateway
-
-_PUSH_SHARE = 0.2  # of --timeout, kept back for the push
-_SECONDS_AFTER_SIGNAL = 20  # inside a pod's default grace period of 30
 _FILE = {"type": click.Path(path_type=Path, readable=False), "metavar": "FILE"}
 
 
@@ -33,7 +22,7 @@ def _installation(_context: click.Context, _option: click.Parameter, name: str) 
 
 @click.command(short_help="Patch the drift, once.")
 @click.argument("names", metavar="[NAME]...", nargs=-1, type=ObjectName())
-@target_options(fleet=True)
+@access_options(fleet=True)
 @option("--dry-run", is_flag=True, help="Have the API server check each patch; write nothing.")
 @policy_options
 @option("--pushgateway", metavar="URL", help="Push metrics here, unless a NAME is given.")
@@ -52,7 +41,7 @@ def _installation(_context: click.Context, _option: click.Parameter, name: str) 
 def run(  # noqa: PLR0913 - one argument for each group of options
     *,
     names: tuple[str, ...],
-    target: Target,
+    access: Access,
     policy: Policy,
     dry_run: bool,
     allow_invalid: bool,
@@ -69,71 +58,18 @@ def run(  # noqa: PLR0913 - one argument for each group of options
     Example:
       raydrift run -n serving --pushgateway http://localhost:9091
     """
-    wants_push = bool(pushgateway) and not names and not dry_run
-    margin = min(0.5, target.timeout * 0.05)  # to log the summary and exit
-    grace = min(1.0, target.timeout * 0.05)  # for patches on their way
-    reserve = margin + grace + (target.timeout * _PUSH_SHARE if wants_push else 0)
-    work = deadline_for(target, reserve, grace)
-    push = Deadline(
-        started() + target.timeout - margin,
-        "The Pushgateway did not take the metrics in time; check it, or raise --timeout.",
-    )
-
-    def stop(reason: str) -> None:
-        work.cut(0, reason)
-        push.cut(_SECONDS_AFTER_SIGNAL, reason)
-
-    on_stop_signal(stop)
-    from reconciler.report.pushgateway import Pushgateway
+    pushes = bool(pushgateway) and not names and not dry_run
+    times = Timetable.of(started(), access.timeout, pushes=pushes)
+    on_stop_signal(times.stop)
+    from reconciler.publish.pushgateway import Pushgateway
+    from reconciler.runner import Run
 
     gateway = Pushgateway(pushgateway, installation, username, **files) if pushgateway else None
-    report = _reconcile(target, names, policy, work, dry_run=dry_run)
-    status = report.exit_status(allow_invalid=allow_invalid)
-    pushed = False
-    if gateway and wants_push:
-        pushed = _push(report, gateway, push)
-        status = status if pushed else ExitStatus.FAILED
-    seconds = round(time.monotonic() - started(), 2)
-    log_summary(report, dry_run=dry_run, pushed=pushed, seconds=seconds, exit_status=int(status))
-    return status
-
-
-def _reconcile(
-    target: Target, names: tuple[str, ...], policy: Policy, deadline: Deadline, *, dry_run: bool
-) -> Report:
-    from reconciler.apply.gate import Gate
-    from reconciler.report.events import EventRecorder
-    from reconciler.sweep import Scope, sweep
-
-    try:
-        fleet, namespaces = connect(target, deadline)
-    except Exception as error:  # noqa: BLE001 - the metrics must still say that the run failed
-        report = Report(unread={None: explain(error)}, blind=True)
-        log_report(report)
-        return report
-    events = None if dry_run else EventRecorder(fleet.api)
-
-    def on_patch(service: Service, patch: Patch) -> None:
-        log_patch(service, patch, dry_run=dry_run)
-        if events:
-            events.record_patch(service, patch)
-
-    gate = Gate(fleet, policy, dry_run=dry_run)
-    report = sweep(fleet, gate, Scope(namespaces, frozenset(names)), on_patch)
-    log_report(report)
-    if events:
-        events.finish(report)
-    return report
-
-
-def _push(report: Report, gateway: "Pushgateway", deadline: Deadline) -> bool:
-    from reconciler.report.metrics import RunFacts
-    from reconciler.report.publish import publish
-
-    facts = RunFacts(finished=time.time(), duration=time.monotonic() - started())
-    try:
-        deadline.call(lambda: publish(report, facts, gateway, deadline))
-    except Exception as error:  # noqa: BLE001 - the summary must still follow
-        structlog.get_logger().error("push failed", message=explain(error))
-        return False
-    return True
+    return Run(
+        lambda: connect(access, times.work, names),
+        policy,
+        times,
+        gateway if pushes else None,
+        dry_run=dry_run,
+        allow_invalid=allow_invalid,
+    ).execute()

@@ -9,10 +9,10 @@ import click
 
 from reconciler.cli.options import output_option
 from reconciler.errors import ExitStatus
-from reconciler.model.desired import Remark
+from reconciler.model.desired import Diagnostic
 from reconciler.spec.document import decode
-from reconciler.spec.manifests import Verdict, check_files
 from reconciler.spec.reader import GROUPS_KEY
+from reconciler.spec.validation import Verdict, check_files
 from reconciler.spec.writer import group_entry
 from reconciler.text import plural, printable
 
@@ -32,13 +32,13 @@ def validate(files: tuple[str, ...], output: str | None) -> ExitStatus:
       helm template ./my-chart | raydrift validate -
     """
     texts: dict[str, str] = {}
-    unreadable: list[tuple[str, Remark]] = []
+    unreadable: list[tuple[str, Diagnostic]] = []
     for file in dict.fromkeys(files):
         name = "<stdin>" if file == "-" else file
         try:
             texts[name] = decode(_read(file))
         except OSError as error:
-            unreadable.append((name, Remark(None, f"cannot be read ({error.strerror})")))
+            unreadable.append((name, Diagnostic(None, f"cannot be read ({error.strerror})")))
     verdict = check_files(texts)
     verdict.errors += unreadable
     click.echo(json.dumps(_as_json(verdict), indent=2) if output == "json" else _as_text(verdict))
@@ -54,14 +54,14 @@ def _read(file: str) -> bytes:
 
 
 def _as_text(verdict: Verdict) -> str:
-    remarks = sorted(
-        (file, remark.line or 0, severity, remark.cause)
+    diagnostics = sorted(
+        (file, diagnostic.line or 0, severity, diagnostic.cause)
         for severity, found in (("error", verdict.errors), ("warning", verdict.warnings))
-        for file, remark in found
+        for file, diagnostic in found
     )
     lines = [
         printable(f"{file}{f':{line}' if line else ''}: {severity}: {cause}")
-        for file, line, severity, cause in remarks
+        for file, line, severity, cause in diagnostics
     ]
     totals = (
         f"{plural(len(verdict.specs), 'spec')} checked: "
@@ -71,7 +71,7 @@ def _as_text(verdict: Verdict) -> str:
 
 
 def _as_json(verdict: Verdict) -> dict[str, Any]:
-    def remarks(found: list[tuple[str, Remark]]) -> list[dict[str, Any]]:
+    def diagnostics(found: list[tuple[str, Diagnostic]]) -> list[dict[str, Any]]:
         return [{"file": file, "line": each.line, "message": each.cause} for file, each in found]
 
     return {
@@ -86,6 +86,6 @@ def _as_json(verdict: Verdict) -> dict[str, Any]:
             }
             for found in verdict.specs
         ],
-        "errors": remarks(verdict.errors),
-        "warnings": remarks(verdict.warnings),
+        "errors": diagnostics(verdict.errors),
+        "warnings": diagnostics(verdict.warnings),
     }

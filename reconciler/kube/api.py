@@ -1,56 +1,61 @@
-"""The API server's verbs, with paging, retries and errors that say what to do."""
+"""The API server's verbs, with paging and retries."""
 
-import json
-import threading
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 from urllib.parse import urlencode
 
+import msgspec
+
 from reconciler.deadline import Deadline
-from reconciler.errors import RaydriftError, TransientError
+from reconciler.errors import TransientError
+from reconciler.kube.rejections import Action, RefusedError, not_from_kubernetes, rejection
 from reconciler.kube.resources import Resource
-from reconciler.kube.transport import Reply, Transport
-from reconciler.retry import ATTEMPTS, is_transient, parse_retry_after, with_retries
-from reconciler.text import printable, shorten
+from reconciler.kube.transport import Transport
+from reconciler.net.http import SilenceError, TooLargeError
+from reconciler.retry import ATTEMPTS, with_retries
 
 T = TypeVar("T")
 Json = dict[str, Any]
 
-PAGE_SIZE = 500
 FIELD_MANAGER = "raydrift"
+# The server pages by count, so the count follows the size of the items seen so far.
+FIRST_PAGE_ITEMS, _MOST_PAGE_ITEMS = 100, 2000
+PAGE_BYTES = 4 << 20
+_MOST_PAGE_BYTES = 3 * PAGE_BYTES
 _LIST_RESTARTS = 3
+# The API server gives up on a write after 34 s. Only its answer can name a webhook that hangs.
+_PATCH_PATIENCE = 35.0
+_JSON = "application/json"
+_ONLY_METADATA = f"{_JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,{_JSON}"
 _METHODS = {"list": "GET", "get": "GET", "create": "POST", "patch": "PATCH"}
-# Parsing holds the GIL anyway. Taking turns keeps one page of dictionaries alive, not many.
-_one_page_at_a_time = threading.Lock()
 
 
-class RefusedError(RaydriftError):
-    """The API server understood the request and said no."""
-
-    def __init__(self, message: str, status: int, reason: str, detail: str) -> None:
-        super().__init__(message)
-        self.status = status
-        self.reason = reason
-        self.detail = detail  # the server's own words
+class _Page(msgspec.Struct):
+    metadata: Json
+    items: list[msgspec.Raw] | None  # parsed one at a time, since a dictionary is ten times larger
 
 
 @dataclass(frozen=True, slots=True)
-class _Call:
-    verb: str
-    resource: Resource
-    namespace: str | None
+class _Request:
+    action: Action
     name: str | None = None
+    query: Mapping[str, object] | None = None
     body: Json | list[Json] | None = None
+    accept: str = _JSON
+    patience: float | None = None
+    most_bytes: int | None = None
 
-    def __str__(self) -> str:
-        where = f"namespace {self.namespace}" if self.namespace else "all namespaces"
-        return f"{self.verb} {self.resource} in {where}"
+    @property
+    def path(self) -> str:
+        path = self.action.resource.path(self.action.namespace, self.name)
+        given = {key: value for key, value in (self.query or {}).items() if value}
+        return f"{path}?{urlencode(given)}" if given else path
 
     @property
     def content_type(self) -> str | None:
-        if self.verb != "patch":
-            return "application/json" if self.body else None
+        if self.action.verb != "patch":
+            return _JSON if self.body else None
         return f"application/{'json' if isinstance(self.body, list) else 'merge'}-patch+json"
 
 
@@ -59,6 +64,9 @@ class Api:
     transport: Transport
     deadline: Deadline
     attempts: int = ATTEMPTS
+
+    def authenticate(self) -> None:
+        self.transport.authenticate()
 
     def list_all(
         self,
@@ -69,133 +77,110 @@ class Api:
         name: str | None = None,
     ) -> list[T]:
         """Only what `convert` keeps of each item outlives its page."""
-        call = _Call("list", resource, namespace)
-        query = {
-            "limit": str(PAGE_SIZE),
-            "labelSelector": selector,
-            "fieldSelector": name and f"metadata.name={name}",
-        }
+        query = {"labelSelector": selector, "fieldSelector": name and f"metadata.name={name}"}
+        return self._list(_Request(Action("list", resource, namespace), query=query), convert)
 
-        def read_page(body: bytes) -> tuple[list[T], str | None]:
-            with _one_page_at_a_time:
-                page = _parse(body, call, expect="items")
-                return [convert(item) for item in page["items"]], page["metadata"].get("continue")
-
-        items: list[T] = []
-        token, restarts = None, 0
-        while True:
-            try:
-                found, token = self._send(call, query | {"continue": token}, read_page)
-            except RefusedError as error:
-                if error.status != 410 or restarts == _LIST_RESTARTS:
-                    raise
-                items, token, restarts = [], None, restarts + 1  # the continue token expired
-                continue
-            items += found
-            if not token:
-                return items
+    def list_metadata(
+        self,
+        resource: Resource,
+        namespace: str | None,
+        convert: Callable[[Json], T],
+        selector: str | None,
+    ) -> list[T]:
+        action, query = Action("list", resource, namespace), {"labelSelector": selector}
+        return self._list(_Request(action, query=query, accept=_ONLY_METADATA), convert)
 
     def get(self, resource: Resource, namespace: str, name: str) -> Json | None:
         try:
-            return self._object(_Call("get", resource, namespace, name), {})
+            return self._send(_Request(Action("get", resource, namespace), name), _object)
         except RefusedError as error:
             if error.reason == "NotFound":
                 return None
             raise
 
     def create(self, resource: Resource, namespace: str, body: Json) -> Json:
-        call = _Call("create", resource, namespace, body=body)
-        return self._object(call, {"fieldManager": FIELD_MANAGER})
+        query = {"fieldManager": FIELD_MANAGER}
+        return self._send(
+            _Request(Action("create", resource, namespace), None, query, body), _object
+        )
 
-    def patch(
-        self,
-        resource: Resource,
-        key: tuple[str, str],
-        body: Json | list[Json],
-        *,
-        dry_run: bool = False,
-        on_doubt: Callable[[], None] | None = None,
+    def merge(self, resource: Resource, key: tuple[str, str], body: Json) -> Json:
+        """A merge patch. It is tried again, so it must not rest on anything that was read."""
+        action, query = Action("patch", resource, key[0]), {"fieldManager": FIELD_MANAGER}
+        return self._send(_Request(action, key[1], query, body), _object)
+
+    def patch_once(
+        self, resource: Resource, key: tuple[str, str], body: list[Json], *, dry_run: bool = False
     ) -> Json:
-        """A list is a JSON Patch and a mapping a merge patch.
-
-        `on_doubt` is called for each attempt that may have been applied without our hearing of it.
-        """
+        """A JSON Patch. It is never tried again: after a wait, its reasons may no longer hold."""
+        action = Action("patch", resource, key[0])
         query = {"fieldManager": FIELD_MANAGER, "dryRun": "All" if dry_run else None}
-        return self._object(_Call("patch", resource, *key, body=body), query, on_doubt)
+        # A tenth of the time is left, to learn whether a patch with no answer has landed.
+        patience = min(_PATCH_PATIENCE, self.deadline.check() * 0.9)
+        try:
+            return self._attempt(_Request(action, key[1], query, body, patience=patience), _object)
+        except SilenceError:
+            raise TransientError(
+                f"The API server did not answer a request to {action} in time; "
+                "look for an admission webhook that hangs, or raise --timeout."
+            ) from None
 
-    def _object(
-        self,
-        call: _Call,
-        query: Mapping[str, str | None],
-        on_doubt: Callable[[], None] | None = None,
-    ) -> Json:
-        return self._send(call, query, lambda body: _parse(body, call), on_doubt)
-
-    def _send(
-        self,
-        call: _Call,
-        query: Mapping[str, str | None],
-        read: Callable[[bytes], T],
-        on_doubt: Callable[[], None] | None = None,
-    ) -> T:
-        target = call.resource.path(call.namespace, call.name)
-        if given := {key: value for key, value in query.items() if value}:
-            target += "?" + urlencode(given)
-
-        def attempt() -> T:
-            self.deadline.check()
-            reply = None
+    def _list(self, request: _Request, convert: Callable[[Json], T]) -> list[T]:
+        items: list[T] = []
+        token, limit, restarts = None, FIRST_PAGE_ITEMS, 0
+        while True:
+            query = {**(request.query or {}), "limit": limit, "continue": token}
+            most_bytes = _MOST_PAGE_BYTES if limit > 1 else None
             try:
-                reply = self.transport.send(
-                    _METHODS[call.verb], target, call.body, call.content_type, self.deadline
-                )
-                if not 200 <= reply.status < 300:
-                    raise _rejection(reply, call)
-                return read(reply.body)
-            except RaydriftError:
-                if on_doubt and not (reply and 400 <= reply.status < 500):
-                    on_doubt()
-                raise
+                page = self._send(replace(request, query=query, most_bytes=most_bytes), _page)
+            except TooLargeError:
+                limit = max(1, limit // 8)
+                continue
+            except RefusedError as error:
+                if error.status != 410 or restarts == _LIST_RESTARTS:
+                    raise
+                items, token, restarts = [], None, restarts + 1  # the continue token expired
+                limit = FIRST_PAGE_ITEMS
+                continue
+            items += (convert(msgspec.json.decode(item)) for item in page.items or ())
+            if not (token := page.metadata.get("continue")):
+                return items
+            if page.items:
+                fitting = PAGE_BYTES * len(page.items) // sum(map(len, page.items))
+                limit = max(1, min(fitting, _MOST_PAGE_ITEMS))
+            del page  # before the next one arrives
 
-        return with_retries(attempt, self.deadline, self.attempts)
+    def _send(self, request: _Request, parse: Callable[[bytes], T]) -> T:
+        if self.attempts == 1:
+            return self._attempt(request, parse)
+        return with_retries(lambda: self._attempt(request, parse), self.deadline, self.attempts)
 
-
-def _json_object(body: bytes) -> Json:
-    try:
-        parsed = json.loads(body)
-    except ValueError:
-        return {}
-    return parsed if isinstance(parsed, dict) else {}
-
-
-def _parse(body: bytes, call: _Call, expect: str = "kind") -> Json:
-    parsed = _json_object(body)
-    if parsed.get(expect) is None or "metadata" not in parsed or parsed.get("kind") == "Status":
-        raise TransientError(
-            f"The reply to {call} is cut off or not from Kubernetes; "
-            "check the server address and any proxy in between."
+    def _attempt(self, request: _Request, parse: Callable[[bytes], T]) -> T:
+        self.deadline.check()
+        reply = self.transport.send(
+            _METHODS[request.action.verb],
+            request.path,
+            request.body,
+            request.content_type,
+            self.deadline,
+            accept=request.accept,
+            patience=request.patience,
+            most_bytes=request.most_bytes,
         )
+        if not 200 <= reply.status < 300:
+            raise rejection(reply, request.action)
+        try:
+            return parse(reply.body)
+        except ValueError:
+            raise not_from_kubernetes(request.action) from None
+
+
+def _page(body: bytes) -> _Page:
+    return msgspec.json.decode(body, type=_Page)
+
+
+def _object(body: bytes) -> Json:
+    parsed = msgspec.json.decode(body, type=Json)
+    if parsed.get("kind") in {None, "Status"} or "metadata" not in parsed:
+        raise ValueError("not an object")
     return parsed
-
-
-def _rejection(reply: Reply, call: _Call) -> RaydriftError:
-    status = _json_object(reply.body)
-    if status.get("kind") != "Status":
-        status = {}  # a proxy's error page may echo the request's headers
-    detail = printable(shorten(str(status.get("message") or "no details"), 600)).rstrip(".")
-    if is_transient(reply.status):
-        return TransientError(
-            f"The API server failed to {call} (HTTP {reply.status}: {detail}); check its health.",
-            parse_retry_after(reply.retry_after),
-        )
-    is_own_404 = reply.status == 404 and (status or reply.body.startswith(b"404 page not found"))
-    if reply.status == 401:
-        message = "The API server does not accept the credentials; renew them or log in again."
-    elif reply.status == 403 and (f"cannot {call.verb} resource" in detail or not status):
-        role = "a Role" if call.namespace else "a ClusterRole"
-        message = f"Not allowed to {call}; grant that verb on that resource with {role}."
-    elif call.verb == "list" and call.resource.group and is_own_404:
-        message = "The Ray CRDs (ray.io/v1) are not installed; install KubeRay 1.0 or newer."
-    else:
-        message = f"The API server refused to {call} (HTTP {reply.status}: {detail})."
-    return RefusedError(message, reply.status, str(status.get("reason", "")), detail)

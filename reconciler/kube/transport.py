@@ -53,6 +53,7 @@ class Transport:
         *,
         patience: float | None = None,
         accept: str = "application/json",
+        most_bytes: int | None = None,
     ) -> Reply:
         """`patience` is how many seconds the server may stay silent."""
         login = self._credentials.login()
@@ -61,7 +62,8 @@ class Transport:
             headers["Authorization"] = login.authorization
         if content_type:
             headers["Content-Type"] = content_type
-        request = Request(method, target, headers, None if body is None else _encode(body))
+        encoded = None if body is None else _encode(body)
+        request = Request(method, target, headers, encoded, most_bytes)
         silences = self._silences.pop(target, 0)
         if patience is None:
             patience = _default_patience(deadline, silences)

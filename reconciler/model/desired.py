@@ -9,7 +9,7 @@ from reconciler.model.counts import Field
 
 
 @dataclass(frozen=True, slots=True)
-class Remark:
+class Diagnostic:
     """An error or a warning about a document."""
 
     line: int | None
@@ -27,20 +27,21 @@ class DesiredGroup:
     line: int | None = None
 
 
+class Source(StrEnum):
+    CONFIGMAP = "configmap"
+    RAYSERVICE = "rayservice"
+
+
 @dataclass(frozen=True, slots=True)
 class Spec:
     """With any error it has no groups: an invalid spec must change nothing."""
 
     origin: str
     groups: tuple[DesiredGroup, ...] = ()
-    errors: tuple[Remark, ...] = ()
-    warnings: tuple[Remark, ...] = ()
+    errors: tuple[Diagnostic, ...] = ()
+    warnings: tuple[Diagnostic, ...] = ()
     revision: str | None = None  # the resourceVersion of its ConfigMap
-
-
-class Source(StrEnum):
-    CONFIGMAP = "configmap"
-    RAYSERVICE = "rayservice"
+    source: Source = Source.CONFIGMAP
 
 
 class Mode(StrEnum):

@@ -20,12 +20,12 @@ class Policy:
 
 
 @dataclass(frozen=True, slots=True)
-class RunSoFar:
-    """What the current run's own doings mean for one cluster's limits."""
+class Allowance:
+    """What the limits leave for one cluster at this point of a run."""
 
-    may_shrink: bool = True
-    # Replicas that it added, by group. Taking them back after a rollback is no scale-down.
-    added: Mapping[str, int] = dataclasses.field(default_factory=dict)
+    permitted: bool = True  # it has one of the permits of --max-shrinks
+    # Replicas that the run has added to each group, or taken. Taking back its own is free.
+    gained: Mapping[str, int] = dataclasses.field(default_factory=dict)
 
 
 class HoldReason(StrEnum):
@@ -122,6 +122,8 @@ class ClusterPlan:
     role: Role
     groups: tuple[GroupPlan, ...]
     holds: tuple[Hold, ...] = ()
+    lacks_permit: bool = False  # it would lose more workers if it had one
+    needs_permit: bool = False  # it loses workers that this run did not add
 
     @property
     def drifted(self) -> bool:

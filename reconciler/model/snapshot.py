@@ -1,5 +1,6 @@
 """What was read from the API server."""
 
+import functools
 from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
@@ -8,8 +9,6 @@ from typing import NamedTuple
 from reconciler.model.counts import Counts, Field
 from reconciler.model.desired import Settings, Spec
 
-# A JSON pointer and the exact value stored there, None if absent. Patches test these.
-Guard = tuple[str, str | int | bool | None]
 Toleration = tuple[str, str, str, str, int | None]
 
 
@@ -43,7 +42,7 @@ class Group:
         return 1 if self.hosts is None else max(0, self.hosts)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Layout:
     """The part of a cluster spec that a RayService and a RayCluster both have."""
 
@@ -52,7 +51,13 @@ class Layout:
     head_tolerations: tuple[Toleration, ...] = ()
 
     def group(self, name: str) -> Group | None:
+        if len(self.groups) > 8:  # for fewer, a search is as fast and needs no memory
+            return self._by_name.get(name)
         return next((group for group in self.groups if group.name == name), None)
+
+    @functools.cached_property
+    def _by_name(self) -> dict[str, Group]:
+        return {group.name: group for group in reversed(self.groups)}
 
     @property
     def pods(self) -> int:
@@ -80,7 +85,7 @@ class Cluster:
     operator_version: str | None = None
     available_workers: int | None = None  # None until the operator has written a status
     last_writer: Writer | None = None
-    guards: tuple[Guard, ...] = ()
+    unset: frozenset[str] = frozenset()  # keys of its metadata and spec that are absent
 
     @property
     def name(self) -> str:
@@ -101,6 +106,13 @@ class Service:
     incremental: bool = False
     deletion_delay: int = 60
     last_switch: datetime | None = None  # the status's best word on when those names changed
+    revision: str = ""  # its resourceVersion
+
+    @property
+    def configmap(self) -> Key | None:
+        """The ConfigMap with its desired counts, if they are to come from one."""
+        settings = self.settings
+        return Key(self.key.namespace, settings.configmap) if settings.needs_configmap else None
 
 
 @dataclass(frozen=True, slots=True)
@@ -109,7 +121,7 @@ class Snapshot:
 
     service: Service
     clusters: tuple[Cluster, ...]  # named by its status, owned by it or labelled with its name
-    configmap: Spec | None = None  # None if it is not needed, or not read yet
+    desired: Spec
 
     def cluster(self, name: str) -> Cluster | None:
         return next((cluster for cluster in self.clusters if cluster.name == name), None)
@@ -118,16 +130,8 @@ class Snapshot:
         return self.service.uid in cluster.owner_uids
 
     @property
-    def lacks_configmap(self) -> bool:
-        return self.configmap is None and self.service.settings.needs_configmap
-
-    @property
-    def wishes(self) -> tuple[Settings, Layout, Spec | None]:
-        """All that the desired counts can come from."""
-        return self.service.settings, self.service.layout, self.configmap
-
-    @property
-    def targets(self) -> list[tuple[Role, Cluster]]:
+    def managed(self) -> list[tuple[Role, Cluster]]:
+        """The clusters that may be patched."""
         return [
             (role, cluster)
             for role, name in self.service.named

@@ -3,6 +3,7 @@
 Slow is not dead: a request's patience limits each silence, and only the deadline limits the whole.
 """
 
+import io
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -12,14 +13,27 @@ import urllib3
 
 from reconciler import __version__
 from reconciler.deadline import Deadline
+from reconciler.errors import RaydriftError
 from reconciler.net.failures import SilenceError, Wording, describe_failure, proxy_login_refused
 from reconciler.net.pool import Server, open_pool
 
-__all__ = ["HttpClient", "Request", "Response", "Server", "SilenceError", "Wording"]
+__all__ = [
+    "HttpClient",
+    "Request",
+    "Response",
+    "Server",
+    "SilenceError",
+    "TooLargeError",
+    "Wording",
+]
 
 _READ_BYTES = 1 << 20
 _WRITE_BYTES = 1 << 14
 _HEADERS = {"Accept-Encoding": "gzip", "User-Agent": f"raydrift/{__version__}"}
+
+
+class TooLargeError(RaydriftError):
+    """The reply was dropped when it passed the request's `most_bytes`."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +42,7 @@ class Request:
     target: str  # the path and query, below the server's own path
     headers: Mapping[str, str] = field(default_factory=dict, repr=False)
     body: bytes | None = field(default=None, repr=False)
+    most_bytes: int | None = None  # of the reply, once it is unpacked
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,13 +62,15 @@ class HttpClient:
     def exchange(self, request: Request, deadline: Deadline, patience: float) -> Response:
         # Noted now, so that a reply under way when a signal cuts the deadline is still read.
         give_up = time.monotonic() + deadline.remaining
-        chunks = []
+        body = io.BytesIO()  # it hands over its bytes without a copy
         with self.stream(request, deadline, patience) as response:
             while chunk := response.read1(_READ_BYTES, decode_content=True):
-                chunks.append(chunk)
+                body.write(chunk)
+                if request.most_bytes and body.tell() > request.most_bytes:
+                    raise TooLargeError(f"The reply of {self._wording.name} is too large.")
                 if time.monotonic() > give_up:
                     deadline.check()
-        return Response(response.status, response.headers, b"".join(chunks))
+        return Response(response.status, response.headers, body.getvalue())
 
     @contextmanager
     def stream(

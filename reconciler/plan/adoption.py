@@ -17,7 +17,7 @@ class Adoption:
 def plan_adoption(snapshot: Snapshot) -> Adoption:
     """A count is left out wherever giving it would change a cluster or be invalid."""
     notes: list[str] = []
-    layouts = [cluster.layout for _, cluster in snapshot.targets]
+    layouts = [cluster.layout for _, cluster in snapshot.managed]
     if not layouts:
         layouts = [snapshot.service.layout]
         notes.append("There is no cluster yet, so these are the counts it will start with.")

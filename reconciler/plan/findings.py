@@ -4,13 +4,14 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta
 
 from reconciler.model.counts import Field
-from reconciler.model.desired import Remark, Spec
+from reconciler.model.desired import Diagnostic, Spec
 from reconciler.model.plan import Finding, FindingKind
 from reconciler.model.snapshot import Snapshot
 from reconciler.spec.reader import nearest
 from reconciler.text import plural, quote
 
 _MOST_LISTED = 6
+_MOST_COMPARISONS = 200  # of names, to suggest one: each is slow
 
 
 def find_problems(snapshot: Snapshot, spec: Spec, now: datetime) -> tuple[Finding, ...]:
@@ -27,15 +28,16 @@ def find_problems(snapshot: Snapshot, spec: Spec, now: datetime) -> tuple[Findin
 
 
 def _unknown_groups(snapshot: Snapshot, spec: Spec) -> Iterator[Finding]:
-    layouts = [snapshot.service.layout, *(cluster.layout for _, cluster in snapshot.targets)]
+    layouts = [snapshot.service.layout, *(cluster.layout for _, cluster in snapshot.managed)]
     known = {group.name for layout in layouts for group in layout.groups}
-    for group in spec.groups:
-        if group.name not in known:
-            guess = nearest(group.name, sorted(known))
-            advice = f"Did you mean {quote(guess)}?" if guess else "Correct the name, or remove it."
-            cause = f"group {quote(group.name)} is in neither the service nor its clusters."
-            message = Remark(group.line, f"{cause} {advice}").at(spec.origin)
-            yield Finding(FindingKind.UNKNOWN_GROUP, None, message)
+    unknown = [group for group in spec.groups if group.name not in known]
+    for position, group in enumerate(unknown):
+        affordable = (position + 1) * len(known) <= _MOST_COMPARISONS
+        guess = nearest(group.name, sorted(known)) if affordable else None
+        advice = f"Did you mean {quote(guess)}?" if guess else "Correct the name, or remove it."
+        cause = f"group {quote(group.name)} is in neither the service nor its clusters."
+        message = Diagnostic(group.line, f"{cause} {advice}").at(spec.origin)
+        yield Finding(FindingKind.UNKNOWN_GROUP, None, message)
 
 
 def _dangling_clusters(snapshot: Snapshot, now: datetime) -> Iterator[Finding]:
@@ -46,7 +48,7 @@ def _dangling_clusters(snapshot: Snapshot, now: datetime) -> Iterator[Finding]:
         if cluster.name in named or cluster.deleting or not (snapshot.owns(cluster) or orphan):
             continue
         # KubeRay's timer lives in its memory. It cannot have started before any of these.
-        moments = [cluster.created, *(target.created for _, target in snapshot.targets)]
+        moments = [cluster.created, *(target.created for _, target in snapshot.managed)]
         retired = max(*moments, service.last_switch or cluster.created)
         if now - retired > timedelta(seconds=service.deletion_delay):
             gpus = sum(
@@ -75,7 +77,7 @@ def _foreign_clusters(snapshot: Snapshot) -> Iterator[Finding]:
 
 
 def _outdated_crds(snapshot: Snapshot) -> Iterator[Finding]:
-    for _, cluster in snapshot.targets:
+    for _, cluster in snapshot.managed:
         if any(group.hosts is None for group in cluster.layout.groups):
             yield Finding(
                 FindingKind.CRD_OUTDATED,
@@ -88,7 +90,7 @@ def _outdated_crds(snapshot: Snapshot) -> Iterator[Finding]:
 
 def _hosts_mismatches(snapshot: Snapshot, spec: Spec) -> Iterator[Finding]:
     desired = {group.name: group.hosts for group in spec.groups}
-    for _, cluster in snapshot.targets:
+    for _, cluster in snapshot.managed:
         for group in cluster.layout.groups:
             wanted = desired.get(group.name)
             if group.hosts is None or (group.hosts > 0 and wanted in {None, group.hosts}):
@@ -125,7 +127,7 @@ def _unapplied_tolerations(snapshot: Snapshot) -> Iterator[Finding]:
     if len(snapshot.service.named) != 1:
         return
     wanted = snapshot.service.layout
-    for _, cluster in snapshot.targets:
+    for _, cluster in snapshot.managed:
         lacking = [
             f"group {quote(group.name)}"
             for group in wanted.groups
@@ -144,7 +146,7 @@ def _unapplied_tolerations(snapshot: Snapshot) -> Iterator[Finding]:
 
 
 def _missing_workers(snapshot: Snapshot) -> Iterator[Finding]:
-    for _, cluster in snapshot.targets:
+    for _, cluster in snapshot.managed:
         available = cluster.available_workers
         if available is None or cluster.suspended or snapshot.service.suspended:
             continue

@@ -6,7 +6,7 @@ from datetime import datetime
 
 from reconciler.model.counts import Counts
 from reconciler.model.desired import Mode
-from reconciler.model.plan import ClusterPlan, GroupPlan, Hold, HoldReason, Policy, RunSoFar
+from reconciler.model.plan import Allowance, ClusterPlan, GroupPlan, Hold, HoldReason, Policy
 from reconciler.model.snapshot import Role, Service
 from reconciler.plan.limits import step_down, workers_over_limit
 from reconciler.spec.annotations import MODE, format_time
@@ -18,7 +18,7 @@ class Circumstances:
     service: Service
     policy: Policy
     now: datetime
-    so_far: RunSoFar
+    allowance: Allowance
 
 
 def apply_holds(plan: ClusterPlan, case: Circumstances) -> ClusterPlan:
@@ -28,6 +28,9 @@ def apply_holds(plan: ClusterPlan, case: Circumstances) -> ClusterPlan:
         return replace(_retarget(plan, _stay), holds=holds)
     for rule in (_suspended_groups, _incremental, _legacy_pending, _scale_down, _worker_limit):
         plan = rule(plan, case)
+    own = case.allowance.gained
+    if any(g.replicas_gained(g.target) < -max(0, own.get(g.name, 0)) for g in plan.groups):
+        return replace(plan, needs_permit=True)
     return plan
 
 
@@ -109,28 +112,30 @@ def _legacy_pending(plan: ClusterPlan, _case: Circumstances) -> ClusterPlan:
 
 
 def _scale_down(plan: ClusterPlan, case: Circumstances) -> ClusterPlan:
-    allowance = case.policy.max_scale_down if case.so_far.may_shrink else 0
-    if allowance is None:
+    policy, allowance = case.policy, case.allowance
+    most = policy.max_scale_down if allowance.permitted else 0
+    if most is None or not plan.shrinks:
         return plan
-    if case.policy.max_scale_down == 0 or case.policy.max_shrinks == 0:
-        option = "--max-shrinks" if case.policy.max_shrinks == 0 else "--max-scale-down"
+    if policy.max_scale_down == 0 or policy.max_shrinks == 0:
+        option = "--max-shrinks" if policy.max_shrinks == 0 else "--max-scale-down"
         message = f"{option} 0 forbids losing workers. Raise it, or scale down by hand."
-    elif case.so_far.may_shrink:
+    elif allowance.permitted:
         message = (
-            f"A group loses at most {plural(allowance, 'replica')} a run. "
+            f"A group loses at most {plural(most, 'replica')} a run. "
             "Wait for later runs, or raise --max-scale-down."
         )
     else:
         message = (
-            f"At most {plural(case.policy.max_shrinks, 'cluster')} may lose workers in a run, "
-            "once each. Wait for later runs, or raise --max-shrinks."
+            f"At most {plural(policy.max_shrinks, 'cluster')} may lose workers in a run. "
+            "Wait for later runs, or raise --max-shrinks."
         )
-    return _hold(
+    limited = _hold(
         plan,
-        lambda group: step_down(group, allowance + case.so_far.added.get(group.name, 0)),
+        lambda group: step_down(group, max(0, most + allowance.gained.get(group.name, 0))),
         HoldReason.SCALE_DOWN_LIMIT,
         message,
     )
+    return replace(limited, lacks_permit=limited is not plan and not allowance.permitted)
 
 
 def _worker_limit(plan: ClusterPlan, case: Circumstances) -> ClusterPlan:

@@ -1,5 +1,6 @@
 """API objects as domain values, keeping only what decisions need."""
 
+import functools
 import re
 from dataclasses import replace
 from datetime import datetime
@@ -7,18 +8,21 @@ from sys import intern
 from typing import Any
 
 from reconciler.kube.api import Json
+from reconciler.kube.quantities import amount
 from reconciler.model.counts import CRD_DEFAULTS, FIELDS, Counts
 from reconciler.model.desired import Spec
 from reconciler.model.snapshot import Cluster, Group, Key, Layout, Role, Service, Toleration, Writer
 from reconciler.spec.annotations import read_settings
 from reconciler.spec.configmap import read_configmap
 
-_KUBERAY = "ray.io/kuberay-operator"
-_QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
-_VERSION_ANNOTATION = "ray.io/kuberay-version"
+KUBERAY = "ray.io/kuberay-operator"
+QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
+VERSION_ANNOTATION = "ray.io/kuberay-version"
 _DEFAULT_DELETION_DELAY = 60
 _GPU_RESOURCE = re.compile(r"gpu$|^nvidia\.com/mig-")  # as KubeRay counts them
-_SCALES = {"": 1, "m": 1e-3, "k": 1e3}
+_OPTIONAL_KEYS = frozenset(
+    ["labels", "annotations", "enableInTreeAutoscaling", "suspend", "managedBy"]
+)
 
 
 def decode_service(raw: Json) -> Service:
@@ -31,35 +35,27 @@ def decode_service(raw: Json) -> Service:
     upgrade = [c for c in status.get("conditions") or () if c.get("type") == "UpgradeInProgress"]
     switched = upgrade[0].get("lastTransitionTime") if upgrade else status.get("lastUpdateTime")
     return Service(
-        key=_key(meta),
+        key=decode_key(raw),
         uid=meta["uid"],
         settings=read_settings(meta["name"], meta.get("annotations") or {}, labels),
         layout=_layout(spec.get("rayClusterConfig") or {}),
         named=tuple((role, name) for name, role in names.items()),
         deleting="deletionTimestamp" in meta,
         suspended=bool(spec.get("suspend")),
-        queue=labels.get(_QUEUE_LABEL),
+        queue=labels.get(QUEUE_LABEL),
         other_manager=_other_manager(spec),
         incremental=_dig(spec, "upgradeStrategy", "type") == "NewClusterWithIncrementalUpgrade",
         deletion_delay=spec.get("rayClusterDeletionDelaySeconds", _DEFAULT_DELETION_DELAY),
         last_switch=_time(switched),
+        revision=meta["resourceVersion"],
     )
 
 
 def decode_cluster(raw: Json) -> Cluster:
     meta, spec, status = raw["metadata"], raw.get("spec") or {}, raw.get("status")
     labels = meta.get("labels") or {}
-    guarded = {
-        "/metadata/uid": meta["uid"],
-        "/metadata/deletionTimestamp": meta.get("deletionTimestamp"),
-        "/spec/enableInTreeAutoscaling": spec.get("enableInTreeAutoscaling"),
-        "/spec/suspend": spec.get("suspend"),
-        "/spec/managedBy": spec.get("managedBy"),
-    }
-    guarded.update(_entry_guard(meta, "labels", _QUEUE_LABEL))
-    guarded.update(_entry_guard(meta, "annotations", _VERSION_ANNOTATION))
     return Cluster(
-        key=_key(meta),
+        key=decode_key(raw),
         uid=meta["uid"],
         created=datetime.fromisoformat(meta["creationTimestamp"]),
         layout=_layout(spec),
@@ -67,30 +63,37 @@ def decode_cluster(raw: Json) -> Cluster:
         labelled_service=labels.get("ray.io/originated-from-cr-name", labels.get("ray.io/service")),
         deleting="deletionTimestamp" in meta,
         suspended=bool(spec.get("suspend")),
-        queue=labels.get(_QUEUE_LABEL),
+        queue=labels.get(QUEUE_LABEL),
         other_manager=_other_manager(spec),
-        operator_version=_dig(meta, "annotations", _VERSION_ANNOTATION),
+        operator_version=_dig(meta, "annotations", VERSION_ANNOTATION),
         available_workers=status.get("availableWorkerReplicas", 0) if status else None,
         last_writer=_last_writer(meta),
-        guards=tuple(guarded.items()),
+        unset=_shared(_OPTIONAL_KEYS.difference(meta, spec)),
     )
 
 
-def decode_configmap(raw: Json) -> tuple[Key, Spec]:
-    key = _key(raw["metadata"])
+def decode_configmap(raw: Json) -> Spec:
+    key, revision = decode_revision(raw)
     spec = read_configmap(str(key), raw.get("data") or {}, raw.get("binaryData") or {})
-    return key, replace(spec, revision=raw["metadata"]["resourceVersion"])
+    return replace(spec, revision=revision)
 
 
-def _entry_guard(meta: Json, section: str, key: str) -> dict[str, str | None]:
-    """A JSON Patch cannot test for an absent key inside a map that is itself absent."""
-    if section not in meta:
-        return {intern(f"/metadata/{section}"): None}
-    return {intern(f"/metadata/{section}/{key.replace('/', '~1')}"): meta[section].get(key)}
+def configmap_size(raw: Json) -> int:
+    return sum(len(text) for part in ("data", "binaryData") for text in raw.get(part, {}).values())
 
 
-def _key(meta: Json) -> Key:
-    return Key(intern(meta["namespace"]), meta["name"])
+def decode_key(raw: Json) -> Key:
+    return Key(intern(raw["metadata"]["namespace"]), raw["metadata"]["name"])
+
+
+def decode_revision(raw: Json) -> tuple[Key, str]:
+    return decode_key(raw), raw["metadata"]["resourceVersion"]
+
+
+@functools.cache
+def _shared(keys: frozenset[str]) -> frozenset[str]:
+    """One copy of each set, since most clusters have the same."""
+    return keys
 
 
 def _layout(spec: Json) -> Layout:
@@ -117,11 +120,7 @@ def _group(raw: Json) -> Group:
 def _gpus(container: Json) -> float:
     resources = container.get("resources") or {}
     amounts = (resources.get("requests") or {}) | (resources.get("limits") or {})
-    total = 0.0
-    for name, amount in amounts.items():
-        if _GPU_RESOURCE.search(name) and (m := re.fullmatch(r"(\d+\.?\d*)([mk]?)", str(amount))):
-            total += float(m[1]) * _SCALES[m[2]]
-    return total
+    return sum(amount(str(each)) for name, each in amounts.items() if _GPU_RESOURCE.search(name))
 
 
 def _tolerations(pod: Json) -> tuple[Toleration, ...]:
@@ -140,7 +139,7 @@ def _tolerations(pod: Json) -> tuple[Toleration, ...]:
 
 def _other_manager(spec: Json) -> str | None:
     manager: str | None = spec.get("managedBy")
-    return None if manager == _KUBERAY else manager
+    return None if manager == KUBERAY else manager
 
 
 def _last_writer(meta: Json) -> Writer | None:

@@ -1,49 +1,78 @@
-"""Reads managed services with their clusters and ConfigMaps."""
+"""Reads managed services with their clusters and desired specs."""
 
+import threading
 from collections import defaultdict
 from collections.abc import Iterable
+from concurrent.futures import Future
 from dataclasses import dataclass, replace
 
-from reconciler.deadline import in_background
+from reconciler.deadline import Deadline, in_background
 from reconciler.errors import UsageError
-from reconciler.kube.api import Api, RefusedError
+from reconciler.kube.api import Api, Json
+from reconciler.kube.rejections import RefusedError
 from reconciler.kube.resources import CLUSTERS, CONFIGMAPS, SERVICES
 from reconciler.model.desired import Spec
 from reconciler.model.snapshot import Cluster, Key, Service, Snapshot
-from reconciler.read.decode import decode_cluster, decode_configmap, decode_service
+from reconciler.read.decode import (
+    configmap_size,
+    decode_cluster,
+    decode_configmap,
+    decode_key,
+    decode_revision,
+    decode_service,
+)
 from reconciler.spec.annotations import DEFAULT_SELECTOR, is_object_name
-from reconciler.spec.configmap import missing_configmap
+from reconciler.spec.desired import desired_spec
 
 # `notin` also matches clusters that lack the label, such as those of KubeRay 1.0.
 _NOT_OF_A_JOB = "ray.io/originated-from-crd notin (RayJob,RayCronJob)"
 # A status may name a cluster that this selector hides. Only a finding rests on looking, and
 # requests must not grow with the fleet.
 _MOST_LOOKUPS = 5
+# A larger spec is left out of the bulk read, where parsing it would delay every other service.
+_LARGE_SPEC = 32 * 1024
+_one_large_spec_at_a_time = threading.Lock()  # parsing one can take tens of MiB
 
 
 @dataclass(frozen=True, slots=True)
-class Fleet:
+class Listing:
+    complete: list[Snapshot]
+    lacking_spec: list[Snapshot]  # each needs `with_spec`, which costs a request
+
+
+@dataclass(frozen=True, slots=True)
+class FleetReader:
     api: Api
     selector: str | None  # None also finds services that are not managed
 
-    def survey(self, namespace: str | None, names: frozenset[str] = frozenset()) -> list[Snapshot]:
+    def once(self, deadline: Deadline) -> "FleetReader":
+        """A reader that never waits to try again."""
+        return replace(self, api=replace(self.api, deadline=deadline, attempts=1))
+
+    def list_namespace(self, namespace: str | None, names: frozenset[str]) -> Listing:
         """Three lists at once. They may be slightly out of step, so `refresh` before a write."""
         only = next(iter(names)) if len(names) == 1 else None
+        wanted: Future[set[Key | None]] = Future()
+        reading_specs = in_background(lambda: self._specs(namespace, wanted))
         reading_clusters = in_background(
             lambda: self.api.list_all(CLUSTERS, namespace, decode_cluster, _NOT_OF_A_JOB)
         )
-        reading_specs = in_background(
-            lambda: self.api.list_all(CONFIGMAPS, namespace, decode_configmap, DEFAULT_SELECTOR)
-        )
-        services = [s for s in self._services(namespace, only) if not names or s.key.name in names]
-        clusters = self.api.deadline.wait_for(reading_clusters)
-        specs = dict(self.api.deadline.wait_for(reading_specs))
-        clusters += self._unlisted_clusters(services, clusters)
-        index = _ClusterIndex(clusters)
-        return [
-            Snapshot(service, index.related_to(service), specs.get(_configmap_key(service)))
-            for service in services
-        ]
+        services: list[Service] = []
+        try:
+            found = self._services(namespace, only)
+            services = [service for service in found if not names or service.key.name in names]
+        finally:
+            wanted.set_result({service.configmap for service in services})
+        clusters, specs = reading_clusters.result(), reading_specs.result()
+        index = _ClusterIndex([*clusters, *self._unlisted_clusters(services, clusters)])
+        listing = Listing([], [])
+        for service in services:
+            snapshot = Snapshot(
+                service, index.related_to(service), desired_spec(service, specs.get)
+            )
+            in_hand = service.configmap is None or service.configmap in specs
+            (listing.complete if in_hand else listing.lacking_spec).append(snapshot)
+        return listing
 
     def service(self, key: Key) -> Service | None:
         """By a list, so that the server applies the selector."""
@@ -53,33 +82,48 @@ class Fleet:
         raw = self.api.get(CLUSTERS, *key) if is_object_name(key.name) else None
         return decode_cluster(raw) if raw else None
 
-    def configmap(self, snapshot: Snapshot) -> Spec | None:
-        raw, known = self.api.get(CONFIGMAPS, *_configmap_key(snapshot.service)), snapshot.configmap
-        if raw and known and raw["metadata"]["resourceVersion"] == known.revision:
+    def configmap(self, key: Key, known: Spec | None = None) -> Spec | None:
+        raw = self.api.get(CONFIGMAPS, *key)
+        if raw is None:
+            return None
+        if known and known.revision == decode_revision(raw)[1]:
             return known
-        return decode_configmap(raw)[1] if raw else None
+        if configmap_size(raw) <= _LARGE_SPEC:
+            return decode_configmap(raw)
+        with _one_large_spec_at_a_time:
+            self.api.deadline.check()
+            return decode_configmap(raw)
 
-    def with_configmap(self, snapshot: Snapshot) -> Snapshot:
-        service = snapshot.service
-        if not service.settings.needs_configmap:
-            return replace(snapshot, configmap=None)
-        spec = self.configmap(snapshot) or missing_configmap(str(_configmap_key(service)))
-        return replace(snapshot, configmap=spec)
+    def with_spec(self, snapshot: Snapshot) -> Snapshot:
+        spec = desired_spec(snapshot.service, lambda key: self.configmap(key, snapshot.desired))
+        return replace(snapshot, desired=spec)
 
-    def with_clusters(self, snapshot: Snapshot) -> Snapshot:
-        """Read again the clusters that the service's status names."""
-        names = [name for _, name in snapshot.service.named]
-        fresh = (self.cluster(Key(snapshot.service.key.namespace, name)) for name in names)
-        others = (cluster for cluster in snapshot.clusters if cluster.name not in names)
-        return replace(snapshot, clusters=(*filter(None, fresh), *others))
-
-    def refresh(self, snapshot: Snapshot) -> Snapshot | None:
+    def refresh(self, snapshot: Snapshot, *, with_clusters: bool) -> Snapshot | None:
         """Read again what is desired; None if the service is no longer managed.
 
-        Coming after the clusters were read, this is never older than what another run wrote there.
+        The clusters come first, so the spec is never older than one that another run wrote there.
         """
+        if with_clusters:
+            names = [name for _, name in snapshot.service.named]
+            fresh = (self.cluster(Key(snapshot.service.key.namespace, name)) for name in names)
+            others = (cluster for cluster in snapshot.clusters if cluster.name not in names)
+            snapshot = replace(snapshot, clusters=(*filter(None, fresh), *others))
         service = self.service(snapshot.service.key)
-        return self.with_configmap(replace(snapshot, service=service)) if service else None
+        return self.with_spec(replace(snapshot, service=service)) if service else None
+
+    def unchanged(self, namespace: str | None, snapshots: Iterable[Snapshot]) -> list[Key]:
+        """Those whose service and ConfigMap are still the very versions that were read."""
+        reading_specs = in_background(
+            lambda: self.api.list_metadata(CONFIGMAPS, namespace, decode_revision, DEFAULT_SELECTOR)
+        )
+        services = dict(self.api.list_metadata(SERVICES, namespace, decode_revision, self.selector))
+        specs: dict[Key | None, str] = dict(reading_specs.result())
+        return [
+            each.service.key
+            for each in snapshots
+            if services.get(each.service.key) == each.service.revision
+            and specs.get(each.service.configmap) == each.desired.revision
+        ]
 
     def _services(self, namespace: str | None, name: str | None) -> list[Service]:
         try:
@@ -90,14 +134,22 @@ class Fleet:
             raise
         return [service for service in found if not service.deleting]
 
+    def _specs(self, namespace: str | None, wanted: Future[set[Key | None]]) -> dict[Key, Spec]:
+        """A ConfigMap that no service uses is neither parsed nor kept."""
+
+        def convert(raw: Json) -> tuple[Key, Spec] | None:
+            key = decode_key(raw)
+            is_wanted = key in wanted.result() and configmap_size(raw) <= _LARGE_SPEC
+            return (key, decode_configmap(raw)) if is_wanted else None
+
+        return dict(
+            filter(None, self.api.list_all(CONFIGMAPS, namespace, convert, DEFAULT_SELECTOR))
+        )
+
     def _unlisted_clusters(self, services: list[Service], listed: list[Cluster]) -> list[Cluster]:
         named = {Key(s.key.namespace, name) for s in services for _, name in s.named}
         absent = sorted(named - {cluster.key for cluster in listed})
         return [cluster for key in absent[:_MOST_LOOKUPS] if (cluster := self.cluster(key))]
-
-
-def _configmap_key(service: Service) -> Key:
-    return Key(service.key.namespace, service.settings.configmap)
 
 
 class _ClusterIndex:

@@ -2,6 +2,7 @@
 
 import difflib
 import functools
+import itertools
 import re
 from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
@@ -24,6 +25,7 @@ MODE = PREFIX + "mode"
 PAUSED_UNTIL = PREFIX + "paused-until"
 ANNOTATIONS = (CONFIGMAP, SOURCE, MODE, PAUSED_UNTIL)
 
+_MOST_STRAYS = 20  # each costs a slow guess, and one already makes the service invalid
 _LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
 _OBJECT_NAME = re.compile(rf"{_LABEL}(\.{_LABEL})*")
 _RFC3339 = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d+)?(Z|[-+]\d\d:\d\d)", re.ASCII)
@@ -46,7 +48,8 @@ def read_settings(
         for key in ANNOTATIONS
         if key in labels and key not in annotations
     ]
-    errors += [_unknown(key) for key in annotations if key not in ANNOTATIONS and _is_ours(key)]
+    strays = (key for key in annotations if key not in ANNOTATIONS and _is_ours(key))
+    errors += map(_unknown, itertools.islice(strays, _MOST_STRAYS))
 
     def read(key: str, parse: Callable[[str], T]) -> T | None:
         if key not in annotations:
@@ -70,8 +73,8 @@ def read_settings(
 def _is_ours(key: str) -> bool:
     """Under our prefix, or near one of our names under a slip such as `raydirft.io/`."""
     owner = re.split("[./]", key.lower())[0]
-    near_us = difflib.SequenceMatcher(None, owner, "raydrift").ratio() >= 0.8
-    return key.lower().startswith(PREFIX) or (near_us and _meant(key) is not None)
+    near_us = difflib.get_close_matches(owner, ["raydrift"], cutoff=0.8)
+    return key.lower().startswith(PREFIX) or bool(near_us and _meant(key))
 
 
 def _meant(key: str) -> str | None:

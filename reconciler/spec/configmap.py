@@ -3,7 +3,7 @@
 import base64
 from collections.abc import Collection, Mapping
 
-from reconciler.model.desired import Remark, Spec
+from reconciler.model.desired import Diagnostic, Spec
 from reconciler.spec.document import decode
 from reconciler.spec.reader import read_spec
 from reconciler.text import quote
@@ -36,4 +36,4 @@ def missing_configmap(name: str) -> Spec:
 
 
 def _unreadable(name: str, cause: str) -> Spec:
-    return Spec(f"ConfigMap {name}", errors=(Remark(None, cause),))
+    return Spec(f"ConfigMap {name}", errors=(Diagnostic(None, cause),))

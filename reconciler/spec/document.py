@@ -12,7 +12,7 @@ from typing import Any
 
 import yaml
 
-from reconciler.model.desired import Remark
+from reconciler.model.desired import Diagnostic
 from reconciler.text import quote
 
 MAX_DEPTH = 64
@@ -41,7 +41,7 @@ _TYPING_SLIPS = (
 class DocumentError(Exception):
     def __init__(self, line: int | None, cause: str) -> None:
         super().__init__(cause)
-        self.remark = Remark(line, cause)
+        self.diagnostic = Diagnostic(line, cause)
 
 
 @dataclass(slots=True)

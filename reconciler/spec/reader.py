@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Mapping
 
 from reconciler.model.counts import FIELDS, Field
-from reconciler.model.desired import DesiredGroup, Remark, Spec
+from reconciler.model.desired import DesiredGroup, Diagnostic, Spec
 from reconciler.spec.document import DocumentError, Node, normalise, parse_documents, typing_slip
 from reconciler.spec.numbers import parse_count
 from reconciler.text import quote
@@ -14,6 +14,7 @@ from reconciler.text import quote
 MAX_BYTES = 1024 * 1024
 MAX_GROUPS = 1000
 _MAX_ERRORS = 1000
+_MOST_GUESSES = 20
 _LONGEST_KEY = 100  # suggestions take time, so only the start of a huge key is looked at
 
 GROUPS_KEY = "workerGroupSpecs"
@@ -52,7 +53,7 @@ def read_spec(text: str, origin: str) -> Spec:
     try:
         groups = reader.read(text)
     except DocumentError as error:
-        reader.errors.append(error.remark)
+        reader.errors.append(error.diagnostic)
     return Spec(
         origin,
         groups=() if reader.errors else tuple(groups),
@@ -69,15 +70,15 @@ def nearest(word: str, choices: Iterable[str]) -> str | None:
     return by_fold[close[0]] if close else None
 
 
-def _in_order(remarks: list[Remark]) -> tuple[Remark, ...]:
+def _in_order(diagnostics: list[Diagnostic]) -> tuple[Diagnostic, ...]:
     """Without the repeats that aliases cause."""
-    return tuple(sorted(dict.fromkeys(remarks), key=lambda remark: remark.line or 0))
+    return tuple(sorted(dict.fromkeys(diagnostics), key=lambda diagnostic: diagnostic.line or 0))
 
 
 class _Reader:
     def __init__(self) -> None:
-        self.errors: list[Remark] = []
-        self.warnings: list[Remark] = []
+        self.errors: list[Diagnostic] = []
+        self.warnings: list[Diagnostic] = []
 
     def read(self, text: str) -> list[DesiredGroup]:
         if len(text) > MAX_BYTES or len(text.encode(errors="replace")) > MAX_BYTES:
@@ -113,7 +114,7 @@ class _Reader:
 
     def _group(self, entry: Node) -> DesiredGroup | None:
         if entry.is_empty:
-            self.warnings.append(Remark(entry.line, "an empty group is left out"))
+            self.warnings.append(Diagnostic(entry.line, "an empty group is left out"))
             return None
         if not entry.is_mapping:
             self._error(entry, f'a group needs keys such as "{NAME_KEY}: ..."')
@@ -154,7 +155,7 @@ class _Reader:
         if node.odd_tag or node.text is None:
             self._not_a_scalar(key, node, "a whole number")
         elif node.is_empty or node.text in _TEMPLATE_BLANKS:
-            self.warnings.append(Remark(node.line, f"{key} is empty, so it is not managed"))
+            self.warnings.append(Diagnostic(node.line, f"{key} is empty, so it is not managed"))
         else:
             try:
                 return parse_count(node.text)
@@ -204,7 +205,7 @@ class _Reader:
             advice = slip
         elif known is _TOP_KEYS and fold(text) in _GROUP_KEYS:
             advice = f"it belongs in a group, under {GROUPS_KEY}"
-        elif guess := nearest(text, known.values()):
+        elif len(self.errors) < _MOST_GUESSES and (guess := nearest(text, known.values())):
             advice = f"did you mean {guess}?"
         else:
             advice = "expected " + ", ".join(k for k in known.values() if k not in IGNORED_KEYS)
@@ -213,4 +214,4 @@ class _Reader:
     def _error(self, node: Node, cause: str) -> None:
         if len(self.errors) >= _MAX_ERRORS:
             raise DocumentError(node.line, f"gave up after {_MAX_ERRORS:,} errors")
-        self.errors.append(Remark(node.line, cause))
+        self.errors.append(Diagnostic(node.line, cause))

@@ -1,8 +1,5 @@
 """Writes a desired spec in its usual spelling."""
 
-import json
-import re
-import textwrap
 from collections.abc import Iterable
 
 import yaml
@@ -14,6 +11,23 @@ from reconciler.spec.configmap import SPEC_KEY
 from reconciler.spec.reader import GROUPS_KEY, HOSTS_KEY, NAME_KEY
 
 
+class _Quoted(str):
+    """kubectl reads more words as numbers and booleans than PyYAML does, such as `y` and `1e3`."""
+
+
+class _Block(str):
+    pass
+
+
+class _Dumper(yaml.SafeDumper):
+    pass
+
+
+_TEXT = "tag:yaml.org,2002:str"
+_Dumper.add_representer(_Quoted, lambda dumper, text: dumper.represent_scalar(_TEXT, text, '"'))
+_Dumper.add_representer(_Block, lambda dumper, text: dumper.represent_scalar(_TEXT, text, "|"))
+
+
 def group_entry(group: DesiredGroup) -> dict[str, str | int]:
     counts = {field.value: count for field, count in group.counts.items()}
     hosts = {} if group.hosts is None else {HOSTS_KEY: group.hosts}
@@ -22,20 +36,14 @@ def group_entry(group: DesiredGroup) -> dict[str, str | int]:
 
 def configmap_manifest(key: Key, groups: Iterable[DesiredGroup]) -> str:
     spec = yaml.safe_dump({GROUPS_KEY: [group_entry(group) for group in groups]}, sort_keys=False)
-    return (
-        "apiVersion: v1\n"
-        "kind: ConfigMap\n"
-        "metadata:\n"
-        f"  name: {_text(key.name)}\n"
-        f"  namespace: {_text(key.namespace)}\n"
-        "  labels:\n"
-        f'    {ENABLED}: "true"\n'
-        "data:\n"
-        f"  {SPEC_KEY}: |\n"
-        f"{textwrap.indent(spec, '    ')}"
-    )
-
-
-def _text(name: str) -> str:
-    """Quoted unless plainly a word: kubectl reads more as numbers and booleans than PyYAML does."""
-    return name if re.fullmatch(r"[a-z][-a-z0-9.]{5,}", name) else json.dumps(name)
+    manifest = {
+        "apiVersion": "v1",
+        "kind": "ConfigMap",
+        "metadata": {
+            "name": _Quoted(key.name),
+            "namespace": _Quoted(key.namespace),
+            "labels": {ENABLED: _Quoted("true")},
+        },
+        "data": {SPEC_KEY: _Block(spec)},
+    }
+    return yaml.dump(manifest, Dumper=_Dumper, sort_keys=False)

@@ -1,11 +1,12 @@
 """A fleet of services with two worker groups each, and the ways to read and mend it."""
 
+import json
 from concurrent.futures import ThreadPoolExecutor
 
 from tests.bench import measure
-from tests.lab.command import RAYDRIFT
+from tests.bench.inputs import real_sized_spec
 from tests.lab.control_plane import JSON_PATCH
-from tests.lab.namespace import Namespace, cluster_spec
+from tests.lab.namespace import OPERATOR_ANNOTATIONS, Namespace, cluster_spec
 from tests.lab.process import clean_environment
 from tests.lab.proxy import proxy
 from tests.lab.tools import downloaded
@@ -15,12 +16,13 @@ CONNECTIONS = 8
 
 def each(work, items):
     with ThreadPoolExecutor(CONNECTIONS) as pool:
-        list(pool.map(work, items))
+        return list(pool.map(work, items))
 
 
 class Fleet:
-    def __init__(self, plane, gateway, name):
-        self.ns = Namespace(plane, name)
+    def __init__(self, plane, gateway, command):
+        self.ns = Namespace(plane, "fleet")
+        self.command = command
         self.gateway = gateway
         self.names = []
         self._plane = plane
@@ -35,6 +37,27 @@ class Fleet:
         print(f"Creating services up to {size:,}", flush=True)
         each(create, range(len(self.names), size))
         self.names = [f"s{number}" for number in range(size)]
+
+    def grow_real_sized(self, size):
+        """The size of each service in bytes."""
+
+        def create(number):
+            name, counts = f"s{number}", self._counts(number)
+            spec = real_sized_spec(counts, kilobytes=15 + number % 26)
+            applied = {"kubectl.kubernetes.io/last-applied-configuration": json.dumps(spec)}
+            service = self.ns.service(name, spec, annotations=applied)
+            # KubeRay copies a service's annotations to its cluster.
+            annotations = OPERATOR_ANNOTATIONS | applied
+            self.ns.cluster(f"{name}-active", service, spec, annotations=annotations)
+            self.ns.name_clusters(name, active=f"{name}-active")
+            self.ns.desire(name, **counts)
+            return len(json.dumps(service, separators=",:"))
+
+        print(f"Creating {size:,} real-sized services", flush=True)
+        return each(create, range(size))
+
+    def validate(self, file):
+        return measure.process([self.command, "validate", file], self._environment)
 
     def add_unrelated(self, count):
         job = {"apiVersion": "ray.io/v1", "kind": "RayJob", "metadata": {"name": "j", "uid": "j"}}
@@ -51,7 +74,7 @@ class Fleet:
         self._plane.request("DELETE", self.ns.path("Event"))
 
     def run(self, *more):
-        command = [RAYDRIFT, "run", "-n", self.ns.name, "--pushgateway", self.gateway.url]
+        command = [self.command, "run", "-n", self.ns.name, "--pushgateway", self.gateway.url]
         return measure.process([*command, "--timeout=600", *more], self._environment)
 
     def requests_of_a_run(self):

@@ -7,6 +7,9 @@ import sys
 import time
 from dataclasses import dataclass
 
+from tests.lab.process import run
+from tests.lab.tools import ROOT, TOOLS
+
 # A child's peak memory starts from its parent's, so a small launcher stands in between.
 _LAUNCHER = """
 import os, sys, time
@@ -27,6 +30,16 @@ class Cost:
     def __str__(self):
         own = f" ({self.cpu:.2f} s of CPU, {self.mebibytes:.0f} MiB)" if self.cpu else ""
         return f"{self.seconds:.2f} s{own}"
+
+
+def install():
+    """The command as the image has it: compiled, and with no development library beside it."""
+    venv = TOOLS / "bench"
+    run(sys.executable, "-m", "venv", venv)
+    pip = [venv / "bin/pip", "install", "--no-deps"]
+    run(*pip, "--require-hashes", "-r", ROOT / "requirements.lock")
+    run(*pip, "--no-build-isolation", "--force-reinstall", ROOT)
+    return venv / "bin/raydrift"
 
 
 def process(command, environment):

@@ -6,7 +6,7 @@ import pytest
 from prometheus_client import CollectorRegistry, Gauge
 
 from reconciler.errors import RaydriftError
-from reconciler.report.pushgateway import Pushgateway
+from reconciler.publish.pushgateway import Pushgateway
 from tests.lab.identity import within
 from tests.lab.proxy import cut_off, forward, hang, html, reset, status
 

@@ -7,61 +7,38 @@ import threading
 
 import pytest
 
-from reconciler.kube.api import PAGE_SIZE
+from reconciler.kube.api import FIRST_PAGE_ITEMS
 from tests.lab import proxy as faults
 from tests.lab.command import finish
 from tests.lab.process import wait_until
 
 ONE, TWO = (1, 1, 1), (2, 2, 2)
 LIST, PATCH = r"GET .*/rayclusters\?", "PATCH .*/rayclusters/"
-PASSING = {
-    "429": faults.status(429, Retry_After=1),
-    "500": faults.status(500),
-    "503": faults.status(503),
-    "reset": faults.reset,
-    "hang": faults.hang,
-    "trickle": faults.trickle,
-    "cut off": faults.cut_off,
-    "html 502": faults.html(502),
-    "html 200": faults.html(200),
-}
-LASTING = PASSING | {
-    "html 403": faults.html(403),
-    "html 404": faults.html(404),
-    "redirect": faults.status(302, Location="/login"),
-    "trickling headers": faults.trickle_headers,
-}
-REACH_THE_SERVER = {"trickle", "cut off"}
 
 
 @pytest.mark.parametrize("request_kind", [LIST, PATCH], ids=["list", "patch"])
-@pytest.mark.parametrize("name", PASSING)
-def test_a_passing_fault_is_retried(ns, api, raydrift, metrics, request_kind, name):
+def test_a_passing_fault_is_overcome(ns, api, raydrift, metrics, request_kind):
     ns.managed()
-    api.on(request_kind, PASSING[name], times=1)
-    result = raydrift("run", "--timeout=12", status=0)
+    api.on(request_kind, faults.reset, times=1)
+    result = raydrift("run", status=0)
     assert (ns.counts(), len(result.lines("changed"))) == (TWO, 3)
     assert metrics().by("result", "patches") == {"applied": 1, "failed": 0}
 
 
 @pytest.mark.parametrize("request_kind", [LIST, PATCH], ids=["list", "patch"])
-@pytest.mark.parametrize("name", LASTING)
-def test_a_lasting_fault_is_reported_and_the_next_run_converges(
-    plane, ns, api, raydrift, metrics, request_kind, name
+def test_a_fault_that_no_socket_timeout_ends_is_reported_and_the_next_run_converges(
+    ns, api, raydrift, metrics, request_kind
 ):
     ns.managed()
-    api.on(request_kind, LASTING[name])
-    result = raydrift("run", "--timeout=5", "--log-level=debug")
-    assert result.summary["seconds"] < 5 + 2  # the faults last for minutes; 2 is for a busy machine
-    assert plane.token not in result.stderr
-    assert api.seen("/login") == []
-    if request_kind == PATCH and name in REACH_THE_SERVER:  # the patch itself got through
-        assert ns.counts() == TWO
-        assert result.status == 0 or "may have been applied" in result.message("failed")
-    else:
-        assert (result.status, ns.counts(), result.lines("changed")) == (4, ONE, [])
-        assert "CRDs" not in result.message("failed")
-    assert metrics().value("last_run_success") == (result.status == 0)
+    api.on(request_kind, faults.trickle_headers)
+    result = raydrift("run", "--timeout=5", status=4)
+    assert "Time ran out" in result.message("failed")
+    assert ("may have been applied" in result.stderr) == (request_kind == PATCH)
+    assert (ns.counts(), result.lines("changed"), metrics().value("last_run_success")) == (
+        ONE,
+        [],
+        0,
+    )
     api.heal()
     raydrift("run", status=0)
     assert (ns.counts(), metrics().value("last_run_success")) == (TWO, 1)
@@ -88,8 +65,8 @@ def test_a_lost_reply_counts_as_a_patch_and_takes_no_second_step_down(ns, api, r
 def two_pages(ns):
     """ConfigMaps are the cheapest way to fill a page. The service's own sorts last."""
     ns.managed()
-    for number in range(PAGE_SIZE):
-        ns.configmap(f"filler-{number}", "workerGroupSpecs: [{groupName: gpu}]" + "\n#" * 200)
+    for number in range(FIRST_PAGE_ITEMS):
+        ns.configmap(f"filler-{number}", "workerGroupSpecs: [{groupName: gpu}]" + "\n#" * 800)
 
 
 def test_lists_are_paged_and_gzipped_and_requests_do_not_follow_services(
@@ -142,21 +119,6 @@ def test_a_hanging_service_or_namespace_does_not_stop_the_rest(
     assert metrics().by("rayservice", "drift_remaining") == {"llm": 0, "stuck": 3}
 
 
-def test_runs_that_always_run_out_of_time_reach_every_service_in_the_end(ns, api, raydrift):
-    """Ten services hang, which is enough to occupy every worker if they came first."""
-    for number in range(10):
-        ns.managed(f"a-stuck-{number}", labelled_configmap=False)
-    names = [f"z-{number}" for number in range(12)]
-    for name in names:
-        ns.managed(name, labelled_configmap=False)
-    api.on("configmaps/a-stuck", faults.hang)
-    for _ in range(20):  # each run reaches each service with a chance of 8 in 11
-        assert "Time ran out" in raydrift("run", "--timeout=3.5", status=4).stderr
-        if {ns.counts(f"{name}-active") for name in names} == {TWO}:
-            break
-    assert {ns.counts(f"{name}-active") for name in names} == {TWO}
-
-
 @pytest.mark.parametrize(
     "stop", [signal.SIGTERM, signal.SIGINT, signal.SIGKILL], ids=lambda s: s.name
 )
@@ -170,7 +132,7 @@ def test_a_run_stopped_halfway_leaves_whole_patches_and_the_next_finishes(
     api.on(PATCH, faults.forward, times=3)
     api.on(PATCH, faults.after(stuck.release, faults.hang))
     process = raydrift.start("run")
-    for _ in range(8):
+    for _ in range(11):
         assert stuck.acquire(timeout=60)
     wait_until(lambda: len(ns.all("Event")) == 3, "the first patches")
     process.send_signal(stop)

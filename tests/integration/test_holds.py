@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 
 import pytest
 
+from tests.lab.admission import refusing
 from tests.lab.namespace import cluster_spec, worker_group
 
 ONE, TWO = (1, 1, 1), (2, 2, 2)
@@ -133,19 +134,37 @@ def test_ten_clusters_shrink_in_a_run_and_the_rest_get_their_turn(ns, raydrift):
     assert {ns.counts(f"{name}-active") for name in names} == {TWO}
 
 
-def test_clusters_that_keep_being_reverted_do_not_take_every_turn(ns, raydrift):
-    waiting = {"a-active", "b-active"}
-    for name in "ab":
+def test_diff_names_the_clusters_that_the_run_then_shrinks(ns, raydrift):
+    for number in range(14):
+        ns.managed(f"s{number}", live={"gpu": (3, 3, 3)})
+    first, second = (raydrift("diff", "-o", "json", status=1).json for _ in range(2))
+    foretold = {each["name"] for each in first["services"] if each["state"] == "patched"}
+    assert (first, len(foretold)) == (second, 10)
+    assert {line["service"] for line in raydrift("run", status=0).lines("changed")} == foretold
+
+
+@pytest.mark.parametrize("flags", [[], ["--dry-run"]], ids=["run", "dry run"])
+def test_a_refused_patch_passes_its_permit_on(ns, raydrift, flags):
+    for name in "abc":
         ns.managed(name, live={"gpu": (3, 3, 3)})
-    for _ in range(40):  # the order is random; this fails once in 2**39 times
-        (cluster,) = {
-            line["cluster"] for line in raydrift("run", "--max-shrinks", 1).lines("changed")
-        }
-        ns.set_counts(cluster, (3, 3, 3))
-        waiting.discard(cluster)
-        if not waiting:
-            break
-    assert not waiting
+    with refusing(ns, "a-active"):
+        result = raydrift("run", "--max-shrinks", 1, *flags, status=4)
+    changed = result.lines("would change" if flags else "changed")
+    by_event = [{x["service"] for x in lines} for lines in (result.lines("failed"), changed)]
+    assert by_event == [{"a"}, {"b"}]
+    assert result.lines("held", service="c", reason="scale-down-limit")
+
+
+def test_clusters_that_keep_being_reverted_do_not_take_every_turn(ns, raydrift):
+    for name in "abc":
+        ns.managed(name, live={"gpu": (3, 3, 3)})
+    turns = []
+    for _ in range(4):
+        changes = raydrift("run", "--max-shrinks", 1).lines("changed")
+        turns += {line["service"] for line in changes}
+        time.sleep(1)  # the API server notes the time of a write in whole seconds
+        ns.set_counts(f"{turns[-1]}-active", (3, 3, 3))
+    assert turns == ["a", "b", "c", "a"]
 
 
 @pytest.mark.needs_field("RayCluster.spec.workerGroupSpecs.numOfHosts")

@@ -1,11 +1,18 @@
 """Real admission policies on updates of one namespace's RayClusters."""
 
+import socket
 from contextlib import contextmanager
 
 from tests.lab.control_plane import ApiError, path_of
 from tests.lab.process import wait_until
 
 _GROUP = "admissionregistration.k8s.io"
+_UPDATES = {
+    "apiGroups": ["ray.io"],
+    "apiVersions": ["v1"],
+    "operations": ["UPDATE"],
+    "resources": ["rayclusters"],
+}
 
 
 def refusing(ns, cluster, reason="Invalid"):
@@ -30,12 +37,37 @@ def capping(ns, cluster, maximum):
 
 
 @contextmanager
+def hanging(ns, cluster, seconds):
+    """A webhook on the namespace's clusters that takes each call and never answers."""
+    with socket.create_server(("127.0.0.1", 0), backlog=512) as deaf:
+        webhook = {
+            "name": "quota.tenant.example",
+            "clientConfig": {"url": f"https://127.0.0.1:{deaf.getsockname()[1]}"},
+            "rules": [_UPDATES],
+            "namespaceSelector": _only(ns),
+            "timeoutSeconds": seconds,
+            "sideEffects": "None",
+            "admissionReviewVersions": ["v1"],
+        }
+        kind = f"{_GROUP}/v1", "ValidatingWebhookConfiguration"
+        meta = {"name": ns.name}
+        ns.plane.create(
+            {"apiVersion": kind[0], "kind": kind[1], "metadata": meta, "webhooks": [webhook]}
+        )
+        try:
+            wait_until(lambda: _passes(ns, cluster) is None, "the webhook")
+            yield
+        finally:
+            ns.plane.request("DELETE", path_of(*kind, name=ns.name))
+
+
+def _only(ns):
+    return {"matchLabels": {"kubernetes.io/metadata.name": ns.name}}
+
+
+@contextmanager
 def _policy(ns, cluster, version, kind, spec):
-    updates = {"apiGroups": ["ray.io"], "apiVersions": ["v1"], "operations": ["UPDATE"]}
-    match = {
-        "resourceRules": [updates | {"resources": ["rayclusters"]}],
-        "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": ns.name}},
-    }
+    match = {"resourceRules": [_UPDATES], "namespaceSelector": _only(ns)}
     actions = {"validationActions": ["Deny"]} if kind.startswith("Validating") else {}
     specs = {
         kind: spec | {"matchConstraints": match},
@@ -55,7 +87,7 @@ def _policy(ns, cluster, version, kind, spec):
 
 
 def _passes(ns, cluster):
-    """None while the server is still loading the policy."""
+    """None for any other error, as while the server is still loading a policy."""
     probe = [{"op": "add", "path": "/spec/workerGroupSpecs/0/maxReplicas", "value": 987}]
     try:
         reply = ns.patch("RayCluster", f"{cluster}?dryRun=All", probe)

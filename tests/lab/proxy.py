@@ -110,10 +110,25 @@ def cut_off(exchange):
     exchange.close_connection = True
 
 
-def trickle(exchange):
+def steadily(seconds):
+    """The whole reply, in twenty even parts over that time."""
+
+    def fault(exchange):
+        code, headers, body = exchange.upstream()
+        exchange.begin(code, headers, len(body))
+        for part in range(20):
+            exchange.server.closing.wait(seconds / 20)
+            exchange.wfile.write(body[len(body) * part // 20 : len(body) * (part + 1) // 20])
+
+    return fault
+
+
+def stall(exchange):
+    """Half of the reply, and then silence."""
     code, headers, body = exchange.upstream()
     exchange.begin(code, headers, len(body))
-    _drip(exchange, body)
+    exchange.wfile.write(body[: len(body) // 2])
+    hang(exchange)
 
 
 def trickle_headers(exchange):

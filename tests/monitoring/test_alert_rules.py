@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from reconciler.model.plan import FindingKind, HoldReason
-from reconciler.report.metrics import SERVICE_METRICS
+from reconciler.render.metrics import SERVICE_METRICS
 from tests.lab import promtool
 
 RULES = {r["alert"]: r for r in yaml.safe_load(promtool.RULES.read_text())["groups"][0]["rules"]}

@@ -4,9 +4,10 @@ from datetime import UTC, datetime, timedelta
 
 from reconciler.model.counts import FIELDS, Counts
 from reconciler.model.desired import DesiredGroup, Settings, Spec
-from reconciler.model.plan import Policy, RunSoFar
+from reconciler.model.plan import Allowance, Policy
 from reconciler.model.snapshot import Cluster, Group, Key, Layout, Role, Service, Snapshot
 from reconciler.plan.service import plan_service
+from reconciler.spec.desired import desired_spec
 
 NOW = datetime(2030, 1, 1, tzinfo=UTC)
 LONG_AGO = NOW - timedelta(days=1)
@@ -39,11 +40,13 @@ def snapshot(desired, *clusters, settings=None, **service):
         "settings": Settings("llm-workers", **settings or {}),
     }
     desired = desired if isinstance(desired, Spec) else spec(desired)
-    return Snapshot(Service(Key("ns", "llm"), "service", **usual | service), clusters, desired)
+    service = Service(Key("ns", "llm"), "service", **usual | service)
+    return Snapshot(service, clusters, desired_spec(service, lambda _: desired))
 
 
 def plan(view, no_shrink=(), **policy):
-    return plan_service(view, Policy(**policy), NOW, dict.fromkeys(no_shrink, RunSoFar(False)))
+    allowances = {each.uid: Allowance(each.name not in no_shrink) for each in view.clusters}
+    return plan_service(view, Policy(**policy), NOW, allowances)
 
 
 def targets(cluster_plan):

@@ -5,9 +5,9 @@ import re
 import pytest
 
 from reconciler.cli.main import raydrift
+from reconciler.model.outcome import Report, State
 from reconciler.model.plan import FindingKind, HoldReason
-from reconciler.model.report import Report, State
-from reconciler.report.metrics import ReportCollector, RunFacts
+from reconciler.render.metrics import ReportCollector, RunFacts
 from reconciler.spec.annotations import ANNOTATIONS
 from reconciler.spec.reader import GROUP_KEYS
 from tests.lab.tools import ROOT

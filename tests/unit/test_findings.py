@@ -4,7 +4,7 @@ from datetime import timedelta
 import pytest
 
 from reconciler.model.counts import Counts
-from reconciler.model.desired import Remark, Source, Spec
+from reconciler.model.desired import Diagnostic, Source, Spec
 from reconciler.model.snapshot import Group, Role
 from tests.unit.snapshots import LONG_AGO, NOW, cluster, layout, plan, snapshot, spec
 
@@ -58,7 +58,7 @@ def test_an_old_cluster_dangles_once_the_delay_has_passed(service, old, active_c
 
 
 def test_findings_about_clusters_are_reported_although_the_spec_is_invalid():
-    broken = Spec("spec", errors=(Remark(1, "broken"),))
+    broken = Spec("spec", errors=(Diagnostic(1, "broken"),))
     view = snapshot(broken, cluster(ONE), cluster(ONE, "old"), named=ACTIVE)
     assert found(view) == [("dangling-cluster", "old")]
 

@@ -13,8 +13,8 @@ from reconciler.model.plan import Policy
 from reconciler.model.snapshot import Group, Key
 from reconciler.plan.adoption import plan_adoption
 from reconciler.spec.document import decode
-from reconciler.spec.manifests import check_files
 from reconciler.spec.reader import read_spec
+from reconciler.spec.validation import check_files
 from reconciler.spec.writer import configmap_manifest
 from tests.unit.snapshots import cluster, plan, snapshot
 
@@ -97,7 +97,7 @@ def test_every_step_is_valid_and_within_the_scale_down_limit(view, policy, no_sh
 def test_a_patch_writes_only_managed_counts_and_no_autoscaled_replicas(
     view, policy, no_shrink, fresh
 ):
-    wanted = {group.name: group.counts for group in view.configmap.groups}
+    wanted = {group.name: group.counts for group in view.desired.groups}
     for each in plan(view, no_shrink, **policy).clusters:
         layout = each.cluster.layout
         allowed = {
@@ -143,7 +143,7 @@ def test_an_adopted_spec_is_valid_and_changes_nothing(view):
     if groups:
         verdict = check_files({"f": configmap_manifest(Key("ns", "llm-workers"), groups)})
         assert not verdict.errors
-        result = plan(replace(view, configmap=verdict.specs[0].spec))
+        result = plan(replace(view, desired=verdict.specs[0].spec))
         assert not result.errors
         assert not any(each.drifted for each in result.clusters)
 

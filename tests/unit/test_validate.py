@@ -1,11 +1,15 @@
+import cProfile
 import json
+import pstats
 import resource
 import subprocess
 import sys
 import textwrap
+import tracemalloc
 
 import pytest
 
+from reconciler.spec.validation import check_files
 from tests.lab.command import RAYDRIFT
 from tests.lab.namespace import spec_text
 
@@ -170,3 +174,36 @@ def test_a_hostile_spec_is_refused_under_caps_on_memory_and_work(text, cause):
         output, _ = run.communicate(text)
     assert run.returncode == 3
     assert cause in output
+
+
+def peak_memory(text):
+    tracemalloc.start()
+    try:
+        verdict = check_files({"file": text})
+        return verdict, tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize("kind", ["Deployment", "ConfigMap"])
+def test_no_memory_is_kept_for_unrelated_documents(kind):
+    values = "".join(f"  key{number}: value\n" for number in range(200))
+    text = configmap(GOOD) + f"---\nkind: {kind}\nmetadata: {{name: x}}\ndata:\n{values}" * 200
+    verdict, peak = peak_memory(text)
+    assert (len(verdict.specs), verdict.errors) == (1, [])
+    assert peak < len(text)  # their trees would take some thirty times that
+
+
+def test_the_work_grows_with_the_input_and_no_faster():
+    def calls(services):
+        pair = (
+            "---\nkind: RayService\nmetadata: {name: sN, labels: {raydrift.io/enabled: 'true'}}\n"
+            "spec: {rayClusterConfig: {workerGroupSpecs: [{groupName: gpu}]}}\n---\n"
+        ) + configmap(GOOD).replace("name: cm", "name: sN-workers")
+        text = "".join(pair.replace("sN", f"s{number}") for number in range(services))
+        with cProfile.Profile() as profile:
+            verdict = check_files({"file": text})
+        assert (len(verdict.specs), verdict.errors, verdict.warnings) == (services, [], [])
+        return pstats.Stats(profile).total_calls
+
+    assert calls(200) < 4.2 * calls(50)

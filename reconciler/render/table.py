@@ -8,8 +8,8 @@ import wcwidth
 from click import style
 
 from reconciler.model.counts import Field
+from reconciler.model.outcome import Report, ServiceOutcome, State
 from reconciler.model.plan import ClusterPlan, GroupPlan
-from reconciler.model.report import Report, ServiceReport, State
 from reconciler.text import plural, printable
 
 WIDTH = 100
@@ -40,7 +40,7 @@ def diff_table(report: Report, now: datetime) -> Iterator[str]:
     yield from _wrap(_totals(report), indent=0)
 
 
-def _service_lines(service: ServiceReport, now: datetime) -> Iterator[str]:
+def _service_lines(service: ServiceOutcome, now: datetime) -> Iterator[str]:
     plan = service.plan
     for message in (*service.failures, *plan.errors):
         yield from _remark("error", message, "red")

@@ -3,8 +3,8 @@
 from typing import Any
 
 from reconciler.model.counts import FIELDS, Counts
+from reconciler.model.outcome import Report, ServiceOutcome
 from reconciler.model.plan import ClusterPlan, GroupPlan
-from reconciler.model.report import Report, ServiceReport
 from reconciler.spec.annotations import format_time
 
 
@@ -16,7 +16,7 @@ def diff_json(report: Report) -> dict[str, Any]:
     }
 
 
-def _service(service: ServiceReport) -> dict[str, Any]:
+def _service(service: ServiceOutcome) -> dict[str, Any]:
     plan = service.plan
     return {
         "namespace": service.key.namespace,

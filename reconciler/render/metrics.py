@@ -9,8 +9,9 @@ from prometheus_client.metrics_core import Metric
 from prometheus_client.registry import Collector
 from prometheus_client.samples import Sample
 
+from reconciler.model.outcome import Report, ServiceOutcome
 from reconciler.model.plan import ClusterPlan, GroupPlan
-from reconciler.model.report import Report, ServiceReport
+from reconciler.render.bounds import findings_shown, groups_shown
 
 Labels = dict[str, str]
 Series = Iterable[tuple[Labels, float]]
@@ -52,12 +53,12 @@ class ReportCollector(Collector):
 
     def _run_families(self) -> Iterator[tuple[str, str, Series]]:
         success, facts = not self.report.failed, self.facts
-        patches = [patch for service in self.report.services for patch in service.patches]
-        failed = sum(patch.error is not None for patch in patches)
+        applied = sum(len(service.applied) for service in self.report.services)
+        failed = sum(patch.failed for service in self.report.services for patch in service.patches)
         yield (
             "raydrift_patches",
             "Patches in the last run.",
-            [({"result": "applied"}, len(patches) - failed), ({"result": "failed"}, failed)],
+            [({"result": "applied"}, applied), ({"result": "failed"}, failed)],
         )
         yield "raydrift_last_run_timestamp_seconds", "End of the last run.", [({}, facts.finished)]
         yield "raydrift_last_run_success", "1 if the last run succeeded.", [({}, int(success))]
@@ -69,71 +70,70 @@ def _samples(name: str, series: Series) -> Iterator[Sample]:
     return (Sample(name, labels, value) for labels, value in series)
 
 
-def _labels(service: ServiceReport, **more: str) -> Labels:
+def _labels(service: ServiceOutcome, **more: str) -> Labels:
     return {NAMESPACE_LABEL: service.key.namespace, SERVICE_LABEL: service.key.name, **more}
 
 
-def _groups(service: ServiceReport) -> Iterator[tuple[Labels, ClusterPlan, GroupPlan]]:
+def _groups(service: ServiceOutcome) -> Iterator[tuple[Labels, ClusterPlan, GroupPlan]]:
     for cluster in service.plan.clusters:
         labels = _labels(service, raycluster=cluster.cluster.name, role=cluster.role.value)
-        for group in cluster.groups:
+        for group in groups_shown(cluster):
             yield labels | {"group": group.name}, cluster, group
 
 
-def _desired(service: ServiceReport) -> Series:
+def _desired(service: ServiceOutcome) -> Series:
     for labels, _, group in _groups(service):
         for count, value in group.desired.items():
             yield labels | {"field": str(count)}, value
 
 
-def _live(service: ServiceReport) -> Series:
-    for labels, cluster, group in _groups(service):
-        left = service.counts_left(cluster, group)
+def _live(service: ServiceOutcome) -> Series:
+    for labels, _, group in _groups(service):
         for count in group.desired:
-            yield labels | {"field": str(count)}, left[count]
+            yield labels | {"field": str(count)}, group.live.counts[count]
 
 
-def _detected(service: ServiceReport) -> Series:
+def _detected(service: ServiceOutcome) -> Series:
     for labels, cluster, group in _groups(service):
         yield labels, service.drift_detected(cluster, group)
 
 
-def _remaining(service: ServiceReport) -> Series:
-    for labels, cluster, group in _groups(service):
-        yield labels, len(service.counts_left(cluster, group).differences(group.desired))
+def _remaining(service: ServiceOutcome) -> Series:
+    for labels, _, group in _groups(service):
+        yield labels, len(group.drift)
 
 
-def _state(service: ServiceReport) -> Series:
+def _state(service: ServiceOutcome) -> Series:
     return [(_labels(service, state=service.state.value), 1)]
 
 
-def _invalid(service: ServiceReport) -> Series:
+def _invalid(service: ServiceOutcome) -> Series:
     return [(_labels(service), 1)] if service.plan.spec_problems else []
 
 
-def _holds(service: ServiceReport) -> Series:
+def _holds(service: ServiceOutcome) -> Series:
     for cluster in service.plan.clusters:
         for hold in cluster.holds:
             yield _labels(service, raycluster=cluster.cluster.name, reason=hold.reason.value), 1
 
 
-def _findings(service: ServiceReport) -> Series:
+def _findings(service: ServiceOutcome) -> Series:
     # The Pushgateway refuses a whole push over one repeated series.
-    for cluster, kind in dict.fromkeys((f.cluster, f.kind) for f in service.plan.findings):
+    for cluster, kind in dict.fromkeys((f.cluster, f.kind) for f in findings_shown(service)):
         yield _labels(service, raycluster=cluster or "", kind=kind.value), 1
 
 
-def _patch_times(service: ServiceReport) -> Series:
-    times = {p.plan.cluster.name: p.time for p in service.patches if p.error is None}
+def _patch_times(service: ServiceOutcome) -> Series:
+    times = {p.plan.cluster.name: p.time for p in service.applied}
     return [(_labels(service, raycluster=cluster), time) for cluster, time in times.items()]
 
 
-def _patch_failures(service: ServiceReport) -> Series:
-    clusters = {patch.plan.cluster.name for patch in service.patches if patch.error}
+def _patch_failures(service: ServiceOutcome) -> Series:
+    clusters = {patch.plan.cluster.name for patch in service.patches if patch.failed}
     return [(_labels(service, raycluster=cluster), 1) for cluster in sorted(clusters)]
 
 
-SERVICE_METRICS: dict[str, tuple[str, Callable[[ServiceReport], Series]]] = {
+SERVICE_METRICS: dict[str, tuple[str, Callable[[ServiceOutcome], Series]]] = {
     "raydrift_desired_replicas": ("A managed count, as desired.", _desired),
     "raydrift_live_replicas": ("A managed count, as the run left it.", _live),
     "raydrift_drift_detected": ("Counts that differed before the run.", _detected),

@@ -1,19 +1,20 @@
 """Events on the RayService. They go out beside the run, and can neither slow nor fail it."""
 
 import hashlib
-import threading
 import time
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from dataclasses import replace
 from datetime import UTC, datetime
 
 import structlog
 
 from reconciler.errors import OutOfTimeError, explain
-from reconciler.kube.api import FIELD_MANAGER, Api, Json, RefusedError
+from reconciler.kube.api import FIELD_MANAGER, Api, Json
+from reconciler.kube.rejections import RefusedError
 from reconciler.kube.resources import EVENTS
-from reconciler.model.report import Patch, Report
+from reconciler.model.outcome import Patch, Report, Result
 from reconciler.model.snapshot import Service
+from reconciler.pool import FairPool
 from reconciler.spec.annotations import format_time
 from reconciler.text import plural, quote, shorten
 
@@ -31,30 +32,31 @@ _log = structlog.get_logger()
 class EventRecorder:
     def __init__(self, api: Api) -> None:
         self._api = replace(api, attempts=2)
-        self._pool = ThreadPoolExecutor(_AT_ONCE)
-        self._lock = threading.Lock()
+        # Apart, so that a warning never waits behind a thousand corrections.
+        self._pools = {"Normal": FairPool(_AT_ONCE), "Warning": FairPool(_AT_ONCE)}
         self._sending: list[Future[None]] = []
-        self._closed = False
         self._last_success = 0.0
 
     def record_patch(self, service: Service, patch: Patch) -> None:
-        if patch.error is None:
+        if patch.result is Result.APPLIED:
             changes = (f"{quote(c.group)} {c.field} {c.old} -> {c.new}" for c in patch.changes)
             message = f"RayCluster {patch.plan.cluster.name}: {', '.join(changes)}"
             self._record(service, CORRECTED, message)
 
-    def finish(self, report: Report) -> None:
-        """Record the report's problems, and wait for as long as Events get through."""
-        for service in report.services:
+    def record_problems(self, report: Report) -> None:
+        # Services that were not reached come last: there may be many, and they say the least.
+        for service in sorted(report.services, key=lambda each: each.error is not None):
             if problems := service.plan.spec_problems:
                 self._record(service.plan.service, INVALID, " | ".join(problems[:5]))
             if service.failures and service.compared:
                 self._record(service.plan.service, FAILED, " ".join(service.failures))
-        with self._lock:
-            self._closed = True
         self._last_success = time.monotonic()
+
+    def finish(self) -> None:
+        """Wait for as long as Events get through."""
         errors = [error for sending in self._sending if (error := self._outcome(sending))]
-        self._pool.shutdown(wait=False, cancel_futures=True)
+        for pool in self._pools.values():
+            pool.close()
         if errors:
             _log.warning(
                 "events lost", message=f"{plural(len(errors), 'Event')} not recorded. {errors[0]}"
@@ -72,10 +74,9 @@ class EventRecorder:
         return None
 
     def _record(self, service: Service, reason: str, message: str) -> None:
-        with self._lock:
-            if not self._closed:
-                event = _event(service, reason, shorten(message, _LONGEST_MESSAGE))
-                self._sending.append(self._pool.submit(self._send, event))
+        event = _event(service, reason, shorten(message, _LONGEST_MESSAGE))
+        pool = self._pools[event["type"]]
+        self._sending.append(pool.submit(service.key.namespace, lambda: self._send(event)))
 
     def _send(self, event: Json) -> None:
         namespace, name = event["metadata"]["namespace"], event["metadata"]["name"]
@@ -86,8 +87,8 @@ class EventRecorder:
                 raise
             # The first patch's reply holds the count, which spares the permission to get Events.
             latest = {key: event[key] for key in ("lastTimestamp", "message")}
-            count = self._api.patch(EVENTS, (namespace, name), latest).get("count", 1)
-            self._api.patch(EVENTS, (namespace, name), {"count": count + 1})
+            count = self._api.merge(EVENTS, (namespace, name), latest).get("count", 1)
+            self._api.merge(EVENTS, (namespace, name), {"count": count + 1})
         self._last_success = time.monotonic()
 
 

@@ -13,8 +13,9 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from reconciler.deadline import Deadline
 from reconciler.errors import RaydriftError
-from reconciler.model.report import Report
-from reconciler.report.metrics import (
+from reconciler.model.outcome import Report
+from reconciler.publish.pushgateway import JOB, Pushgateway
+from reconciler.render.metrics import (
     LAST_SUCCESS,
     NAMESPACE_LABEL,
     PATCH_TIMESTAMP,
@@ -25,7 +26,6 @@ from reconciler.report.metrics import (
     ReportCollector,
     RunFacts,
 )
-from reconciler.report.pushgateway import JOB, Pushgateway
 
 _MOST_KEPT = 50_000  # beyond this, reading back costs more time and memory than a run has
 _ADDED_BY_GATEWAY = ("job", "installation", "instance")
@@ -59,7 +59,7 @@ def _keep(
     own = f'installation="{gateway.installation}",'.encode()
     namespaces = {*report.unread, *(key.namespace for key in uncompared)}
     marks = [f'{NAMESPACE_LABEL}="{namespace}"'.encode() for namespace in namespaces]
-    marks.append(b"" if report.blind else LAST_SUCCESS.encode())
+    marks.append(b"" if report.nothing_read else LAST_SUCCESS.encode())
     candidates = []
     for line in lines:
         deadline.check()
@@ -72,7 +72,7 @@ def _keep(
         if name not in SERVICE_METRICS or name == PATCH_TIMESTAMP:
             return name == LAST_SUCCESS
         key = labels.get(NAMESPACE_LABEL), labels.get(SERVICE_LABEL)
-        unlisted = report.blind or key[0] in report.unread
+        unlisted = report.nothing_read or key[0] in report.unread
         return unlisted or (key in uncompared and name != SERVICE_STATE)
 
     kept = defaultdict(list)

@@ -9,9 +9,17 @@ from collections import Counter, defaultdict
 import structlog
 from structlog.typing import EventDict, Processor, WrappedLogger
 
+from reconciler.errors import explain
 from reconciler.model.counts import Field
-from reconciler.model.report import Patch, Report, ServiceReport, State
+from reconciler.model.outcome import Patch, Report, ServiceOutcome, State
 from reconciler.model.snapshot import Service
+from reconciler.render.bounds import (
+    MOST_GROUPS,
+    MOST_LINES,
+    findings_shown,
+    groups_shown,
+    omissions,
+)
 from reconciler.text import printable
 
 LEVELS = ("debug", "info", "warning", "error")
@@ -51,7 +59,7 @@ def configure_logging(level: str = "info", log_format: str | None = None) -> Non
 
 def log_patch(service: Service, patch: Patch, *, dry_run: bool) -> None:
     """Called right after the patch, so that a killed run leaves a record."""
-    for change in patch.changes:
+    for change in patch.changes[: 3 * MOST_GROUPS]:
         _log.info(
             "would change" if dry_run else "changed",
             namespace=service.key.namespace,
@@ -79,6 +87,10 @@ def log_failures(report: Report) -> None:
             )
 
 
+def log_push_failure(error: Exception) -> None:
+    _log.error("push failed", message=explain(error))
+
+
 def log_report(report: Report) -> None:
     for service in report.services:
         _log_service(service)
@@ -87,32 +99,31 @@ def log_report(report: Report) -> None:
 
 def log_summary(report: Report, **facts: object) -> None:
     states = Counter(service.state for service in report.services)
-    patches = [patch for service in report.services for patch in service.patches]
     _log.info(
         "summary",
         services=len(report.services),
         **{state.replace("-", "_"): states[state] for state in State},
-        patches=sum(patch.error is None for patch in patches),
+        patches=sum(len(service.applied) for service in report.services),
         findings=sum(len(service.plan.findings) for service in report.services),
         **facts,
     )
 
 
-def _log_service(service: ServiceReport) -> None:
+def _log_service(service: ServiceOutcome) -> None:
     plan = service.plan
     log = _log.bind(namespace=service.key.namespace, service=service.key.name)
-    for message in plan.errors:
+    for message in plan.errors[:MOST_LINES]:
         log.error("invalid", message=message)
-    for message in plan.warnings:
+    for message in plan.warnings[:MOST_LINES]:
         log.warning("spec warning", message=message)
-    for message in plan.skipped:
+    for message in plan.skipped[:MOST_LINES]:
         log.info("left alone", message=message)
     for cluster in plan.clusters:
         name = cluster.cluster.name
         for hold in cluster.holds:
             drift = [
                 {"group": g.name, "field": f.value, "live": g.target[f], "desired": g.desired[f]}
-                for g in cluster.groups
+                for g in groups_shown(cluster)
                 for f in g.target.differences(g.desired)
             ]
             log.info(
@@ -120,9 +131,21 @@ def _log_service(service: ServiceReport) -> None:
             )
         if cluster.cluster.layout.autoscaling:
             log.debug("left alone", cluster=name, message=f"The autoscaler owns {Field.REPLICAS}.")
-    for finding in plan.findings:
+    for finding in findings_shown(service):
         log.warning(
             "finding", cluster=finding.cluster, kind=finding.kind.value, message=finding.message
+        )
+    if service.unconfirmed:
+        log.warning(
+            "unconfirmed",
+            message="The patch landed, but the desired counts could not be read again after it. "
+            "If they changed meanwhile, the next run applies them.",
+        )
+    if left_out := omissions(service):
+        log.warning(
+            "cut",
+            message=f"Too many to log and push, so some are left out ({', '.join(left_out)}). "
+            f"`raydrift diff {service.key.name} -n {service.key.namespace}` shows everything.",
         )
 
 

@@ -1,0 +1,80 @@
+"""Plans the whole fleet, within the limits that its services share."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Set
+from dataclasses import replace
+from datetime import datetime
+
+from reconciler.errors import explain
+from reconciler.model.outcome import Result, ServiceOutcome
+from reconciler.model.plan import Allowance, Policy, ServicePlan
+from reconciler.model.snapshot import Cluster, Snapshot
+from reconciler.plan.allocation import allocate
+from reconciler.plan.service import plan_service
+
+
+def first_outcome(snapshot: Snapshot, policy: Policy, now: datetime) -> ServiceOutcome:
+    """The service's plan before it has any permit."""
+    return plan_again(ServiceOutcome(snapshot, ServicePlan(snapshot.service)), policy, now, set())
+
+
+def plan_again(
+    outcome: ServiceOutcome, policy: Policy, now: datetime, permits: Set[str]
+) -> ServiceOutcome:
+    allowances = {
+        cluster.uid: Allowance(cluster.uid in permits, _gained(outcome, cluster))
+        for _, cluster in outcome.snapshot.managed
+    }
+    # Findings stay as they were before the first patch: new workers are not missing yet.
+    written = any(patch.after for patch in outcome.patches)
+    try:
+        plan = plan_service(outcome.snapshot, policy, now, allowances)
+    except Exception as error:  # noqa: BLE001 - one service must not stop the rest
+        return replace(outcome, error=explain(error), compared=False)
+    return replace(outcome, plan=replace(plan, findings=outcome.plan.findings) if written else plan)
+
+
+def grant_permits(
+    outcomes: Collection[ServiceOutcome], policy: Policy, now: datetime
+) -> tuple[Set[str], list[ServiceOutcome]]:
+    """Every permit that now holds, and the services whose plans the new ones change.
+
+    A permit is used up only by a patch that took workers, or may have.
+    """
+    used = {uid for outcome in outcomes for uid in _shrunk(outcome)}
+    if len(used) >= policy.max_shrinks:
+        return used, []
+    waiting = [each for each in outcomes if any(c.lacks_permit for c in each.plan.clusters)]
+    wanting = (
+        plan.cluster
+        for outcome in waiting
+        for plan in plan_again(outcome, policy, now, _uids(outcome)).to_patch
+        if plan.needs_permit
+    )
+    granted = allocate(wanting, policy.max_shrinks - len(used))
+    permits = used | granted
+    lucky = (outcome for outcome in waiting if granted & _uids(outcome))
+    return permits, [plan_again(outcome, policy, now, permits) for outcome in lucky]
+
+
+def _uids(outcome: ServiceOutcome) -> set[str]:
+    return {plan.cluster.uid for plan in outcome.plan.clusters}
+
+
+def _shrunk(outcome: ServiceOutcome) -> Iterable[str]:
+    for patch in outcome.patches:
+        if patch.plan.needs_permit and (patch.after or patch.result is Result.UNKNOWN):
+            yield patch.plan.cluster.uid
+
+
+def _gained(outcome: ServiceOutcome, cluster: Cluster) -> dict[str, int]:
+    """Replicas that this run has added to each group, or taken from it."""
+    gained: Counter[str] = Counter()
+    for patch in outcome.patches_of(cluster):
+        for group in patch.plan.groups:
+            step, live = group.replicas_gained(group.target), cluster.layout.group(group.name)
+            # While the old counts stand, only one of a lost patch and its repeat can land.
+            perhaps = patch.result is Result.UNKNOWN and live and live.counts != group.live.counts
+            if patch.after or (perhaps and step < 0):
+                gained[group.name] += step
+    return gained

@@ -1,0 +1,1 @@
+"""Sends a report out: to the log, as Events, and to the Pushgateway."""

@@ -1,0 +1,1 @@
+"""Views of a report as text or values. No I/O."""

@@ -1,1 +1,0 @@
-"""Views of a report: logs, Events, metrics, the table and JSON."""
