@@ -25,6 +25,7 @@ selector: raydrift.io/enabled=true
 observe: false
 dryRun: false
 allowInvalid: true
+scaleDown: idle-first
 maxScaleDown: null
 maxShrinks: 10
 maxWorkers: null

@@ -8,6 +8,7 @@ from hypothesis import HealthCheck, settings
 from tests.lab.command import Command
 from tests.lab.control_plane import control_plane
 from tests.lab.crds import load_crds, schema_at
+from tests.lab.kuberay import crd_folder
 from tests.lab.monitoring import pushgateway
 from tests.lab.namespace import Namespace
 from tests.lab.proxy import proxy
@@ -20,16 +21,17 @@ settings.register_profile("long", max_examples=20_000, derandomize=False, **_pat
 settings.load_profile("quick")
 
 
+@pytest.hookimpl(trylast=True)  # after -m, so that only a run that needs the operator fetches it
 def pytest_collection_modifyitems(config, items):
     """A case about a field that the chosen CRDs do not have does not exist for them."""
 
     def applies(item):
+        folder = crd_folder() if item.get_closest_marker("operator") else CRDS
         paths = [path for mark in item.iter_markers("needs_field") for path in mark.args]
-        return all(schema_at(load_crds(CRDS), path) for path in paths)
+        return not folder or all(schema_at(load_crds(folder), path) for path in paths)
 
-    if CRDS:
-        config.hook.pytest_deselected(items=[item for item in items if not applies(item)])
-        items[:] = filter(applies, items)
+    config.hook.pytest_deselected(items=[item for item in items if not applies(item)])
+    items[:] = filter(applies, items)
 
 
 @pytest.fixture(scope="session")

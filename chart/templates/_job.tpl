@@ -76,7 +76,7 @@ template:
 {{- end -}}
 
 {{- define "raydrift.sharedArgs" -}}
-{{- range $key := list "selector" "logLevel" "logFormat" "kubeconfig" "context" }}
+{{- range $key := list "selector" "scaleDown" "logLevel" "logFormat" "kubeconfig" "context" }}
 {{- with get $.Values $key }}
 - {{ printf "--%s=%s" (kebabcase $key) . | quote }}
 {{- end }}

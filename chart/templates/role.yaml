@@ -19,6 +19,11 @@ rules:
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [list, get]
+  {{- if ne (toString $.Values.scaleDown) "any" }}
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list]
+  {{- end }}
   {{- if not $.Values.dryRun }}
   - apiGroups: [""]
     resources: [events]

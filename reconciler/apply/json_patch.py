@@ -13,13 +13,14 @@ from reconciler.read.decode import KUBERAY, QUEUE_LABEL, VERSION_ANNOTATION
 Guard = tuple[str, object]
 
 _GROUPS = "/spec/workerGroupSpecs"
+_NAMES = "workersToDelete"
 
 
 def build_patch(plan: ClusterPlan, owner_uid: str, policy: Policy, *, fresh: bool) -> list[Json]:
     """`fresh` says that the cluster was read a moment ago, and not at the start of the run."""
     cluster = plan.cluster
     groups = cluster.layout.groups
-    moving = {group.position: group for group in plan.groups if group.moves}
+    moving = {group.position: group for group in plan.groups if group.writes}
     owner = cluster.owner_uids.index(owner_uid)
     guards = [*_cluster_guards(cluster), (f"/metadata/ownerReferences/{owner}/uid", owner_uid)]
     if policy.max_workers is not None:  # the limit rests on every group, and on there being no more
@@ -34,6 +35,12 @@ def build_patch(plan: ClusterPlan, owner_uid: str, policy: Policy, *, fresh: boo
         guards += _group_guards(
             position, group, with_replicas=size_matters or not cluster.layout.autoscaling
         )
+    names = []
+    for move in moving.values():
+        if move.to_delete is not None:
+            guard, write = _names(move.position, move.live, move.to_delete)
+            guards.append(guard)
+            names.append(write)
     tests = [{"op": "test", "path": path, "value": value} for path, value in guards]
     # `add` also replaces, and works where the count is absent.
     writes = [
@@ -41,14 +48,16 @@ def build_patch(plan: ClusterPlan, owner_uid: str, policy: Policy, *, fresh: boo
         for position, group in moving.items()
         for change in group.changes_to(group.target)
     ]
-    return [*tests, *writes]
+    return [*tests, *writes, *names]
 
 
 def missed_counts(plan: ClusterPlan, cluster: Cluster) -> list[str]:
     """Where `cluster` does not have the counts that the plan's patch leaves."""
     missed = []
-    for group in (group for group in plan.groups if group.moves):
+    for group in (group for group in plan.groups if group.writes):
         found = cluster.layout.group(group.name)
+        if found and group.to_delete not in {None, found.to_delete or ()}:
+            missed.append(f"{_NAMES} is not as it was sent")
         for field in FIELDS:
             if field is Field.REPLICAS and group.autoscaling:
                 continue
@@ -56,6 +65,15 @@ def missed_counts(plan: ClusterPlan, cluster: Cluster) -> list[str]:
                 actual = found.counts[field] if found else "gone"
                 missed.append(f"{field} is {actual}, not {group.target[field]}")
     return missed
+
+
+def _names(position: int, live: Group, names: tuple[str, ...]) -> tuple[Guard, Json]:
+    """The whole list is tested, so a name that another wrote meanwhile is not lost."""
+    strategy = f"{_GROUPS}/{position}/scaleStrategy"
+    if "scaleStrategy" in live.unset:
+        return (strategy, None), {"op": "add", "path": strategy, "value": {_NAMES: names}}
+    path = f"{strategy}/{_NAMES}"
+    return (path, live.to_delete), {"op": "add", "path": path, "value": names}
 
 
 def _cluster_guards(cluster: Cluster) -> list[Guard]:

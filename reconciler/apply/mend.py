@@ -34,9 +34,13 @@ class Mender:
             try:
                 self.reader.api.authenticate()  # a login must not come between read and patch
                 began = time.monotonic()
-                yield (outcome := self._read_again(outcome, with_clusters=with_clusters))
+                with_workers = _rests_on_workers(outcome)
+                outcome = self._read_again(outcome, clusters=with_clusters, workers=with_workers)
+                yield outcome
                 if not outcome.to_patch:
                     return
+                if _rests_on_workers(outcome) and not with_workers:
+                    continue
                 if (age := time.monotonic() - began) > fresh_for:
                     fresh_for = 2 * age  # a server that is always this slow still gets its patch
                     with_clusters = True
@@ -56,8 +60,10 @@ class Mender:
                 with_clusters = True
                 backoff.wait()
 
-    def _read_again(self, outcome: ServiceOutcome, *, with_clusters: bool) -> ServiceOutcome:
-        snapshot = self.reader.refresh(outcome.snapshot, with_clusters=with_clusters)
+    def _read_again(
+        self, outcome: ServiceOutcome, *, clusters: bool, workers: bool
+    ) -> ServiceOutcome:
+        snapshot = self.reader.refresh(outcome.snapshot, clusters=clusters, workers=workers)
         if snapshot is None:
             return replace(outcome, gone=True, unconfirmed=False)
         return self._planned(after_read(outcome, snapshot))
@@ -84,3 +90,8 @@ class Mender:
 
     def _planned(self, outcome: ServiceOutcome) -> ServiceOutcome:
         return plan_again(outcome, self.policy, datetime.now(UTC), self.permits)
+
+
+def _rests_on_workers(outcome: ServiceOutcome) -> bool:
+    """No test in a patch can cover pods, so a plan that rests on them needs them read again."""
+    return any(plan.rests_on_workers for plan in outcome.to_patch)

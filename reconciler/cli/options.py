@@ -10,6 +10,7 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
+from reconciler.model.desired import ScaleDown
 from reconciler.model.plan import DEFAULT_MAX_SHRINKS, Policy
 from reconciler.publish.logs import FORMATS, LEVELS, configure_logging
 from reconciler.spec.annotations import DEFAULT_SELECTOR, is_object_name
@@ -156,6 +157,14 @@ def policy_options(command: Command) -> Command:
     return _options(
         with_policy,
         option("--observe", is_flag=True, help="Report drift, and patch nothing."),
+        option(
+            "--scale-down",
+            type=click.Choice([mode.value for mode in ScaleDown]),
+            default=ScaleDown.IDLE_FIRST.value,
+            callback=lambda _context, _option, mode: ScaleDown(mode),
+            show_default=True,
+            help="Which workers a shrinking group loses.",
+        ),
         option("--max-scale-down", **count, help="A group loses at most N replicas a run."),
         option(
             "--max-shrinks",

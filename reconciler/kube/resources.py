@@ -25,4 +25,5 @@ class Resource:
 SERVICES = Resource("rayservices", "ray.io")
 CLUSTERS = Resource("rayclusters", "ray.io")
 CONFIGMAPS = Resource("configmaps")
+PODS = Resource("pods")
 EVENTS = Resource("events")

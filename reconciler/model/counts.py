@@ -30,9 +30,12 @@ class Counts:
     @property
     def size(self) -> int:
         """The replicas that KubeRay runs. It clamps in this order, and writes nothing back."""
-        if self.replicas < self.minimum:
-            return max(0, self.minimum)
-        return max(0, min(self.replicas, self.maximum))
+        return max(0, min(max(self.replicas, self.minimum), self.maximum))
+
+    @property
+    def in_order(self) -> bool:
+        """From 1.6, KubeRay leaves a cluster as it is while any of its bounds are not."""
+        return 0 <= self.minimum <= self.maximum
 
     def merged(self, values: Mapping[Field, int]) -> "Counts":
         return Counts(*(values.get(field, self[field]) for field in FIELDS))

@@ -49,12 +49,18 @@ class Mode(StrEnum):
     OBSERVE = "observe"
 
 
+class ScaleDown(StrEnum):
+    ANY = "any"
+    IDLE_FIRST = "idle-first"
+
+
 @dataclass(frozen=True, slots=True)
 class Settings:
     configmap: str
     source: Source = Source.CONFIGMAP
     mode: Mode | None = None  # unset differs from `enforce` under Kueue
     paused_until: datetime | None = None
+    scale_down: ScaleDown | None = None  # None leaves it to --scale-down
     errors: tuple[str, ...] = ()
 
     @property

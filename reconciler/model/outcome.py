@@ -91,11 +91,12 @@ class ServiceOutcome:
 
     @property
     def to_patch(self) -> list[ClusterPlan]:
-        return [each for each in self.plan.clusters if each.moves and self.may_patch(each.cluster)]
+        return [each for each in self.plan.clusters if each.writes and self.may_patch(each.cluster)]
 
     @property
     def applied(self) -> list[Patch]:
-        return [patch for patch in self.patches if patch.result is Result.APPLIED]
+        """Those that changed counts. One that only drops old names mends no drift."""
+        return [each for each in self.patches if each.result is Result.APPLIED and each.plan.moves]
 
     @property
     def failures(self) -> list[str]:

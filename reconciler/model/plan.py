@@ -1,12 +1,15 @@
 """What a run means to do. `run`, `--dry-run` and `diff` share it."""
 
 import dataclasses
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 
 from reconciler.model.counts import FIELDS, Counts, Field
+from reconciler.model.desired import ScaleDown
 from reconciler.model.snapshot import Cluster, Group, Role, Service
+from reconciler.model.workers import Worker
 
 DEFAULT_MAX_SHRINKS = 10
 
@@ -17,6 +20,7 @@ class Policy:
     max_scale_down: int | None = None
     max_shrinks: int = DEFAULT_MAX_SHRINKS
     max_workers: int | None = None
+    scale_down: ScaleDown = ScaleDown.IDLE_FIRST
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,6 +40,7 @@ class HoldReason(StrEnum):
     MANAGED_ELSEWHERE = "managed-elsewhere"
     INCREMENTAL_UPGRADE = "incremental-upgrade"
     LEGACY_PENDING = "legacy-pending"
+    RESHAPED = "reshaped"
     SCALE_DOWN_LIMIT = "scale-down-limit"
     WORKER_LIMIT = "worker-limit"
 
@@ -49,6 +54,10 @@ class FindingKind(StrEnum):
     SERVICE_DISAGREES = "service-disagrees"
     UNAPPLIED_TOLERATIONS = "unapplied-tolerations"
     WORKERS_MISSING = "workers-missing"
+    WORKERS_SURPLUS = "workers-surplus"
+    SERVICE_REFUSED = "service-refused"
+    QUOTA_EXCEEDED = "quota-exceeded"
+    GANG_STALE = "gang-stale"
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,6 +88,10 @@ class GroupPlan:
     autoscaling: bool
     desired: Mapping[Field, int]  # the managed counts
     target: Counts  # where this run takes the group, after holds and limits
+    workers: tuple[Worker, ...] | None = None  # None if Pods may not be listed
+    begun: bool = False  # KubeRay has made the cluster's pods, so those that are absent are missing
+    remove: tuple[str, ...] = ()  # the pods that this run chooses to lose
+    to_delete: tuple[str, ...] | None = None  # the new `workersToDelete`, if it changes
 
     @property
     def name(self) -> str:
@@ -97,16 +110,59 @@ class GroupPlan:
         return self.target != self.live.counts
 
     @property
+    def writes(self) -> bool:
+        return self.moves or self.to_delete is not None
+
+    @property
     def shrinks(self) -> bool:
         return self.replicas_gained(self.target) < 0
 
+    @property
+    def lowers(self) -> bool:
+        """Whether it would shrink with some set of pods."""
+        live, target = self.live.counts, self.target
+        lower = target.maximum < live.maximum if self.autoscaling else target.size < live.size
+        return self.moves and (lower or not live.in_order)
+
+    @property
+    def staying(self) -> list[Worker]:
+        """Its workers, without those that are already on their way out."""
+        named, workers = set(self.live.to_delete or ()), self.workers or ()
+        lost = {each.replica for each in workers if each.ending or each.name in named} - {None}
+        together = self.live.pods_per_replica > 1  # KubeRay takes a replica's other hosts too
+        return [
+            each
+            for each in workers
+            if not (each.ending or each.name in named or (together and each.replica in lost))
+        ]
+
+    @property
+    def size(self) -> int:
+        """The replicas that a patch could take away: those that exist, and would stay."""
+        live = self.live.counts
+        if self.workers is None or not self.begun:
+            return live.size
+        existing = math.ceil(len(self.staying) / max(1, self.live.pods_per_replica))
+        if not live.in_order:
+            return existing
+        return min(existing, live.maximum if self.autoscaling else live.size)
+
     def replicas_gained(self, counts: Counts) -> int:
         """How the running size changes at `counts`; negative when workers are lost."""
-        size = self.live.counts.size
-        if not self.autoscaling:
-            return counts.size - size
+        live = self.live.counts
+        if counts == live:
+            return 0
         # A lower minimum removes nothing: the autoscaler only takes idle workers.
-        return max(counts.size, min(size, counts.maximum)) - size
+        size, room = self.size, counts.maximum if self.autoscaling else counts.size
+        if room < size:
+            return room - size
+        return max(0, counts.size - (max(size, live.size) if live.in_order else size))
+
+    def free_to_lose(self, gained: int) -> int:
+        """Of the replicas that this run added, those that exist. Negative if it took some."""
+        if gained <= 0:
+            return gained
+        return max(0, gained - max(0, self.live.counts.size - self.size))
 
     def pods_gained(self, counts: Counts) -> int:
         return self.replicas_gained(counts) * self.live.pods_per_replica
@@ -132,6 +188,15 @@ class ClusterPlan:
     @property
     def moves(self) -> bool:
         return any(group.moves for group in self.groups)
+
+    @property
+    def writes(self) -> bool:
+        """It may write without moving, to drop the names of pods that have gone."""
+        return any(group.writes for group in self.groups)
+
+    @property
+    def rests_on_workers(self) -> bool:
+        return any(group.lowers or group.to_delete is not None for group in self.groups)
 
     @property
     def shrinks(self) -> bool:

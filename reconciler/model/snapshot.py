@@ -1,15 +1,19 @@
 """What was read from the API server."""
 
 import functools
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
 from typing import NamedTuple
 
-from reconciler.model.counts import Counts, Field
+from reconciler.model.counts import Counts
 from reconciler.model.desired import Settings, Spec
+from reconciler.model.workers import Worker
 
 Toleration = tuple[str, str, str, str, int | None]
+# A pod's totals, by `requests` or `limits` and the name of the resource.
+Resources = frozenset[tuple[tuple[str, str], float]]
 
 
 class Key(NamedTuple):
@@ -25,6 +29,16 @@ class Role(StrEnum):
     PENDING = "pending"
 
 
+class Compute(NamedTuple):
+    """In Ray's own terms."""
+
+    cpus: float = 0
+    gpus: float = 0
+
+
+NO_COMPUTE = Compute()
+
+
 @dataclass(frozen=True, slots=True)
 class Group:
     name: str
@@ -33,7 +47,13 @@ class Group:
     suspend: bool | None = None
     gpus_per_pod: float = 0
     tolerations: tuple[Toleration, ...] = ()
-    unset: tuple[Field, ...] = ()  # counts that were absent, and read as their default
+    unset: tuple[str, ...] = ()  # keys that were absent, and read as their default
+    resources: Resources = frozenset()
+    offer: Compute = NO_COMPUTE  # of each pod
+    to_delete: tuple[str, ...] | None = None  # its `workersToDelete`
+
+    def has_shape_of(self, other: "Group") -> bool:
+        return (self.resources, self.hosts or 1) == (other.resources, other.hosts or 1)
 
     @property
     def pods_per_replica(self) -> int:
@@ -49,6 +69,7 @@ class Layout:
     groups: tuple[Group, ...]
     autoscaling: bool = False
     head_tolerations: tuple[Toleration, ...] = ()
+    head_offer: Compute = NO_COMPUTE
 
     def group(self, name: str) -> Group | None:
         if len(self.groups) > 8:  # for fewer, a search is as fast and needs no memory
@@ -84,6 +105,7 @@ class Cluster:
     other_manager: str | None = None
     operator_version: str | None = None
     available_workers: int | None = None  # None until the operator has written a status
+    failure: str = ""  # why KubeRay last failed to create or delete a pod
     last_writer: Writer | None = None
     unset: frozenset[str] = frozenset()  # keys of its metadata and spec that are absent
 
@@ -104,6 +126,9 @@ class Service:
     queue: str | None = None
     other_manager: str | None = None
     incremental: bool = False
+    rolls: bool = True  # False if a change to its pods starts no new cluster
+    refusal: str = ""  # the condition with which KubeRay has stopped reconciling it
+    serve_config: str = ""
     deletion_delay: int = 60
     last_switch: datetime | None = None  # the status's best word on when those names changed
     revision: str = ""  # its resourceVersion
@@ -122,6 +147,10 @@ class Snapshot:
     service: Service
     clusters: tuple[Cluster, ...]  # named by its status, owned by it or labelled with its name
     desired: Spec
+    workers: Mapping[str, tuple[Worker, ...]] | None = None  # by cluster; None if not allowed
+
+    def workers_of(self, cluster: Cluster) -> tuple[Worker, ...] | None:
+        return None if self.workers is None else self.workers.get(cluster.name, ())
 
     def cluster(self, name: str) -> Cluster | None:
         return next((cluster for cluster in self.clusters if cluster.name == name), None)

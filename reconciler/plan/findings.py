@@ -23,7 +23,6 @@ def find_problems(snapshot: Snapshot, spec: Spec, now: datetime) -> tuple[Findin
         *_hosts_mismatches(snapshot, spec),
         *_service_disagrees(snapshot, spec),
         *_unapplied_tolerations(snapshot),
-        *_missing_workers(snapshot),
     )
 
 
@@ -45,7 +44,7 @@ def _dangling_clusters(snapshot: Snapshot, now: datetime) -> Iterator[Finding]:
     named = {name for _, name in service.named}
     for cluster in snapshot.clusters:
         orphan = not cluster.owner_uids and cluster.labelled_service == service.key.name
-        if cluster.name in named or cluster.deleting or not (snapshot.owns(cluster) or orphan):
+        if cluster.name in named or not (snapshot.owns(cluster) or orphan):
             continue
         # KubeRay's timer lives in its memory. It cannot have started before any of these.
         moments = [cluster.created, *(target.created for _, target in snapshot.managed)]
@@ -55,13 +54,17 @@ def _dangling_clusters(snapshot: Snapshot, now: datetime) -> Iterator[Finding]:
                 group.counts.size * group.pods_per_replica * group.gpus_per_pod
                 for group in cluster.layout.groups
             )
+            which = f"raycluster {cluster.name} -n {service.key.namespace}"
+            advice = (
+                f"Its deletion has not ended: see its finalizers in `kubectl describe {which}`"
+                if cluster.deleting
+                else f"Check that it gets no traffic, then run `kubectl delete {which}`"
+            )
             yield Finding(
                 FindingKind.DANGLING_CLUSTER,
                 cluster.name,
                 f"RayCluster {cluster.name} is neither active nor pending, yet asks for "
-                f"{plural(cluster.layout.pods, 'worker pod')} (GPUs: {gpus:g}). Check that it gets "
-                f"no traffic, then run `kubectl delete raycluster {cluster.name} "
-                f"-n {service.key.namespace}`.",
+                f"{plural(cluster.layout.pods, 'worker pod')} (GPUs: {gpus:g}). {advice}.",
             )
 
 
@@ -100,7 +103,8 @@ def _hosts_mismatches(snapshot: Snapshot, spec: Spec) -> Iterator[Finding]:
                 FindingKind.HOSTS_MISMATCH,
                 cluster.name,
                 f"Group {quote(group.name)} has numOfHosts {group.hosts}, {effect}. raydrift "
-                "never writes it: set it in the RayService, which rolls the cluster.",
+                "never writes it: set it in the RayService, for the next cluster."
+                + _unless_rolls_are_off(snapshot),
             )
 
 
@@ -141,23 +145,13 @@ def _unapplied_tolerations(snapshot: Snapshot) -> Iterator[Finding]:
                 FindingKind.UNAPPLIED_TOLERATIONS,
                 cluster.name,
                 f"The service has tolerations that the cluster lacks ({_some(lacking)}). KubeRay "
-                "never carries them over: roll the cluster, such as by changing a pod annotation.",
+                "never carries them over: roll the cluster, such as by changing a pod annotation."
+                + _unless_rolls_are_off(snapshot),
             )
 
 
-def _missing_workers(snapshot: Snapshot) -> Iterator[Finding]:
-    for _, cluster in snapshot.managed:
-        available = cluster.available_workers
-        if available is None or cluster.suspended or snapshot.service.suspended:
-            continue
-        if available < (wanted := cluster.layout.pods):
-            yield Finding(
-                FindingKind.WORKERS_MISSING,
-                cluster.name,
-                f"{available} of {plural(wanted, 'worker pod')} available. Look for Pending pods "
-                f"with `kubectl get pods -n {cluster.key.namespace} "
-                f"-l ray.io/cluster={cluster.name}`.",
-            )
+def _unless_rolls_are_off(snapshot: Snapshot) -> str:
+    return "" if snapshot.service.rolls else " Rolls are off (upgradeStrategy None): turn them on."
 
 
 def _some(items: list[str]) -> str:

@@ -25,13 +25,14 @@ def plan_again(
         cluster.uid: Allowance(cluster.uid in permits, _gained(outcome, cluster))
         for _, cluster in outcome.snapshot.managed
     }
-    # Findings stay as they were before the first patch: new workers are not missing yet.
-    written = any(patch.after for patch in outcome.patches)
     try:
         plan = plan_service(outcome.snapshot, policy, now, allowances)
     except Exception as error:  # noqa: BLE001 - one service must not stop the rest
         return replace(outcome, error=explain(error), compared=False)
-    return replace(outcome, plan=replace(plan, findings=outcome.plan.findings) if written else plan)
+    if any(patch.after for patch in outcome.patches):
+        # These stay as they were before the patch: new workers, for one, are not missing yet.
+        plan = replace(plan, findings=outcome.plan.findings, warnings=outcome.plan.warnings)
+    return replace(outcome, plan=plan)
 
 
 def grant_permits(

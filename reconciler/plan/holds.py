@@ -24,17 +24,23 @@ class Circumstances:
 def apply_holds(plan: ClusterPlan, case: Circumstances) -> ClusterPlan:
     if not plan.moves:
         return plan
-    if holds := tuple(_standstills(plan, case)):
+    if holds := tuple(standstills(plan, case)):
         return replace(_retarget(plan, _stay), holds=holds)
-    for rule in (_suspended_groups, _incremental, _legacy_pending, _scale_down, _worker_limit):
+    for rule in (
+        _suspended_groups,
+        _incremental,
+        _legacy_pending,
+        _reshaped,
+        _scale_down,
+        _worker_limit,
+    ):
         plan = rule(plan, case)
-    own = case.allowance.gained
-    if any(g.replicas_gained(g.target) < -max(0, own.get(g.name, 0)) for g in plan.groups):
+    if any(g.replicas_gained(g.target) < -max(0, _credit(g, case)) for g in plan.groups):
         return replace(plan, needs_permit=True)
     return plan
 
 
-def _standstills(plan: ClusterPlan, case: Circumstances) -> Iterator[Hold]:
+def standstills(plan: ClusterPlan, case: Circumstances) -> Iterator[Hold]:
     """Reasons to leave the whole cluster as it is."""
     service, cluster, settings = case.service, plan.cluster, case.service.settings
     if case.policy.observe:
@@ -58,7 +64,8 @@ def _standstills(plan: ClusterPlan, case: Circumstances) -> Iterator[Hold]:
         yield Hold(
             HoldReason.KUEUE,
             f"A patch would bypass the quota of Kueue queue {quote(queue)}. Change the counts "
-            f"through Kueue, or annotate the service with {MODE}=enforce.",
+            f"through Kueue. {MODE}=enforce overrides this, but before Kueue 0.17 a patch then "
+            "deletes every pod of the cluster, the head too.",
         )
     if manager := service.other_manager or cluster.other_manager:
         yield Hold(
@@ -111,6 +118,31 @@ def _legacy_pending(plan: ClusterPlan, _case: Circumstances) -> ClusterPlan:
     )
 
 
+def _reshaped(plan: ClusterPlan, case: Circumstances) -> ClusterPlan:
+    service = case.service
+    names = [
+        group.name
+        for group in plan.groups
+        if group.shrinks and (wanted := service.layout.group(group.name))
+        if not group.live.has_shape_of(wanted)
+    ]
+    if not names:
+        return plan
+    if len(service.named) == 2 and plan.role is Role.ACTIVE:
+        advice = "Let the roll finish: the new cluster gets them."
+    elif service.rolls:
+        advice = "They are for the next cluster. If KubeRay starts none, restore the old shape."
+    else:
+        advice = "Rolls are off (upgradeStrategy None): turn them on, or restore the old shape."
+    return _hold(
+        plan,
+        lambda group: _stay(group) if group.name in names else group.target,
+        HoldReason.RESHAPED,
+        f"Group {', '.join(map(quote, names[:6]))} has other pod resources or numOfHosts than in "
+        f"the RayService, so the lower counts are not meant for it. {advice}",
+    )
+
+
 def _scale_down(plan: ClusterPlan, case: Circumstances) -> ClusterPlan:
     policy, allowance = case.policy, case.allowance
     most = policy.max_scale_down if allowance.permitted else 0
@@ -131,7 +163,7 @@ def _scale_down(plan: ClusterPlan, case: Circumstances) -> ClusterPlan:
         )
     limited = _hold(
         plan,
-        lambda group: step_down(group, max(0, most + allowance.gained.get(group.name, 0))),
+        lambda group: step_down(group, max(0, most + _credit(group, case))),
         HoldReason.SCALE_DOWN_LIMIT,
         message,
     )
@@ -150,6 +182,10 @@ def _worker_limit(plan: ClusterPlan, case: Circumstances) -> ClusterPlan:
         f"The patch would allow {workers} worker pods, above --max-workers {limit}. "
         "Lower the desired counts, or raise the limit.",
     )
+
+
+def _credit(group: GroupPlan, case: Circumstances) -> int:
+    return group.free_to_lose(case.allowance.gained.get(group.name, 0))
 
 
 def _stay(group: GroupPlan) -> Counts:

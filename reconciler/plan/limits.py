@@ -19,7 +19,7 @@ def step_down(group: GroupPlan, allowance: int) -> Counts:
         is_valid = raises_only.minimum <= raises_only.replicas <= raises_only.maximum
         if raises_only == live or (is_valid and group.replicas_gained(raises_only) == 0):
             return raises_only
-    floor = live.size - allowance
+    floor = group.size - allowance
     if floor > target.maximum and Field.MAX not in group.desired:
         return live  # its live minimum is above its maximum, and no step avoids the unmanaged one
     step = replace(target, maximum=max(target.maximum, floor))

@@ -1,14 +1,19 @@
 """Turns one service's snapshot into its plan."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from datetime import datetime
 
 from reconciler.model.counts import Field
-from reconciler.model.desired import Diagnostic, Source, Spec
+from reconciler.model.desired import Diagnostic, ScaleDown, Source, Spec
 from reconciler.model.plan import Allowance, ClusterPlan, GroupPlan, Policy, ServicePlan
 from reconciler.model.snapshot import Cluster, Role, Snapshot
+from reconciler.model.workers import Worker
 from reconciler.plan.findings import find_problems
-from reconciler.plan.holds import Circumstances, apply_holds
+from reconciler.plan.holds import Circumstances, apply_holds, standstills
+from reconciler.plan.removal import name_workers, unnamed_losses
+from reconciler.plan.serve_need import shortfalls
+from reconciler.plan.worker_findings import find_worker_problems
 from reconciler.text import quote
 
 
@@ -17,26 +22,38 @@ def plan_service(
 ) -> ServicePlan:
     """`allowances` is by cluster UID."""
     service, spec = snapshot.service, snapshot.desired
-    compared = [_compare(spec, role, cluster) for role, cluster in snapshot.managed]
+    compared = [_compare(snapshot, role, cluster) for role, cluster in snapshot.managed]
     errors = [*spec.errors, *(error for plan in compared for error in _conflicts(plan, spec))]
-    clusters = tuple(
-        apply_holds(plan, Circumstances(service, policy, now, allowances[plan.cluster.uid]))
-        for plan in compared
-        if not errors
-    )
+    warnings = [warning.at(spec.origin) for warning in spec.warnings]
+    chooses = (service.settings.scale_down or policy.scale_down) is not ScaleDown.ANY
+    clusters = []
+    for wished in () if errors else compared:
+        case = Circumstances(service, policy, now, allowances[wished.cluster.uid])
+        plan = apply_holds(wished, case)
+        has_names = any(group.live.to_delete for group in plan.groups)
+        if chooses and (plan.moves or has_names) and not any(standstills(plan, case)):
+            plan = name_workers(plan)
+            warnings += unnamed_losses(plan)
+        if wished.moves:
+            warnings += shortfalls(plan, service.serve_config)
+        clusters.append(plan)
     return ServicePlan(
         service,
-        clusters,
+        tuple(clusters),
         errors=tuple(error.at(spec.origin) for error in errors),
-        warnings=tuple(warning.at(spec.origin) for warning in spec.warnings),
+        warnings=tuple(warnings),
         skipped=() if errors else tuple(_skipped(snapshot, spec)),
-        findings=find_problems(snapshot, spec, now),
+        findings=(*find_problems(snapshot, spec, now), *find_worker_problems(snapshot, now)),
     )
 
 
-def _compare(spec: Spec, role: Role, cluster: Cluster) -> ClusterPlan:
-    wanted = {group.name: group.counts for group in spec.groups}
-    autoscaling = cluster.layout.autoscaling
+def _compare(snapshot: Snapshot, role: Role, cluster: Cluster) -> ClusterPlan:
+    wanted = {group.name: group.counts for group in snapshot.desired.groups}
+    autoscaling, workers = cluster.layout.autoscaling, snapshot.workers_of(cluster)
+    begun = bool(workers) or cluster.available_workers is not None
+    by_group: defaultdict[str, list[Worker]] = defaultdict(list)
+    for worker in workers or ():
+        by_group[worker.group].append(worker)
     groups = []
     for position, live in enumerate(cluster.layout.groups):
         if (desired := wanted.get(live.name)) is None:
@@ -44,7 +61,8 @@ def _compare(spec: Spec, role: Role, cluster: Cluster) -> ClusterPlan:
         if autoscaling:
             desired = {field: n for field, n in desired.items() if field is not Field.REPLICAS}
         target = live.counts.merged(desired) if live.counts.differences(desired) else live.counts
-        groups.append(GroupPlan(live, position, autoscaling, desired, target))
+        own = None if workers is None else tuple(by_group[live.name])
+        groups.append(GroupPlan(live, position, autoscaling, desired, target, own, begun))
     return ClusterPlan(cluster, role, tuple(groups))
 
 

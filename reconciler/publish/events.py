@@ -38,9 +38,11 @@ class EventRecorder:
         self._last_success = 0.0
 
     def record_patch(self, service: Service, patch: Patch) -> None:
-        if patch.result is Result.APPLIED:
+        if patch.result is Result.APPLIED and patch.plan.moves:
             changes = (f"{quote(c.group)} {c.field} {c.old} -> {c.new}" for c in patch.changes)
             message = f"RayCluster {patch.plan.cluster.name}: {', '.join(changes)}"
+            if pods := [name for group in patch.plan.groups for name in group.remove]:
+                message += f"; removes {', '.join(pods)}"
             self._record(service, CORRECTED, message)
 
     def record_problems(self, report: Report) -> None:

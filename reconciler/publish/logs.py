@@ -70,6 +70,15 @@ def log_patch(service: Service, patch: Patch, *, dry_run: bool) -> None:
             old=change.old,
             new=change.new,
         )
+    for group in [group for group in patch.plan.groups if group.remove][:MOST_GROUPS]:
+        _log.info(
+            "would remove" if dry_run else "removing",
+            namespace=service.key.namespace,
+            service=service.key.name,
+            cluster=patch.plan.cluster.name,
+            group=group.name,
+            pods=list(group.remove),
+        )
 
 
 def log_failures(report: Report) -> None:

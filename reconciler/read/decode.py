@@ -1,17 +1,15 @@
 """API objects as domain values, keeping only what decisions need."""
 
 import functools
-import re
 from dataclasses import replace
 from datetime import datetime
 from sys import intern
 from typing import Any
 
 from reconciler.kube.api import Json
-from reconciler.kube.quantities import amount
-from reconciler.model.counts import CRD_DEFAULTS, FIELDS, Counts
 from reconciler.model.desired import Spec
-from reconciler.model.snapshot import Cluster, Group, Key, Layout, Role, Service, Toleration, Writer
+from reconciler.model.snapshot import Cluster, Key, Role, Service, Writer
+from reconciler.read.decode_layout import decode_layout
 from reconciler.spec.annotations import read_settings
 from reconciler.spec.configmap import read_configmap
 
@@ -19,7 +17,8 @@ KUBERAY = "ray.io/kuberay-operator"
 QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
 VERSION_ANNOTATION = "ray.io/kuberay-version"
 _DEFAULT_DELETION_DELAY = 60
-_GPU_RESOURCE = re.compile(r"gpu$|^nvidia\.com/mig-")  # as KubeRay counts them
+_REFUSALS = ("ValidationFailed", "InitializingTimeout")
+_LONGEST_SERVE_CONFIG = 32 * 1024  # it is kept for every service, and only a warning rests on it
 _OPTIONAL_KEYS = frozenset(
     ["labels", "annotations", "enableInTreeAutoscaling", "suspend", "managedBy"]
 )
@@ -32,19 +31,23 @@ def decode_service(raw: Json) -> Service:
     for role in Role:
         if name := _dig(status, f"{role}ServiceStatus", "rayClusterName"):
             names.setdefault(name, role)
-    upgrade = [c for c in status.get("conditions") or () if c.get("type") == "UpgradeInProgress"]
-    switched = upgrade[0].get("lastTransitionTime") if upgrade else status.get("lastUpdateTime")
+    strategy, serve_config = _dig(spec, "upgradeStrategy", "type"), spec.get("serveConfigV2") or ""
+    upgrade = _condition(status, "UpgradeInProgress")
+    switched = upgrade.get("lastTransitionTime") if upgrade else status.get("lastUpdateTime")
     return Service(
         key=decode_key(raw),
         uid=meta["uid"],
         settings=read_settings(meta["name"], meta.get("annotations") or {}, labels),
-        layout=_layout(spec.get("rayClusterConfig") or {}),
+        layout=decode_layout(spec.get("rayClusterConfig") or {}),
         named=tuple((role, name) for name, role in names.items()),
         deleting="deletionTimestamp" in meta,
         suspended=bool(spec.get("suspend")),
         queue=labels.get(QUEUE_LABEL),
         other_manager=_other_manager(spec),
-        incremental=_dig(spec, "upgradeStrategy", "type") == "NewClusterWithIncrementalUpgrade",
+        incremental=strategy == "NewClusterWithIncrementalUpgrade",
+        rolls=strategy != "None",
+        refusal=_refusal(status),
+        serve_config=serve_config if len(serve_config) <= _LONGEST_SERVE_CONFIG else "",
         deletion_delay=spec.get("rayClusterDeletionDelaySeconds", _DEFAULT_DELETION_DELAY),
         last_switch=_time(switched),
         revision=meta["resourceVersion"],
@@ -58,7 +61,7 @@ def decode_cluster(raw: Json) -> Cluster:
         key=decode_key(raw),
         uid=meta["uid"],
         created=datetime.fromisoformat(meta["creationTimestamp"]),
-        layout=_layout(spec),
+        layout=decode_layout(spec),
         owner_uids=tuple(owner["uid"] for owner in meta.get("ownerReferences") or ()),
         labelled_service=labels.get("ray.io/originated-from-cr-name", labels.get("ray.io/service")),
         deleting="deletionTimestamp" in meta,
@@ -67,6 +70,7 @@ def decode_cluster(raw: Json) -> Cluster:
         other_manager=_other_manager(spec),
         operator_version=_dig(meta, "annotations", VERSION_ANNOTATION),
         available_workers=status.get("availableWorkerReplicas", 0) if status else None,
+        failure=_failure(status or {}),
         last_writer=_last_writer(meta),
         unset=_shared(_OPTIONAL_KEYS.difference(meta, spec)),
     )
@@ -96,45 +100,19 @@ def _shared(keys: frozenset[str]) -> frozenset[str]:
     return keys
 
 
-def _layout(spec: Json) -> Layout:
-    return Layout(
-        groups=tuple(map(_group, spec.get("workerGroupSpecs") or ())),
-        autoscaling=bool(spec.get("enableInTreeAutoscaling")),
-        head_tolerations=_tolerations(_dig(spec, "headGroupSpec", "template", "spec") or {}),
-    )
+def _condition(status: Json, kind: str) -> Json:
+    return next((each for each in status.get("conditions") or () if each.get("type") == kind), {})
 
 
-def _group(raw: Json) -> Group:
-    pod = _dig(raw, "template", "spec") or {}
-    return Group(
-        name=intern(raw.get("groupName", "")),
-        counts=Counts(*(raw.get(field, CRD_DEFAULTS[field]) for field in FIELDS)),
-        hosts=raw.get("numOfHosts"),
-        suspend=raw.get("suspend"),
-        gpus_per_pod=sum(map(_gpus, pod.get("containers") or ())),
-        tolerations=_tolerations(pod),
-        unset=tuple(field for field in FIELDS if field not in raw),
-    )
+def _refusal(status: Json) -> str:
+    ready = _condition(status, "Ready")
+    refused = ready.get("status") == "False" and ready.get("reason") in _REFUSALS
+    return f"{ready['reason']}: {ready.get('message')}" if refused else ""
 
 
-def _gpus(container: Json) -> float:
-    resources = container.get("resources") or {}
-    amounts = (resources.get("requests") or {}) | (resources.get("limits") or {})
-    return sum(amount(str(each)) for name, each in amounts.items() if _GPU_RESOURCE.search(name))
-
-
-def _tolerations(pod: Json) -> tuple[Toleration, ...]:
-    """With defaults filled in, because the operator drops empty values when it copies them."""
-    return tuple(
-        (
-            intern(each.get("key") or ""),
-            intern(each.get("operator") or "Equal"),
-            intern(each.get("value") or ""),
-            intern(each.get("effect") or ""),
-            each.get("tolerationSeconds"),
-        )
-        for each in pod.get("tolerations") or ()
-    )
+def _failure(status: Json) -> str:
+    """KubeRay has had conditions since 1.3."""
+    return str(_condition(status, "ReplicaFailure").get("message") or status.get("reason") or "")
 
 
 def _other_manager(spec: Json) -> str | None:

@@ -10,9 +10,10 @@ from reconciler.deadline import Deadline, in_background
 from reconciler.errors import UsageError
 from reconciler.kube.api import Api, Json
 from reconciler.kube.rejections import RefusedError
-from reconciler.kube.resources import CLUSTERS, CONFIGMAPS, SERVICES
+from reconciler.kube.resources import CLUSTERS, CONFIGMAPS, PODS, SERVICES
 from reconciler.model.desired import Spec
 from reconciler.model.snapshot import Cluster, Key, Service, Snapshot
+from reconciler.model.workers import Worker
 from reconciler.read.decode import (
     configmap_size,
     decode_cluster,
@@ -21,6 +22,7 @@ from reconciler.read.decode import (
     decode_revision,
     decode_service,
 )
+from reconciler.read.decode_pods import CLUSTER_LABEL, WORKER_PODS, decode_worker
 from reconciler.spec.annotations import DEFAULT_SELECTOR, is_object_name
 from reconciler.spec.desired import desired_spec
 
@@ -32,6 +34,8 @@ _MOST_LOOKUPS = 5
 # A larger spec is left out of the bulk read, where parsing it would delay every other service.
 _LARGE_SPEC = 32 * 1024
 _one_large_spec_at_a_time = threading.Lock()  # parsing one can take tens of MiB
+
+_WorkersByCluster = dict[Key, list[Worker]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,13 +54,14 @@ class FleetReader:
         return replace(self, api=replace(self.api, deadline=deadline, attempts=1))
 
     def list_namespace(self, namespace: str | None, names: frozenset[str]) -> Listing:
-        """Three lists at once. They may be slightly out of step, so `refresh` before a write."""
+        """Four lists at once. They may be slightly out of step, so `refresh` before a write."""
         only = next(iter(names)) if len(names) == 1 else None
         wanted: Future[set[Key | None]] = Future()
         reading_specs = in_background(lambda: self._specs(namespace, wanted))
         reading_clusters = in_background(
             lambda: self.api.list_all(CLUSTERS, namespace, decode_cluster, _NOT_OF_A_JOB)
         )
+        reading_workers = in_background(lambda: self._workers(namespace, WORKER_PODS))
         services: list[Service] = []
         try:
             found = self._services(namespace, only)
@@ -65,13 +70,15 @@ class FleetReader:
             wanted.set_result({service.configmap for service in services})
         clusters, specs = reading_clusters.result(), reading_specs.result()
         index = _ClusterIndex([*clusters, *self._unlisted_clusters(services, clusters)])
-        listing = Listing([], [])
+        listing, workers = Listing([], []), reading_workers.result()
         for service in services:
             snapshot = Snapshot(
                 service, index.related_to(service), desired_spec(service, specs.get)
             )
             in_hand = service.configmap is None or service.configmap in specs
-            (listing.complete if in_hand else listing.lacking_spec).append(snapshot)
+            (listing.complete if in_hand else listing.lacking_spec).append(
+                _with_workers(snapshot, workers)
+            )
         return listing
 
     def service(self, key: Key) -> Service | None:
@@ -98,16 +105,24 @@ class FleetReader:
         spec = desired_spec(snapshot.service, lambda key: self.configmap(key, snapshot.desired))
         return replace(snapshot, desired=spec)
 
-    def refresh(self, snapshot: Snapshot, *, with_clusters: bool) -> Snapshot | None:
+    def refresh(self, snapshot: Snapshot, *, clusters: bool, workers: bool) -> Snapshot | None:
         """Read again what is desired; None if the service is no longer managed.
 
-        The clusters come first, so the spec is never older than one that another run wrote there.
+        The clusters come first, so the spec is never older than one that another run wrote there,
+        and a pod that they name, but that is not listed, has really gone.
         """
-        if with_clusters:
+        if clusters:
             names = [name for _, name in snapshot.service.named]
             fresh = (self.cluster(Key(snapshot.service.key.namespace, name)) for name in names)
             others = (cluster for cluster in snapshot.clusters if cluster.name not in names)
             snapshot = replace(snapshot, clusters=(*filter(None, fresh), *others))
+        if workers and snapshot.workers is not None:
+            # A longer name cannot be a label's value, so no pod has it.
+            labels = ",".join(c.name for _, c in snapshot.managed if len(c.name) <= 63)
+            selector = f"{WORKER_PODS},{CLUSTER_LABEL} in ({labels})"
+            snapshot = _with_workers(
+                snapshot, self._workers(snapshot.service.key.namespace, selector)
+            )
         service = self.service(snapshot.service.key)
         return self.with_spec(replace(snapshot, service=service)) if service else None
 
@@ -146,10 +161,31 @@ class FleetReader:
             filter(None, self.api.list_all(CONFIGMAPS, namespace, convert, DEFAULT_SELECTOR))
         )
 
+    def _workers(self, namespace: str | None, selector: str) -> _WorkersByCluster | None:
+        """None without the permission, which the first release's Role does not grant."""
+        try:
+            pods = self.api.list_all(PODS, namespace, decode_worker, selector)
+        except RefusedError as error:
+            if error.status == 403:
+                return None
+            raise
+        found: _WorkersByCluster = {}
+        for cluster, worker in pods:
+            found.setdefault(cluster, []).append(worker)
+        return found
+
     def _unlisted_clusters(self, services: list[Service], listed: list[Cluster]) -> list[Cluster]:
         named = {Key(s.key.namespace, name) for s in services for _, name in s.named}
         absent = sorted(named - {cluster.key for cluster in listed})
         return [cluster for key in absent[:_MOST_LOOKUPS] if (cluster := self.cluster(key))]
+
+
+def _with_workers(snapshot: Snapshot, found: _WorkersByCluster | None) -> Snapshot:
+    if found is None:
+        return replace(snapshot, workers=None)
+    return replace(
+        snapshot, workers={c.name: tuple(found.get(c.key, ())) for c in snapshot.clusters}
+    )
 
 
 class _ClusterIndex:

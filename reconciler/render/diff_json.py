@@ -1,10 +1,12 @@
 """`diff -o json`. Keys may be added; none may change its meaning or go."""
 
+from dataclasses import asdict
 from typing import Any
 
 from reconciler.model.counts import FIELDS, Counts
 from reconciler.model.outcome import Report, ServiceOutcome
 from reconciler.model.plan import ClusterPlan, GroupPlan
+from reconciler.model.workers import Census
 from reconciler.spec.annotations import format_time
 
 
@@ -58,6 +60,8 @@ def _group(group: GroupPlan) -> dict[str, Any]:
         "driftedFields": group.drift,
         "podChange": pods,
         "gpuChange": int(gpus) if gpus.is_integer() else gpus,
+        "workers": None if group.workers is None else asdict(Census.of(group.workers)),
+        "remove": list(group.remove),
     }
 
 

@@ -11,6 +11,7 @@ from prometheus_client.samples import Sample
 
 from reconciler.model.outcome import Report, ServiceOutcome
 from reconciler.model.plan import ClusterPlan, GroupPlan
+from reconciler.model.workers import Census
 from reconciler.render.bounds import findings_shown, groups_shown
 
 Labels = dict[str, str]
@@ -103,6 +104,21 @@ def _remaining(service: ServiceOutcome) -> Series:
         yield labels, len(group.drift)
 
 
+def _workers(service: ServiceOutcome) -> Series:
+    for labels, _, group in _groups(service):
+        if group.workers is not None:
+            census = Census.of(group.workers)
+            yield labels | {"status": "running"}, census.running
+            yield labels | {"status": "ready"}, census.ready
+            yield labels | {"status": "pending"}, census.pending
+
+
+def _gpus(service: ServiceOutcome) -> Series:
+    for labels, _, group in _groups(service):
+        if group.workers is not None:
+            yield labels, Census.of(group.workers).running * group.live.gpus_per_pod
+
+
 def _state(service: ServiceOutcome) -> Series:
     return [(_labels(service, state=service.state.value), 1)]
 
@@ -138,6 +154,8 @@ SERVICE_METRICS: dict[str, tuple[str, Callable[[ServiceOutcome], Series]]] = {
     "raydrift_live_replicas": ("A managed count, as the run left it.", _live),
     "raydrift_drift_detected": ("Counts that differed before the run.", _detected),
     "raydrift_drift_remaining": ("Counts that differed after the run.", _remaining),
+    "raydrift_workers": ("Worker pods, as the run saw them.", _workers),
+    "raydrift_gpus": ("GPUs of the running worker pods.", _gpus),
     SERVICE_STATE: ("The state in which the run left a service.", _state),
     "raydrift_spec_invalid": ("A spec is missing, invalid or names an unknown group.", _invalid),
     "raydrift_hold": ("Drift that is deliberately left.", _holds),

@@ -81,6 +81,8 @@ def _group_rows(group: GroupPlan) -> Iterator[str]:
         row = _row(name, field, numbers, _next_run(group, field))
         yield style(row, fg="red") if pods < 0 else row
         name, cost = "", ("", "")
+    if group.remove:
+        yield from _wrap(f"removes {', '.join(group.remove)}", indent=6)
 
 
 def _next_run(group: GroupPlan, field: Field) -> str:

@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from enum import StrEnum
 from typing import TypeVar
 
-from reconciler.model.desired import Mode, Settings, Source
+from reconciler.model.desired import Mode, ScaleDown, Settings, Source
 from reconciler.spec.reader import nearest
 from reconciler.text import quote
 
@@ -23,7 +23,8 @@ CONFIGMAP = PREFIX + "configmap"
 SOURCE = PREFIX + "source"
 MODE = PREFIX + "mode"
 PAUSED_UNTIL = PREFIX + "paused-until"
-ANNOTATIONS = (CONFIGMAP, SOURCE, MODE, PAUSED_UNTIL)
+SCALE_DOWN = PREFIX + "scale-down"
+ANNOTATIONS = (CONFIGMAP, SOURCE, MODE, PAUSED_UNTIL, SCALE_DOWN)
 
 _MOST_STRAYS = 20  # each costs a slow guess, and one already makes the service invalid
 _LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
@@ -65,6 +66,7 @@ def read_settings(
         source=read(SOURCE, lambda text: _choice(Source, text)) or Source.CONFIGMAP,
         mode=read(MODE, lambda text: _choice(Mode, text)),
         paused_until=read(PAUSED_UNTIL, _time),
+        scale_down=read(SCALE_DOWN, lambda text: _choice(ScaleDown, text)),
         errors=tuple(errors),
     )
 

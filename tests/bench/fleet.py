@@ -33,6 +33,7 @@ class Fleet:
         def create(number):
             counts = self._counts(number)
             self.ns.managed(f"s{number}", live=counts, desired=counts)
+            self._add_pods(f"s{number}")
 
         print(f"Creating services up to {size:,}", flush=True)
         each(create, range(len(self.names), size))
@@ -43,7 +44,7 @@ class Fleet:
 
         def create(number):
             name, counts = f"s{number}", self._counts(number)
-            spec = real_sized_spec(counts, kilobytes=15 + number % 26)
+            spec = real_sized_spec(counts, kilobytes=12 + number % 21)
             applied = {"kubectl.kubernetes.io/last-applied-configuration": json.dumps(spec)}
             service = self.ns.service(name, spec, annotations=applied)
             # KubeRay copies a service's annotations to its cluster.
@@ -51,6 +52,7 @@ class Fleet:
             self.ns.cluster(f"{name}-active", service, spec, annotations=annotations)
             self.ns.name_clusters(name, active=f"{name}-active")
             self.ns.desire(name, **counts)
+            self._add_pods(name)
             return len(json.dumps(service, separators=",:"))
 
         print(f"Creating {size:,} real-sized services", flush=True)
@@ -84,7 +86,7 @@ class Fleet:
             return recorder.requests
 
     def floor(self):
-        paths = (self.ns.path(kind) for kind in ("RayCluster", "RayService", "ConfigMap"))
+        paths = (self.ns.path(kind) for kind in ("RayCluster", "RayService", "ConfigMap", "Pod"))
         commands = ([self._kubectl, "get", "--raw", path] for path in paths)
         return measure.in_turn(commands, self._environment)
 
@@ -108,6 +110,10 @@ class Fleet:
 
         return measure.timed(lambda: each(send, requests))
 
+    def _add_pods(self, service):
+        for number, group in enumerate(["gpu", "gpu", "cpu"]):
+            self.ns.worker(f"{service}-{number}", cluster=f"{service}-active", group=group)
+
     @staticmethod
     def _counts(number):
-        return {"gpu": (2, 2, 2), "cpu": (3, 1, 3 + number)}
+        return {"gpu": (2, 2, 2), "cpu": (1, 1, 3 + number)}

@@ -146,7 +146,11 @@ def test_each_permission_granted_is_needed(helm, ns, raydrift, as_account):
         return raydrift("run", KUBECONFIG=as_account(verbs)).stderr
 
     assert "Not allowed" not in run_with(granted) + run_with(granted)
-    for verb, resource in granted:
+    ns.desire(gpu=(0, 0, 0))
+    assert "grant `list` on pods" in run_with(granted - {("list", "pods")})
+    ns.desire(gpu=TWO)
+    assert permissions(helm.render({"scaleDown": "any"})["Role"][0]) == granted - {("list", "pods")}
+    for verb, resource in granted - {("list", "pods")}:
         assert f"Not allowed to {verb} {resource} " in run_with(granted - {(verb, resource)})
 
 

@@ -75,7 +75,7 @@ def test_lists_are_paged_and_gzipped_and_requests_do_not_follow_services(
     for number in range(20):
         ns.managed(f"more-{number}", live={"gpu": TWO})
     raydrift("run", "--observe", status=0)
-    assert len(api.requests) == 4
+    assert len(api.requests) == 5
     first, second = api.seen("configmaps")
     assert first.reply_headers["Content-Encoding"] == "gzip"
     assert "continue=" in second.path

@@ -17,6 +17,7 @@ READ_ONLY = {
     "rayservices.ray.io": ["list"],
     "rayclusters.ray.io": ["list", "get"],
     "configmaps": ["list", "get"],
+    "pods": ["list"],
 }
 HOSTS = pytest.mark.needs_field("RayCluster.spec.workerGroupSpecs.numOfHosts")
 TABLE = """\
@@ -86,6 +87,8 @@ def test_diff_as_json(ns, two_hosts, raydrift):
         "driftedFields": ["replicas"],
         "podChange": -3,
         "gpuChange": 0,
+        "workers": {"running": 0, "ready": 0, "pending": 0},
+        "remove": [],
     }
     assert cluster == {
         "name": "llm-active",

@@ -31,6 +31,7 @@ def test_a_run_pushes_exactly_the_documented_series(ns, raydrift, metrics):
         ("desired_replicas", group | {"field": "replicas"}, 2),
         ("drift_detected", group, 1),
         ("drift_remaining", group, 0),
+        ("gpus", group, 0),
         ("last_run_success", {}, 1),
         ("last_run_timestamp_seconds", {}, now),
         ("last_success_timestamp_seconds", {}, now),
@@ -45,6 +46,7 @@ def test_a_run_pushes_exactly_the_documented_series(ns, raydrift, metrics):
             pytest.approx(metrics().value("last_run_timestamp_seconds") - start, abs=1),
         ),
         ("service_state", service | {"state": "patched"}, 1),
+        *(("workers", group | {"status": each}, 0) for each in ("pending", "ready", "running")),
     ]
     assert [(s.name, s.labels, s.value) for s in metrics().samples] == [
         (f"raydrift_{name}", labels | pushed, value) for name, labels, value in expected

@@ -32,7 +32,7 @@ def test_a_second_run_writes_nothing_and_logs_only_its_summary(ns, api, raydrift
     raydrift("run", status=0)
     api.requests.clear()
     result = raydrift("run", status=0)
-    assert [request.method for request in api.requests] == ["GET"] * 3
+    assert [request.method for request in api.requests] == ["GET"] * 4
     assert [(line["event"], line["in_sync"]) for line in result.log] == [("summary", 1)]
 
 

@@ -4,76 +4,18 @@ import time
 
 import pytest
 
-from tests.lab.kuberay import operator
-from tests.lab.namespace import cluster_spec, worker_group
-from tests.lab.process import free_port, wait_until
+from tests.kuberay.story import CONFIG, SEVERAL_RECONCILES, VERSION, Story
+from tests.lab.namespace import worker_group
+from tests.lab.process import wait_until
 
 ONE, TWO = (1, 1, 1), (2, 2, 2)
-VERSION = "ray.io/kuberay-version"
-CONFIG = "/spec/rayClusterConfig"
-SEVERAL_RECONCILES = 7  # seconds; the operator looks at a service every two
 
 pytestmark = pytest.mark.operator
 
 
-class Story:
-    """A service with one worker, whose cluster and Pods the operator made."""
-
-    def __init__(self, ns, counts=ONE):
-        self.ns = ns
-        ns.plane.create(ns.manifest("v1", "ServiceAccount", "default"))
-        serve = {"serveConfigV2": "applications: []"}
-        ns.service("llm", cluster_spec({"gpu": counts}), spec=serve)
-        ns.desire(gpu=counts)
-        self.name = wait_until(self.pending_cluster, "a pending cluster")
-        self.wait_for_workers(1)
-        self.legacy = VERSION not in self.cluster()["metadata"]["annotations"]  # before 1.2
-
-    def cluster(self):
-        return self.ns.get("RayCluster", self.name)
-
-    def counts(self):
-        return self.ns.counts(self.name)
-
-    def named(self, role):
-        status = self.ns.get("RayService", "llm").get("status", {})
-        return status.get(f"{role}ServiceStatus", {}).get("rayClusterName")
-
-    def pending_cluster(self):
-        name = self.named("pending")
-        return name and self.ns.get("RayCluster", name) and name
-
-    def promote(self):
-        """What the operator does once Serve is up, which it never is here."""
-        self.ns.name_clusters("llm", active=self.name)
-
-    def pods(self, kind):
-        labels = {"ray.io/cluster": self.name, "ray.io/node-type": kind}
-        pods = (pod["metadata"] for pod in self.ns.all("Pod"))
-        return {meta["uid"] for meta in pods if labels.items() <= meta["labels"].items()}
-
-    def wait_for_workers(self, count):
-        wait_until(
-            lambda: self.pods("head") and len(self.pods("worker")) == count, f"{count} workers"
-        )
-
-    def identity(self):
-        clusters = [cluster["metadata"]["uid"] for cluster in self.ns.all("RayCluster")]
-        return clusters, self.pods("head"), self.named("active"), self.named("pending")
-
-
 @pytest.fixture
-def spare(new_namespace):
-    return new_namespace()
-
-
-@pytest.fixture
-def story(ns, spare, tmp_path):
-    # It would call Ray's dashboard by its cluster address; this ends such calls on loopback.
-    nowhere = f"http://127.0.0.1:{free_port()}"
-    watched = f"--watch-namespace={ns.name},{spare.name}"
-    with operator(ns.plane, tmp_path, watched, HTTP_PROXY=nowhere):
-        yield Story(ns)
+def story(ns, running_operator):
+    return Story(ns)
 
 
 @pytest.fixture

@@ -49,6 +49,7 @@ class Namespace:
     def __init__(self, plane, name, labels=None):
         self.plane = plane
         self.name = name
+        self._has_default_account = False
         meta = {"name": name, "labels": labels or {}}
         plane.create({"apiVersion": "v1", "kind": "Namespace", "metadata": meta})
 
@@ -110,6 +111,32 @@ class Namespace:
         manifest = self.manifest("ray.io/v1", "RayCluster", name, usual | meta, spec=spec)
         path = self.path("RayCluster") + "?fieldManager=kuberay-operator"
         return self.plane.request("POST", path, manifest)
+
+    def worker(self, name, state="ready", cluster="llm-active", group="gpu", **meta):
+        """A worker Pod as KubeRay labels it. With no kubelet, `set_state` plays that part."""
+        if not self._has_default_account:
+            self.plane.apply(self.manifest("v1", "ServiceAccount", "default"))
+            self._has_default_account = True
+        labels = {"ray.io/node-type": "worker", "ray.io/cluster": cluster, "ray.io/group": group}
+        meta["labels"] = labels | meta.get("labels", {})
+        self.plane.create(self.manifest("v1", "Pod", name, meta, **pod_template()))
+        self.set_state(name, state)
+
+    def set_state(self, pod, state):
+        """`pending`, `crashing`, `idle` or `ready`."""
+        if state == "pending":
+            return
+        doing = {"waiting": {"reason": "CrashLoopBackOff"}} if state == "crashing" else None
+        status = {
+            "phase": "Running",
+            "conditions": [{"type": "Ready", "status": str(state == "ready")}],
+            "containerStatuses": [{"name": "ray", "state": doing or {"running": {}}}],
+        }
+        self.patch("Pod", f"{pod}/status", {"status": status})
+
+    def named_for_deletion(self, cluster="llm-active", position=0):
+        group = self.get("RayCluster", cluster)["spec"]["workerGroupSpecs"][position]
+        return group.get("scaleStrategy", {}).get("workersToDelete") or []
 
     def name_clusters(self, service, active=None, pending=None):
         status = {

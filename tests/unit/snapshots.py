@@ -32,7 +32,7 @@ def spec(groups, hosts=None):
     return Spec("spec", tuple(DesiredGroup(n, given(c), hosts) for n, c in groups.items()))
 
 
-def snapshot(desired, *clusters, settings=None, **service):
+def snapshot(desired, *clusters, settings=None, workers=None, **service):
     """The first cluster is active and the second pending, unless `named` says otherwise."""
     usual = {
         "named": tuple(zip(Role, (each.name for each in clusters), strict=False)),
@@ -41,7 +41,7 @@ def snapshot(desired, *clusters, settings=None, **service):
     }
     desired = desired if isinstance(desired, Spec) else spec(desired)
     service = Service(Key("ns", "llm"), "service", **usual | service)
-    return Snapshot(service, clusters, desired_spec(service, lambda _: desired))
+    return Snapshot(service, clusters, desired_spec(service, lambda _: desired), workers)
 
 
 def plan(view, no_shrink=(), **policy):

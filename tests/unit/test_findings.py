@@ -46,7 +46,7 @@ def test_a_group_that_only_the_service_has_so_far_is_known():
         ({}, {}, LONG_AGO, True),
         ({}, {}, ago(59), False),
         ({}, {"created": ago(1)}, LONG_AGO, False),  # newer than the status that was read
-        ({}, {"deleting": True}, LONG_AGO, False),
+        ({}, {"deleting": True}, LONG_AGO, True),  # stuck on a finalizer, and still holding GPUs
         ({}, {"owner_uids": (), "labelled_service": "llm"}, LONG_AGO, True),
         ({}, {"owner_uids": ("other",), "labelled_service": "llm"}, LONG_AGO, False),
     ],

@@ -80,7 +80,8 @@ def test_an_incremental_upgrade_takes_only_a_higher_maximum(desired, target, hel
         ((9, 1, 4), (4, 1, 4), False, 0, (4, 1, 4)),  # KubeRay ran only four
         ((8, 1, 5), (2, 1, 10), False, 0, (5, 1, 10)),  # the higher maximum must not free three
         ((0, 5, 9), (None, 1, None), False, 1, (0, 4, 9)),  # the minimum held it up
-        ((0, 8, 2), (1, 1, None), False, 1, (0, 8, 2)),  # a step would need the unmanaged maximum
+        ((0, 8, 2), (1, 1, None), False, 1, (1, 1, 2)),  # with the bounds crossed, two ran
+        ((0, 8, 2), (2, 1, None), False, 0, (2, 1, 2)),
         ((8, 1, 9), (None, None, 2), False, 1, (8, 1, 7)),
         ((8, 1, 9), (1, 1, 2), True, 3, (8, 1, 5)),
         ((2, 1, 9), (1, 1, 2), True, 0, (2, 1, 2)),  # the lower maximum does not cut in

@@ -63,10 +63,9 @@ denied = st.sampled_from([(), (), ("active",)])
 
 def running(counts):
     """KubeRay's clamp, written apart from the product's."""
-    wanted = (
-        counts.minimum if counts.replicas < counts.minimum else min(counts.replicas, counts.maximum)
-    )
-    return max(wanted, 0)
+    if counts.minimum > counts.maximum or counts.replicas > counts.maximum:
+        return max(counts.maximum, 0)
+    return max(counts.minimum, counts.replicas, 0)
 
 
 def carried_out(view, result):

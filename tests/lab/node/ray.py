@@ -85,6 +85,7 @@ class Serving:
         for kind, name in (("RayService", "llm"), ("RayCluster", self.cluster())):
             for position, counts in enumerate([ONE, NONE]):
                 self.ns.set_counts(name, counts, kind=kind, position=position)
+        self.scale_model(1)
         self.wait_for_workers(1)
         self.wait_until_serving()
 
@@ -125,6 +126,20 @@ class Serving:
             return len(pods) == count and alive == set(pods)
 
         wait_until(joined, f"{count} workers to be in Ray", **PATIENCE)
+
+    def busy_workers(self):
+        """Those on which Ray runs a replica of the model."""
+        model = self.dashboard("/api/serve/applications/")["applications"]["model"]
+        replicas = model["deployments"]["Model"]["replicas"]
+        busy = {replica["node_ip"] for replica in replicas if replica["state"] == "RUNNING"}
+        return {name for name, pod in self.pods().items() if pod["status"].get("podIP") in busy}
+
+    def ready_workers(self):
+        return {
+            name
+            for name, pod in self.pods().items()
+            if any(each["ready"] for each in pod["status"].get("containerStatuses", []))
+        }
 
     def scale_model(self, replicas):
         self.ns.patch("RayService", "llm", {"spec": {"serveConfigV2": _serve_config(replicas)}})

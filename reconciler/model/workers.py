@@ -1,0 +1,45 @@
+"""The worker pods that really exist."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import datetime
+from enum import Enum, auto
+
+
+class Phase(Enum):
+    PENDING = auto()
+    CRASHING = auto()  # Kubernetes calls it Running, but its Ray keeps stopping
+    RUNNING = auto()
+    ENDED = auto()
+
+
+@dataclass(frozen=True, slots=True)
+class Worker:
+    name: str
+    group: str
+    created: datetime
+    phase: Phase = Phase.RUNNING
+    ready: bool = False  # only while it has a Serve proxy, so an idle worker is not
+    gone_by: datetime | None = None  # set once it is being deleted
+    replica: str | None = None  # shared by the hosts of one replica, where a label says so
+    gang: bool = False  # in a PodGroup that keeps its first size
+
+    @property
+    def ending(self) -> bool:
+        return self.gone_by is not None or self.phase is Phase.ENDED
+
+
+@dataclass(frozen=True, slots=True)
+class Census:
+    running: int
+    ready: int
+    pending: int
+
+    @classmethod
+    def of(cls, workers: Iterable[Worker]) -> "Census":
+        staying = [worker for worker in workers if not worker.ending]
+        return cls(
+            running=sum(worker.phase is Phase.RUNNING for worker in staying),
+            ready=sum(worker.ready for worker in staying),
+            pending=sum(worker.phase is Phase.PENDING for worker in staying),
+        )

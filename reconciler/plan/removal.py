@@ -1,0 +1,80 @@
+"""Chooses the workers that a shrinking group loses, and names them in `workersToDelete`."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from reconciler.model.plan import ClusterPlan, GroupPlan
+from reconciler.model.workers import Phase, Worker
+from reconciler.text import quote
+
+Replica = tuple[Worker, ...]
+
+_GENERATED = re.compile(
+    r".*-[bcdfghjklmnpqrstvwxz2456789]{5}"
+)  # as Kubernetes names KubeRay's pods
+
+
+def name_workers(plan: ClusterPlan) -> ClusterPlan:
+    """Under autoscaling the list is the autoscaler's."""
+    if plan.cluster.layout.autoscaling:
+        return plan
+    return replace(plan, groups=tuple(map(_with_names, plan.groups)))
+
+
+def unnamed_losses(plan: ClusterPlan) -> Iterator[str]:
+    """Why KubeRay will choose, for each group that loses workers with no name."""
+    for group in plan.groups:
+        if group.shrinks and not group.autoscaling and not group.remove:
+            why = (
+                "raydrift may not list Pods; grant `list` on pods"
+                if group.workers is None
+                else "its pods do not say which hosts form a replica; KubeRay 1.6 labels them"
+            )
+            if group.workers != ():
+                yield (
+                    f"KubeRay chooses which workers of group {quote(group.name)} leave RayCluster "
+                    f"{plan.cluster.name}, and may take busy ones, because {why}."
+                )
+
+
+def replicas_of(group: GroupPlan) -> list[Replica] | None:
+    """The workers that stay, by replica. None if they cannot be told apart."""
+    if group.live.pods_per_replica <= 1:
+        return [(worker,) for worker in group.staying]
+    if not all(worker.replica for worker in group.staying):
+        return None
+    replicas: dict[str | None, Replica] = {}
+    for worker in group.staying:
+        replicas[worker.replica] = (*replicas.get(worker.replica, ()), worker)
+    return list(replicas.values())
+
+
+def least_useful_first(replicas: Iterable[Replica]) -> list[Replica]:
+    """Those not running, then those not Ready, then the newest."""
+
+    def usefulness(replica: Replica) -> tuple[bool, bool, float, str]:
+        running = all(worker.phase is Phase.RUNNING for worker in replica)
+        ready = any(worker.ready for worker in replica)  # only one of its hosts has Serve's proxy
+        return running, ready, -max(w.created for w in replica).timestamp(), replica[0].name
+
+    return sorted(replicas, key=usefulness)
+
+
+def _with_names(group: GroupPlan) -> GroupPlan:
+    if group.workers is None or group.live.suspend:
+        return group
+    existing = {worker.name for worker in group.workers}
+    # KubeRay never clears the list. A name that is not a generated one cannot have come from us.
+    written = group.live.to_delete or ()
+    names = [name for name in written if name in existing or not _GENERATED.fullmatch(name)]
+    chosen: list[str] = []
+    if group.lowers and (replicas := replicas_of(group)) is not None:
+        surplus = max(0, len(replicas) - group.target.size)
+        chosen = [worker.name for each in least_useful_first(replicas)[:surplus] for worker in each]
+        # KubeRay counts a pod that is shutting down unless it is named, and would take another.
+        names += (w.name for w in group.workers if w.ending and w.name not in written)
+    to_delete = (*names, *chosen)
+    return replace(
+        group, remove=tuple(chosen), to_delete=None if to_delete == written else to_delete
+    )

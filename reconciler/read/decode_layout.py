@@ -1,0 +1,103 @@
+"""The part of a cluster spec that a RayService and a RayCluster both have, as domain values."""
+
+import functools
+import math
+import re
+from sys import intern
+
+from reconciler.kube.api import Json
+from reconciler.kube.quantities import amount
+from reconciler.model.counts import CRD_DEFAULTS, FIELDS, Counts
+from reconciler.model.snapshot import Compute, Group, Layout, Resources, Toleration
+
+_GPU_RESOURCE = re.compile(r"gpu$|^nvidia\.com/mig-")  # as KubeRay counts them
+_Written = tuple[tuple[str, str, str], ...]  # `requests` or `limits`, a resource, a quantity
+
+
+def decode_layout(spec: Json) -> Layout:
+    head = spec.get("headGroupSpec") or {}
+    return Layout(
+        groups=tuple(map(_group, spec.get("workerGroupSpecs") or ())),
+        autoscaling=bool(spec.get("enableInTreeAutoscaling")),
+        head_tolerations=_tolerations(_pod(head)),
+        head_offer=_sizes(head)[2],
+    )
+
+
+def _group(raw: Json) -> Group:
+    resources, gpus, offer = _sizes(raw)
+    strategy = raw.get("scaleStrategy")
+    names = strategy and strategy.get("workersToDelete")
+    return Group(
+        name=intern(raw.get("groupName", "")),
+        counts=Counts(*[raw.get(field, CRD_DEFAULTS[field]) for field in FIELDS]),
+        hosts=raw.get("numOfHosts"),
+        suspend=raw.get("suspend"),
+        gpus_per_pod=gpus,
+        tolerations=_tolerations(_pod(raw)),
+        unset=tuple([key for key in (*FIELDS, "scaleStrategy") if key not in raw]),
+        resources=resources,
+        offer=offer,
+        to_delete=tuple(names) if isinstance(names, list) else None,
+    )
+
+
+def _pod(group: Json) -> Json:
+    return (group.get("template") or {}).get("spec") or {}
+
+
+def _sizes(group: Json) -> tuple[Resources, float, Compute]:
+    containers = tuple(
+        [
+            tuple(
+                [
+                    (kind, name, str(quantity))
+                    for kind in ("requests", "limits")
+                    for name, quantity in ((each.get("resources") or {}).get(kind) or {}).items()
+                ]
+            )
+            for each in _pod(group).get("containers") or ()
+        ]
+    )
+    start = (group.get("rayStartParams") or {}) | (group.get("resources") or {})
+    cpus, gpus = start.get("CPU", start.get("num-cpus")), start.get("GPU", start.get("num-gpus"))
+    return _measure(containers, cpus, gpus)
+
+
+@functools.lru_cache(maxsize=1024)  # a fleet has few kinds of pod, and they can share these values
+def _measure(
+    containers: tuple[_Written, ...], cpus: str | None, gpus: str | None
+) -> tuple[Resources, float, Compute]:
+    """The pod's resources, its GPUs, and what it offers to Ray."""
+    totals: dict[tuple[str, str], float] = {}
+    most: list[dict[str, float]] = []
+    for written in containers:
+        amounts = {(kind, name): amount(quantity) for kind, name, quantity in written}
+        most.append({name: value for (_, name), value in amounts.items()})  # limits come last
+        for name, value in most[-1].items():  # as in a pod, a limit stands in for a request
+            amounts.setdefault(("requests", name), value)
+        for key, value in amounts.items():
+            totals[key] = totals.get(key, 0) + value
+    gpus_of = [sum(n for name, n in each.items() if _GPU_RESOURCE.search(name)) for each in most]
+    # With no number of CPUs at all, Ray takes all that its node has.
+    ray_cpus = math.ceil(most[0]["cpu"]) if most and "cpu" in most[0] else math.inf
+    offer = Compute(
+        ray_cpus if cpus is None else amount(str(cpus)),
+        sum(gpus_of[:1]) if gpus is None else amount(str(gpus)),
+    )
+    resources = frozenset((key, round(value, 3)) for key, value in totals.items() if value)
+    return resources, sum(gpus_of), offer
+
+
+def _tolerations(pod: Json) -> tuple[Toleration, ...]:
+    """With defaults filled in, because the operator drops empty values when it copies them."""
+    return tuple(
+        (
+            intern(each.get("key") or ""),
+            intern(each.get("operator") or "Equal"),
+            intern(each.get("value") or ""),
+            intern(each.get("effect") or ""),
+            each.get("tolerationSeconds"),
+        )
+        for each in pod.get("tolerations") or ()
+    )

@@ -1,0 +1,112 @@
+"""Which Pods the real operator deletes. There is no kubelet, so the tests set their states."""
+
+import time
+
+import pytest
+
+from tests.kuberay.story import CONFIG, SEVERAL_RECONCILES, Story
+from tests.lab.namespace import cluster_spec, worker_group
+from tests.lab.process import wait_until
+
+pytestmark = [pytest.mark.operator, pytest.mark.usefixtures("running_operator")]
+
+
+def serving(ns, counts, **more):
+    story = Story(ns, counts, **more)
+    story.promote()
+    for pod in story.pods("worker"):
+        ns.set_state(pod, "ready")
+    return story
+
+
+def test_undoing_a_stuck_scale_up_keeps_the_workers_that_run(ns, raydrift):
+    story = serving(ns, (3, 0, 8))
+    running = story.pods("worker")
+    for replicas in (8, 3):
+        ns.desire(gpu=(replicas, 0, 8))
+        raydrift("run", status=0)
+        story.wait_for_workers(replicas)
+    assert story.pods("worker") == running
+
+
+def test_a_step_of_one_costs_one_pod_however_long_pods_take_to_end(ns, raydrift):
+    story = serving(ns, (10, 0, 10))
+    for pod in story.pods("worker"):
+        ns.patch("Pod", pod, {"metadata": {"finalizers": ["example.com/slow-to-end"]}})
+    ns.desire(gpu=(5, 0, 10))
+    raydrift("run", "--max-scale-down=1", status=0)
+    time.sleep(SEVERAL_RECONCILES)
+    assert len(story.pods("worker")) == 9
+    raydrift("run", "--max-scale-down=1", status=0)  # while the first is still ending
+    first, second = ns.named_for_deletion(story.name)
+    ns.patch("Pod", first, {"metadata": {"finalizers": None}})
+    story.wait_for_workers(8)
+    time.sleep(SEVERAL_RECONCILES)
+    assert len(story.pods("worker")) == 8
+    ns.desire(gpu=(8, 0, 10))
+    raydrift("run", status=0)
+    assert ns.named_for_deletion(story.name) == [second]
+
+
+def test_a_multi_host_group_loses_whole_replicas_or_says_that_kuberay_chooses(ns, raydrift):
+    config = cluster_spec([worker_group("gpu", (3, 0, 3), numOfHosts=2)])
+    story = serving(ns, (3, 0, 3), config=config)
+    label = "ray.io/worker-group-replica-name"
+    replica = {p: ns.get("Pod", p)["metadata"]["labels"].get(label) for p in story.pods("worker")}
+    idle = {pod for pod in replica if replica[pod] == replica[min(replica)]}
+    for pod in idle:
+        ns.set_state(pod, "idle")
+    ns.desire(gpu=(2, 0, 3))
+    result = raydrift("run", status=0)
+    story.wait_for_workers(4)
+    if any(replica.values()):
+        assert story.pods("worker") == set(replica) - idle
+    else:
+        assert "which hosts form a replica" in result.message("spec warning")
+
+
+def test_a_lower_maximum_is_judged_by_the_pods_although_replicas_was_reset(ns, raydrift):
+    config = cluster_spec({"gpu": (8, 1, 10)}, enableInTreeAutoscaling=True)
+    story = serving(ns, (8, 1, 10), config=config)
+    ns.set_counts("llm", (1, None, None), kind="RayService")
+    append = {"op": "add", "path": f"{CONFIG}/workerGroupSpecs/-"}
+    ns.patch("RayService", "llm", [append | {"value": worker_group("cpu", (0, 0, 1))}])
+    wait_until(lambda: story.counts() == (1, 1, 10), "the operator to reset replicas")
+    ns.desire(gpu=(None, 1, 2))
+    assert "removes 6 pods (6 GPUs)" in " ".join(raydrift("diff", status=1).stdout.split())
+    assert raydrift("run", "--max-scale-down=0", status=0).lines("held", reason="scale-down-limit")
+    assert story.counts() == (1, 1, 10)
+
+
+@pytest.mark.needs_field("RayService.spec.upgradeStrategy")
+def test_counts_for_a_new_shape_do_not_shrink_the_old_one(ns, raydrift):
+    story = serving(ns, (4, 4, 4), spec={"upgradeStrategy": {"type": "None"}})
+    gpus = (
+        f"{CONFIG}/workerGroupSpecs/0/template/spec/containers/0/resources/limits/nvidia.com~1gpu"
+    )
+    ns.patch("RayService", "llm", [{"op": "add", "path": gpus, "value": 4}])
+    ns.desire(gpu=(1, 1, 1))
+    assert "Rolls are off" in raydrift("run", status=0).message("held", reason="reshaped")
+    assert story.counts() == (4, 4, 4)
+
+
+def test_a_quota_that_stops_new_pods_is_named(ns, raydrift):
+    story = serving(ns, (1, 0, 4))
+    ns.plane.create(ns.manifest("v1", "ResourceQuota", "gpus", spec={"hard": {"pods": "2"}}))
+    usage = {"hard": {"pods": "2"}, "used": {"pods": "2"}}  # the quota controller's part
+    ns.patch("ResourceQuota", "gpus/status", {"status": usage})
+    ns.desire(gpu=(4, 0, 4))
+    (finding,) = wait_until(lambda: raydrift("run").lines("finding", kind="quota-exceeded"), "it")
+    assert ("exceeded quota: gpus" in finding["message"], finding["cluster"]) == (True, story.name)
+    ns.desire(gpu=(1, 0, 4))  # the pods that were never made are no loss
+    assert raydrift("run", "--max-scale-down=0", status=0).summary["patched"] == 1
+
+
+@pytest.mark.needs_field("RayService.spec.suspend")  # older operators only leave an Event
+def test_a_service_that_kuberay_rejects_is_a_finding_with_its_words(ns, raydrift):
+    config = cluster_spec({"gpu": (1, 1, 1)})
+    config["headGroupSpec"]["headService"] = {"metadata": {"name": "llm-head"}}
+    ns.service("llm", config, annotations={"raydrift.io/source": "rayservice"})
+    (finding,) = wait_until(lambda: raydrift("run").lines("finding", kind="service-refused"), "it")
+    assert "ValidationFailed" in finding["message"]
+    assert "headService" in finding["message"]
