@@ -25,6 +25,7 @@ PatchListener = Callable[[Service, Patch], None]
 SERVICES_AT_ONCE = 8
 _WAIT_FOR_ALL_READS = 1 / 3  # of the time; what is read later joins a later round
 _KEPT_TO_CONFIRM = 1 / 8  # of the time, in a large round
+_PATIENCE_WHILE_OTHERS_WAIT = 1 / 3  # of the time, for the answer to a patch
 _LARGE_ROUND = 50
 
 
@@ -64,6 +65,8 @@ class _Pass:
         self._on_patch = on_patch
         self._outcomes: dict[Key, ServiceOutcome] = {}
         self._unread: dict[str | None, str] = {}
+        self._pod_failures: set[str] = set()
+        self._all_read = False
 
     def add(self, batch: Batch) -> None:
         now = datetime.now(UTC)
@@ -73,6 +76,8 @@ class _Pass:
             for snapshot, why in batch.without_spec
         )
         self._unread |= batch.unread
+        self._pod_failures |= batch.pod_failures
+        self._all_read = batch.last
 
     def grant_permits(self) -> Set[str]:
         permits, replanned = grant_permits(self._outcomes.values(), self._policy, datetime.now(UTC))
@@ -85,12 +90,16 @@ class _Pass:
     def apply(self, permits: Set[str], *, dry_run: bool) -> None:
         keys, deadline = self.to_patch(), self._reader.api.deadline
         random.shuffle(keys)  # so that runs that run out of time do not all miss the same ones
-        mender = Mender(self._reader.once(deadline), self._policy, permits, dry_run, confirm=True)
+        reader = self._reader
+        if self._others_wait():
+            api = replace(reader.api, patch_patience=deadline.length * _PATIENCE_WHILE_OTHERS_WAIT)
+            reader = replace(reader, api=api)
+        mender = Mender(reader.once(deadline), self._policy, permits, dry_run, confirm=True)
         if dry_run or len(keys) < max(_LARGE_ROUND, len(self._outcomes) / 4):
             self._mend(mender, keys)
             return
         # Two lists confirm a large round for much less than two requests a service.
-        sooner = self._reader.once(deadline.sooner_by(deadline.length * _KEPT_TO_CONFIRM))
+        sooner = reader.once(deadline.sooner_by(deadline.length * _KEPT_TO_CONFIRM))
         self._mend(replace(mender, reader=sooner, confirm=False), keys)
         patched = [outcome for key in keys if (outcome := self._outcomes[key]).unconfirmed]
         same = unchanged(self._reader, self._scope, [outcome.snapshot for outcome in patched])
@@ -105,10 +114,15 @@ class _Pass:
             services=tuple(sorted(kept, key=lambda outcome: outcome.key)),
             unread=self._unread,
             nothing_read=len(self._unread) == len(scope.namespaces),
+            pod_failures=frozenset(self._pod_failures),
             not_found=tuple(
                 not_managed(n, scope.namespaces, self._reader.selector) for n in absent
             ),
         )
+
+    def _others_wait(self) -> bool:
+        plans = (plan for outcome in self._outcomes.values() for plan in outcome.plan.clusters)
+        return not self._all_read or any(plan.lacks_permit for plan in plans)
 
     def _mend(self, mender: Mender, keys: list[Key]) -> None:
         tasks = [(key.namespace, mender.mend(self._outcomes[key])) for key in keys]

@@ -5,7 +5,7 @@ A resourceVersion would be simpler, but status updates and the autoscaler would 
 
 from reconciler.kube.api import Json
 from reconciler.model.counts import FIELDS, Field
-from reconciler.model.plan import ClusterPlan, Policy
+from reconciler.model.plan import ClusterPlan, GroupPlan, Policy
 from reconciler.model.snapshot import Cluster, Group
 from reconciler.read.decode import KUBERAY, QUEUE_LABEL, VERSION_ANNOTATION
 
@@ -35,12 +35,12 @@ def build_patch(plan: ClusterPlan, owner_uid: str, policy: Policy, *, fresh: boo
         guards += _group_guards(
             position, group, with_replicas=size_matters or not cluster.layout.autoscaling
         )
-    names = []
-    for move in moving.values():
-        if move.to_delete is not None:
-            guard, write = _names(move.position, move.live, move.to_delete)
-            guards.append(guard)
-            names.append(write)
+    guards += (
+        _names_guard(move.position, move.live)
+        for move in moving.values()
+        if move.to_delete is not None or (move.lowers and not move.autoscaling)
+    )
+    names = [_names_write(move) for move in moving.values() if move.to_delete is not None]
     tests = [{"op": "test", "path": path, "value": value} for path, value in guards]
     # `add` also replaces, and works where the count is absent.
     writes = [
@@ -67,13 +67,16 @@ def missed_counts(plan: ClusterPlan, cluster: Cluster) -> list[str]:
     return missed
 
 
-def _names(position: int, live: Group, names: tuple[str, ...]) -> tuple[Guard, Json]:
-    """The whole list is tested, so a name that another wrote meanwhile is not lost."""
-    strategy = f"{_GROUPS}/{position}/scaleStrategy"
-    if "scaleStrategy" in live.unset:
-        return (strategy, None), {"op": "add", "path": strategy, "value": {_NAMES: names}}
-    path = f"{strategy}/{_NAMES}"
-    return (path, live.to_delete), {"op": "add", "path": path, "value": names}
+def _names_guard(position: int, live: Group) -> Guard:
+    """The whole list, so that a name that another wrote meanwhile is neither lost nor missed."""
+    inner = "" if "scaleStrategy" in live.unset else f"/{_NAMES}"
+    return f"{_GROUPS}/{position}/scaleStrategy{inner}", live.to_delete
+
+
+def _names_write(group: GroupPlan) -> Json:
+    path, _ = _names_guard(group.position, group.live)
+    value = group.to_delete if path.endswith(_NAMES) else {_NAMES: group.to_delete}
+    return {"op": "add", "path": path, "value": value}
 
 
 def _cluster_guards(cluster: Cluster) -> list[Guard]:

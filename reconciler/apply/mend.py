@@ -5,7 +5,7 @@ from collections.abc import Generator, Iterator, Set
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
-from reconciler.apply.progress import after_patch, after_read, cut_short
+from reconciler.apply.progress import after_patch, after_read, cut_short, with_doubts_reported
 from reconciler.apply.send import send_patch
 from reconciler.errors import RaydriftError, TransientError, explain
 from reconciler.model.outcome import Patch, Result, ServiceOutcome
@@ -36,9 +36,10 @@ class Mender:
                 began = time.monotonic()
                 with_workers = _rests_on_workers(outcome)
                 outcome = self._read_again(outcome, clusters=with_clusters, workers=with_workers)
-                yield outcome
                 if not outcome.to_patch:
+                    yield with_doubts_reported(outcome)
                     return
+                yield outcome
                 if _rests_on_workers(outcome) and not with_workers:
                     continue
                 if (age := time.monotonic() - began) > fresh_for:
@@ -50,6 +51,7 @@ class Mender:
                 with_clusters = last.after is None
                 to_confirm = outcome.unconfirmed and self.confirm
                 if not (outcome.to_patch or to_confirm or last.result is Result.UNKNOWN):
+                    yield with_doubts_reported(outcome)
                     return
                 if last.setback:
                     backoff.wait()

@@ -13,7 +13,8 @@ def after_patch(outcome: ServiceOutcome, patch: Patch, *, dry_run: bool) -> Serv
         return outcome
     written = patch.after
     clusters = tuple(written if c.uid == written.uid else c for c in outcome.snapshot.clusters)
-    return replace(outcome, snapshot=replace(outcome.snapshot, clusters=clusters), unconfirmed=True)
+    snapshot = replace(outcome.snapshot, clusters=clusters)
+    return replace(outcome, snapshot=snapshot, unconfirmed=outcome.unconfirmed or patch.plan.moves)
 
 
 def after_read(outcome: ServiceOutcome, snapshot: Snapshot) -> ServiceOutcome:
@@ -30,11 +31,26 @@ def after_read(outcome: ServiceOutcome, snapshot: Snapshot) -> ServiceOutcome:
     return replace(outcome, snapshot=snapshot, patches=tuple(patches), unconfirmed=False)
 
 
+def with_doubts_reported(outcome: ServiceOutcome) -> ServiceOutcome:
+    """A patch with no answer can still land. If no other follows it, the run must say so."""
+    doubts: dict[str, Patch] = {}
+    for patch in outcome.patches:
+        if patch.after or patch.final:
+            doubts.pop(patch.plan.cluster.uid, None)
+        elif patch.result is Result.UNKNOWN:
+            doubts[patch.plan.cluster.uid] = patch
+    patches = (replace(p, final=True) if p in doubts.values() else p for p in outcome.patches)
+    return replace(outcome, patches=tuple(patches)) if doubts else outcome
+
+
 def cut_short(outcome: ServiceOutcome, reason: str) -> ServiceOutcome:
     """Whatever was still to be patched has failed. What has landed stays a success."""
     patches, untried = list(outcome.patches), False
     for plan in outcome.to_patch:
         tries = [p for p in outcome.patches_of(plan.cluster) if p.result is not Result.CONFLICT]
+        if not plan.moves:
+            patches.append(Patch(plan, Result.REFUSED, 0, cause=reason, final=True))
+            continue
         if not tries or tries[-1].after:
             untried = True
             continue

@@ -64,6 +64,7 @@ class Api:
     transport: Transport
     deadline: Deadline
     attempts: int = ATTEMPTS
+    patch_patience: float = _PATCH_PATIENCE
 
     def authenticate(self) -> None:
         self.transport.authenticate()
@@ -116,7 +117,7 @@ class Api:
         action = Action("patch", resource, key[0])
         query = {"fieldManager": FIELD_MANAGER, "dryRun": "All" if dry_run else None}
         # A tenth of the time is left, to learn whether a patch with no answer has landed.
-        patience = min(_PATCH_PATIENCE, self.deadline.check() * 0.9)
+        patience = min(self.patch_patience, _PATCH_PATIENCE, self.deadline.check() * 0.9)
         try:
             return self._attempt(_Request(action, key[1], query, body, patience=patience), _object)
         except SilenceError:

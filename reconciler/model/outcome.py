@@ -42,7 +42,8 @@ class Patch:
 
     @property
     def failed(self) -> bool:
-        return self.final and self.result is not Result.APPLIED
+        """One that only drops old names mends no drift, and cannot fail a run."""
+        return self.final and self.result is not Result.APPLIED and self.plan.moves
 
     @property
     def setback(self) -> bool:
@@ -132,6 +133,7 @@ class Report:
     # Why a namespace could not be read. The key None stands for all of them.
     unread: Mapping[str | None, str] = field(default_factory=dict)
     nothing_read: bool = False
+    pod_failures: frozenset[str] = frozenset()  # why Pods could not be listed, though it is allowed
     not_found: tuple[str, ...] = ()  # a sentence for each NAME that matched no managed service
 
     @property

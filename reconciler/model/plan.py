@@ -90,6 +90,7 @@ class GroupPlan:
     target: Counts  # where this run takes the group, after holds and limits
     workers: tuple[Worker, ...] | None = None  # None if Pods may not be listed
     begun: bool = False  # KubeRay has made the cluster's pods, so those that are absent are missing
+    chooses: bool = False  # it names the workers that go
     remove: tuple[str, ...] = ()  # the pods that this run chooses to lose
     to_delete: tuple[str, ...] | None = None  # the new `workersToDelete`, if it changes
 
@@ -142,7 +143,12 @@ class GroupPlan:
         live = self.live.counts
         if self.workers is None or not self.begun:
             return live.size
-        existing = math.ceil(len(self.staying) / max(1, self.live.pods_per_replica))
+        pods = self.staying
+        if not (self.chooses or self.autoscaling):  # KubeRay counts every pod that is not named
+            pods = [each for each in self.workers if each.name not in (self.live.to_delete or ())]
+        existing = math.ceil(len(pods) / max(1, self.live.pods_per_replica))
+        if self.live.pods_per_replica > 1:  # some may lack a host
+            existing = max(existing, len({each.replica for each in pods}))
         if not live.in_order:
             return existing
         return min(existing, live.maximum if self.autoscaling else live.size)

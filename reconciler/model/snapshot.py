@@ -97,6 +97,7 @@ class Cluster:
     uid: str
     created: datetime
     layout: Layout
+    generation: int = 1  # it rises with each change of the spec
     owner_uids: tuple[str, ...] = ()
     labelled_service: str | None = None
     deleting: bool = False

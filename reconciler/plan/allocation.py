@@ -6,7 +6,7 @@ from datetime import datetime
 
 from reconciler.model.snapshot import Cluster
 
-_AUTOSCALER = "python-requests"  # its name in managedFields
+AUTOSCALER = "python-requests"  # its name in managedFields
 
 
 def allocate(wanting: Iterable[Cluster], permits: int) -> frozenset[str]:
@@ -26,6 +26,6 @@ def allocate(wanting: Iterable[Cluster], permits: int) -> frozenset[str]:
 def _waiting_since(cluster: Cluster) -> datetime:
     """The autoscaler's writes do not count, or a busy cluster would never have its turn."""
     writer = cluster.last_writer
-    if writer is None or (cluster.layout.autoscaling and writer.manager == _AUTOSCALER):
+    if writer is None or (cluster.layout.autoscaling and writer.manager == AUTOSCALER):
         return cluster.created
     return writer.time or cluster.created

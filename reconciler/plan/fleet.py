@@ -64,7 +64,12 @@ def _uids(outcome: ServiceOutcome) -> set[str]:
 
 def _shrunk(outcome: ServiceOutcome) -> Iterable[str]:
     for patch in outcome.patches:
-        if patch.plan.needs_permit and (patch.after or patch.result is Result.UNKNOWN):
+        undone = patch.result is Result.ALTERED and not _changed(patch.plan.cluster, patch.after)
+        if (
+            patch.plan.needs_permit
+            and not undone
+            and (patch.after or patch.result is Result.UNKNOWN)
+        ):
             yield patch.plan.cluster.uid
 
 
@@ -72,10 +77,13 @@ def _gained(outcome: ServiceOutcome, cluster: Cluster) -> dict[str, int]:
     """Replicas that this run has added to each group, or taken from it."""
     gained: Counter[str] = Counter()
     for patch in outcome.patches_of(cluster):
-        for group in patch.plan.groups:
-            step, live = group.replicas_gained(group.target), cluster.layout.group(group.name)
-            # While the old counts stand, only one of a lost patch and its repeat can land.
-            perhaps = patch.result is Result.UNKNOWN and live and live.counts != group.live.counts
-            if patch.after or (perhaps and step < 0):
+        # While the cluster is as it was, only one of a lost patch and its repeat can land.
+        for group in patch.plan.groups if _changed(patch.plan.cluster, cluster) else ():
+            step = group.replicas_gained(group.target)
+            if patch.after or (patch.result is Result.UNKNOWN and step < 0):
                 gained[group.name] += step
     return gained
+
+
+def _changed(before: Cluster, after: Cluster | None) -> bool:
+    return after is not None and after.generation != before.generation

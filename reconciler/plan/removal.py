@@ -27,7 +27,7 @@ def unnamed_losses(plan: ClusterPlan) -> Iterator[str]:
     for group in plan.groups:
         if group.shrinks and not group.autoscaling and not group.remove:
             why = (
-                "raydrift may not list Pods; grant `list` on pods"
+                "raydrift could not list Pods; grant `list` on pods"
                 if group.workers is None
                 else "its pods do not say which hosts form a replica; KubeRay 1.6 labels them"
             )
@@ -72,6 +72,7 @@ def _with_names(group: GroupPlan) -> GroupPlan:
     if group.lowers and (replicas := replicas_of(group)) is not None:
         surplus = max(0, len(replicas) - group.target.size)
         chosen = [worker.name for each in least_useful_first(replicas)[:surplus] for worker in each]
+    if group.lowers:
         # KubeRay counts a pod that is shutting down unless it is named, and would take another.
         names += (w.name for w in group.workers if w.ending and w.name not in written)
     to_delete = (*names, *chosen)

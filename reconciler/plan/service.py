@@ -22,10 +22,10 @@ def plan_service(
 ) -> ServicePlan:
     """`allowances` is by cluster UID."""
     service, spec = snapshot.service, snapshot.desired
-    compared = [_compare(snapshot, role, cluster) for role, cluster in snapshot.managed]
+    chooses = (service.settings.scale_down or policy.scale_down) is not ScaleDown.ANY
+    compared = [_compare(snapshot, *managed, chooses=chooses) for managed in snapshot.managed]
     errors = [*spec.errors, *(error for plan in compared for error in _conflicts(plan, spec))]
     warnings = [warning.at(spec.origin) for warning in spec.warnings]
-    chooses = (service.settings.scale_down or policy.scale_down) is not ScaleDown.ANY
     clusters = []
     for wished in () if errors else compared:
         case = Circumstances(service, policy, now, allowances[wished.cluster.uid])
@@ -47,7 +47,7 @@ def plan_service(
     )
 
 
-def _compare(snapshot: Snapshot, role: Role, cluster: Cluster) -> ClusterPlan:
+def _compare(snapshot: Snapshot, role: Role, cluster: Cluster, *, chooses: bool) -> ClusterPlan:
     wanted = {group.name: group.counts for group in snapshot.desired.groups}
     autoscaling, workers = cluster.layout.autoscaling, snapshot.workers_of(cluster)
     begun = bool(workers) or cluster.available_workers is not None
@@ -62,7 +62,7 @@ def _compare(snapshot: Snapshot, role: Role, cluster: Cluster) -> ClusterPlan:
             desired = {field: n for field, n in desired.items() if field is not Field.REPLICAS}
         target = live.counts.merged(desired) if live.counts.differences(desired) else live.counts
         own = None if workers is None else tuple(by_group[live.name])
-        groups.append(GroupPlan(live, position, autoscaling, desired, target, own, begun))
+        groups.append(GroupPlan(live, position, autoscaling, desired, target, own, begun, chooses))
     return ClusterPlan(cluster, role, tuple(groups))
 
 

@@ -7,7 +7,7 @@ import uuid
 from collections import Counter, defaultdict
 
 import structlog
-from structlog.typing import EventDict, Processor, WrappedLogger
+from structlog.typing import EventDict, FilteringBoundLogger, Processor, WrappedLogger
 
 from reconciler.errors import explain
 from reconciler.model.counts import Field
@@ -59,26 +59,19 @@ def configure_logging(level: str = "info", log_format: str | None = None) -> Non
 
 def log_patch(service: Service, patch: Patch, *, dry_run: bool) -> None:
     """Called right after the patch, so that a killed run leaves a record."""
+    log = _log.bind(
+        namespace=service.key.namespace, service=service.key.name, cluster=patch.plan.cluster.name
+    )
     for change in patch.changes[: 3 * MOST_GROUPS]:
-        _log.info(
+        log.info(
             "would change" if dry_run else "changed",
-            namespace=service.key.namespace,
-            service=service.key.name,
-            cluster=patch.plan.cluster.name,
             group=change.group,
             field=change.field.value,
             old=change.old,
             new=change.new,
         )
     for group in [group for group in patch.plan.groups if group.remove][:MOST_GROUPS]:
-        _log.info(
-            "would remove" if dry_run else "removing",
-            namespace=service.key.namespace,
-            service=service.key.name,
-            cluster=patch.plan.cluster.name,
-            group=group.name,
-            pods=list(group.remove),
-        )
+        log.info("would remove" if dry_run else "removing", group=group.name, pods=group.remove)
 
 
 def log_failures(report: Report) -> None:
@@ -87,6 +80,8 @@ def log_failures(report: Report) -> None:
         namespaces[message].append(namespace or "*")
     for message, affected in namespaces.items():
         _log.error("failed", namespaces=sorted(affected), message=message)
+    for message in sorted(report.pod_failures):
+        _log.warning("pods not read", message=message)
     for message in report.not_found:
         _log.error("not found", message=message)
     for service in report.services:
@@ -144,6 +139,13 @@ def _log_service(service: ServiceOutcome) -> None:
         log.warning(
             "finding", cluster=finding.cluster, kind=finding.kind.value, message=finding.message
         )
+    _log_loose_ends(log, service)
+
+
+def _log_loose_ends(log: FilteringBoundLogger, service: ServiceOutcome) -> None:
+    for patch in service.patches:
+        if patch.final and patch.cause and not patch.plan.moves:
+            log.warning("names kept", cluster=patch.plan.cluster.name, message=patch.cause)
     if service.unconfirmed:
         log.warning(
             "unconfirmed",

@@ -62,6 +62,7 @@ def decode_cluster(raw: Json) -> Cluster:
         uid=meta["uid"],
         created=datetime.fromisoformat(meta["creationTimestamp"]),
         layout=decode_layout(spec),
+        generation=meta["generation"],
         owner_uids=tuple(owner["uid"] for owner in meta.get("ownerReferences") or ()),
         labelled_service=labels.get("ray.io/originated-from-cr-name", labels.get("ray.io/service")),
         deleting="deletionTimestamp" in meta,

@@ -7,7 +7,7 @@ from concurrent.futures import Future
 from dataclasses import dataclass, replace
 
 from reconciler.deadline import Deadline, in_background
-from reconciler.errors import UsageError
+from reconciler.errors import RaydriftError, UsageError
 from reconciler.kube.api import Api, Json
 from reconciler.kube.rejections import RefusedError
 from reconciler.kube.resources import CLUSTERS, CONFIGMAPS, PODS, SERVICES
@@ -31,6 +31,7 @@ _NOT_OF_A_JOB = "ray.io/originated-from-crd notin (RayJob,RayCronJob)"
 # A status may name a cluster that this selector hides. Only a finding rests on looking, and
 # requests must not grow with the fleet.
 _MOST_LOOKUPS = 5
+_POD_WAIT = 1 / 4  # of the time, after the other lists have come
 # A larger spec is left out of the bulk read, where parsing it would delay every other service.
 _LARGE_SPEC = 32 * 1024
 _one_large_spec_at_a_time = threading.Lock()  # parsing one can take tens of MiB
@@ -42,6 +43,7 @@ _WorkersByCluster = dict[Key, list[Worker]]
 class Listing:
     complete: list[Snapshot]
     lacking_spec: list[Snapshot]  # each needs `with_spec`, which costs a request
+    pod_failure: str | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,7 +72,17 @@ class FleetReader:
             wanted.set_result({service.configmap for service in services})
         clusters, specs = reading_clusters.result(), reading_specs.result()
         index = _ClusterIndex([*clusters, *self._unlisted_clusters(services, clusters)])
-        listing, workers = Listing([], []), reading_workers.result()
+        try:
+            workers, pod_failure = (
+                reading_workers.result(self.api.deadline.length * _POD_WAIT),
+                None,
+            )
+        except (
+            RaydriftError,
+            TimeoutError,
+        ) as error:  # only a shrink needs them, and reads its own
+            workers, pod_failure = None, str(error) or "The list of Pods is too slow."
+        listing = Listing([], [], pod_failure)
         for service in services:
             snapshot = Snapshot(
                 service, index.related_to(service), desired_spec(service, specs.get)
@@ -116,9 +128,9 @@ class FleetReader:
             fresh = (self.cluster(Key(snapshot.service.key.namespace, name)) for name in names)
             others = (cluster for cluster in snapshot.clusters if cluster.name not in names)
             snapshot = replace(snapshot, clusters=(*filter(None, fresh), *others))
-        if workers and snapshot.workers is not None:
+        if workers:
             # A longer name cannot be a label's value, so no pod has it.
-            labels = ",".join(c.name for _, c in snapshot.managed if len(c.name) <= 63)
+            labels = ",".join(c.name for c in snapshot.clusters if len(c.name) <= 63)
             selector = f"{WORKER_PODS},{CLUSTER_LABEL} in ({labels})"
             snapshot = _with_workers(
                 snapshot, self._workers(snapshot.service.key.namespace, selector)

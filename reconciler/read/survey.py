@@ -5,7 +5,7 @@ import random
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -29,6 +29,8 @@ class Batch:
     snapshots: list[Snapshot] = field(default_factory=list)
     without_spec: list[tuple[Snapshot, str]] = field(default_factory=list)  # and why
     unread: dict[str | None, str] = field(default_factory=dict)  # why, by namespace
+    pod_failures: set[str] = field(default_factory=set)
+    last: bool = False
 
     def add_failure(self, subject: Snapshot | str | None, error: Exception) -> None:
         if isinstance(error, UsageError):
@@ -70,6 +72,7 @@ def survey(reader: FleetReader, scope: Scope, wait: float | None) -> Iterator[Ba
                 batch.snapshots.append(found)
                 continue
             batch.snapshots.extend(found.complete)
+            batch.pod_failures.update(filter(None, [found.pod_failure]))
             for each in random.sample(found.lacking_spec, len(found.lacking_spec)):
                 tenant = each.service.key.namespace
                 expect(gets.submit(tenant, partial(reader.with_spec, each)), each)
@@ -79,7 +82,7 @@ def survey(reader: FleetReader, scope: Scope, wait: float | None) -> Iterator[Ba
     finally:
         lists.close()
         gets.close()
-    yield batch
+    yield replace(batch, last=True)
 
 
 def unchanged(reader: FleetReader, scope: Scope, snapshots: Sequence[Snapshot]) -> set[Key]:

@@ -7,13 +7,15 @@ from reconciler.model.plan import ClusterPlan, Finding, GroupPlan
 
 MOST_LINES = 20  # of one kind
 MOST_GROUPS = 50  # of one cluster
+_LONGEST_NAME = 253  # of a group, which every series repeats; KubeRay cannot run one above 63
 
 
 def groups_shown(cluster: ClusterPlan) -> Sequence[GroupPlan]:
     """Those with drift come first, so that no alert is lost."""
-    if len(cluster.groups) <= MOST_GROUPS:
-        return cluster.groups
-    return sorted(cluster.groups, key=lambda group: not group.drift)[:MOST_GROUPS]
+    groups = [group for group in cluster.groups if len(group.name) <= _LONGEST_NAME]
+    if len(groups) <= MOST_GROUPS:
+        return groups
+    return sorted(groups, key=lambda group: not group.drift)[:MOST_GROUPS]
 
 
 def findings_shown(service: ServiceOutcome) -> list[Finding]:
@@ -32,7 +34,7 @@ def omissions(service: ServiceOutcome) -> list[str]:
         "warnings": len(plan.warnings) - MOST_LINES,
         "notes": len(plan.skipped) - MOST_LINES,
         "findings": len(plan.findings) - len(findings_shown(service)),
-        "groups": sum(max(0, len(cluster.groups) - MOST_GROUPS) for cluster in plan.clusters),
+        "groups": sum(len(each.groups) - len(groups_shown(each)) for each in plan.clusters),
         "changes": sum(max(0, len(patch.changes) - 3 * MOST_GROUPS) for patch in service.patches),
     }
     return [f"{what}: {count}" for what, count in left_out.items() if count > 0]

@@ -2,6 +2,8 @@
 
 import pytest
 
+from reconciler.plan.allocation import AUTOSCALER
+from reconciler.read.decode import decode_cluster
 from tests.lab.namespace import counts_entry
 from tests.lab.node.ray import NONE, ONE, PATIENCE, Serving
 from tests.lab.process import wait_until
@@ -68,6 +70,9 @@ def test_new_bounds_land_and_hold_and_replicas_stays_the_autoscalers(autoscaled,
         wait_until(lambda: llm.counts() == (3, 2, 4), "the autoscaler's own count", **PATIENCE)
         assert release.next_run().summary["in_sync"] == 1
         llm.wait_for_workers(3)
+    # The order of permits rests on this name.
+    writer = decode_cluster(llm.ns.get("RayCluster", llm.cluster())).last_writer
+    assert writer.manager == AUTOSCALER
     assert (llm.counts(), llm.identity(), requests.lost) == ((3, 2, 4), identity, [])
 
 

@@ -16,7 +16,7 @@ HUGE = spec_text(gpu=TWO) + "  template: [" + "a, " * 240_000 + "]\n"
 
 
 def with_cpu_limit(process, seconds):
-    """Against a blow-up, not against slowness: each case used to take several times this."""
+    """Against a blow-up, not against slowness: a wrong algorithm takes several times this."""
     resource.prlimit(process.pid, resource.RLIMIT_CPU, (seconds, seconds))
     return finish(process)
 
@@ -86,8 +86,8 @@ def test_a_thousand_misspelt_groups_are_cheap_and_their_lines_are_cut(ns, raydri
 def test_a_service_with_very_many_groups_keeps_the_series_of_those_that_drift(
     ns, raydrift, metrics
 ):
-    groups = {f"g{number}": ONE for number in range(300)}
-    ns.managed(live=groups, desired=groups | {"g299": TWO})
+    groups = {f"g{number}": ONE for number in range(299, 0, -1)} | {"g" * 10_000: ONE}
+    ns.managed(live=groups, desired=groups | {"g1": TWO, "g" * 10_000: TWO})
     assert f"groups: {300 - MOST_GROUPS}" in raydrift("run", "--observe").message("cut")
     remaining = metrics().by("group", "drift_remaining")
-    assert (len(remaining), remaining["g299"]) == (MOST_GROUPS, 3)
+    assert (len(remaining), remaining["g1"], max(map(len, remaining))) == (MOST_GROUPS, 3, 4)

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from tests.lab.admission import refusing
+from tests.lab.admission import capping, refusing
 from tests.lab.namespace import cluster_spec, worker_group
 
 ONE, TWO = (1, 1, 1), (2, 2, 2)
@@ -189,3 +189,17 @@ def test_counts_raised_in_an_incident_last_as_long_as_the_pause_and_no_longer(ns
     time.sleep(max(0, (datetime.fromisoformat(until) - datetime.now(UTC)).total_seconds()))
     raydrift("run", status=0)
     assert ns.counts() == TWO
+
+
+def test_a_dry_run_of_a_step_within_the_limit_reports_no_hold(ns, raydrift):
+    ns.managed(live={"gpu": (4, 4, 4)}, roles=["active", "pending"])
+    result = raydrift("run", "--dry-run", "--max-scale-down=2", status=0)
+    assert (result.summary["patches"], result.lines("held")) == (2, [])
+
+
+def test_a_patch_that_admission_undoes_passes_its_permit_on(ns, raydrift):
+    ns.managed("a", live={"gpu": (3, 0, 3)}, desired={"gpu": (None, 0, 2)})
+    ns.managed("b", live={"gpu": (3, 0, 3)}, desired={"gpu": (1, 0, 3)})
+    with capping(ns, "a-active", 3):
+        raydrift("run", "--max-shrinks=1", status=4)
+    assert (ns.counts("a-active"), ns.counts("b-active")) == ((3, 0, 3), (1, 0, 3))

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.lab.namespace import cluster_spec
-from tests.lab.proxy import after
+from tests.lab.proxy import after, hang, status
 
 PATCH = "PATCH .*/rayclusters/"
 FOUR, TWO = (4, 0, 4), (2, 0, 4)
@@ -149,3 +149,22 @@ def test_a_leftover_cluster_that_is_stuck_in_deletion_keeps_its_finding(ns, rayd
     ns.cluster("old", service, cluster_spec({"gpu": TWO}), finalizers=["example.com/stuck"])
     ns.delete("RayCluster", "old")
     assert "finalizers" in raydrift("run").message("finding", kind="dangling-cluster")
+
+
+@pytest.mark.parametrize("fault", [status(500), hang], ids=["500", "hang"])
+def test_without_the_list_of_pods_growth_goes_on_and_a_shrink_reads_its_own(
+    ns, shrinking, api, raydrift, fault
+):
+    ns.managed("growing")
+    api.on(r"/pods\?labelSelector=[^&,]*worker&", fault)
+    assert raydrift("run", "--timeout=12", status=0).lines("pods not read")
+    assert (ns.counts("growing-active"), ns.named_for_deletion()) == ((2, 2, 2), SPARE)
+
+
+def test_names_that_cannot_be_dropped_fail_no_run(ns, api, raydrift, metrics):
+    ns.managed(live={"gpu": TWO}, desired={"gpu": TWO})
+    write_names(ns, "w-bbbbb")
+    for failing in (PATCH, "GET .*/configmaps/"):
+        api.on(failing, status(403))
+        assert raydrift("run", status=0).lines("names kept", cluster="llm-active")
+        assert metrics().states() == {"llm": "in-sync"}

@@ -110,6 +110,12 @@ def cut_off(exchange):
     exchange.close_connection = True
 
 
+def trickle(exchange):
+    code, headers, body = exchange.upstream()
+    exchange.begin(code, headers, len(body))
+    _drip(exchange, body)
+
+
 def steadily(seconds):
     """The whole reply, in twenty even parts over that time."""
 

@@ -140,3 +140,18 @@ def test_whole_replicas_go_within_the_limit_and_the_counts_are_those_of_any(
     assert set(Counter(int(name[1:]) // hosts for name in group.remove).values()) <= {hosts}
     if hosts == 1 and any(name.startswith("r") for name in group.remove):
         assert all(each.ready for each in group.workers if each.name not in group.remove)
+
+
+def test_pods_that_are_ending_count_as_losses_where_they_will_not_be_named():
+    before = view("ttrr", (4, 0, 9), (2, 0, 9))
+    (named,), (unnamed,) = (
+        plan(before, max_scale_down=0, scale_down=mode).clusters for mode in reversed(ScaleDown)
+    )
+    assert (reasons(named), named.groups[0].to_delete) == ([], ("t0", "t1"))
+    assert reasons(unnamed) == ["scale-down-limit"]
+
+
+def test_a_replica_that_lacks_a_host_still_counts():
+    before = view("rrrrrr", (3, 0, 9), (2, 0, 9), hosts=2)
+    halves = replace(before, workers={"c": before.workers["c"][::2]})
+    assert reasons(plan(halves, max_scale_down=0).clusters[0]) == ["scale-down-limit"]

@@ -1,0 +1,47 @@
+"""What users stored for a release is read by every later one. Add to these; never change them."""
+
+import base64
+from datetime import UTC, datetime
+
+import pytest
+
+from reconciler.spec.annotations import read_settings
+from reconciler.spec.configmap import read_configmap
+from reconciler.spec.writer import group_entry
+
+FORMAT_1 = """\
+---
+workerGroupSpecs:  # größer
+  - &gpu {groupName: größe, replicas: "2", min_replicas: +1, MaxReplicas: 1e+06, numOfHosts: 2.0}
+  - <<: *gpu
+    groupName: no
+    replicas: <no value>
+    template: {spec: {containers: []}}
+...
+"""
+SAVED = {
+    encoding: FORMAT_1.replace("\n", "\r\n").encode(encoding)
+    for encoding in ("utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-32", "utf-32-le")
+} | {"a stray byte in a comment": b"# caf\xe9\n" + FORMAT_1.encode()}
+
+
+@pytest.mark.parametrize("data", SAVED.values(), ids=SAVED)
+def test_a_spec_of_format_1(data):
+    spec = read_configmap("cm", {}, {"workers.yaml": base64.b64encode(data).decode()})
+    rest = {"minReplicas": 1, "maxReplicas": 1_000_000, "numOfHosts": 2}
+    assert [group_entry(group) for group in spec.groups] == [
+        {"groupName": "größe", "replicas": 2, **rest},
+        {"groupName": "no", **rest},
+    ]
+
+
+def test_the_annotations_of_format_1():
+    annotations = {
+        "raydrift.io/configmap": "counts",
+        "raydrift.io/source": "rayservice",
+        "raydrift.io/mode": "observe",
+        "raydrift.io/paused-until": "2030-01-31T19:00:00+01:00",
+    }
+    read = read_settings("llm", annotations, {"raydrift.io/enabled": "true"})
+    assert (read.configmap, read.source, read.mode) == ("counts", "rayservice", "observe")
+    assert (read.paused_until, read.errors) == (datetime(2030, 1, 31, 18, tzinfo=UTC), ())
