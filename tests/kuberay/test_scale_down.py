@@ -39,6 +39,7 @@ def test_a_step_of_one_costs_one_pod_however_long_pods_take_to_end(ns, raydrift)
     assert len(story.pods("worker")) == 9
     raydrift("run", "--max-scale-down=1", status=0)  # while the first is still ending
     first, second = ns.named_for_deletion(story.name)
+    time.sleep(2)  # KubeRay miscounts a named pod that vanishes in the middle of a reconcile
     ns.patch("Pod", first, {"metadata": {"finalizers": None}})
     story.wait_for_workers(8)
     time.sleep(SEVERAL_RECONCILES)
