@@ -91,6 +91,7 @@ def test_counts_for_a_new_shape_do_not_shrink_the_old_one(ns, raydrift):
     assert story.counts() == (4, 4, 4)
 
 
+@pytest.mark.needs_field("RayService.spec.upgradeStrategy")  # 1.3: on 1.2 no status says so
 def test_a_quota_that_stops_new_pods_is_named(ns, raydrift):
     story = serving(ns, (1, 0, 4))
     ns.plane.create(ns.manifest("v1", "ResourceQuota", "gpus", spec={"hard": {"pods": "2"}}))
