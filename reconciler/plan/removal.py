@@ -10,9 +10,8 @@ from reconciler.text import quote
 
 Replica = tuple[Worker, ...]
 
-_GENERATED = re.compile(
-    r".*-[bcdfghjklmnpqrstvwxz2456789]{5}"
-)  # as Kubernetes names KubeRay's pods
+# How Kubernetes ends the names of KubeRay's pods.
+_GENERATED = re.compile(r".*-[bcdfghjklmnpqrstvwxz2456789]{5}")
 
 
 def name_workers(plan: ClusterPlan) -> ClusterPlan:

@@ -77,10 +77,8 @@ class FleetReader:
                 reading_workers.result(self.api.deadline.length * _POD_WAIT),
                 None,
             )
-        except (
-            RaydriftError,
-            TimeoutError,
-        ) as error:  # only a shrink needs them, and reads its own
+        except (RaydriftError, TimeoutError) as error:
+            # Only a shrink needs the Pods, and it reads its own.
             workers, pod_failure = None, str(error) or "The list of Pods is too slow."
         listing = Listing([], [], pod_failure)
         for service in services:
