@@ -63,6 +63,9 @@ prometheusRule:
   namespace: ""
   labels: {}
   alertLabels: {}
+  runbookUrl: ""
+  disabled: []
+  severities: {}
   delays: {}
 
 dashboard:

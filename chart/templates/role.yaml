@@ -24,6 +24,11 @@ rules:
     resources: [pods]
     verbs: [list]
   {{- end }}
+  {{- if and (eq (toString $.Values.scaleDown) "graceful") (not $.Values.observe) }}
+  - apiGroups: [""]
+    resources: [pods/exec]
+    verbs: [get, create]
+  {{- end }}
   {{- if not $.Values.dryRun }}
   - apiGroups: [""]
     resources: [events]

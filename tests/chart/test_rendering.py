@@ -145,6 +145,9 @@ def test_the_usual_values_land_where_they_belong(helm):
             "replcas",
         ),
         ({"prometheusRule": {"delays": {"RayDriftPersistant": "1m"}}}, "RayDriftPersistant"),
+        ({"prometheusRule": {"disabled": ["RayDriftPersistant"]}}, "RayDriftPersistant"),
+        ({"prometheusRule": {"severities": {"Persistent": "page"}}}, "no alert Persistent"),
+        (PUSH | {"prometheusRule": {"enabled": True}, "dryRun": True}, "pushes no metrics"),
         ({"prometheusRule": {"enabled": True}}, "needs pushgateway.url"),
         ({"scope": {"clusterWide": True, "namespaces": ["a"]}}, "not both"),
         ({"services": SERVICES, "scope": {"namespaces": ["a"]}}, "not in scope.namespaces"),
@@ -153,6 +156,19 @@ def test_the_usual_values_land_where_they_belong(helm):
 )
 def test_a_mistake_in_the_values_is_refused(helm, values, complaint):
     assert complaint in helm("template", "demo", CHART, values=values, status=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("values", "verbs"),
+    [
+        ({"scaleDown": "graceful"}, ["get", "create"]),
+        ({"scaleDown": "graceful", "observe": True}, []),
+        ({"scaleDown": "idle-first"}, []),
+    ],
+)
+def test_only_a_graceful_scale_down_may_exec(helm, values, verbs):
+    rules = helm.render(values)["Role"][0]["rules"]
+    assert [v for rule in rules if "pods/exec" in rule["resources"] for v in rule["verbs"]] == verbs
 
 
 def test_releases_never_share_an_installation_or_a_role(helm):
