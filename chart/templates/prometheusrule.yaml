@@ -6,15 +6,28 @@
 {{- end }}
 {{- /* Each release alerts on its own installation, so that two releases do not alert twice. */}}
 {{- $own := printf "installation=%s" (include "raydrift.installation" $ | quote) }}
+{{- $runbooks := .runbookUrl | default "" | trim | splitList "#" | first }}
 {{- $rules := $.Files.Get "files/alerts.yaml" | fromYaml }}
-{{- range (first $rules.groups).rules }}
+{{- $group := first $rules.groups }}
+{{- $kept := list }}
+{{- range $rule := $group.rules }}
 {{- $_ := set . "expr" (replace "installation=~\".+\"" $own .expr) }}
 {{- $_ := set . "for" (get ($settings.delays | default dict) .alert | default .for) }}
 {{- if eq .alert "RayDriftNotRunning" }}
 {{- $_ := set .labels "namespace" $.Release.Namespace }}
 {{- end }}
 {{- $_ := set . "labels" (merge (dict) ($settings.alertLabels | default dict) .labels) }}
+{{- with get ($settings.severities | default dict) .alert }}
+{{- $_ := set $rule.labels "severity" . }}
 {{- end }}
+{{- with $runbooks }}
+{{- $_ := set $rule.annotations "runbook_url" (printf "%s#%s" . (lower $rule.alert)) }}
+{{- end }}
+{{- if not (has .alert ($settings.disabled | default list)) }}
+{{- $kept = append $kept . }}
+{{- end }}
+{{- end }}
+{{- $_ := set $group "rules" $kept }}
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 metadata:

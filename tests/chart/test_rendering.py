@@ -10,7 +10,6 @@ import yaml
 from reconciler import __version__
 from reconciler.cli.run import run
 from tests.lab.helm import CHART
-from tests.lab.tools import ROOT
 
 GROUPS = [{"groupName": "no", "replicas": 0, "minReplicas": 1_000_000, "maxReplicas": 2147483647}]
 SERVICES = {"llm": {"workerGroupSpecs": GROUPS}}
@@ -215,34 +214,6 @@ def test_the_hook_names_its_own_services_and_never_pushes(helm):
         (("ml",), ("chat",), False),
         (("ops",), ("123", "llm"), False),
     ]
-
-
-def test_the_prometheus_rule_is_the_plain_rules_narrowed_to_the_release(helm):
-    settings = {"enabled": True, "labels": {"release": "prom"}, "alertLabels": {"team": "ml"}}
-    settings["delays"] = {"RayDriftPersistent": "1h"}
-    (resource,) = helm.render(PUSH | {"prometheusRule": settings})["PrometheusRule"]
-    assert resource["metadata"]["labels"]["release"] == "prom"
-    expected = yaml.safe_load((ROOT / "dashboards" / "alerts.yaml").read_text())
-    rules = {rule["alert"]: rule for rule in expected["groups"][0]["rules"]}
-    for rule in rules.values():
-        rule["expr"] = rule["expr"].replace('installation=~".+"', 'installation="ops.demo"')
-        rule["labels"]["team"] = "ml"
-        assert rule["expr"].count("raydrift_") == rule["expr"].count('{installation="ops.demo"')
-    rules["RayDriftPersistent"]["for"] = "1h"
-    rules["RayDriftNotRunning"]["labels"]["namespace"] = "ops"
-    assert resource["spec"] == expected
-    helm.render(PUSH | {"prometheusRule": {"enabled": True, "delays": dict.fromkeys(rules, "1m")}})
-
-
-def test_the_dashboard_is_shipped_for_grafanas_sidecar(helm):
-    (configmap,) = helm.render({"dashboard": {"enabled": True, "namespace": "grafana"}})[
-        "ConfigMap"
-    ]
-    assert configmap["metadata"]["labels"]["grafana_dashboard"] == "1"
-    assert configmap["metadata"]["namespace"] == "grafana"
-    assert configmap["data"] == {
-        "raydrift.json": (ROOT / "dashboards" / "raydrift.json").read_text()
-    }
 
 
 def test_every_value_is_in_the_table():

@@ -1,0 +1,78 @@
+"""The alerts and the dashboard, as the chart ships them."""
+
+import json
+import shutil
+
+import pytest
+import yaml
+
+from tests.lab import promtool
+from tests.lab.grafana import DASHBOARD
+from tests.lab.helm import CHART, Helm
+
+PUSH = {"pushgateway": {"url": "http://gateway:9091"}}
+
+
+@pytest.fixture(params=["helm3", "helm4"])
+def helm(request, tmp_path):
+    return Helm(request.param, tmp_path)
+
+
+def rules_of(helm, chart=CHART, **settings):
+    values = PUSH | {"prometheusRule": {"enabled": True, **settings}}
+    (resource,) = helm.render(values, chart=chart)["PrometheusRule"]
+    return {rule["alert"]: rule for rule in resource["spec"]["groups"][0]["rules"]}
+
+
+def test_the_prometheus_rule_is_the_plain_rules_narrowed_to_the_release(helm):
+    settings = {"enabled": True, "labels": {"release": "prom"}, "alertLabels": {"team": "ml"}}
+    settings["delays"] = {"RayDriftPersistent": "1h"}
+    (resource,) = helm.render(PUSH | {"prometheusRule": settings})["PrometheusRule"]
+    assert resource["metadata"]["labels"]["release"] == "prom"
+    expected = yaml.safe_load(promtool.RULES.read_text())
+    rules = {rule["alert"]: rule for rule in expected["groups"][0]["rules"]}
+    for rule in rules.values():
+        rule["expr"] = rule["expr"].replace('installation=~".+"', 'installation="ops.demo"')
+        rule["labels"]["team"] = "ml"
+        assert rule["expr"].count("raydrift_") == rule["expr"].count('{installation="ops.demo"')
+    rules["RayDriftPersistent"]["for"] = "1h"
+    rules["RayDriftNotRunning"]["labels"]["namespace"] = "ops"
+    assert resource["spec"] == expected
+
+
+def test_every_alert_takes_a_delay_and_can_be_left_out(helm):
+    first, *others = names = list(rules_of(helm))
+    rules = rules_of(helm, delays=dict.fromkeys(names, "1m"), disabled=[first])
+    assert {name: rule["for"] for name, rule in rules.items()} == dict.fromkeys(others, "1m")
+    assert rules_of(helm, disabled=names) == {}
+
+
+def test_an_alerts_own_severity_beats_the_labels_of_all(helm):
+    rules = rules_of(helm, alertLabels={"severity": "low"}, severities={"RayDriftFlapping": "page"})
+    assert rules.pop("RayDriftFlapping")["labels"]["severity"] == "page"
+    assert {rule["labels"]["severity"] for rule in rules.values()} == {"low"}
+
+
+@pytest.mark.parametrize("pasted", ["", "#runbooks"])
+def test_each_alert_links_to_its_section_of_the_runbooks(helm, pasted):
+    page = "https://git.example/docs/runbooks.md?ref=main"
+    for name, rule in rules_of(helm, runbookUrl=page + pasted).items():
+        assert rule["annotations"]["runbook_url"] == f"{page}#{name.lower()}"
+
+
+def test_the_rules_render_from_the_values_of_an_earlier_release(helm, tmp_path):
+    """`helm upgrade --reuse-values` leaves out the defaults of newer keys."""
+    chart = shutil.copytree(CHART, tmp_path / "chart")
+    values = yaml.safe_load((chart / "values.yaml").read_text())
+    for key in ("runbookUrl", "disabled", "severities"):
+        del values["prometheusRule"][key]
+    (chart / "values.yaml").write_text(json.dumps(values))
+    assert rules_of(helm, chart) == rules_of(helm)
+
+
+def test_the_dashboard_is_shipped_for_grafanas_sidecar(helm):
+    values = {"dashboard": {"enabled": True, "namespace": "grafana"}}
+    (configmap,) = helm.render(values)["ConfigMap"]
+    assert configmap["metadata"]["labels"]["grafana_dashboard"] == "1"
+    assert configmap["metadata"]["namespace"] == "grafana"
+    assert json.loads(configmap["data"]["raydrift.json"]) == DASHBOARD
