@@ -1,7 +1,10 @@
 """The resources that raydrift touches."""
 
 from dataclasses import dataclass
+from typing import Any
 from urllib.parse import quote
+
+Json = dict[str, Any]
 
 
 @dataclass(frozen=True, slots=True)

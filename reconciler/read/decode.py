@@ -6,7 +6,7 @@ from datetime import datetime
 from sys import intern
 from typing import Any
 
-from reconciler.kube.api import Json
+from reconciler.kube.resources import Json
 from reconciler.model.desired import Spec
 from reconciler.model.snapshot import Cluster, Key, Role, Service, Writer
 from reconciler.read.decode_layout import decode_layout

@@ -5,8 +5,8 @@ import math
 import re
 from sys import intern
 
-from reconciler.kube.api import Json
 from reconciler.kube.quantities import amount
+from reconciler.kube.resources import Json
 from reconciler.model.counts import CRD_DEFAULTS, FIELDS, Counts
 from reconciler.model.snapshot import Compute, Group, Layout, Resources, Toleration
 

@@ -1,0 +1,146 @@
+"""A RayService manifest as the API server would store it: typed, and with the CRD's defaults.
+
+Unlike a desired spec, it reaches raydrift through kubectl or Helm, so their YAML rules apply.
+"""
+
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+from reconciler.model.counts import CRD_DEFAULTS, FIELDS
+from reconciler.model.desired import Diagnostic
+from reconciler.spec.document import Node, typing_slip
+from reconciler.spec.manifests import Manifest, values
+from reconciler.spec.reader import GROUPS_KEY, HOSTS_KEY, NAME_KEY, fold
+from reconciler.text import printable, quote, shorten
+
+# A type, a list of one shape, or shapes by key. `*` is any key, and None is any value.
+Shape = type | list["Shape"] | Mapping[str, "Shape"] | None
+
+_TEXTS: Shape = {"*": str}
+_POD: Shape = {
+    "containers": [{"resources": {"requests": {}, "limits": {}}}],
+    "tolerations": [dict.fromkeys(("key", "operator", "value", "effect"), str)],
+}
+_PODS: Mapping[str, Shape] = {
+    "template": {"spec": _POD},
+    "rayStartParams": _TEXTS,
+    "resources": _TEXTS,
+}
+_NUMBERS = {fold(key): str(key) for key in (*FIELDS, HOSTS_KEY)}
+_GROUP: Shape = {
+    NAME_KEY: str,
+    **dict.fromkeys(_NUMBERS.values(), int),
+    "suspend": bool,
+    "scaleStrategy": {"workersToDelete": [str]},
+    **_PODS,
+}
+_SERVICE: Shape = {
+    "metadata": {"name": str, "namespace": str, "labels": _TEXTS, "annotations": _TEXTS},
+    "spec": {
+        "rayClusterConfig": {
+            "enableInTreeAutoscaling": bool,
+            "headGroupSpec": _PODS,
+            GROUPS_KEY: [_GROUP],
+        },
+        "serveConfigV2": str,
+        "suspend": bool,
+        "managedBy": str,
+        "upgradeStrategy": {"type": str},
+        "rayClusterDeletionDelaySeconds": int,
+    },
+}
+_DEFAULTS = {str(field): CRD_DEFAULTS[field] for field in FIELDS} | {HOSTS_KEY: 1}
+_WANTED = {str: "text in quotes", int: "a whole number without quotes", bool: "true or false"}
+
+_BOOLEANS = {
+    spelling: meaning
+    for words, meaning in (("y yes on true", True), ("n no off false", False))
+    for word in words.split()
+    for spelling in (word, word.title(), word.upper())
+}
+_INTEGER = re.compile(r"[-+]?(0[xX][0-9a-fA-F]{1,16}|0[oO]?[0-7]{1,22}|0[bB][01]{1,64})")
+_NUMBER = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
+
+
+class Applied:
+    """With any error, the API server would refuse the manifest, and `raw` lacks that value."""
+
+    def __init__(self, manifest: Manifest, *, pods: bool) -> None:
+        self._manifest = manifest
+        self._skipped = {"status"} if pods else {"status", *_PODS}
+        self.errors: list[Diagnostic] = []
+        self.warnings: list[Diagnostic] = []
+        self.raw: dict[str, Any] = self._convert("", manifest.root, _SERVICE)
+
+    def _convert(self, key: str, node: Node, shape: Shape) -> Any:  # noqa: ANN401 - JSON
+        if node.is_mapping and (shape is None or isinstance(shape, Mapping)):
+            return self._mapping(node, shape or {})
+        if node.is_list and (shape is None or isinstance(shape, list)):
+            items = (
+                self._convert(key, each, shape[0] if shape else None) for each in node.children
+            )
+            return [item for item in items if item is not None]
+        value = _scalar(node)
+        if node.text is not None and (value is None or shape in (None, type(value))):
+            if shape is int and re.fullmatch(r"[-+]?0[0-9]+|[0-9]+\.[0-9]{3}", node.text):
+                self._add(self.warnings, node, f"kubectl reads {key} {node.text} as {value}")
+            return value
+        wanted = "a list" if isinstance(shape, list) else "a mapping"
+        wanted = _WANTED[shape] if isinstance(shape, type) else wanted
+        advice = typing_slip(node.text or "") or f"the API server takes only {wanted}"
+        if node.is_mapping and node.children and node.children[0].is_mapping:
+            advice = "it looks like a template that was not rendered"
+        self._add(
+            self.errors, node, f"{printable(shorten(key, 80))} is {node.describe()}; {advice}"
+        )
+        return None
+
+    def _mapping(self, node: Node, shape: Mapping[str, Shape]) -> dict[str, Any]:
+        found: dict[str, Any] = dict(_DEFAULTS) if shape is _GROUP else {}
+        if shape is _GROUP:
+            self._check_counts(node)
+        for key, child in values(node).items():
+            if key in self._skipped and key in {*shape, "status"} and "*" not in shape:
+                continue
+            value = self._convert(key, child, shape.get(key, shape.get("*")))
+            if value is not None:
+                found[key] = value
+            elif shape is _TEXTS:
+                found[key] = ""
+        return found
+
+    def _check_counts(self, group: Node) -> None:
+        """Slips that leave a count at another value than the one that was typed."""
+        seen: set[str] = set()
+        for key, value in group.pairs():
+            if (meant := _NUMBERS.get(fold(key.text or "").strip())) is None:
+                continue
+            if meant != key.text:
+                cause = f"the API server drops or refuses {quote(key.text or '')}; write {meant}"
+                self._add(self.warnings, key, cause)
+            elif meant in seen:
+                self._add(self.warnings, key, f"{meant} is given twice, and the last one counts")
+            elif value.is_empty and not value.style:
+                self._add(self.warnings, key, f"{meant} is empty, so it is {_DEFAULTS[meant]}")
+            seen.add(key.text or "")
+
+    def _add(self, to: list[Diagnostic], node: Node, cause: str) -> None:
+        to.append(Diagnostic(self._manifest.line_of(node), cause))
+
+
+def _scalar(node: Node) -> str | float | bool | None:
+    text = node.text
+    if text is None or node.style:
+        return text
+    if node.is_empty or text in _BOOLEANS:
+        return _BOOLEANS.get(text)
+    digits = text if text.startswith("_") else text.replace("_", "")
+    if _INTEGER.fullmatch(digits):
+        with suppress(ValueError):
+            return int(digits, 0)
+        return int(digits, 8)
+    if _NUMBER.fullmatch(digits) and abs(number := float(digits)) < 2**63:
+        return int(number) if number.is_integer() else number
+    return text

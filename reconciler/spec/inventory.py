@@ -1,0 +1,186 @@
+"""The RayServices, ConfigMaps and bare specs in some files, each with its file and line."""
+
+import itertools
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+from reconciler.model.desired import Diagnostic, Spec
+from reconciler.spec.annotations import ENABLED, PREFIX
+from reconciler.spec.applied import Applied
+from reconciler.spec.configmap import SPEC_KEY, read_configmap, spec_key
+from reconciler.spec.document import DocumentError, normalise
+from reconciler.spec.manifests import (
+    LOOKS_LIKE_SPEC,
+    Document,
+    Manifest,
+    documents,
+    has_manifests,
+)
+from reconciler.spec.reader import GROUPS_KEY, read_spec
+from reconciler.text import printable
+
+
+class Located(NamedTuple):
+    """A diagnostic whose line counts from the top of the file."""
+
+    file: str
+    diagnostic: Diagnostic
+
+    def __str__(self) -> str:
+        line = self.diagnostic.line
+        return printable(f"{self.file}{f':{line}' if line else ''}: {self.diagnostic.cause}")
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class FileService:
+    file: str
+    line: int
+    name: str
+    namespace: str | None
+    raw: dict[str, Any]  # as the API server would store it, with no status
+    errors: tuple[Diagnostic, ...]  # why the API server would refuse it
+    warnings: tuple[Diagnostic, ...]
+    annotations_line: int
+    group_lines: Mapping[str | None, int]
+
+    @property
+    def labels(self) -> Mapping[str, str]:
+        return self.raw.get("metadata", {}).get("labels") or {}
+
+    @property
+    def opts_in(self) -> bool:
+        """An annotation counts too, since an installation may have a selector of its own."""
+        annotations = self.raw.get("metadata", {}).get("annotations") or {}
+        return self.labels.get(ENABLED) == "true" or any(k.startswith(PREFIX) for k in annotations)
+
+    def locate(self, diagnostic: Diagnostic) -> Located:
+        cause = f"RayService {self.name}: {diagnostic.cause}"
+        return Located(self.file, Diagnostic(diagnostic.line or self.line, cause))
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class FileSpec:
+    """A desired spec, whose own lines count from its start."""
+
+    file: str
+    spec: Spec
+    configmap: str | None = None  # None if the spec is the whole file
+    namespace: str | None = None
+    line: int = 0  # of the ConfigMap's value
+    keeps_lines: bool = True  # each of its lines is a line of the file
+
+    def locate(self, diagnostic: Diagnostic) -> Located:
+        if self.configmap is None:
+            return Located(self.file, diagnostic)
+        if not self.keeps_lines:
+            return Located(self.file, Diagnostic(self.line, diagnostic.at(self.spec.origin)))
+        cause = f"ConfigMap {self.configmap}: {diagnostic.cause}"
+        return Located(self.file, Diagnostic(self.line + (diagnostic.line or 0), cause))
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class FileConfigMap:
+    """One that does not look like a spec is not kept, and is parsed again if it is asked for."""
+
+    name: str
+    namespace: str | None
+    line: int
+    labelled: bool
+    document: Document
+    position: int
+    kept: FileSpec | None
+
+    @property
+    def file(self) -> str:
+        return self.document.file
+
+    @property
+    def looks_like_spec(self) -> bool:
+        return self.kept is not None
+
+    def read(self) -> FileSpec:
+        return self.kept or _spec_in(
+            next(itertools.islice(self.document.manifests(), self.position, None))
+        )
+
+
+@dataclass(slots=True)
+class Inventory:
+    """Everything is in the order of the input, in which the last of two equal names wins."""
+
+    files: list[str] = field(default_factory=list)
+    services: list[FileService] = field(default_factory=list)
+    configmaps: list[FileConfigMap] = field(default_factory=list)
+    bare_specs: list[FileSpec] = field(default_factory=list)
+    manifests: int = 0  # of any kind
+    errors: list[Located] = field(default_factory=list)  # unreadable files, and broken YAML
+    warnings: list[Located] = field(default_factory=list)
+
+    def add(self, file: str, raw: str, *, pods: bool = True, named: bool = True) -> None:
+        """Without `pods`, pod templates are left out. A file not `named` may be anything."""
+        text = normalise(raw)
+        if not has_manifests(text):
+            if named or LOOKS_LIKE_SPEC.search(text):
+                self.bare_specs.append(FileSpec(file, read_spec(raw, file)))
+            return
+        for document in documents(file, text):
+            try:
+                for position, manifest in enumerate(document.manifests()):
+                    self.manifests += 1
+                    kind = manifest.text("kind")
+                    if kind == "RayService":
+                        self.services.append(_service(manifest, pods=pods))
+                    elif kind == "ConfigMap":
+                        self.configmaps.append(_configmap(manifest, position))
+            except DocumentError as error:
+                self.errors.append(Located(file, error.diagnostic))
+
+
+def _service(manifest: Manifest, *, pods: bool) -> FileService:
+    applied = Applied(manifest, pods=pods)
+    groups = manifest.node("spec", "rayClusterConfig", GROUPS_KEY).children
+    return FileService(
+        manifest.document.file,
+        manifest.line_of(manifest.root),
+        manifest.name,
+        manifest.namespace,
+        applied.raw,
+        tuple(applied.errors),
+        tuple(applied.warnings),
+        manifest.line_of(manifest.node("metadata", "annotations")),
+        {replace(manifest, root=g).text("groupName"): manifest.line_of(g) for g in groups},
+    )
+
+
+def _configmap(manifest: Manifest, position: int) -> FileConfigMap:
+    data = manifest.texts("data") | manifest.texts("binaryData")
+    resembles = SPEC_KEY in data or any(map(LOOKS_LIKE_SPEC.search, data.values()))
+    return FileConfigMap(
+        manifest.name,
+        manifest.namespace,
+        manifest.line_of(manifest.root),
+        manifest.text("metadata", "labels", ENABLED) == "true",
+        manifest.document,
+        position,
+        _spec_in(manifest) if resembles else None,
+    )
+
+
+def _spec_in(configmap: Manifest) -> FileSpec:
+    file, name, namespace = configmap.document.file, configmap.name, configmap.namespace
+    pairs = configmap.node("data").pairs() + configmap.node("binaryData").pairs()
+    seen: set[str | None] = set()
+    errors = []
+    for key, value in pairs:
+        if key.text in seen or value.text is None:
+            cause = "is given twice" if key.text in seen else 'must hold text: add "|"'
+            errors.append(Diagnostic(configmap.line_of(key), f"key {key.describe()} {cause}"))
+        seen.add(key.text)
+    if errors:
+        return FileSpec(file, Spec(f"ConfigMap {name}", errors=tuple(errors)), name, namespace)
+    data, binary_data = configmap.texts("data"), configmap.texts("binaryData")
+    chosen = spec_key([*data, *binary_data])
+    holder = next((value for key, value in pairs if key.text == chosen), configmap.root)
+    spec = read_configmap(name, data, binary_data)
+    return FileSpec(file, spec, name, namespace, configmap.line_of(holder), holder.style == "|")
