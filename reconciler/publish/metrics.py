@@ -7,9 +7,10 @@ ended. So a failed run reads its last push back, and PUTs the old with the new.
 import time
 from collections import defaultdict
 from collections.abc import Iterable
+from typing import TextIO, cast
 
 import structlog
-from prometheus_client.parser import text_string_to_metric_families
+from prometheus_client.parser import text_fd_to_metric_families
 
 from reconciler.deadline import Deadline
 from reconciler.errors import RaydriftError
@@ -76,7 +77,7 @@ def _keep(
         return unlisted or (key in uncompared and name != SERVICE_STATE)
 
     kept = defaultdict(list)
-    for family in text_string_to_metric_families("".join(candidates)):
+    for family in text_fd_to_metric_families(cast("TextIO", candidates)):
         deadline.check()
         for name, labels, value, *_ in family.samples:
             group = labels.get("job"), labels.get("installation")

@@ -1,6 +1,5 @@
 """Pushes metrics to the Pushgateway and reads them back: credentials, gzip and retries."""
 
-import gzip
 import os
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
@@ -8,7 +7,7 @@ from pathlib import Path
 from typing import TypeVar
 from urllib.parse import unquote, urlsplit
 
-from prometheus_client import push_to_gateway, pushadd_to_gateway
+from prometheus_client import CollectorRegistry, push_to_gateway, pushadd_to_gateway
 from prometheus_client.registry import Collector
 
 from reconciler.deadline import Deadline
@@ -17,6 +16,7 @@ from reconciler.net.http import HttpClient, Request, Response, Server, SilenceEr
 from reconciler.net.pool import basic_authorization, public_url
 from reconciler.net.proxy import proxy_for
 from reconciler.net.tls import Tls
+from reconciler.publish.exposition import as_gzip, as_text
 from reconciler.retry import is_transient, parse_retry_after, with_retries
 from reconciler.text import printable, quote, shorten
 
@@ -59,13 +59,14 @@ class Pushgateway:
         def handler(
             url: str, method: str, timeout: object, headers: list[tuple[str, str]], data: bytes
         ) -> Callable[[], None]:
-            del timeout  # the deadline decides
+            del timeout, data  # the deadline decides, and the text is written in parts
             target = url.removeprefix(self._base_url)
-            request = Request(method, target, dict(headers) | self._login(), data)
-            return lambda: self._deliver(request, deadline)
+            request = Request(method, target, dict(headers) | self._login())
+            return lambda: self._deliver(request, metrics, deadline)
 
         send = push_to_gateway if replace_all else pushadd_to_gateway
-        send(self._base_url, JOB, metrics, {"installation": self.installation}, handler=handler)
+        group = {"installation": self.installation}
+        send(self._base_url, JOB, CollectorRegistry(), group, handler=handler)
 
     def read(self, consume: Callable[[Iterable[bytes]], T], deadline: Deadline) -> T:
         """Stream the lines of everything that it holds."""
@@ -87,18 +88,18 @@ class Pushgateway:
     def _base_url(self) -> str:
         return public_url(self._full_url)
 
-    def _deliver(self, plain: Request, deadline: Deadline) -> None:
+    def _deliver(self, empty: Request, metrics: Collector, deadline: Deadline) -> None:
         client = self._client()
-        headers = {**plain.headers, "Content-Encoding": "gzip"}
-        request = replace(plain, headers=headers, body=gzip.compress(plain.body or b"", 6))
+        headers = {**empty.headers, "Content-Encoding": "gzip"}
+        request = packed = replace(empty, headers=headers, body=as_gzip(metrics))
 
         def attempt(patience: float) -> None:
             nonlocal request
             response = client.exchange(request, deadline, patience)
             # Before 1.5 a gateway parses gzip as if it were text, answers 400 and stores nothing.
             unread = response.status in {400, 415} and not response.body.startswith(_INCONSISTENT)
-            if unread and request is not plain:
-                request = plain
+            if unread and request is packed:
+                request = replace(empty, body=as_text(metrics))
                 response = client.exchange(request, deadline, patience)
             self._check(response)
 
