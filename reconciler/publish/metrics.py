@@ -20,6 +20,7 @@ from reconciler.render.metrics import (
     LAST_SUCCESS,
     NAMESPACE_LABEL,
     PATCH_TIMESTAMP,
+    READ_FAILED,
     SERVICE_LABEL,
     SERVICE_METRICS,
     SERVICE_STATE,
@@ -70,6 +71,8 @@ def _keep(
                 raise RaydriftError("There are too many series to read back.")
 
     def is_kept(name: str, labels: Labels) -> bool:
+        if name == READ_FAILED:
+            return report.nothing_read and bool(labels.get(NAMESPACE_LABEL))
         if name not in SERVICE_METRICS or name == PATCH_TIMESTAMP:
             return name == LAST_SUCCESS
         key = labels.get(NAMESPACE_LABEL), labels.get(SERVICE_LABEL)

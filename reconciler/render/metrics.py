@@ -21,6 +21,7 @@ NAMESPACE_LABEL = "rayservice_namespace"
 SERVICE_LABEL = "rayservice"
 LAST_SUCCESS = "raydrift_last_success_timestamp_seconds"
 PATCH_TIMESTAMP = "raydrift_patch_timestamp_seconds"
+READ_FAILED = "raydrift_read_failed"
 SERVICE_STATE = "raydrift_service_state"
 
 
@@ -65,6 +66,14 @@ class ReportCollector(Collector):
         yield "raydrift_last_run_success", "1 if the last run succeeded.", [({}, int(success))]
         yield "raydrift_run_duration_seconds", "Length of the last run.", [({}, facts.duration)]
         yield LAST_SUCCESS, "End of the last run that succeeded.", [({}, facts.finished)] * success
+        yield READ_FAILED, "1 if a namespace, or all, could not be read.", _unread(self.report)
+
+
+def _unread(report: Report) -> Series:
+    # Always there, since a push that replaces metrics by name cannot replace one with nothing.
+    yield {NAMESPACE_LABEL: ""}, int(report.nothing_read)
+    if not report.nothing_read:
+        yield from (({NAMESPACE_LABEL: name}, 1) for name in report.unread if name)
 
 
 def _samples(name: str, series: Series) -> Iterator[Sample]:

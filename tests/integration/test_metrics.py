@@ -40,6 +40,7 @@ def test_a_run_pushes_exactly_the_documented_series(ns, raydrift, metrics):
         ("patch_timestamp_seconds", cluster, now),
         ("patches", {"result": "applied"}, 1),
         ("patches", {"result": "failed"}, 0),
+        ("read_failed", {"rayservice_namespace": ""}, 0),
         (
             "run_duration_seconds",
             {},
@@ -81,7 +82,7 @@ def test_a_run_that_cannot_read_keeps_the_last_series(
     after = metrics()
     assert gateway_proxy.requests[-1].method == ("PUT" if can_read_back else "POST")
     assert about(after, "llm") == about(before, "llm") != []
-    assert after.value("last_run_success") == 0
+    assert (after.value("last_run_success"), after.value("read_failed")) == (0, 1)
     assert after.find("last_success_timestamp_seconds") == before.find(
         "last_success_timestamp_seconds"
     )
@@ -109,6 +110,12 @@ def test_an_unreadable_namespace_keeps_its_series_while_the_others_move_on(
     assert result.lines("failed", namespaces=[dark.name])
     assert about(metrics(), "dark") == lasting(about(before, "dark"))
     assert (metrics().value("drift_remaining", rayservice="llm"), metrics().find("hold")) == (0, [])
+    assert metrics().by("rayservice_namespace", "read_failed") == {"": 0, dark.name: 1}
+
+    raydrift("run", *both, KUBECONFIG=None, status=4)
+    assert metrics().by("rayservice_namespace", "read_failed") == {"": 1, dark.name: 1}
+    raydrift("run", "-n", ns.name, status=0)
+    assert metrics().by("rayservice_namespace", "read_failed") == {"": 0}
 
 
 def test_a_service_whose_configmap_cannot_be_read_keeps_its_alerts_firing(
