@@ -4,8 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
+from typing import NamedTuple
 
 from reconciler.model.counts import Field
+from reconciler.model.temporary import Override, Term
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,6 +46,13 @@ class Spec:
     source: Source = Source.CONFIGMAP
 
 
+class Provenance(NamedTuple):
+    """Where a desired count comes from."""
+
+    source: str
+    revision: str
+
+
 class Mode(StrEnum):
     ENFORCE = "enforce"
     OBSERVE = "observe"
@@ -62,6 +71,16 @@ class Settings:
     paused_until: datetime | None = None
     scale_down: ScaleDown | None = None  # None leaves it to --scale-down
     errors: tuple[str, ...] = ()
+    pause_note: Term | None = None  # who set `paused_until`, and why
+    overrides: tuple[Override, ...] = ()  # in force or ended
+
+    def pause_at(self, now: datetime) -> Term | None:
+        if self.paused_until is None or self.paused_until <= now:
+            return None
+        return self.pause_note or Term(self.paused_until)
+
+    def overrides_at(self, now: datetime) -> list[Override]:
+        return [override for override in self.overrides if now < override.term.until]
 
     @property
     def needs_configmap(self) -> bool:

@@ -115,6 +115,21 @@ class Cluster:
         return self.key.name
 
 
+class Rollout(StrEnum):
+    """What KubeRay does about a new manifest of a RayService."""
+
+    CREATE = "create"
+    ROLL = "roll"
+    APPEND = "append"  # it rewrites the cluster, to add groups
+    BLOCKED = "blocked"  # it would roll, but rolls are off
+
+
+@dataclass(frozen=True, slots=True)
+class Proposal:
+    rollout: Rollout
+    fields: tuple[str, ...] = ()  # those whose change causes it
+
+
 @dataclass(frozen=True, slots=True)
 class Service:
     key: Key
@@ -133,6 +148,10 @@ class Service:
     deletion_delay: int = 60
     last_switch: datetime | None = None  # the status's best word on when those names changed
     revision: str = ""  # its resourceVersion
+    generation: int = 1  # it rises with each change of the spec
+    serve_trouble: str = ""  # why its status does not show Serve as healthy
+    opted_in: bool = True  # only `diff --all` sees one that has not
+    proposal: Proposal | None = None  # only under `diff -f`
 
     @property
     def configmap(self) -> Key | None:

@@ -12,6 +12,7 @@ from reconciler.model.snapshot import Cluster, Key, Role, Service, Writer
 from reconciler.read.decode_layout import decode_layout
 from reconciler.spec.annotations import read_settings
 from reconciler.spec.configmap import read_configmap
+from reconciler.text import quote, shorten
 
 KUBERAY = "ray.io/kuberay-operator"
 QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
@@ -51,6 +52,8 @@ def decode_service(raw: Json) -> Service:
         deletion_delay=spec.get("rayClusterDeletionDelaySeconds", _DEFAULT_DELETION_DELAY),
         last_switch=_time(switched),
         revision=meta["resourceVersion"],
+        generation=meta.get("generation", 1),
+        serve_trouble=_serve_trouble(status, has_applications="import_path" in serve_config),
     )
 
 
@@ -109,6 +112,20 @@ def _refusal(status: Json) -> str:
     ready = _condition(status, "Ready")
     refused = ready.get("status") == "False" and ready.get("reason") in _REFUSALS
     return f"{ready['reason']}: {ready.get('message')}" if refused else ""
+
+
+def _serve_trouble(status: Json, *, has_applications: bool) -> str:
+    applications = _dig(status, "activeServiceStatus", "applicationStatuses") or {}
+    for name, application in applications.items():
+        if (state := application.get("status")) != "RUNNING":
+            said = shorten(" ".join((application.get("message") or "").split()), 300)
+            return f"application {quote(name)} is {state or 'unknown'}{said and f' ({said})'}"
+    if has_applications and not applications:
+        return "no application runs yet"
+    ready = _condition(status, "Ready")
+    if applications and ready.get("status") == "False":
+        return f"the service is not Ready ({ready.get('reason')})"
+    return ""
 
 
 def _failure(status: Json) -> str:

@@ -11,6 +11,7 @@ from typing import TypeVar
 
 from reconciler.model.desired import Mode, ScaleDown, Settings, Source
 from reconciler.spec.reader import nearest
+from reconciler.spec.temporary import read_overrides, read_pause_note
 from reconciler.text import quote
 
 T = TypeVar("T")
@@ -24,7 +25,10 @@ SOURCE = PREFIX + "source"
 MODE = PREFIX + "mode"
 PAUSED_UNTIL = PREFIX + "paused-until"
 SCALE_DOWN = PREFIX + "scale-down"
-ANNOTATIONS = (CONFIGMAP, SOURCE, MODE, PAUSED_UNTIL, SCALE_DOWN)
+OVERRIDE = PREFIX + "override"
+ANNOTATIONS = (CONFIGMAP, SOURCE, MODE, PAUSED_UNTIL, SCALE_DOWN, OVERRIDE)
+# Outside the prefix, so that the first release ignores it and does not call the service invalid.
+PAUSE_NOTE = f"notes.{PREFIX}pause"
 
 _MOST_STRAYS = 20  # each costs a slow guess, and one already makes the service invalid
 _LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
@@ -61,11 +65,14 @@ def read_settings(
             errors.append(f"annotation {key} is {quote(annotations[key])}; expected {error}")
             return None
 
+    paused_until, note = read(PAUSED_UNTIL, _time), annotations.get(PAUSE_NOTE)
     return Settings(
         configmap=read(CONFIGMAP, _name) or f"{service}-workers",
         source=read(SOURCE, lambda text: _choice(Source, text)) or Source.CONFIGMAP,
         mode=read(MODE, lambda text: _choice(Mode, text)),
-        paused_until=read(PAUSED_UNTIL, _time),
+        paused_until=paused_until,
+        pause_note=read_pause_note(paused_until, note) if paused_until and note else None,
+        overrides=read(OVERRIDE, read_overrides) or (),
         scale_down=read(SCALE_DOWN, lambda text: _choice(ScaleDown, text)),
         errors=tuple(errors),
     )

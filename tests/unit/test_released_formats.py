@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 
 import pytest
 
+from reconciler.model.temporary import Override, Term
 from reconciler.spec.annotations import read_settings
 from reconciler.spec.configmap import read_configmap
 from reconciler.spec.writer import group_entry
@@ -45,3 +46,21 @@ def test_the_annotations_of_format_1():
     read = read_settings("llm", annotations, {"raydrift.io/enabled": "true"})
     assert (read.configmap, read.source, read.mode) == ("counts", "rayservice", "observe")
     assert (read.paused_until, read.errors) == (datetime(2030, 1, 31, 18, tzinfo=UTC), ())
+
+
+def test_an_override_and_a_pause_note_of_format_2():
+    annotations = {
+        "raydrift.io/paused-until": "2030-01-31T19:00:00+01:00",
+        "notes.raydrift.io/pause": '{"until":"2030-01-31T18:00:00Z","by":"ana","reason":"größer"}',
+        "raydrift.io/override": """{
+            "gpu": {"until": "2030-01-31T18:00:00Z", "by": "ana", "reason": "größer", "replicas": 6,
+                    "before": {"llm-a": {"replicas": 2, "maxReplicas": 4}}, "earlier": [8]},
+            "no": {"until": "2030-01-31T19:00:00+01:00", "replicas": 0}}""",
+    }
+    read = read_settings("llm", annotations, {})
+    term = Term(datetime(2030, 1, 31, 18, tzinfo=UTC), "ana", "größer")
+    assert (read.pause_note, read.errors) == (term, ())
+    assert read.overrides == (
+        Override("gpu", 6, term, {"llm-a": {"replicas": 2, "maxReplicas": 4}}, (8,)),
+        Override("no", 0, Term(term.until)),
+    )

@@ -1,0 +1,75 @@
+"""How overrides, and the note beside a pause, are stored in annotations."""
+
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from typing import Annotated
+
+import msgspec
+
+from reconciler.model.counts import MAX_COUNT, Field
+from reconciler.model.temporary import Override, Term
+from reconciler.text import printable, shorten
+
+LONGEST_REASON = 200
+
+_Count = Annotated[int, msgspec.Meta(ge=0, le=MAX_COUNT)]
+
+
+class _Term(msgspec.Struct, omit_defaults=True, kw_only=True):
+    until: Annotated[datetime, msgspec.Meta(tz=True)]
+    by: str = ""
+    reason: str = ""
+
+    def read(self) -> Term:
+        by, reason = (shorten(text, LONGEST_REASON) for text in (self.by, self.reason))
+        return Term(self.until.astimezone(UTC), by, reason)
+
+
+class _Override(_Term, forbid_unknown_fields=True, kw_only=True):
+    replicas: _Count
+    before: dict[str, dict[Field, _Count]] = {}
+    earlier: tuple[_Count, ...] = ()
+
+
+def read_overrides(text: str) -> tuple[Override, ...]:
+    """Raises ValueError, with what was expected."""
+    try:
+        stored = msgspec.json.decode(text, type=dict[str, _Override])
+        return tuple(
+            Override(group, each.replicas, each.read(), each.before, each.earlier)
+            for group, each in stored.items()
+        )
+    except (ValueError, OverflowError, RecursionError) as error:
+        raise ValueError(
+            f"the JSON that `raydrift scale` writes ({printable(shorten(str(error), 200))}); "
+            "`raydrift resume` removes it"
+        ) from None
+
+
+def write_overrides(overrides: Iterable[Override]) -> str | None:
+    """None if there are none, which removes the annotation."""
+    stored = {
+        each.group: _Override(
+            replicas=each.replicas,
+            until=each.term.until,
+            by=each.term.by,
+            reason=each.term.reason,
+            before={cluster: dict(counts) for cluster, counts in each.before.items()},
+            earlier=each.earlier,
+        )
+        for each in overrides
+    }
+    return msgspec.json.encode(stored).decode() if stored else None
+
+
+def read_pause_note(until: datetime, note: str) -> Term | None:
+    """A note that was left by another pause, or cannot be read, is ignored: it decides nothing."""
+    try:
+        term = msgspec.json.decode(note, type=_Term).read()
+    except (ValueError, OverflowError, RecursionError):
+        return None
+    return term if term.until == until else None
+
+
+def write_pause_note(term: Term) -> str:
+    return msgspec.json.encode(_Term(until=term.until, by=term.by, reason=term.reason)).decode()
