@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from reconciler.model.counts import Field
 from reconciler.model.desired import Diagnostic, Spec
 from reconciler.model.plan import Finding, FindingKind
-from reconciler.model.snapshot import Snapshot
+from reconciler.model.snapshot import Layout, Snapshot
 from reconciler.spec.reader import nearest
 from reconciler.text import plural, quote
 
@@ -27,6 +27,11 @@ def find_problems(snapshot: Snapshot, spec: Spec, now: datetime) -> tuple[Findin
 
 
 def _unknown_groups(snapshot: Snapshot, spec: Spec) -> Iterator[Finding]:
+    for unknown in unknown_groups(snapshot, spec):
+        yield Finding(FindingKind.UNKNOWN_GROUP, None, unknown.at(spec.origin))
+
+
+def unknown_groups(snapshot: Snapshot, spec: Spec) -> Iterator[Diagnostic]:
     layouts = [snapshot.service.layout, *(cluster.layout for _, cluster in snapshot.managed)]
     known = {group.name for layout in layouts for group in layout.groups}
     unknown = [group for group in spec.groups if group.name not in known]
@@ -35,8 +40,7 @@ def _unknown_groups(snapshot: Snapshot, spec: Spec) -> Iterator[Finding]:
         guess = nearest(group.name, sorted(known)) if affordable else None
         advice = f"Did you mean {quote(guess)}?" if guess else "Correct the name, or remove it."
         cause = f"group {quote(group.name)} is in neither the service nor its clusters."
-        message = Diagnostic(group.line, f"{cause} {advice}").at(spec.origin)
-        yield Finding(FindingKind.UNKNOWN_GROUP, None, message)
+        yield Diagnostic(group.line, f"{cause} {advice}")
 
 
 def _dangling_clusters(snapshot: Snapshot, now: datetime) -> Iterator[Finding]:
@@ -108,8 +112,8 @@ def _hosts_mismatches(snapshot: Snapshot, spec: Spec) -> Iterator[Finding]:
             )
 
 
-def _service_disagrees(snapshot: Snapshot, spec: Spec) -> Iterator[Finding]:
-    layout = snapshot.service.layout
+def disagreement(layout: Layout, spec: Spec) -> str:
+    """The layout's counts that are not the spec's; empty if there are none."""
     differences = [
         f"{quote(group.name)} {field} {own.counts[field]}, not {group.counts[field]}"
         for group in spec.groups
@@ -117,11 +121,15 @@ def _service_disagrees(snapshot: Snapshot, spec: Spec) -> Iterator[Finding]:
         for field in own.counts.differences(group.counts)
         if not (layout.autoscaling and field is Field.REPLICAS)
     ]
-    if differences:
+    return _some(differences)
+
+
+def _service_disagrees(snapshot: Snapshot, spec: Spec) -> Iterator[Finding]:
+    if differences := disagreement(snapshot.service.layout, spec):
         yield Finding(
             FindingKind.SERVICE_DISAGREES,
             None,
-            f"The RayService's own counts differ from the ConfigMap's ({_some(differences)}). "
+            f"The RayService's own counts differ from the ConfigMap's ({differences}). "
             "A roll or an operator upgrade reverts to them until the next run. "
             "Give both the same counts.",
         )

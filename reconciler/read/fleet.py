@@ -4,7 +4,8 @@ import threading
 from collections import defaultdict
 from collections.abc import Iterable
 from concurrent.futures import Future
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 
 from reconciler.deadline import Deadline, in_background
 from reconciler.errors import RaydriftError, UsageError
@@ -24,7 +25,9 @@ from reconciler.read.decode import (
 )
 from reconciler.read.decode_pods import CLUSTER_LABEL, WORKER_PODS, decode_worker
 from reconciler.spec.annotations import DEFAULT_SELECTOR, is_object_name
+from reconciler.spec.configmap import missing_configmap
 from reconciler.spec.desired import desired_spec
+from reconciler.spec.renamed import renamings
 
 # `notin` also matches clusters that lack the label, such as those of KubeRay 1.0.
 _NOT_OF_A_JOB = "ray.io/originated-from-crd notin (RayJob,RayCronJob)"
@@ -50,6 +53,8 @@ class Listing:
 class FleetReader:
     api: Api
     selector: str | None  # None also finds services that are not managed
+    pods: bool = True  # whether `list_namespace` reads the workers
+    _configmap_names: dict[str, list[str]] = field(default_factory=dict)  # by namespace
 
     def once(self, deadline: Deadline) -> "FleetReader":
         """A reader that never waits to try again."""
@@ -63,7 +68,9 @@ class FleetReader:
         reading_clusters = in_background(
             lambda: self.api.list_all(CLUSTERS, namespace, decode_cluster, _NOT_OF_A_JOB)
         )
-        reading_workers = in_background(lambda: self._workers(namespace, WORKER_PODS))
+        reading_workers = in_background(
+            lambda: self._workers(namespace, WORKER_PODS) if self.pods else None
+        )
         services: list[Service] = []
         try:
             found = self._services(namespace, only)
@@ -112,8 +119,15 @@ class FleetReader:
             return decode_configmap(raw)
 
     def with_spec(self, snapshot: Snapshot) -> Snapshot:
-        spec = desired_spec(snapshot.service, lambda key: self.configmap(key, snapshot.desired))
-        return replace(snapshot, desired=spec)
+        def read(key: Key) -> Spec:
+            return self.configmap(key, snapshot.desired) or missing_configmap(
+                str(key), renamings(snapshot.service, self._names_in(key.namespace))
+            )
+
+        return replace(snapshot, desired=desired_spec(snapshot.service, read))
+
+    def configmap_keys(self, namespace: str | None) -> list[Key]:
+        return self.api.list_metadata(CONFIGMAPS, namespace, decode_key, None)
 
     def refresh(self, snapshot: Snapshot, *, clusters: bool, workers: bool) -> Snapshot | None:
         """Read again what is desired; None if the service is no longer managed.
@@ -149,6 +163,15 @@ class FleetReader:
             if services.get(each.service.key) == each.service.revision
             and specs.get(each.service.configmap) == each.desired.revision
         ]
+
+    def _names_in(self, namespace: str) -> list[str]:
+        """Of its ConfigMaps. Only advice rests on them, so they are asked for once."""
+        if namespace not in self._configmap_names:
+            keys: list[Key] = []
+            with suppress(RaydriftError):
+                keys = self.once(self.api.deadline).configmap_keys(namespace)
+            self._configmap_names[namespace] = [key.name for key in keys]
+        return self._configmap_names[namespace]
 
     def _services(self, namespace: str | None, name: str | None) -> list[Service]:
         try:

@@ -65,7 +65,7 @@ _NUMBER = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
 
 
 class Applied:
-    """With any error, the API server would refuse the manifest, and `raw` lacks that value."""
+    """With any error, the API server would refuse the manifest, and `raw` may lack that value."""
 
     def __init__(self, manifest: Manifest, *, pods: bool) -> None:
         self._manifest = manifest
@@ -95,7 +95,7 @@ class Applied:
         self._add(
             self.errors, node, f"{printable(shorten(key, 80))} is {node.describe()}; {advice}"
         )
-        return None
+        return node.text if shape is str else None
 
     def _mapping(self, node: Node, shape: Mapping[str, Shape]) -> dict[str, Any]:
         found: dict[str, Any] = dict(_DEFAULTS) if shape is _GROUP else {}

@@ -1,11 +1,12 @@
 """Finds the desired spec inside a ConfigMap."""
 
 import base64
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 
 from reconciler.model.desired import Diagnostic, Spec
 from reconciler.spec.document import decode
 from reconciler.spec.reader import read_spec
+from reconciler.spec.renamed import renaming_advice
 from reconciler.text import quote
 
 SPEC_KEY = "workers.yaml"
@@ -31,8 +32,10 @@ def read_configmap(name: str, data: Mapping[str, str], binary_data: Mapping[str,
     return read_spec(text, f"ConfigMap {name}, key {key}")
 
 
-def missing_configmap(name: str) -> Spec:
-    return _unreadable(name, "it does not exist; `raydrift adopt` prints one to start from")
+def missing_configmap(name: str, renamed: Sequence[str] = ()) -> Spec:
+    """`renamed` are the ConfigMaps that may be it."""
+    advice = renaming_advice(renamed) if renamed else "`raydrift adopt` prints one to start from"
+    return _unreadable(name, f"it does not exist; {advice}")
 
 
 def _unreadable(name: str, cause: str) -> Spec:

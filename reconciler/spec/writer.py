@@ -34,8 +34,11 @@ def group_entry(group: DesiredGroup) -> dict[str, str | int]:
     return {NAME_KEY: group.name, **counts, **hosts}
 
 
+def spec_text(groups: Iterable[DesiredGroup]) -> str:
+    return yaml.safe_dump({GROUPS_KEY: [group_entry(group) for group in groups]}, sort_keys=False)
+
+
 def configmap_manifest(key: Key, groups: Iterable[DesiredGroup]) -> str:
-    spec = yaml.safe_dump({GROUPS_KEY: [group_entry(group) for group in groups]}, sort_keys=False)
     manifest = {
         "apiVersion": "v1",
         "kind": "ConfigMap",
@@ -44,6 +47,6 @@ def configmap_manifest(key: Key, groups: Iterable[DesiredGroup]) -> str:
             "namespace": _Quoted(key.namespace),
             "labels": {ENABLED: _Quoted("true")},
         },
-        "data": {SPEC_KEY: _Block(spec)},
+        "data": {SPEC_KEY: _Block(spec_text(groups))},
     }
     return yaml.dump(manifest, Dumper=_Dumper, sort_keys=False)

@@ -14,8 +14,8 @@ from reconciler.model.snapshot import Group, Key
 from reconciler.plan.adoption import plan_adoption
 from reconciler.spec.document import decode
 from reconciler.spec.reader import read_spec
-from reconciler.spec.validation import check_files
 from reconciler.spec.writer import configmap_manifest
+from tests.unit.inputs import check_files
 from tests.unit.snapshots import cluster, plan, snapshot
 
 small = st.integers(0, 8)

@@ -9,9 +9,9 @@ import tracemalloc
 
 import pytest
 
-from reconciler.spec.validation import check_files
 from tests.lab.command import RAYDRIFT
 from tests.lab.namespace import spec_text
+from tests.unit.inputs import check_files, configmap_text, pair
 
 GOOD = spec_text(gpu=(2, 2, 4))
 RENDERED = """\
@@ -72,7 +72,7 @@ def test_every_error_in_helm_output_has_its_line_of_the_file(offline):
         '<stdin>:17: error: ConfigMap llm-workers: unknown key "maxReplcas"; did you mean maxR',
         "<stdin>:18: warning: ConfigMap llm-workers: minReplicas is empty",
         "<stdin>:20: error: broken YAML",
-        "<stdin>:36: error: ConfigMap counts, key anything, line 2: RayService chat has no group",
+        '<stdin>:36: error: ConfigMap counts, key anything, line 2: group "cpu" is in neither',
         '<stdin>:42: error: RayService paused: annotation raydrift.io/paused-until is "tomorrow"',
         "2 specs checked: 5 errors, 1 warning.",
     ]
@@ -132,7 +132,8 @@ def test_replicas_outside_the_bounds_is_a_warning_since_the_cluster_may_autoscal
 
 def test_it_does_not_load_the_kubernetes_client():
     command = [sys.executable, "-X", "importtime", "-m", "reconciler", "validate", "-"]
-    done = subprocess.run(command, input=GOOD, capture_output=True, text=True, check=True)
+    text = pair({"gpu": (2, 2, 4)}, GOOD)
+    done = subprocess.run(command, input=text, capture_output=True, text=True, check=True)
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "yaml" in imported
     assert not imported & {"kubernetes", "urllib3", "prometheus_client"}
@@ -198,7 +199,8 @@ def test_the_work_grows_with_the_input_and_no_faster():
     def calls(services):
         pair = (
             "---\nkind: RayService\nmetadata: {name: sN, labels: {raydrift.io/enabled: 'true'}}\n"
-            "spec: {rayClusterConfig: {workerGroupSpecs: [{groupName: gpu}]}}\n---\n"
+            "spec: {rayClusterConfig: {workerGroupSpecs: [{groupName: gpu, "
+            "replicas: 2, minReplicas: 2, maxReplicas: 4}]}}\n---\n"
         ) + configmap(GOOD).replace("name: cm", "name: sN-workers")
         text = "".join(pair.replace("sN", f"s{number}") for number in range(services))
         with cProfile.Profile() as profile:
@@ -207,3 +209,67 @@ def test_the_work_grows_with_the_input_and_no_faster():
         return pstats.Stats(profile).total_calls
 
     assert calls(200) < 4.2 * calls(50)
+
+
+SMALL, LARGE = {"gpu": (1, 1, 2)}, {"gpu": (8, 1, 8)}
+EIGHT = spec_text(gpu=(8, None, None))
+
+
+def test_strict_fails_on_a_warning(offline):
+    text = pair(SMALL, spec_text(gpu=(2, None, None)))
+    assert "service-disagrees" in offline("validate", "-", stdin=text, status=0).stdout
+    output = offline("validate", "--strict", "-", "-o", "json", stdin=text, status=3).json
+    assert (output["valid"], output["errors"], len(output["warnings"])) == (False, [], 1)
+
+
+def test_a_services_own_counts_are_a_spec_with_the_line_of_each_group(offline):
+    text = pair({"gpu": (3, 1, 1)}, None, annotations={"raydrift.io/source": "rayservice"})
+    output = offline("validate", "-", "-o", "json", stdin=text, status=0).json
+    (spec,), (warning,) = output["specs"], output["warnings"]
+    assert (spec["rayService"], spec["workerGroupSpecs"][0]["replicas"]) == ("llm", 3)
+    assert "groupName: gpu" in text.splitlines()[warning["line"] - 1]
+
+
+def test_each_folder_of_an_environment_is_paired_by_itself(offline, tmp_path):
+    for folder, groups in (("staging", SMALL), ("prod", LARGE)):
+        (tmp_path / "deploy" / folder).mkdir(parents=True)
+        (tmp_path / "deploy" / folder / "llm.yaml").write_text(pair(groups, None))
+        spec = spec_text(gpu=(groups["gpu"][0], None, None))
+        (tmp_path / "deploy" / folder / "cm.yaml").write_text(configmap_text(spec))
+    assert "2 specs checked" in offline("validate", "--strict", "deploy", status=0).stdout
+    crossed = offline("validate", "deploy/staging/llm.yaml", "deploy/prod/cm.yaml", status=3)
+    assert crossed.stdout.startswith("deploy/prod/cm.yaml:")
+    (tmp_path / "empty").mkdir()
+    assert "empty: error: no desired spec found" in offline("validate", "empty", status=3).stdout
+
+
+@pytest.mark.parametrize(
+    ("text", "warning"),
+    [
+        (pair(SMALL, EIGHT, labels={}), "an error once RayService llm is managed"),
+        (pair(LARGE, EIGHT, labels={"raydrift.io/enabled": "True"}), 'only "true" opts in'),
+        (pair(LARGE, EIGHT) + configmap_text(EIGHT), "llm-workers is given twice"),
+        (pair(LARGE, None) + configmap_text(EIGHT, "big-llm-workers-2g4k5m6t7b"), "not in these"),
+    ],
+    ids=["not managed yet", "a label that does not opt in", "a repeat", "another's ConfigMap"],
+)
+def test_what_only_may_be_a_mistake_is_a_warning(text, warning):
+    verdict = check_files({"f": text})
+    assert verdict.errors == []
+    assert warning in "".join(map(str, verdict.warnings))
+    assert "Kustomize" not in "".join(map(str, verdict.warnings))
+
+
+@pytest.mark.parametrize(
+    ("service", "annotation", "name"),
+    [
+        ("prod-llm", None, "prod-llm-workers-2g4k5m6t7b"),
+        ("llm-prod", None, "llm-workers-prod-2g4k5m6t7b"),
+        ("prod-llm", "counts", "prod-counts-2g4k5m6t7b"),
+    ],
+)
+def test_a_generated_name_is_recognised_under_a_prefix_or_suffix(service, annotation, name):
+    annotations = {"raydrift.io/configmap": annotation} if annotation else {}
+    text = pair(LARGE, None, service, annotations=annotations) + configmap_text(EIGHT, name)
+    (error,) = check_files({"f": text}).errors
+    assert f"there is {name}, which Kustomize" in str(error)
