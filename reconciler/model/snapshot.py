@@ -148,6 +148,7 @@ class Service:
     deletion_delay: int = 60
     last_switch: datetime | None = None  # the status's best word on when those names changed
     revision: str = ""  # its resourceVersion
+    enabled_label: str | None = None  # the value of the label by which it opts in
     generation: int = 1  # it rises with each change of the spec
     serve_trouble: str = ""  # why its status does not show Serve as healthy
     opted_in: bool = True  # only `diff --all` sees one that has not

@@ -10,7 +10,7 @@ from reconciler.kube.resources import Json
 from reconciler.model.desired import Spec
 from reconciler.model.snapshot import Cluster, Key, Role, Service, Writer
 from reconciler.read.decode_layout import decode_layout
-from reconciler.spec.annotations import read_settings
+from reconciler.spec.annotations import ENABLED, read_settings
 from reconciler.spec.configmap import read_configmap
 from reconciler.text import quote, shorten
 
@@ -52,6 +52,7 @@ def decode_service(raw: Json) -> Service:
         deletion_delay=spec.get("rayClusterDeletionDelaySeconds", _DEFAULT_DELETION_DELAY),
         last_switch=_time(switched),
         revision=meta["resourceVersion"],
+        enabled_label=labels.get(ENABLED),
         generation=meta.get("generation", 1),
         serve_trouble=_serve_trouble(status, has_applications="import_path" in serve_config),
     )
