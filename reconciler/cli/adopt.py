@@ -1,48 +1,140 @@
 """`raydrift adopt`."""
 
+import shlex
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import partial
+from itertools import groupby
+from pathlib import Path
+from typing import TYPE_CHECKING
+
 import click
+from click.core import ParameterSource
 
 from reconciler.cli.connection import connect, deadline_for
 from reconciler.cli.options import Access, ObjectName, access_options
-from reconciler.errors import InvalidError
+from reconciler.errors import InvalidError, RaydriftError, UsageError
 from reconciler.model.desired import Source
-from reconciler.model.snapshot import Key
-from reconciler.plan.adoption import plan_adoption
+from reconciler.model.snapshot import Key, Service, Snapshot
 from reconciler.spec.annotations import DEFAULT_SELECTOR, SOURCE
 from reconciler.spec.writer import configmap_manifest
+from reconciler.text import plural, printable
+
+if TYPE_CHECKING:
+    from reconciler.plan.onboarding import Onboarding
 
 
-@click.command(short_help="Print a ConfigMap with a service's live counts.")
-@click.argument("name", type=ObjectName())
-@access_options(fleet=False, selector=False)
-def adopt(name: str, access: Access) -> None:
-    """Print a ConfigMap with the live counts of a RayService, so that managing it changes nothing.
+def _folder(_context: click.Context, _option: click.Parameter, path: str | None) -> Path | None:
+    if path in {"", "-"}:
+        raise click.BadParameter("name a folder, or leave the option out to get one stream.")
+    return None if path is None else Path(path)
+
+
+@click.command(short_help="Print ConfigMaps with services' live counts.")
+@click.argument("names", metavar="[NAME]...", nargs=-1, type=ObjectName())
+@click.option("--all", "everything", is_flag=True, help="Every service with no desired counts yet.")
+@click.option(
+    "--output-dir",
+    "folder",
+    metavar="DIR",
+    type=click.Path(file_okay=False),
+    callback=_folder,
+    help="Write a file for each ConfigMap, and print the commands that put them to use.",
+)
+@access_options(fleet=True, selector=False)
+def adopt(*, names: tuple[str, ...], everything: bool, folder: Path | None, access: Access) -> None:
+    """Print ConfigMaps with the live counts of RayServices, so that managing them changes nothing.
+
+    It writes nothing to the cluster, and overwrites no file.
 
     \b
     Example:
       raydrift adopt llm -n serving | kubectl apply -f -
+      raydrift adopt --all -A --output-dir fleet
     """
+    if bool(names) == everything:
+        raise click.UsageError("Give either the names of services, or --all.")
+    source = click.get_current_context().get_parameter_source("all_namespaces")
+    if names and source is ParameterSource.ENVIRONMENT:
+        access = replace(access, all_namespaces=False)  # a variable must not bring in namesakes
+    result = _survey(access, names)
+    manifests = {key: configmap_manifest(key, groups) for key, groups in result.configmaps.items()}
+    for key, note in result.notes:
+        click.echo(printable(f"{key}: {note}"), err=True)
+    if everything:
+        adopted = plural(len(result.adopted), "service")
+        click.echo(f"{adopted} to adopt, {result.managed} managed already.", err=True)
+    labelling = [_kubectl(access, *words) for words in _labelling(result.adopted)]
+    if manifests and folder:
+        applying = _kubectl(access, "apply", *_write(folder, manifests))
+        click.echo(f"Wrote {plural(len(manifests), 'file')}. To put them to use, run:", err=True)
+        click.echo(" &&\n".join([applying, *labelling]))
+    elif manifests:
+        click.echo("---\n".join(manifests.values()), nl=False)
+        heading = "Apply the output, then start the management with:"
+        click.echo("\n  ".join([heading, *labelling]), err=True)
+    if result.problems:
+        raise InvalidError(" ".join(result.problems))
+
+
+def _survey(access: Access, names: tuple[str, ...]) -> "Onboarding":
+    """Any read that fails ends the command: a ConfigMap that was missed could be overwritten."""
+    from reconciler.plan.onboarding import plan_onboarding
     from reconciler.read.survey import not_managed
 
     deadline = deadline_for(access)
-    reader, scope = connect(access, deadline, [name])
-    listing = deadline.call(lambda: reader.list_namespace(scope.namespaces[0], scope.names))
-    snapshots = [*listing.complete, *listing.lacking_spec]
-    if not snapshots:
-        raise InvalidError(not_managed(name, scope.namespaces, None))
-    service = snapshots[0].service
-    namespace, settings = service.key.namespace, service.settings
-    if settings.errors:
-        raise InvalidError(f"Correct RayService {service.key} first: {'; '.join(settings.errors)}.")
-    adoption = plan_adoption(snapshots[0])
-    if not adoption.groups:
-        raise InvalidError(" ".join([f"{service.key} has no group to manage.", *adoption.notes]))
-    notes = list(adoption.notes)
-    if deadline.call(lambda: reader.configmap(Key(namespace, settings.configmap))):
-        notes.append(f"ConfigMap {settings.configmap} exists; applying this replaces its spec.")
-    notes.append("Apply the ConfigMap, then put the service under management:")
-    if settings.source is Source.RAYSERVICE:
-        notes.append(f"  kubectl annotate rayservice {name} -n {namespace} {SOURCE}-")
-    notes.append(f"  kubectl label rayservice {name} -n {namespace} --overwrite {DEFAULT_SELECTOR}")
-    click.echo(configmap_manifest(Key(namespace, settings.configmap), adoption.groups), nl=False)
-    click.echo("\n".join(notes), err=True)
+    reader, scope = connect(access, deadline, names)
+    reader = replace(reader, pods=False)
+    snapshots: list[Snapshot] = []
+    configmaps: list[Key] = []
+    for namespace in scope.namespaces:
+        listing = deadline.call(partial(reader.list_namespace, namespace, scope.names))
+        snapshots += [*listing.complete, *listing.lacking_spec]
+        configmaps += deadline.call(partial(reader.configmap_keys, namespace))
+    result = plan_onboarding(snapshots, configmaps, named=bool(names))
+    absent = scope.names - {each.service.key.name for each in snapshots}
+    result.problems += (not_managed(name, scope.namespaces, None) for name in sorted(absent))
+    return result
+
+
+def _labelling(services: list[Service]) -> Iterator[list[str]]:
+    for namespace, group in groupby(services, lambda service: service.key.namespace):
+        inside = list(group)
+        if own := [each.key.name for each in inside if each.settings.source is Source.RAYSERVICE]:
+            yield ["annotate", "rayservice", *own, "-n", namespace, f"{SOURCE}-"]
+        names = [each.key.name for each in inside]
+        yield ["label", "rayservice", *names, "-n", namespace, "--overwrite", DEFAULT_SELECTOR]
+
+
+def _kubectl(access: Access, *words: str) -> str:
+    """Aimed at the cluster that was read."""
+    where = {"kubeconfig": access.kubeconfig, "context": access.context}
+    return shlex.join(["kubectl", *words, *(f"--{k}={v}" for k, v in where.items() if v)])
+
+
+def _write(folder: Path, manifests: Mapping[Key, str]) -> list[str]:
+    """Returns kubectl's options for these files, and for no other that the folder holds."""
+    files = {
+        folder / f"{key.namespace}.{key.name}.yaml": text.encode()
+        for key, text in manifests.items()
+    }
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        present = set(folder.iterdir())
+        if changed := [
+            f for f in sorted(present.intersection(files)) if f.read_bytes() != files[f]
+        ]:
+            raise UsageError(
+                f"Nothing was written, because {printable(', '.join(map(str, changed)))} would be "
+                "overwritten. Remove what you do not need, or give another --output-dir."
+            )
+        for file in files.keys() - present:
+            with file.open("xb") as stream:
+                stream.write(files[file])
+    except OSError as error:
+        raise RaydriftError(
+            f"Cannot write {printable(str(error.filename or folder))} ({error.strerror}); "
+            "check --output-dir."
+        ) from None
+    paths = files if present.difference(files) else [folder]
+    return [word for path in paths for word in ("-f", str(path))]

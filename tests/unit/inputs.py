@@ -8,7 +8,7 @@ from tests.lab.namespace import ENABLED, cluster_spec
 
 
 def check_files(files):
-    inventory = Inventory()
+    inventory = Inventory(files=[*files])
     for name, text in files.items():
         inventory.add(name, text, pods=False)
     return judge(inventory)

@@ -36,7 +36,6 @@ def test_it_prints_its_version(offline):
         ["run", "--pushgateway", "me:hunter2@127.0.0.1:1", "--pushgateway-token-file", "f"],
         ["diff", "-o", "xml"],
         ["validate"],
-        ["adopt", "llm", "-n", "a", "-n", "b"],
         ["pause", "llm"],
         ["pause", "llm", "--for", "2"],
         ["pause", "llm", "--for", "0s"],

@@ -10,11 +10,9 @@ from reconciler.apply.json_patch import build_patch
 from reconciler.model.counts import FIELDS, MAX_COUNT, Counts, Field
 from reconciler.model.desired import Spec
 from reconciler.model.plan import Policy
-from reconciler.model.snapshot import Group, Key
-from reconciler.plan.adoption import plan_adoption
+from reconciler.model.snapshot import Group
 from reconciler.spec.document import decode
 from reconciler.spec.reader import read_spec
-from reconciler.spec.writer import configmap_manifest
 from tests.unit.inputs import check_files
 from tests.unit.snapshots import cluster, plan, snapshot
 
@@ -134,17 +132,6 @@ def test_runs_reach_a_fixed_point_where_all_drift_has_a_hold(view, policy):
         result = plan(view, **policy)
     assert was_valid == (not result.errors)
     assert all(each.drifted == bool(each.holds) for each in result.clusters)
-
-
-@given(snapshots())
-def test_an_adopted_spec_is_valid_and_changes_nothing(view):
-    groups = plan_adoption(view).groups
-    if groups:
-        verdict = check_files({"f": configmap_manifest(Key("ns", "llm-workers"), groups)})
-        assert not verdict.errors
-        result = plan(replace(view, desired=verdict.specs[0].spec))
-        assert not result.errors
-        assert not any(each.drifted for each in result.clusters)
 
 
 PIECES = [

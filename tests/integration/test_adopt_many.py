@@ -1,0 +1,101 @@
+"""`adopt` with several names, `--all` and `--output-dir`."""
+
+import shlex
+
+import pytest
+import yaml
+
+from tests.lab.namespace import ENABLED, cluster_spec
+
+LIVE = {"gpu": (3, 1, 4)}
+
+
+def unmanaged(ns, name, own=LIVE, live=LIVE, labels=None, **annotations):
+    annotations = {f"raydrift.io/{key}": value for key, value in annotations.items()}
+    service = ns.service(name, cluster_spec(own), labels=labels or {}, annotations=annotations)
+    ns.cluster(f"{name}-active", service, cluster_spec(live))
+    ns.name_clusters(name, active=f"{name}-active")
+
+
+def names_in(stream):
+    return [manifest["metadata"]["name"] for manifest in yaml.safe_load_all(stream)]
+
+
+def test_all_passes_over_whatever_has_counts_or_has_opted_out(ns, raydrift, api):
+    ns.managed("managed")
+    unmanaged(ns, "plain")
+    unmanaged(ns, "by-hand", own={"gpu": (1, 1, 4)})
+    unmanaged(ns, "labelled", labels=ENABLED)
+    unmanaged(ns, "out", labels={"raydrift.io/enabled": "false"})
+    unmanaged(ns, "own", source="rayservice")
+    unmanaged(ns, "headless", own={}, live={})
+    for name, configmap in (("ready", "ready-workers"), ("hashed", "hashed-workers-2g4k5m6t7b")):
+        unmanaged(ns, name)
+        ns.configmap(configmap, "the user's own", labelled=False)
+    versions = ns.versions()
+
+    result = raydrift("adopt", "--all", status=0)
+    assert names_in(result.stdout) == ["by-hand-workers", "labelled-workers", "plain-workers"]
+    notes = dict(
+        line.removeprefix(f"{ns.name}/").split(": ", 1)
+        for line in result.stderr.splitlines()
+        if line.startswith(ns.name)
+    )
+    assert '("gpu" replicas 1, not 3)' in notes.pop("by-hand")
+    assert set(notes) == {"out", "own", "headless", "ready", "hashed"}
+    assert all(note.startswith("Passed over, because") for note in notes.values())
+    assert "3 services to adopt, 1 managed already." in result.stderr
+    raydrift("validate", "--strict", "-", stdin=result.stdout, status=0)
+    assert ns.versions() == versions
+    assert api.requests
+    assert not [request for request in api.requests if "/pods" in request.path]
+
+
+def test_one_bad_service_does_not_stop_the_others(ns, raydrift):
+    unmanaged(ns, "good")
+    unmanaged(ns, "typo", mode="obsrve")
+    unmanaged(ns, "a", configmap="shared")
+    unmanaged(ns, "b", live={"gpu": (2, 1, 4)}, configmap="shared")
+    result = raydrift("adopt", "good", "typo", "a", "b", "absent", status=3)
+    assert names_in(result.stdout) == ["good-workers"]
+    assert "label rayservice good -n" in result.stderr
+    for problem in ("obsrve", "share ConfigMap shared", "no RayService absent"):
+        assert problem in result.stderr.splitlines()[-1]
+
+
+def test_a_folder_gets_a_file_for_each_and_loses_none(ns, new_namespace, raydrift, tmp_path):
+    other, folder = new_namespace(), tmp_path / "my fleet"
+    unmanaged(ns, "llm", source="rayservice")
+    unmanaged(other, "llm")
+    command = ("adopt", "llm", "-n", ns.name, "-n", other.name, "--output-dir", "my fleet")
+    first = raydrift(*command, "--context", "lab", status=0).stdout
+    assert first.startswith("kubectl apply -f 'my fleet' --context=lab &&\n")
+    mine, others = (folder / f"{each.name}.llm-workers.yaml" for each in (ns, other))
+    assert set(folder.iterdir()) == {mine, others}
+
+    adopted = mine.read_text()
+    mine.write_text(f"# reviewed\n{adopted}")
+    others.unlink()
+    assert mine.name in raydrift(*command, status=2).stderr
+    assert (mine.read_text(), others.exists()) == (f"# reviewed\n{adopted}", False)
+
+    mine.write_text(adopted)
+    (folder / "unrelated.yaml").write_text("kind: [kubectl would refuse this")
+    for step in raydrift(*command[:-1], folder, status=0).stdout.split("&&"):
+        ns.plane.kubectl(*shlex.split(step)[1:])
+    assert raydrift("run", "-n", ns.name, "-n", other.name, status=0).summary["in_sync"] == 2
+    assert "raydrift.io/source" not in ns.get("RayService", "llm")["metadata"].get(
+        "annotations", {}
+    )
+
+
+def test_a_variable_does_not_widen_a_name_to_every_namespace(ns, new_namespace, raydrift):
+    unmanaged(ns, "twin")
+    unmanaged(new_namespace(), "twin")
+    assert len(names_in(raydrift("adopt", "twin", RAYDRIFT_ALL_NAMESPACES=1).stdout)) == 1
+    assert len(names_in(raydrift("adopt", "twin", "-A").stdout)) == 2
+
+
+@pytest.mark.parametrize("arguments", [[], ["llm", "--all"], ["--all", "--output-dir", ""]])
+def test_wrong_usage(offline, arguments):
+    assert not offline("adopt", *arguments, status=2).stdout
