@@ -26,6 +26,10 @@ def raydrift() -> None:
       raydrift diff -A
 
     \b
+    Shell completion (or zsh_source, fish_source):
+      eval "$(_RAYDRIFT_COMPLETE=bash_source raydrift)"
+
+    \b
     Exit status:
       0 done   1 diff found drift   2 wrong usage   3 missing or invalid spec   4 failure
     """
@@ -43,8 +47,9 @@ def execute(arguments: list[str], started: float) -> int:
     except UsageError as error:
         click.echo(f"Error: {error}", err=True)
         return ExitStatus.USAGE
-    except (click.Abort, SystemExit):  # Ctrl-C; or a closed pipe, for which click exits with 1
-        return ExitStatus.FAILED
+    except (click.Abort, SystemExit) as stop:
+        # Ctrl-C; or click's own exit, with 0 after shell completion and 1 for a closed pipe.
+        return ExitStatus.OK if stop.args == (0,) else ExitStatus.FAILED
     except Exception as error:  # noqa: BLE001 - no failure shows a bare traceback
         structlog.get_logger().error("failed", message=explain(error))
         return error.exit_status if isinstance(error, RaydriftError) else ExitStatus.FAILED

@@ -9,6 +9,7 @@ from typing import Any
 
 import click
 from click.core import ParameterSource
+from click.shell_completion import CompletionItem
 
 from reconciler.model.desired import ScaleDown
 from reconciler.model.plan import DEFAULT_MAX_SHRINKS, Policy
@@ -49,6 +50,14 @@ class ObjectName(click.types.StringParamType):
 
     def split_envvar_value(self, rv: str) -> list[str]:
         return re.findall(r"[^\s,]+", rv)
+
+    def shell_complete(
+        self, ctx: click.Context, param: click.Parameter, incomplete: str
+    ) -> list[CompletionItem]:
+        from reconciler.cli.completion import live_names
+
+        names = live_names(ctx.params, namespaces=param.name == "namespace")
+        return [CompletionItem(name) for name in names if name.startswith(incomplete)]
 
 
 def _not_blank(_context: click.Context, _option: click.Parameter, value: str | None) -> str | None:
@@ -115,6 +124,7 @@ def access_options(*, fleet: bool, selector: bool = True) -> Decorator:
             *([labels] if selector else []),
             option(
                 "--kubeconfig",
+                type=click.Path(readable=False),
                 metavar="FILE",
                 callback=_not_blank,
                 help="Default: KUBECONFIG, ~/.kube/config, then the pod's credentials.",

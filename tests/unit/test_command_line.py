@@ -1,3 +1,6 @@
+import re
+import shlex
+
 import pytest
 
 from reconciler import __version__
@@ -9,7 +12,10 @@ from reconciler.retry import parse_retry_after
 @pytest.mark.parametrize("command", raydrift.commands)
 def test_each_command_has_help_with_an_example(offline, command):
     example = offline(command, "--help", status=0).stdout.partition("Example:")[2]
-    assert f"raydrift {command}" in example
+    uses = re.findall(rf"raydrift {command}\b([^|>;&\n]*)", example.partition("Options:")[0])
+    assert uses
+    for arguments in uses:  # it raises unless the command would take them
+        raydrift.commands[command].make_context(command, shlex.split(arguments, comments=True))
 
 
 def test_it_prints_its_version(offline):
