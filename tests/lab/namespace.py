@@ -112,6 +112,12 @@ class Namespace:
         path = self.path("RayCluster") + "?fieldManager=kuberay-operator"
         return self.plane.request("POST", path, manifest)
 
+    def start_cluster(self, name):
+        """`<name>-active`, from the service's own spec, as KubeRay makes it."""
+        service = self.get("RayService", name)
+        self.cluster(f"{name}-active", service, service["spec"]["rayClusterConfig"])
+        self.name_clusters(name, active=f"{name}-active")
+
     def worker(self, name, state="ready", cluster="llm-active", group="gpu", **meta):
         """A worker Pod as KubeRay labels it. With no kubelet, `set_state` plays that part."""
         if not self._has_default_account:

@@ -1,0 +1,57 @@
+"""The recipes that put services under management."""
+
+from pathlib import Path
+
+from tests.lab.namespace import cluster_spec, spec_text
+from tests.lab.recipes import recipes
+from tests.unit.inputs import service_text
+
+
+def test_every_recipe_has_a_test():
+    tests = "".join(file.read_text() for file in Path(__file__).parents[1].rglob("test_*.py"))
+    assert recipes()
+    assert [title for title in recipes() if f'"{title}"' not in tests] == []
+
+
+def test_helm_lands_new_counts_and_their_rollback(follow, ns):
+    recipe = follow("Helm with the service's own counts")
+    recipe.step()
+    ns.start_cluster("llm")
+    assert ns.counts() == (2, 1, 8)
+    recipe.step()
+    assert ns.counts() == (4, 1, 8)
+    recipe.step()
+    assert ns.counts() == (2, 1, 8)
+
+
+def test_kustomize_points_the_service_at_each_new_configmap(follow, ns):
+    recipe = follow("Kustomize with generated names")
+    recipe.write("app/service.yaml", service_text({"gpu": (2, 2, 4)}, labels={}))
+    assert "1 spec checked: 0 errors, 0 warnings." in recipe.step().stdout
+    ns.start_cluster("llm")
+    recipe.write("app/workers.yaml", spec_text(gpu=(3, 2, 4)))
+    recipe.again()
+    assert (ns.counts(), len(ns.all("ConfigMap"))) == ((3, 2, 4), 2)
+
+    recipe.shell("printf 'namePrefix: a-\\nnameSuffix: -z\\n' >> app/kustomization.yaml")
+    assert (
+        "0 errors, 1 warning" in recipe.shell("kubectl kustomize app | raydrift validate -").stdout
+    )
+
+
+def test_a_fleet_comes_under_management_and_no_count_changes(follow, ns, new_namespace):
+    fleet = [ns, new_namespace()]
+    for each in fleet:
+        for name in ("chat", "llm"):
+            each.service(name, cluster_spec({"gpu": (1, 1, 4)}), labels={})
+            each.start_cluster(name)
+    ns.set_counts("llm-active", (3, 1, 4))
+    ns.managed("done", desired={"gpu": (1, 1, 1)})
+    clusters = [each.all("RayCluster") for each in fleet]
+
+    recipe = follow("Onboarding a fleet")
+    surveyed = recipe.step()
+    assert f"{ns.name}/llm: Warning: the RayService's own counts differ" in surveyed.stderr
+    assert "5 services: 5 in-sync" in recipe.step().stdout
+    recipe.shell("raydrift run -A")
+    assert [each.all("RayCluster") for each in fleet] == clusters
