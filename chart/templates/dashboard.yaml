@@ -1,5 +1,16 @@
 {{- with .Values.dashboard }}
 {{- if .enabled }}
+{{- $board := $.Files.Get "files/raydrift.json" }}
+{{- with $url := ($.Values.prometheusRule | default dict).runbookUrl | default "" | trim | splitList "#" | first }}
+{{- $parsed := fromJson $board }}
+{{- range $parsed.templating.list }}
+{{- if eq .name "runbooks" }}
+{{- $_ := set . "query" $url }}
+{{- $_ := set . "current" (dict "text" $url "value" $url) }}
+{{- end }}
+{{- end }}
+{{- $board = toPrettyJson $parsed }}
+{{- end }}
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -8,6 +19,6 @@ metadata:
   {{- include "raydrift.labelsAndAnnotations" (dict "root" $ "labels" .labels "annotations" .annotations) | nindent 2 }}
 data:
   raydrift.json: |
-    {{- $.Files.Get "files/raydrift.json" | trim | nindent 4 }}
+    {{- $board | trim | nindent 4 }}
 {{- end }}
 {{- end }}

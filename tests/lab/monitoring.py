@@ -108,8 +108,9 @@ class Prometheus:
 
 
 @contextmanager
-def prometheus(folder, config):
-    with _configured("prometheus", folder, config, f"--storage.tsdb.path={folder}/tsdb") as url:
+def prometheus(folder, config, *arguments):
+    storage = f"--storage.tsdb.path={folder}/tsdb"
+    with _configured("prometheus", folder, config, storage, *arguments) as url:
         yield Prometheus(url)
 
 

@@ -24,7 +24,7 @@ def selector(name, labels):
     )
 
 
-def check(folder, series, scraped, **tests):
+def check(folder, series, scraped, rules=RULES, **tests):
     """`series` is a list of metric, labels and values in promtool's notation."""
     inputs = [
         {"series": selector(f"raydrift_{name}", scraped | labels), "values": values}
@@ -33,7 +33,7 @@ def check(folder, series, scraped, **tests):
     test = {"interval": "1m", "input_series": inputs, **tests}
     file = folder / "rules.test.yaml"
     file.write_text(
-        json.dumps({"rule_files": [str(RULES)], "evaluation_interval": "1m", "tests": [test]})
+        json.dumps({"rule_files": [str(rules)], "evaluation_interval": "1m", "tests": [test]})
     )
     command = [tool("promtool"), "test", "rules", file]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
