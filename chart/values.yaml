@@ -13,12 +13,29 @@ scope:
 
 services: {}
 #  llm:
-#    workerGroupSpecs:
-#      - {groupName: gpu, replicas: 2, minReplicas: 2, maxReplicas: 4}
+#    groups:
+#      gpu: {replicas: 2, minReplicas: 2, maxReplicas: 4}
+
+cronJob:
+  enabled: true
 
 hook:
   enabled: false
   services: []
+  wait: 0
+  script:
+    enabled: false
+    image: ""
+
+guardrails:
+  countsOnly: false
+  keepCounts: false
+
+networkPolicy:
+  enabled: false
+  apiServer: []
+  pushgateway: []
+  extraEgress: []
 
 # The options of `raydrift run`.
 selector: raydrift.io/enabled=true
@@ -38,6 +55,7 @@ context: ""
 
 pushgateway:
   url: ""
+  allowFailure: null  # true as a subchart, and otherwise false
   basicAuth:
     existingSecret: ""
     usernameKey: username

@@ -1,4 +1,7 @@
-{{/* What the CronJob's and the hook's Jobs share. Takes `root`, `pushes` and `runs`: arguments by container name. */}}
+{{/*
+What the CronJob's and the hook's Jobs share. Takes `root`, the `containers` and their `volumes` as
+YAML, and any `moreSeconds` that they need beyond those of one run.
+*/}}
 {{- define "raydrift.jobSpec" -}}
 {{- $root := .root -}}
 {{- $values := $root.Values -}}
@@ -6,15 +9,18 @@
 {{- if le $deadline (int64 $values.timeout) -}}
 {{- fail "activeDeadlineSeconds must be longer than timeout, or runs are killed before they push." -}}
 {{- end -}}
-{{- $secrets := .pushes | ternary (include "raydrift.pushSecrets" $root) "" -}}
+{{- $labels := deepCopy ($values.podLabels | default dict) -}}
+{{- if ($values.networkPolicy).enabled -}}
+{{- $labels = merge (include "raydrift.ownPods" $root | fromYaml) $labels -}}
+{{- end -}}
 backoffLimit: 0
-activeDeadlineSeconds: {{ $deadline }}
+activeDeadlineSeconds: {{ add $deadline (.moreSeconds | default 0) }}
 {{- if not (kindIs "invalid" $values.ttlSecondsAfterFinished) }}
 ttlSecondsAfterFinished: {{ int64 $values.ttlSecondsAfterFinished }}
 {{- end }}
 template:
   metadata:
-    {{- include "raydrift.labelsAndAnnotations" (dict "root" $root "labels" $values.podLabels "annotations" $values.podAnnotations) | nindent 4 }}
+    {{- include "raydrift.labelsAndAnnotations" (dict "root" $root "labels" $labels "annotations" $values.podAnnotations) | nindent 4 }}
   spec:
     restartPolicy: Never
     serviceAccountName: {{ include "raydrift.serviceAccountName" $root | quote }}
@@ -28,45 +34,41 @@ template:
     securityContext:
       {{- toYaml ($values.podSecurityContext | default dict) | nindent 6 }}
     containers:
-      {{- range $name, $arguments := .runs }}
-      - name: {{ $name | quote }}
-        image: {{ include "raydrift.image" $root | quote }}
-        imagePullPolicy: {{ $values.image.pullPolicy }}
-        args:
-          - run
-          {{- $arguments | trim | nindent 10 }}
-          {{- include "raydrift.sharedArgs" $root | trim | nindent 10 }}
-        {{- with concat ($.pushes | ternary (include "raydrift.pushEnv" $root | fromYamlArray) list) ($values.extraEnv | default list) }}
-        env:
-          {{- toYaml . | nindent 10 }}
-        {{- end }}
-        terminationMessagePolicy: FallbackToLogsOnError
-        securityContext:
-          {{- toYaml ($values.securityContext | default dict) | nindent 10 }}
-        resources:
-          {{- toYaml ($values.resources | default dict) | nindent 10 }}
-        {{- if or $secrets $values.extraVolumeMounts }}
-        volumeMounts:
-          {{- if $secrets }}
-          - {name: pushgateway, mountPath: /etc/raydrift/pushgateway, readOnly: true}
-          {{- end }}
-          {{- with $values.extraVolumeMounts }}
-          {{- toYaml . | nindent 10 }}
-          {{- end }}
-        {{- end }}
-      {{- end }}
-    {{- if or $secrets $values.extraVolumes }}
+      {{- .containers | trim | nindent 6 }}
+    {{- with concat (.volumes | default "" | fromYamlArray) ($values.extraVolumes | default list) }}
     volumes:
-      {{- if $secrets }}
-      - name: pushgateway
-        projected:
-          sources:
-            {{- $secrets | trim | nindent 12 }}
-      {{- end }}
-      {{- with $values.extraVolumes }}
       {{- toYaml . | nindent 6 }}
-      {{- end }}
     {{- end }}
+{{- end -}}
+
+{{/* What every container has. Takes `root`, and its own `env` and `mounts` as YAML. */}}
+{{- define "raydrift.containerSettings" -}}
+{{- $values := .root.Values -}}
+imagePullPolicy: {{ $values.image.pullPolicy }}
+terminationMessagePolicy: FallbackToLogsOnError
+securityContext:
+  {{- toYaml ($values.securityContext | default dict) | nindent 2 }}
+resources:
+  {{- toYaml ($values.resources | default dict) | nindent 2 }}
+{{- with concat (.env | default "" | fromYamlArray) ($values.extraEnv | default list) }}
+env:
+  {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- with concat (.mounts | default "" | fromYamlArray) ($values.extraVolumeMounts | default list) }}
+volumeMounts:
+  {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- end -}}
+
+{{/* A container for `raydrift run`. Takes its `name` and `arguments`, and what containerSettings takes. */}}
+{{- define "raydrift.runContainer" }}
+- name: {{ .name | quote }}
+  image: {{ include "raydrift.image" .root | quote }}
+  args:
+    - run
+    {{- .arguments | trim | nindent 4 }}
+    {{- include "raydrift.sharedArgs" .root | trim | nindent 4 }}
+  {{- include "raydrift.containerSettings" . | nindent 2 }}
 {{- end -}}
 
 {{- define "raydrift.image" -}}
@@ -76,7 +78,8 @@ template:
 {{- end -}}
 
 {{- define "raydrift.sharedArgs" -}}
-{{- range $key := list "selector" "scaleDown" "logLevel" "logFormat" "kubeconfig" "context" }}
+- {{ printf "--selector=%s" (include "raydrift.selector" .) | quote }}
+{{- range $key := list "scaleDown" "logLevel" "logFormat" "kubeconfig" "context" }}
 {{- with get $.Values $key }}
 - {{ printf "--%s=%s" (kebabcase $key) . | quote }}
 {{- end }}

@@ -25,6 +25,16 @@
 {{- printf "raydrift:%s:%s" .Release.Namespace (include "raydrift.fullname" .) -}}
 {{- end -}}
 
+{{/* Admission policies have no namespace, and their names no colons. Takes `root` and `purpose`. */}}
+{{- define "raydrift.policyName" -}}
+{{- printf "raydrift-%s.%s.%s" .purpose .root.Release.Namespace (include "raydrift.fullname" .root) -}}
+{{- end -}}
+
+{{/* Not the usual labels: commonLabels may make those the same as the Ray pods'. */}}
+{{- define "raydrift.ownPods" -}}
+raydrift.io/run-by: {{ include "raydrift.fullname" . | quote }}
+{{- end -}}
+
 {{- define "raydrift.serviceAccountName" -}}
 {{- $fallback := .Values.serviceAccount.create | ternary (include "raydrift.fullname" .) "default" -}}
 {{- default $fallback .Values.serviceAccount.name -}}

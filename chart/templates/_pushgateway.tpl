@@ -19,8 +19,16 @@
 {{- end }}
 {{- end -}}
 
-{{/* Secrets are optional to the kubelet: a missing one must fail the push, and not stop the patches. */}}
+{{/*
+Argo CD fails a sync on a CronJob whose last Job failed, so as a subchart a failed push fails no Job.
+That is a variable, because an older image would refuse an option that it does not know.
+Secrets are optional to the kubelet: a missing one must fail the push, and not stop the patches.
+*/}}
 {{- define "raydrift.pushEnv" -}}
+{{- $allowed := .Values.pushgateway.allowFailure }}
+{{- if and .Values.pushgateway.url (kindIs "invalid" $allowed | ternary (not .Chart.IsRoot) $allowed) }}
+- {name: RAYDRIFT_ALLOW_PUSH_FAILURE, value: "true"}
+{{- end }}
 {{- with .Values.pushgateway.basicAuth }}
 {{- if .existingSecret }}
 - name: RAYDRIFT_PUSHGATEWAY_USERNAME
@@ -28,6 +36,15 @@
     secretKeyRef: {name: {{ quote .existingSecret }}, key: {{ quote .usernameKey }}, optional: true}
 {{- end }}
 {{- end }}
+{{- end -}}
+
+{{- define "raydrift.pushVolumes" -}}
+{{- with include "raydrift.pushSecrets" . -}}
+- name: pushgateway
+  projected:
+    sources:
+      {{- trim . | nindent 6 }}
+{{- end -}}
 {{- end -}}
 
 {{- define "raydrift.pushSecrets" -}}

@@ -1,6 +1,12 @@
+{{- if include "raydrift.hasCronJob" . -}}
 {{- $arguments := printf "%s\n%s" (include "raydrift.scopeArgs" .) (include "raydrift.pushArgs" .) -}}
 {{- if .Values.allowInvalid -}}
 {{- $arguments = printf "%s\n- --allow-invalid" $arguments -}}
+{{- end -}}
+{{- $run := dict "root" . "name" "raydrift" "arguments" $arguments "env" (include "raydrift.pushEnv" .) -}}
+{{- $volumes := include "raydrift.pushVolumes" . -}}
+{{- if $volumes -}}
+{{- $_ := set $run "mounts" "- {name: pushgateway, mountPath: /etc/raydrift/pushgateway, readOnly: true}" -}}
 {{- end -}}
 apiVersion: batch/v1
 kind: CronJob
@@ -22,4 +28,5 @@ spec:
     metadata:
       {{- include "raydrift.labelsAndAnnotations" (dict "root" .) | nindent 6 }}
     spec:
-      {{- include "raydrift.jobSpec" (dict "root" . "pushes" true "runs" (dict "raydrift" $arguments)) | nindent 6 }}
+      {{- include "raydrift.jobSpec" (dict "root" . "containers" (include "raydrift.runContainer" $run) "volumes" $volumes) | nindent 6 }}
+{{- end }}

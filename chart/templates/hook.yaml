@@ -1,16 +1,5 @@
-{{- if .Values.hook.enabled }}
-{{- /* It runs for this release's services by name, so that only their specs can fail the upgrade. */}}
-{{- $own := .Values.hook.services | default list }}
-{{- range $name, $service := .Values.services }}
-{{- $own = append $own (dict "name" $name "namespace" $service.namespace) }}
-{{- end }}
-{{- $runs := dict }}
-{{- range $own }}
-{{- $namespace := include "raydrift.namespaceOf" (dict "root" $ "name" .name "namespace" .namespace) }}
-{{- $arguments := get $runs $namespace | default (printf "- --namespace=%s" $namespace) }}
-{{- $_ := set $runs $namespace (printf "%s\n- %s" $arguments (quote .name)) }}
-{{- end }}
-{{- $everything := dict "raydrift" (printf "%s\n- --allow-invalid" (include "raydrift.scopeArgs" .)) }}
+{{- $script := include "raydrift.hasHookScript" . }}
+{{- if or .Values.hook.enabled $script }}
 {{- $annotations := dict
   "helm.sh/hook" "post-install,post-upgrade,post-rollback"
   "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded"
@@ -24,5 +13,5 @@ metadata:
   namespace: {{ .Release.Namespace | quote }}
   {{- include "raydrift.labelsAndAnnotations" (dict "root" . "annotations" $annotations) | nindent 2 }}
 spec:
-  {{- include "raydrift.jobSpec" (dict "root" . "pushes" false "runs" ($runs | default $everything)) | nindent 2 }}
+  {{- include ($script | empty | ternary "raydrift.runHookSpec" "raydrift.scriptHookSpec") . | nindent 2 }}
 {{- end }}

@@ -1,4 +1,5 @@
 {{- if .Values.rbac.create }}
+{{- $script := include "raydrift.hasHookScript" . }}
 {{- range include "raydrift.namespaces" . | fromJsonArray | default (list "") }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -10,9 +11,17 @@ metadata:
   {{- end }}
   {{- include "raydrift.labelsAndAnnotations" (dict "root" $) | nindent 2 }}
 rules:
+  {{- if and $script (not (include "raydrift.hasCronJob" $)) }}
   - apiGroups: [ray.io]
     resources: [rayservices]
-    verbs: [list]
+    verbs: [get]
+  - apiGroups: [ray.io]
+    resources: [rayclusters]
+    verbs: [get{{ if not $.Values.observe }}, patch{{ end }}]
+  {{- else }}
+  - apiGroups: [ray.io]
+    resources: [rayservices]
+    verbs: [list{{ if $script }}, get{{ end }}]
   - apiGroups: [ray.io]
     resources: [rayclusters]
     verbs: [list, get{{ if not $.Values.observe }}, patch{{ end }}]
@@ -33,6 +42,7 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [create, patch]
+  {{- end }}
   {{- end }}
 {{- end }}
 {{- end }}

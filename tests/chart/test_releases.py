@@ -2,6 +2,7 @@
 
 import re
 import secrets
+import shutil
 
 import pytest
 
@@ -9,10 +10,11 @@ from tests.lab.admission import refusing
 from tests.lab.command import finish
 from tests.lab.control_plane import controller_manager
 from tests.lab.helm import CHART, Helm
-from tests.lab.kubelet import run_pod
+from tests.lab.kubelet import run_pod, waiting_pod
 from tests.lab.monitoring import PASSWORD, fetch, guarded_pushgateway
 from tests.lab.namespace import counts_entry
 from tests.lab.process import wait_until
+from tests.lab.tools import ROOT
 
 ONE, TWO = (1, 1, 1), (2, 2, 2)
 RBAC = "/apis/rbac.authorization.k8s.io/v1"
@@ -36,19 +38,22 @@ def helm(helm_version, plane, ns, tmp_path):
     return Helm(helm_version, tmp_path, kubeconfig)
 
 
-def waiting_pod(ns):
-    def find():
-        return next((pod for pod in ns.all("Pod") if pod["status"]["phase"] == "Pending"), None)
-
-    return wait_until(find, "the Job's Pod to be admitted", seconds=90)
-
-
 def run_now(ns, folder):
     (cron,) = ns.all("CronJob")
     source = f"--from=cronjob/{cron['metadata']['name']}"
     ns.plane.kubectl("create", "job", f"now-{secrets.token_hex(3)}", "-n", ns.name, source)
     (result,) = run_pod(ns, waiting_pod(ns), folder)
     return result
+
+
+def through_the_hook(helm, ns, *arguments, values=None):
+    """The results of the hook and of helm."""
+    process = helm.start(*arguments, values=values)
+    try:
+        (hook,) = run_pod(ns, waiting_pod(ns), helm.home)
+    finally:
+        result = finish(process)
+    return hook, result
 
 
 def grants(ns):
@@ -155,18 +160,14 @@ def test_each_permission_granted_is_needed(helm, ns, raydrift, as_account):
 
 
 @pytest.fixture
-def with_hook(helm, ns, tmp_path):
+def with_hook(helm, ns):
     """Runs helm, which waits for its hook while we run the hook's Pod."""
 
     def run(*arguments, counts=None):
         services = {"llm": {"workerGroupSpecs": [counts_entry("gpu", counts or ONE)]}}
         values = QUIET | {"hook": {"enabled": True}, "services": services}
-        process = helm.start(*arguments, values=values if counts else None)
-        try:
-            (hook,) = run_pod(ns, waiting_pod(ns), tmp_path)
-        finally:
-            status = finish(process).status
-        return hook.status, status
+        hook, result = through_the_hook(helm, ns, *arguments, values=values if counts else None)
+        return hook.status, result.status
 
     return run
 
@@ -184,3 +185,51 @@ def test_the_hook_lands_an_upgrade_and_its_rollback(ns, with_hook):
     assert (with_hook("upgrade", "app", CHART, counts=(2, 3, 2)), ns.counts()) == ((3, 1), ONE)
     with refusing(ns, "llm-active"):
         assert (with_hook("upgrade", "app", CHART, counts=TWO), ns.counts()) == ((4, 1), ONE)
+
+
+@pytest.mark.parametrize("helm_version", ["helm4"])
+def test_two_releases_of_the_example_each_scale_their_own_service(helm, ns, tmp_path):
+    shutil.copytree(CHART, tmp_path / "chart")
+    example = shutil.copytree(ROOT / "docs" / "example-chart", tmp_path / "docs" / "example-chart")
+    helm("dependency", "update", example)
+
+    def deploy(*arguments):
+        hook, result = through_the_hook(helm, ns, *arguments)
+        assert (hook.status, result.status) == (0, 0), hook.stderr + result.stderr
+        return hook
+
+    for name in ("red", "blue"):
+        assert "no cluster yet" in deploy("install", name, example).message("left alone")
+        service = ns.get("RayService", name)
+        ns.cluster(f"{name}-active", service, service["spec"]["rayClusterConfig"])
+        ns.name_clusters(name, active=f"{name}-active")
+
+    deploy("upgrade", "blue", example, "--set", "raydrift.services.model.groups.gpu.replicas=3")
+    assert (ns.counts("red-active"), ns.counts("blue-active")) == ((1, 0, 8), (3, 0, 8))
+    own = ns.get("RayService", "blue")["spec"]["rayClusterConfig"]["workerGroupSpecs"][0]
+    assert own["replicas"] == 3
+    deploy("rollback", "blue")
+    assert ns.counts("blue-active") == (1, 0, 8)
+
+
+def test_an_upgrade_from_the_first_release_can_reuse_its_values(helm, ns, tmp_path):
+    first = shutil.copytree(CHART, tmp_path / "first")
+    shutil.copyfile(ROOT / "tests/chart/released-values.yaml", first / "values.yaml")
+    ns.managed()
+    ns.delete("ConfigMap", "llm-workers")
+    services = {"llm": {"workerGroupSpecs": [counts_entry("gpu", TWO)]}}
+    helm("install", "app", first, values=QUIET | {"services": services})
+
+    helm("upgrade", "app", CHART, "--reuse-values")
+    assert "cronJob" not in helm("get", "values", "app", "--all").stdout
+    assert (run_now(ns, tmp_path).status, ns.counts()) == (0, TWO)
+
+    one_key_each = [
+        "hook.enabled=true,hook.wait=60",
+        "hook.script.enabled=true,hook.script.image=ray,cronJob.enabled=false",
+        "guardrails.countsOnly=true",
+        "guardrails.keepCounts=true",
+        "networkPolicy.enabled=true,prometheusRule.disabled[0]=RayDriftFlapping,scaleDown=graceful",
+    ]
+    for change in one_key_each:
+        helm("upgrade", "app", CHART, "--reuse-values", "--dry-run=server", f"--set={change}")

@@ -38,9 +38,9 @@ class Helm:
         assert result.status == status, result.stderr
         return result
 
-    def render(self, values=None, release="demo", namespace="ops", chart=CHART):
+    def render(self, values=None, release="demo", namespace="ops", chart=CHART, flags=()):
         """The manifests, by kind."""
-        text = self("template", release, chart, "-n", namespace, values=values).stdout
+        text = self("template", release, chart, "-n", namespace, *flags, values=values).stdout
         manifests = {}
         for manifest in filter(None, yaml.load_all(text, yaml.CSafeLoader)):
             manifests.setdefault(manifest["kind"], []).append(manifest)

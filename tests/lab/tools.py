@@ -20,6 +20,7 @@ CONDA = {
     "kubectl": "kubernetes-client=1.34",
     "helm3": "kubernetes-helm=3",
     "helm4": "kubernetes-helm=4",
+    "python3.9": "python=3.9",  # the oldest that the chart's hook script runs on
 }
 # Only the real node and the operator need these, so `make test` does not download them.
 CONDA_ON_DEMAND = {
@@ -39,7 +40,8 @@ DEBIAN = {
 
 @functools.cache
 def tool(name):
-    return _installed(name) or downloaded(name)
+    # A `python3.9` on PATH is often a shim of pyenv's, which fails unless that version is chosen.
+    return (not name.startswith("python") and _installed(name)) or downloaded(name)
 
 
 def downloaded(name):

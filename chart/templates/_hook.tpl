@@ -1,0 +1,70 @@
+{{/* It runs for this release's services by name, so that only their specs can fail the upgrade. */}}
+{{- define "raydrift.runHookSpec" -}}
+{{- $own := list -}}
+{{- range .Values.hook.services -}}
+{{- $name := include "raydrift.objectName" (dict "root" $ "value" .name "at" "hook.services") -}}
+{{- $namespace := include "raydrift.namespaceOf" (dict "root" $ "name" $name "namespace" .namespace) -}}
+{{- $own = append $own (dict "name" $name "namespace" $namespace) -}}
+{{- end -}}
+{{- $runs := dict -}}
+{{- range concat $own (include "raydrift.services" . | fromJsonArray) -}}
+{{- $arguments := get $runs .namespace | default (printf "- --namespace=%s" .namespace) -}}
+{{- $_ := set $runs .namespace (printf "%s\n- %s" $arguments (quote .name)) -}}
+{{- end -}}
+{{- $everything := dict "raydrift" (printf "%s\n- --allow-invalid" (include "raydrift.scopeArgs" .)) -}}
+{{- $wait := empty .Values.dryRun | ternary .Values.hook.wait 0 | int64 -}}
+{{- $containers := "" -}}
+{{- range $name, $arguments := $runs | default $everything -}}
+{{- if $wait -}}
+{{- $arguments = printf "%s\n- --wait=%d" $arguments $wait -}}
+{{- end -}}
+{{- $containers = print $containers (include "raydrift.runContainer" (dict "root" $ "name" $name "arguments" $arguments)) -}}
+{{- end -}}
+{{- include "raydrift.jobSpec" (dict "root" . "containers" $containers "moreSeconds" $wait) -}}
+{{- end -}}
+
+{{- define "raydrift.scriptName" -}}
+{{- printf "%s-hook-script" (include "raydrift.fullname" .) -}}
+{{- end -}}
+
+{{/* The deadline includes the pull, and a Ray image has many gigabytes. */}}
+{{- define "raydrift.scriptHookSpec" -}}
+{{- $volumes := toYaml (list (dict "name" "script" "configMap" (dict "name" (include "raydrift.scriptName" .)))) -}}
+{{- include "raydrift.jobSpec" (dict "root" . "containers" (include "raydrift.scriptContainer" .) "volumes" $volumes "moreSeconds" 600) -}}
+{{- end -}}
+
+{{- define "raydrift.scriptContainer" -}}
+{{- $image := include "raydrift.text" (dict "root" . "value" (.Values.hook.script.image | default "")) -}}
+- name: raydrift
+  image: {{ required "hook.script.enabled needs hook.script.image: any image with python3 3.9 or newer, such as your Ray image." $image | quote }}
+  command: [python3, -I, /etc/raydrift/script/hook.py]
+  args:
+    - --credentials=/var/run/secrets/kubernetes.io/serviceaccount
+    - --timeout={{ int64 .Values.timeout }}
+    - {{ printf "--selector=%s" (include "raydrift.matchExpressions" .) | quote }}
+    {{- with .Values.scaleDown }}
+    - --scale-down={{ . }}
+    {{- end }}
+    {{- range $key := list "observe" "dryRun" }}
+    {{- if get $.Values $key }}
+    - --{{ kebabcase $key }}
+    {{- end }}
+    {{- end }}
+    {{- range $service := include "raydrift.services" . | fromJsonArray }}
+    {{- $groups := dict }}
+    {{- range $group := $service.groups }}
+    {{- if hasKey $groups $group.groupName }}
+    {{- fail (printf "Service %s has group %s twice." $service.name $group.groupName) }}
+    {{- end }}
+    {{- $counts := dict }}
+    {{- range $field, $count := pick $group "replicas" "minReplicas" "maxReplicas" }}
+    {{- if not (or (kindIs "invalid" $count) (eq (toString $count) "")) }}{{/* empty is not 0 */}}
+    {{- $_ := set $counts $field (include "raydrift.count" (dict "root" $ "value" $count "at" $field) | int64) }}
+    {{- end }}
+    {{- end }}
+    {{- $_ := set $groups $group.groupName $counts }}
+    {{- end }}
+    - {{ set $service "groups" $groups | toJson | quote }}
+    {{- end }}
+  {{- include "raydrift.containerSettings" (dict "root" . "mounts" "- {name: script, mountPath: /etc/raydrift/script, readOnly: true}") | nindent 2 }}
+{{- end -}}

@@ -1,0 +1,29 @@
+apiVersion: ray.io/v1
+kind: RayService
+metadata:
+  name: {{ .Release.Name | quote }}
+  labels:
+    app.kubernetes.io/instance: {{ .Release.Name | quote }}
+    raydrift.io/enabled: "true"
+spec:
+  serveConfigV2: {{ toYaml .Values.serveConfig | quote }}
+  rayClusterConfig:
+    headGroupSpec:
+      rayStartParams: {num-cpus: "0"}
+      template:
+        spec:
+          containers:
+            - name: ray
+              image: {{ .Values.global.rayImage | quote }}
+    workerGroupSpecs:
+      - groupName: gpu
+        {{- /* The same values as raydrift's, so that the two never disagree. */}}
+        {{- toYaml .Values.raydrift.services.model.groups.gpu | nindent 8 }}
+        rayStartParams: {}
+        template:
+          spec:
+            containers:
+              - name: ray
+                image: {{ .Values.global.rayImage | quote }}
+                resources:
+                  limits: {nvidia.com/gpu: 1}

@@ -1,0 +1,205 @@
+"""The chart's script beside `raydrift run`, and what only the script can get wrong."""
+
+import secrets
+
+import pytest
+
+from reconciler.model.plan import HoldReason
+from reconciler.spec.annotations import ANNOTATIONS
+from tests.chart.hook_cases import CASES, FOUR, LATER, ONE, TWO, Case, names_of
+from tests.chart.script import ALONE, SCRIPT, Script, tls_proxy
+from tests.lab import proxy
+from tests.lab.admission import refusing
+from tests.lab.command import Command
+from tests.lab.helm import CHART
+from tests.lab.namespace import Namespace, worker_group
+from tests.lab.pki import Authority
+
+# They come from settings beside which the chart refuses the script.
+NEVER_THE_SCRIPTS = {"scale-down-limit", "worker-limit"}
+NEVER_THE_SCRIPTS |= {"waiting-for-workers", "draining", "workers-busy", "ray-unreachable"}
+
+
+@pytest.fixture(scope="module")
+def outcomes(request, plane, tmp_path_factory):
+    """Each program runs once for the cases with workers, and once for those without."""
+    specs = (getattr(item, "callspec", None) for item in request.session.items)
+    chosen = {spec.params.get("hook_case") for spec in specs if spec}
+    found = {}
+    for with_workers in (False, True):
+        cases = {n: c for n, c in CASES.items() if n in chosen and bool(c.workers) == with_workers}
+        values = {"services": {name: case.values() for name, case in cases.items()}}
+        values |= (SCRIPT if with_workers else ALONE) | {"maxShrinks": 1000}
+        for program in ("script", "run") if cases else ():
+            ns = Namespace(plane, f"test-{secrets.token_hex(4)}")
+            folder = tmp_path_factory.mktemp(program)
+            for name, case in cases.items():
+                case.create(ns, name)
+            script = Script(ns, folder, values)
+            kubeconfig = plane.write_kubeconfig(folder / "kubeconfig", namespace=ns.name)
+            run = Command(folder, {"KUBECONFIG": kubeconfig})
+            result = script() if program == "script" else run("run", "--max-shrinks=1000", *cases)
+            assert result.status == (3 if any(c.invalid for c in cases.values()) else 0)
+            for name, case in cases.items():
+                found[program, name] = case.seen(ns, name, result)
+            plane.request("DELETE", ns.path("RayService"))
+    return found
+
+
+@pytest.mark.parametrize("program", ["script", "run"])
+@pytest.mark.parametrize("hook_case", names_of(CASES))
+def test_the_script_and_run_agree(outcomes, program, hook_case):
+    assert outcomes[program, hook_case] == CASES[hook_case].expected()
+
+
+def test_the_table_has_every_hold_and_annotation():
+    assert set(HoldReason) - NEVER_THE_SCRIPTS == {r for case in CASES.values() for r in case.held}
+    assert set(ANNOTATIONS) <= {key for case in CASES.values() for key in case.annotations}
+
+
+@pytest.fixture
+def script(ns, tmp_path):
+    def make(case=None, **values):
+        case = case or Case()
+        case.create(ns, "llm")
+        return Script(ns, tmp_path, ALONE | {"services": {"llm": case.values()}} | values)
+
+    return make
+
+
+@pytest.fixture
+def between(plane):
+    with tls_proxy(plane) as running:
+        yield running
+
+
+def test_it_writes_only_what_differs_and_only_once(ns, script, between):
+    hook = script(Case((1, 1, 2)))
+    changes = hook(0, between.url).lines("changed", cluster="llm-active", group="gpu")
+    assert [(c["field"], c["old"], c["new"]) for c in changes] == [
+        ("replicas", 1, 2),
+        ("minReplicas", 1, 2),
+    ]
+    hook(0, between.url)
+    (patch,) = between.seen("PATCH")
+    assert [step["path"] for step in patch.json if step["op"] != "test"] == [
+        "/spec/workerGroupSpecs/1/replicas",
+        "/spec/workerGroupSpecs/1/minReplicas",
+    ]
+
+
+@pytest.mark.parametrize(("value", "event"), [("observe", "held"), ("dryRun", "would change")])
+def test_it_can_report_without_writing(ns, script, value, event):
+    hook = script(**{value: True})
+    before = ns.versions()
+    assert hook(0).lines(event)
+    assert ns.versions() == before
+
+
+def test_alone_it_warns_that_kuberay_chooses_the_workers(script):
+    assert "KubeRay chooses" in script(Case(FOUR))(0).message("spec warning")
+
+
+def test_it_leaves_a_graceful_scale_down_to_the_cronjob(ns, script):
+    graceful = {"raydrift.io/scale-down": "graceful"}
+    more = {"cpu": {"maxReplicas": 3}}
+    result = script(Case(FOUR, annotations=graceful, more_desired=more))(0)
+    assert (ns.counts(), ns.counts(group="cpu")) == (FOUR, (1, 1, 3))
+    assert "gracefully" in result.message("left alone")
+
+
+@pytest.mark.parametrize(
+    ("selector", "status"),
+    [
+        ("team=ml,tier in (a, b),!old,team,tier!=c,zone notin (x),team==ml", 0),
+        ("team=ml,tier notin (a,b)", 3),
+        ("!team", 3),
+        ("zone", 3),
+    ],
+)
+def test_it_reads_a_selector_as_the_api_server_does(ns, script, selector, status):
+    script(Case(labels={"team": "ml", "tier": "a"}), selector=selector)(status)
+    listed = ns.plane.kubectl("get", "rayservices", "-n", ns.name, "-l", selector, "-o", "name")
+    assert (ns.counts() == TWO) == bool(listed) == (status == 0)
+
+
+@pytest.mark.parametrize("race", ["group-inserted", "autoscaling-on", "paused-and-rewritten"])
+def test_a_cluster_that_changes_under_the_patch_is_read_again(ns, script, between, race):
+    hook = script()
+    step, after = {
+        "group-inserted": (("workerGroupSpecs/0", worker_group("new", ONE)), TWO),
+        "autoscaling-on": (("enableInTreeAutoscaling", True), (1, 2, 2)),
+        "paused-and-rewritten": (("workerGroupSpecs/1/maxReplicas", 9), (1, 1, 9)),
+    }[race]
+
+    def change():
+        if race.startswith("paused"):
+            ns.annotate("llm", "raydrift.io/paused-until", LATER)
+        operation = {"op": "add", "path": f"/spec/{step[0]}", "value": step[1]}
+        ns.patch("RayCluster", "llm-active", [operation])
+
+    between.on("PATCH", proxy.after(change), times=1)
+    hook(0, between.url)
+    assert (ns.counts(), ns.counts(group="cpu")) == (after, ONE)
+
+
+def test_it_outlasts_passing_faults_and_finds_a_cluster_that_came_meanwhile(ns, script, between):
+    hook = script(Case(roles=("active", "pending")))
+    ns.name_clusters("llm", active="llm-active")
+    between.on("GET", proxy.status(429), times=1)
+    between.on("GET", proxy.html(502), times=1)
+    roll = proxy.after(lambda: ns.name_clusters("llm", "llm-active", "llm-pending"))
+    between.on("PATCH", roll, times=1)
+    between.on("PATCH", proxy.lose_reply, times=1)
+    hook(0, between.url)
+    assert (ns.counts(), ns.counts("llm-pending")) == (TWO, TWO)
+
+
+def test_a_refused_patch_fails_it_but_spares_the_other_cluster(ns, script):
+    hook = script(Case(roles=("active", "pending")))
+    with refusing(ns, "llm-active"):
+        assert "GPU counts are frozen" in hook(4).message("failed")
+    assert (ns.counts(), ns.counts("llm-pending")) == (ONE, TWO)
+
+
+def test_a_server_that_hangs_or_is_not_trusted_fails_it(plane, script, between, tmp_path):
+    hook = script(timeout=1)
+    between.on("GET", proxy.hang)
+    assert "Out of time" in hook(4, between.url).message("failed")
+    (tmp_path / "other").mkdir()
+    with tls_proxy(plane, Authority(tmp_path / "other")) as stranger:
+        hook(4, stranger.url)
+    assert stranger.requests == []
+
+
+SERVICES = {"services": {"llm": Case().values()}}
+
+
+def test_alone_its_role_has_only_what_it_needs(helm):
+    manifests = helm.render(ALONE | SERVICES)
+    assert set(manifests) == {"ConfigMap", "Job", "ServiceAccount", "Role", "RoleBinding"}
+    assert manifests["Role"][0]["rules"] == [
+        {"apiGroups": ["ray.io"], "resources": ["rayservices"], "verbs": ["get"]},
+        {"apiGroups": ["ray.io"], "resources": ["rayclusters"], "verbs": ["get", "patch"]},
+    ]
+
+
+@pytest.mark.parametrize(
+    ("values", "complaint"),
+    [
+        ({"maxScaleDown": 0}, "cannot honour maxScaleDown"),
+        ({"maxWorkers": 8}, "cannot honour maxWorkers"),
+        ({"maxShrinks": 1}, "Set maxShrinks to 2 or more"),
+        ({"scaleDown": "graceful"}, "cannot honour scaleDown: graceful"),
+        ({"extraArgs": ["--max-workers=1"], "context": "c"}, "honour context, extraArgs"),
+        ({"extraEnv": [{"name": "RAYDRIFT_MAX_WORKERS", "value": "1"}]}, "RAYDRIFT_MAX_WORKERS"),
+        ({"hook": SCRIPT["hook"] | {"wait": 60}}, "cannot honour hook.wait"),
+        ({"hook": SCRIPT["hook"] | {"services": [{"name": "a"}]}}, "honour hook.services"),
+        ({"hook": {"script": {"enabled": True}}}, "needs hook.script.image"),
+        ({"services": {}}, "needs services"),
+        ({"selector": "size>2"}, 'cannot use "size>2"'),
+    ],
+)
+def test_the_chart_refuses_it_beside_what_it_cannot_honour(helm, values, complaint):
+    values = SCRIPT | SERVICES | values
+    assert complaint in helm("template", "demo", CHART, values=values, status=1).stderr
