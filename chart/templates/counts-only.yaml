@@ -1,0 +1,88 @@
+{{- if (.Values.guardrails).countsOnly }}
+{{- $api := "admissionregistration.k8s.io/v1" }}
+{{- /* `helm template` knows no kinds at all. */}}
+{{- if and (.Capabilities.APIVersions.Has "v1/Pod") (not (.Capabilities.APIVersions.Has (printf "%s/ValidatingAdmissionPolicy" $api))) }}
+{{- fail "guardrails.countsOnly needs ValidatingAdmissionPolicy, which this cluster does not serve. It came with Kubernetes 1.30." }}
+{{- end }}
+{{- $account := include "raydrift.serviceAccountName" . }}
+{{- if eq $account "default" }}
+{{- fail "guardrails.countsOnly would confine every pod that uses the default service account. Give raydrift its own." }}
+{{- end }}
+{{- $name := include "raydrift.policyName" (dict "root" . "purpose" "counts-only") }}
+apiVersion: {{ $api }}
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: {{ quote $name }}
+  {{- include "raydrift.labelsAndAnnotations" (dict "root" .) | nindent 2 }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    matchPolicy: Exact
+    resourceRules:
+      - {apiGroups: [ray.io], apiVersions: ["*"], operations: ["*"], resources: ["*/*"]}
+      - {apiGroups: ["", events.k8s.io], apiVersions: ["*"], operations: ["*"], resources: [events]}
+      - {apiGroups: [""], apiVersions: ["*"], operations: [CONNECT], resources: [pods/exec]}
+  matchConditions:
+    - name: raydrift
+      expression: >-
+        request.userInfo.?username.orValue('') == 'system:serviceaccount:{{ .Release.Namespace }}:{{ $account }}'
+  variables:
+    {{- /* A write through v1alpha1 would drop the fields that only v1 has, unseen. */}}
+    - name: action
+      expression: >-
+        request.operation + ' ' + request.resource.group + '/' + request.resource.version + '/'
+        + request.resource.resource + '/' + request.?subResource.orValue('')
+    - name: patchesCluster
+      expression: variables.action == 'UPDATE ray.io/v1/rayclusters/'
+    - name: writesEvent
+      expression: variables.action in ['CREATE /v1/events/', 'UPDATE /v1/events/']
+    - {name: new, expression: dyn(object)}
+    - {name: old, expression: dyn(oldObject)}
+    - {name: newGroups, expression: "variables.new.spec.?workerGroupSpecs.orValue([])"}
+    - {name: oldGroups, expression: "variables.old.spec.?workerGroupSpecs.orValue([])"}
+  validations:
+    - message: raydrift may only patch RayClusters and record Events
+      reason: Forbidden
+      expression: variables.patchesCluster || variables.writesEvent
+    - message: raydrift may not change a RayCluster's metadata
+      reason: Forbidden
+      expression: >-
+        !variables.patchesCluster
+        || {{ include "raydrift.sameBut" (list "variables.new.metadata" "variables.old.metadata" "generation" "managedFields" "resourceVersion") }}
+    - message: raydrift may change nothing in a RayCluster but its worker groups
+      reason: Forbidden
+      expression: >-
+        !variables.patchesCluster
+        || {{ include "raydrift.sameBut" (list "variables.new" "variables.old" "metadata" "spec") }}
+        && {{ include "raydrift.sameBut" (list "variables.new.spec" "variables.old.spec" "workerGroupSpecs") }}
+    - message: raydrift may not add, remove, rename or reorder worker groups
+      reason: Forbidden
+      expression: >-
+        !variables.patchesCluster
+        || variables.newGroups.map(g, g.groupName) == variables.oldGroups.map(g, g.groupName)
+    - message: >-
+        raydrift may change nothing in a worker group but replicas, minReplicas, maxReplicas and
+        scaleStrategy.workersToDelete
+      reason: Forbidden
+      expression: >-
+        !variables.patchesCluster || variables.newGroups.all(n, variables.oldGroups.all(o,
+        n.groupName != o.groupName
+        || {{ include "raydrift.sameBut" (list "n" "o" "replicas" "minReplicas" "maxReplicas" "scaleStrategy") }}
+        && {{ include "raydrift.sameBut" (list "n.?scaleStrategy.orValue({})" "o.?scaleStrategy.orValue({})" "workersToDelete") }}))
+    - message: raydrift may only record its own Events, on RayServices
+      reason: Forbidden
+      expression: >-
+        !variables.writesEvent || [variables.new, variables.old].all(e, e == null
+        || e.involvedObject.?kind.orValue('') == 'RayService'
+        && e.?source.?component.orValue('') == 'raydrift'
+        && !has(e.metadata.finalizers) && !has(e.metadata.ownerReferences))
+---
+apiVersion: {{ $api }}
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: {{ quote $name }}
+  {{- include "raydrift.labelsAndAnnotations" (dict "root" .) | nindent 2 }}
+spec:
+  policyName: {{ quote $name }}
+  validationActions: [Deny]
+{{- end }}
