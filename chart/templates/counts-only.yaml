@@ -19,9 +19,9 @@ spec:
   matchConstraints:
     matchPolicy: Exact
     resourceRules:
-      - {apiGroups: [ray.io], apiVersions: ["*"], operations: ["*"], resources: ["*/*"]}
-      - {apiGroups: ["", events.k8s.io], apiVersions: ["*"], operations: ["*"], resources: [events]}
-      - {apiGroups: [""], apiVersions: ["*"], operations: [CONNECT], resources: [pods/exec]}
+      - {apiGroups: [ray.io], apiVersions: ["*"], operations: ["*"], resources: ["*/*"], scope: "*"}
+      - {apiGroups: ["", events.k8s.io], apiVersions: ["*"], operations: ["*"], resources: [events], scope: "*"}
+      - {apiGroups: [""], apiVersions: ["*"], operations: [CONNECT], resources: [pods/exec], scope: "*"}
   matchConditions:
     - name: raydrift
       expression: >-

@@ -30,7 +30,7 @@ spec:
   paramKind: {apiVersion: ray.io/v1, kind: RayService}
   matchConstraints:
     resourceRules:
-      - {apiGroups: [ray.io], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [rayclusters]}
+      - {apiGroups: [ray.io], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [rayclusters], scope: Namespaced}
   matchConditions:
     - name: its-service
       expression: object.metadata.?ownerReferences.orValue([]).exists(o, o.uid == params.metadata.uid)
@@ -100,7 +100,7 @@ spec:
   paramKind: {apiVersion: ray.io/v1, kind: RayCluster}
   matchConstraints:
     resourceRules:
-      - {apiGroups: [ray.io], apiVersions: [v1], operations: [CREATE], resources: [rayclusters]}
+      - {apiGroups: [ray.io], apiVersions: [v1], operations: [CREATE], resources: [rayclusters], scope: Namespaced}
   matchConditions:
     - name: same-service
       expression: >-
