@@ -16,7 +16,7 @@ from reconciler.model.snapshot import Cluster, Role, Service, Snapshot
 from reconciler.plan.checks import layouts_of, spec_errors, spec_warnings
 from reconciler.plan.findings import find_problems, unknown_groups
 from reconciler.read.files import service_from
-from reconciler.spec.annotations import ENABLED
+from reconciler.spec.annotations import ENABLED, is_object_name
 from reconciler.spec.configmap import SPEC_KEY
 from reconciler.spec.desired import desired_spec
 from reconciler.spec.inventory import FileConfigMap, FileService, FileSpec, Inventory, Located
@@ -135,6 +135,9 @@ def _check_service(user: _User, verdict: Verdict) -> None:
         verdict.warnings.append(found.locate(Diagnostic(None, cause)))
     if not found.opts_in:
         return
+    if not is_object_name(found.name):
+        cause = "the API server takes no such name"
+        verdict.warnings.append(found.locate(Diagnostic(None, cause)))
     unclear = (Diagnostic(found.annotations_line, cause) for cause in service.settings.errors)
     refusals = [*found.errors, *unclear]
     verdict.errors += map(found.locate, refusals)

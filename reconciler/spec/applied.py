@@ -4,7 +4,7 @@ Unlike a desired spec, it reaches raydrift through kubectl or Helm, so their YAM
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -28,10 +28,10 @@ _PODS: Mapping[str, Shape] = {
     "rayStartParams": _TEXTS,
     "resources": _TEXTS,
 }
-_NUMBERS = {fold(key): str(key) for key in (*FIELDS, HOSTS_KEY)}
+_DEFAULTS = {str(field): CRD_DEFAULTS[field] for field in FIELDS} | {HOSTS_KEY: 1}
 _GROUP: Shape = {
     NAME_KEY: str,
-    **dict.fromkeys(_NUMBERS.values(), int),
+    **dict.fromkeys(_DEFAULTS, int),
     "suspend": bool,
     "scaleStrategy": {"workersToDelete": [str]},
     **_PODS,
@@ -51,7 +51,6 @@ _SERVICE: Shape = {
         "rayClusterDeletionDelaySeconds": int,
     },
 }
-_DEFAULTS = {str(field): CRD_DEFAULTS[field] for field in FIELDS} | {HOSTS_KEY: 1}
 _WANTED = {str: "text in quotes", int: "a whole number without quotes", bool: "true or false"}
 
 _BOOLEANS = {
@@ -102,8 +101,10 @@ class Applied:
         if shape is _GROUP:
             self._check_counts(node)
         for key, child in values(node).items():
-            if key in self._skipped and key in {*shape, "status"} and "*" not in shape:
+            if key in self._skipped and "*" not in shape:
                 continue
+            if shape and key not in shape and "*" not in shape:
+                self._check_spelling(key, child, shape)
             value = self._convert(key, child, shape.get(key, shape.get("*")))
             if value is not None:
                 found[key] = value
@@ -111,20 +112,23 @@ class Applied:
                 found[key] = ""
         return found
 
+    def _check_spelling(self, key: str, value: Node, known: Iterable[str]) -> None:
+        folded = fold(key).strip()
+        for meant in (each for each in known if each.lower() == folded):
+            cause = f"the API server drops or refuses {quote(key)}; write {meant}"
+            self._add(self.warnings, value, cause)
+
     def _check_counts(self, group: Node) -> None:
         """Slips that leave a count at another value than the one that was typed."""
         seen: set[str] = set()
         for key, value in group.pairs():
-            if (meant := _NUMBERS.get(fold(key.text or "").strip())) is None:
+            if (name := key.text or "") not in _DEFAULTS:
                 continue
-            if meant != key.text:
-                cause = f"the API server drops or refuses {quote(key.text or '')}; write {meant}"
-                self._add(self.warnings, key, cause)
-            elif meant in seen:
-                self._add(self.warnings, key, f"{meant} is given twice, and the last one counts")
+            if name in seen:
+                self._add(self.warnings, key, f"{name} is given twice, and the last one counts")
             elif value.is_empty and not value.style:
-                self._add(self.warnings, key, f"{meant} is empty, so it is {_DEFAULTS[meant]}")
-            seen.add(key.text or "")
+                self._add(self.warnings, key, f"{name} is empty, so it is {_DEFAULTS[name]}")
+            seen.add(name)
 
     def _add(self, to: list[Diagnostic], node: Node, cause: str) -> None:
         to.append(Diagnostic(self._manifest.line_of(node), cause))

@@ -31,6 +31,7 @@ _TYPING_SLIPS = (
     (re.compile(r"^ *\t"), "indent with spaces, not tabs"),
     (re.compile("[\u00a0\u2000-\u200b\u202f\u3000]"), "the line has an unusual space; retype it"),
     (re.compile("[\u2018\u2019\u201c\u201d]"), "use straight quotes, not curly ones"),
+    (re.compile("^ *[\u2010-\u2015\u2022\u2212] "), 'start an item with a plain "-"'),
     (re.compile(r"\{\{"), "the line looks like a template that was not rendered"),
     (re.compile(r"^(<{7}|={7}|>{7})"), "the line is a merge conflict marker"),
     (re.compile(r"^\s*```"), "remove the Markdown fence"),
@@ -127,7 +128,8 @@ def _syntax_error(error: yaml.MarkedYAMLError, text: str) -> DocumentError:
     numbers = [min(mark.line + 1, len(lines)) for mark in marks] or [1]
     if "nesting depth" in str(error.problem):  # the parser looks ahead, and has its own limit
         return DocumentError(numbers[0], _TOO_DEEP)
-    for number in (*numbers, max(1, numbers[0] - 1)):
+    heading = [1] if text.startswith(("//", "/*")) else []  # above JSON, it fails only further down
+    for number in (*heading, *numbers, max(1, numbers[0] - 1)):
         if slip := typing_slip(lines[number - 1]):
             return DocumentError(number, f"broken YAML: {slip}")
     cause = f"broken YAML: {error.problem}"

@@ -1,6 +1,7 @@
 """The RayServices, ConfigMaps and bare specs in some files, each with its file and line."""
 
 import itertools
+import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
@@ -17,8 +18,10 @@ from reconciler.spec.manifests import (
     documents,
     has_manifests,
 )
-from reconciler.spec.reader import GROUPS_KEY, read_spec
-from reconciler.text import printable
+from reconciler.spec.reader import GROUPS_KEY, NAME_KEY, fold, read_spec
+from reconciler.text import printable, quote
+
+_KINDS = {fold(kind): kind for kind in ("RayService", "ConfigMap")}
 
 
 class Located(NamedTuple):
@@ -127,14 +130,20 @@ class Inventory:
         for document in documents(file, text):
             try:
                 for position, manifest in enumerate(document.manifests()):
-                    self.manifests += 1
-                    kind = manifest.text("kind")
-                    if kind == "RayService":
-                        self.services.append(_service(manifest, pods=pods))
-                    elif kind == "ConfigMap":
-                        self.configmaps.append(_configmap(manifest, position))
+                    self._add_manifest(manifest, position, pods=pods)
             except DocumentError as error:
                 self.errors.append(Located(file, error.diagnostic))
+
+    def _add_manifest(self, manifest: Manifest, position: int, *, pods: bool) -> None:
+        self.manifests += 1
+        kind = manifest.text("kind") or ""
+        if kind == "RayService":
+            self.services.append(_service(manifest, pods=pods))
+        elif kind == "ConfigMap":
+            self.configmaps.append(_configmap(manifest, position))
+        elif meant := _KINDS.get(fold(unicodedata.normalize("NFKC", kind)).strip(" .")):
+            cause = f"kind {quote(kind)} is passed over; write {meant}"
+            self.warnings.append(Located(*manifest.diagnostic(manifest.node("kind"), cause)))
 
 
 def _service(manifest: Manifest, *, pods: bool) -> FileService:
@@ -149,7 +158,7 @@ def _service(manifest: Manifest, *, pods: bool) -> FileService:
         tuple(applied.errors),
         tuple(applied.warnings),
         manifest.line_of(manifest.node("metadata", "annotations")),
-        {replace(manifest, root=g).text("groupName"): manifest.line_of(g) for g in groups},
+        {replace(manifest, root=g).text(NAME_KEY): manifest.line_of(g) for g in groups},
     )
 
 

@@ -107,6 +107,8 @@ def test_json_output_shows_what_was_understood(offline, tmp_path, content):
     ("text", "cause"),
     [
         ("", "the spec is empty"),
+        ('// exported\n{\n  "kind": "List"\n}', ':1: error: broken YAML: comments start with "#"'),
+        ("workerGroupSpecs:\n  \u2013 {groupName: a, replicas: 2}", 'with a plain "-"'),
         ("kind: Deployment\n", "no desired spec found"),
         (configmap(GOOD).replace("|", ""), 'must hold text: add "|"'),
         (configmap(GOOD) + "  workers.yaml: x\n", "is given twice"),
@@ -249,9 +251,12 @@ def test_each_folder_of_an_environment_is_paired_by_itself(offline, tmp_path):
         (pair(SMALL, EIGHT, labels={}), "an error once RayService llm is managed"),
         (pair(LARGE, EIGHT, labels={"raydrift.io/enabled": "True"}), 'only "true" opts in'),
         (pair(LARGE, EIGHT) + configmap_text(EIGHT), "llm-workers is given twice"),
+        (pair(LARGE, EIGHT).replace("kind: RayService", "kind: Rayservice"), "write RayService"),
+        (pair(LARGE, EIGHT, enableIntreeAutoscaling=True), "write enableInTreeAutoscaling"),
+        (pair(LARGE, EIGHT, "LLM"), "takes no such name"),
         (pair(LARGE, None) + configmap_text(EIGHT, "big-llm-workers-2g4k5m6t7b"), "not in these"),
     ],
-    ids=["not managed yet", "a label that does not opt in", "a repeat", "another's ConfigMap"],
+    ids=["not managed", "label", "repeat", "kind", "key", "name", "another's ConfigMap"],
 )
 def test_what_only_may_be_a_mistake_is_a_warning(text, warning):
     verdict = check_files({"f": text})
