@@ -11,6 +11,7 @@ from enum import Enum, auto
 
 from reconciler.apply.mend import Mender
 from reconciler.apply.progress import cut_short
+from reconciler.deadline import Deadline
 from reconciler.errors import OutOfTimeError
 from reconciler.model.outcome import Patch, Report, ServiceOutcome
 from reconciler.model.plan import Policy, ServicePlan
@@ -21,6 +22,7 @@ from reconciler.read.fleet import FleetReader
 from reconciler.read.survey import Batch, Scope, not_managed, survey, unchanged
 
 PatchListener = Callable[[Service, Patch], None]
+_Task = Callable[[ServiceOutcome], Iterator[ServiceOutcome]]
 
 SERVICES_AT_ONCE = 8
 _WAIT_FOR_ALL_READS = 1 / 3  # of the time; what is read later joins a later round
@@ -48,8 +50,11 @@ def sweep(
     for batch in survey(reader, scope, None if effect is Effect.PLAN else wait):
         fleet.add(batch)
         permits = fleet.grant_permits()
-        while effect is not Effect.PLAN and fleet.to_patch():
-            fleet.apply(permits, dry_run=effect is Effect.DRY_RUN)
+        while fleet.to_ask() if effect is Effect.PLAN else fleet.to_patch():
+            if effect is Effect.PLAN:
+                fleet.consult(permits)
+            else:
+                fleet.apply(permits, dry_run=effect is Effect.DRY_RUN)
             if reader.api.deadline.remaining > 0:
                 permits = fleet.grant_permits()  # those that were not used
     return fleet.report()
@@ -86,6 +91,13 @@ class _Pass:
 
     def to_patch(self) -> list[Key]:
         return [key for key, outcome in self._outcomes.items() if outcome.to_patch]
+
+    def to_ask(self) -> list[Key]:
+        return [key for key, outcome in self._outcomes.items() if outcome.to_ask]
+
+    def consult(self, permits: Set[str]) -> None:
+        mender = Mender(self._reader, self._policy, permits, dry_run=True, confirm=False)
+        self._each(mender.consult, self.to_ask(), self._reader.api.deadline)
 
     def apply(self, permits: Set[str], *, dry_run: bool) -> None:
         keys, deadline = self.to_patch(), self._reader.api.deadline
@@ -125,9 +137,12 @@ class _Pass:
         return not self._all_read or any(plan.lacks_permit for plan in plans)
 
     def _mend(self, mender: Mender, keys: list[Key]) -> None:
-        tasks = [(key.namespace, mender.mend(self._outcomes[key])) for key in keys]
+        self._each(mender.mend, keys, mender.reader.api.deadline)
+
+    def _each(self, task: _Task, keys: list[Key], deadline: Deadline) -> None:
+        tasks = [(key.namespace, task(self._outcomes[key])) for key in keys]
         try:
-            self._record(stream(tasks, SERVICES_AT_ONCE, mender.reader.api.deadline))
+            self._record(stream(tasks, SERVICES_AT_ONCE, deadline))
         except OutOfTimeError as error:
             self._record([cut_short(self._outcomes[key], str(error)) for key in keys])
 

@@ -1,6 +1,7 @@
 """Makes text from users and servers safe to show."""
 
 _LONGEST_QUOTE = 80
+_MOST_LISTED = 6
 
 
 def printable(text: str) -> str:
@@ -21,3 +22,8 @@ def quote(text: str) -> str:
 
 def plural(count: int, noun: str) -> str:
     return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+def some_of(items: list[str], separator: str = "; ") -> str:
+    more = len(items) - _MOST_LISTED
+    return separator.join([*items[:_MOST_LISTED], *([f"{more} more"] if more > 0 else [])])

@@ -1,7 +1,7 @@
 """Brings one service's clusters to its plan. Every patch follows a fresh read and a new plan."""
 
 import time
-from collections.abc import Generator, Iterator, Set
+from collections.abc import Generator, Iterable, Iterator, Set
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
@@ -10,7 +10,11 @@ from reconciler.apply.send import send_patch
 from reconciler.errors import RaydriftError, TransientError, explain
 from reconciler.model.outcome import Patch, Result, ServiceOutcome
 from reconciler.model.plan import Policy
+from reconciler.model.ray import Drain, Unreachable
+from reconciler.model.snapshot import Cluster
 from reconciler.plan.fleet import plan_again
+from reconciler.plan.removal import marks_first
+from reconciler.ray.head import ask_ray
 from reconciler.read.fleet import FleetReader
 from reconciler.retry import Backoff
 
@@ -33,14 +37,17 @@ class Mender:
         while True:
             try:
                 self.reader.api.authenticate()  # a login must not come between read and patch
-                began = time.monotonic()
+                # First, since it is slow, and a pod that is read after it cannot have restarted.
                 with_workers = _rests_on_workers(outcome)
+                for cluster in outcome.to_ask:
+                    outcome = self._with_account(outcome, cluster)
+                began = time.monotonic()
                 outcome = self._read_again(outcome, clusters=with_clusters, workers=with_workers)
                 if not outcome.to_patch:
                     yield with_doubts_reported(outcome)
                     return
                 yield outcome
-                if _rests_on_workers(outcome) and not with_workers:
+                if outcome.to_ask or (_rests_on_workers(outcome) and not with_workers):
                     continue
                 if (age := time.monotonic() - began) > fresh_for:
                     fresh_for = 2 * age  # a server that is always this slow still gets its patch
@@ -54,13 +61,35 @@ class Mender:
                     yield with_doubts_reported(outcome)
                     return
                 if last.setback:
-                    backoff.wait()
+                    outcome = self._after_wait(outcome, backoff)
             except Exception as error:  # noqa: BLE001 - one service must not stop the rest
                 if not (isinstance(error, TransientError) and backoff.allows(error.retry_after)):
                     yield cut_short(outcome, explain(error))
                     return
                 with_clusters = True
-                backoff.wait()
+                outcome = self._after_wait(outcome, backoff)
+
+    def consult(self, outcome: ServiceOutcome) -> Iterator[ServiceOutcome]:
+        """Only asks Ray, for a plan that is not to be carried out."""
+        for cluster in outcome.to_ask:
+            outcome = self._with_account(outcome, cluster)
+        yield self._planned(outcome)
+
+    def _with_account(
+        self, outcome: ServiceOutcome, cluster: Cluster, drains: Iterable[Drain] = ()
+    ) -> ServiceOutcome:
+        answer = ask_ray(self.reader.api, cluster, drains)
+        return replace(outcome, accounts={**outcome.accounts, cluster.uid: answer})
+
+    def _after_wait(self, outcome: ServiceOutcome, backoff: Backoff) -> ServiceOutcome:
+        """What Ray said before a wait no longer holds."""
+        backoff.wait()
+        unread = {uid: why for uid, why in outcome.accounts.items() if isinstance(why, Unreachable)}
+        return (
+            outcome
+            if unread == outcome.accounts
+            else self._planned(replace(outcome, accounts=unread))
+        )
 
     def _read_again(
         self, outcome: ServiceOutcome, *, clusters: bool, workers: bool
@@ -80,6 +109,8 @@ class Mender:
                 f"Gave up after {MOST_PATCHES} tries, because the counts kept changing; "
                 "`raydrift diff` shows who else writes them."
             )
+        drains = [] if self.dry_run else plan.drains
+        plan = marks_first(plan) if drains else plan
         api, owner = self.reader.api, outcome.plan.service.uid
         api.deadline.check()
         on_its_way = Patch(plan, Result.REFUSED if self.dry_run else Result.UNKNOWN, time.time())
@@ -88,6 +119,8 @@ class Mender:
         if patch.setback:
             patch = replace(patch, final=not backoff.allows(patch.retry_after))
         yield (outcome := self._planned(after_patch(outcome, patch, dry_run=self.dry_run)))
+        if drains and patch.result is Result.APPLIED:
+            yield (outcome := self._planned(self._with_account(outcome, plan.cluster, drains)))
         return outcome
 
     def _planned(self, outcome: ServiceOutcome) -> ServiceOutcome:
@@ -96,4 +129,4 @@ class Mender:
 
 def _rests_on_workers(outcome: ServiceOutcome) -> bool:
     """No test in a patch can cover pods, so a plan that rests on them needs them read again."""
-    return any(plan.rests_on_workers for plan in outcome.to_patch)
+    return any(plan.rests_on_workers or plan.asks_ray for plan in outcome.to_patch)

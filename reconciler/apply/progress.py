@@ -48,7 +48,7 @@ def cut_short(outcome: ServiceOutcome, reason: str) -> ServiceOutcome:
     patches, untried = list(outcome.patches), False
     for plan in outcome.to_patch:
         tries = [p for p in outcome.patches_of(plan.cluster) if p.result is not Result.CONFLICT]
-        if not plan.moves:
+        if plan.only_tidies:
             patches.append(Patch(plan, Result.REFUSED, 0, cause=reason, final=True))
             continue
         if not tries or tries[-1].after:

@@ -13,7 +13,7 @@ from reconciler.deadline import Deadline
 from reconciler.errors import RaydriftError
 from reconciler.kube.credentials import Credentials
 from reconciler.kube.login import Login
-from reconciler.net.http import HttpClient, Request, SilenceError, Wording
+from reconciler.net.http import HttpClient, Request, Response, SilenceError, Wording
 from reconciler.net.pool import address_of
 
 _GO_ESCAPES = {ord(char): f"\\u{ord(char):04x}" for char in "<>&\u2028\u2029"}
@@ -57,9 +57,7 @@ class Transport:
     ) -> Reply:
         """`patience` is how many seconds the server may stay silent."""
         login = self._credentials.login()
-        headers = HTTPHeaderDict(self._credentials.impersonation, Accept=accept)
-        if login.authorization:
-            headers["Authorization"] = login.authorization
+        headers = self._headers(login, {"Accept": accept})
         if content_type:
             headers["Content-Type"] = content_type
         encoded = None if body is None else _encode(body)
@@ -72,6 +70,27 @@ class Transport:
         except SilenceError:
             self._silences[target] = silences + 1
             raise
+        return self._reply(response, login)
+
+    def listen(
+        self, target: str, protocol: str, deadline: Deadline, patience: float, most_bytes: int
+    ) -> list[bytes] | Reply:
+        """The messages of a WebSocket, or the reply that refuses it."""
+        from reconciler.net import websocket  # few runs need its library
+
+        login = self._credentials.login()
+        headers = self._headers(login, websocket.upgrade_headers(protocol))
+        request = Request("GET", target, headers, None, most_bytes)
+        heard = websocket.listen(self._client_for(login), request, deadline, patience)
+        return self._reply(heard, login) if isinstance(heard, Response) else heard
+
+    def _headers(self, login: Login, own: dict[str, str]) -> HTTPHeaderDict:
+        headers = HTTPHeaderDict(self._credentials.impersonation, **own)
+        if login.authorization:
+            headers["Authorization"] = login.authorization
+        return headers
+
+    def _reply(self, response: Response, login: Login) -> Reply:
         if response.status == 401:
             self._credentials.refused(login)
         return Reply(response.status, response.body, response.headers.get("Retry-After"))

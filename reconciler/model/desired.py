@@ -61,6 +61,7 @@ class Mode(StrEnum):
 class ScaleDown(StrEnum):
     ANY = "any"
     IDLE_FIRST = "idle-first"
+    GRACEFUL = "graceful"
 
 
 @dataclass(frozen=True, slots=True)

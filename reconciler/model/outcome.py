@@ -6,6 +6,7 @@ from enum import Enum, StrEnum, auto
 
 from reconciler.errors import ExitStatus
 from reconciler.model.plan import Change, ClusterPlan, GroupPlan, ServicePlan
+from reconciler.model.ray import Accounts
 from reconciler.model.snapshot import Cluster, Key, Snapshot
 
 
@@ -42,8 +43,7 @@ class Patch:
 
     @property
     def failed(self) -> bool:
-        """One that only drops old names mends no drift, and cannot fail a run."""
-        return self.final and self.result is not Result.APPLIED and self.plan.moves
+        return self.final and self.result is not Result.APPLIED and not self.plan.only_tidies
 
     @property
     def setback(self) -> bool:
@@ -78,6 +78,7 @@ class ServiceOutcome:
     compared: bool = True  # False when its desired spec could not be fetched
     unconfirmed: bool = False  # its desired counts have not been read since its last patch
     gone: bool = False  # deleted or unlabelled since it was listed
+    accounts: Accounts = field(default_factory=dict)
 
     @property
     def key(self) -> Key:
@@ -92,7 +93,12 @@ class ServiceOutcome:
 
     @property
     def to_patch(self) -> list[ClusterPlan]:
-        return [each for each in self.plan.clusters if each.writes and self.may_patch(each.cluster)]
+        wanting = (each for each in self.plan.clusters if each.writes or each.asks_ray)
+        return [each for each in wanting if self.may_patch(each.cluster)]
+
+    @property
+    def to_ask(self) -> list[Cluster]:
+        return [each.cluster for each in self.to_patch if each.asks_ray]
 
     @property
     def applied(self) -> list[Patch]:

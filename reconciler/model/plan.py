@@ -8,10 +8,14 @@ from enum import StrEnum
 
 from reconciler.model.counts import FIELDS, Counts, Field
 from reconciler.model.desired import ScaleDown
+from reconciler.model.ray import Drain
 from reconciler.model.snapshot import Cluster, Group, Role, Service
 from reconciler.model.workers import Worker
 
 DEFAULT_MAX_SHRINKS = 10
+# Before a pod's name in `workersToDelete`, it says that Ray must be asked about that pod. No pod
+# can have such a name, so KubeRay deletes nothing for it.
+DRAIN_MARK = "draining:"
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,6 +47,10 @@ class HoldReason(StrEnum):
     RESHAPED = "reshaped"
     SCALE_DOWN_LIMIT = "scale-down-limit"
     WORKER_LIMIT = "worker-limit"
+    WAITING_FOR_WORKERS = "waiting-for-workers"
+    DRAINING = "draining"
+    WORKERS_BUSY = "workers-busy"
+    RAY_UNREACHABLE = "ray-unreachable"
 
 
 class FindingKind(StrEnum):
@@ -93,6 +101,8 @@ class GroupPlan:
     chooses: bool = False  # it names the workers that go
     remove: tuple[str, ...] = ()  # the pods that this run chooses to lose
     to_delete: tuple[str, ...] | None = None  # the new `workersToDelete`, if it changes
+    drained: int = 0  # replicas whose drain has begun. They are lost, whatever the limits say.
+    drains: tuple[Drain, ...] = ()  # Ray must take these before the rest of the plan holds
 
     @property
     def name(self) -> str:
@@ -113,6 +123,13 @@ class GroupPlan:
     @property
     def writes(self) -> bool:
         return self.moves or self.to_delete is not None
+
+    @property
+    def marked(self) -> set[str]:
+        """Its pods whose drain may have begun."""
+        names = (name for name in self.live.to_delete or () if name.startswith(DRAIN_MARK))
+        pods = {name.removeprefix(DRAIN_MARK) for name in names}
+        return pods & {w.name for w in self.staying} if pods and self.workers is not None else pods
 
     @property
     def shrinks(self) -> bool:
@@ -186,6 +203,7 @@ class ClusterPlan:
     holds: tuple[Hold, ...] = ()
     lacks_permit: bool = False  # it would lose more workers if it had one
     needs_permit: bool = False  # it loses workers that this run did not add
+    asks_ray: bool = False  # it is held only until Ray's account has been read
 
     @property
     def drifted(self) -> bool:
@@ -196,13 +214,21 @@ class ClusterPlan:
         return any(group.moves for group in self.groups)
 
     @property
+    def drains(self) -> list[Drain]:
+        return [drain for group in self.groups for drain in group.drains]
+
+    @property
+    def only_tidies(self) -> bool:
+        """It mends no drift: at most it drops the names of pods that have gone."""
+        return not any(group.moves or group.drains or group.remove for group in self.groups)
+
+    @property
     def writes(self) -> bool:
-        """It may write without moving, to drop the names of pods that have gone."""
-        return any(group.writes for group in self.groups)
+        return any(group.writes or group.drains for group in self.groups)
 
     @property
     def rests_on_workers(self) -> bool:
-        return any(group.lowers or group.to_delete is not None for group in self.groups)
+        return any(g.lowers or g.drains or g.to_delete is not None for g in self.groups)
 
     @property
     def shrinks(self) -> bool:

@@ -23,6 +23,7 @@ class Worker:
     gone_by: datetime | None = None  # set once it is being deleted
     replica: str | None = None  # shared by the hosts of one replica, where a label says so
     gang: bool = False  # in a PodGroup that keeps its first size
+    started: datetime | None = None  # when its Ray container did, if that runs
 
     @property
     def ending(self) -> bool:

@@ -8,9 +8,8 @@ from reconciler.model.desired import Diagnostic, Spec
 from reconciler.model.plan import Finding, FindingKind
 from reconciler.model.snapshot import Layout, Snapshot
 from reconciler.spec.reader import nearest
-from reconciler.text import plural, quote
+from reconciler.text import plural, quote, some_of
 
-_MOST_LISTED = 6
 _MOST_COMPARISONS = 200  # of names, to suggest one: each is slow
 
 
@@ -121,7 +120,7 @@ def disagreement(layout: Layout, spec: Spec) -> str:
         for field in own.counts.differences(group.counts)
         if not (layout.autoscaling and field is Field.REPLICAS)
     ]
-    return _some(differences)
+    return some_of(differences)
 
 
 def _service_disagrees(snapshot: Snapshot, spec: Spec) -> Iterator[Finding]:
@@ -152,7 +151,7 @@ def _unapplied_tolerations(snapshot: Snapshot) -> Iterator[Finding]:
             yield Finding(
                 FindingKind.UNAPPLIED_TOLERATIONS,
                 cluster.name,
-                f"The service has tolerations that the cluster lacks ({_some(lacking)}). KubeRay "
+                f"The service has tolerations that the cluster lacks ({some_of(lacking)}). KubeRay "
                 "never carries them over: roll the cluster, such as by changing a pod annotation."
                 + _unless_rolls_are_off(snapshot),
             )
@@ -160,8 +159,3 @@ def _unapplied_tolerations(snapshot: Snapshot) -> Iterator[Finding]:
 
 def _unless_rolls_are_off(snapshot: Snapshot) -> str:
     return "" if snapshot.service.rolls else " Rolls are off (upgradeStrategy None): turn them on."
-
-
-def _some(items: list[str]) -> str:
-    more = len(items) - _MOST_LISTED
-    return "; ".join(items[:_MOST_LISTED]) + (f"; {more} more" if more > 0 else "")

@@ -26,7 +26,7 @@ def plan_again(
         for _, cluster in outcome.snapshot.managed
     }
     try:
-        plan = plan_service(outcome.snapshot, policy, now, allowances)
+        plan = plan_service(outcome.snapshot, policy, now, allowances, outcome.accounts)
     except Exception as error:  # noqa: BLE001 - one service must not stop the rest
         return replace(outcome, error=explain(error), compared=False)
     if any(patch.after for patch in outcome.patches):
@@ -46,16 +46,14 @@ def grant_permits(
     if len(used) >= policy.max_shrinks:
         return used, []
     waiting = [each for each in outcomes if any(c.lacks_permit for c in each.plan.clusters)]
-    wanting = (
-        plan.cluster
-        for outcome in waiting
-        for plan in plan_again(outcome, policy, now, _uids(outcome)).to_patch
-        if plan.needs_permit
-    )
+    hopes = [plan_again(outcome, policy, now, _uids(outcome)) for outcome in waiting]
+    wanting = (plan.cluster for hope in hopes for plan in hope.to_patch if plan.needs_permit)
     granted = allocate(wanting, policy.max_shrinks - len(used))
     permits = used | granted
     lucky = (outcome for outcome in waiting if granted & _uids(outcome))
-    return permits, [plan_again(outcome, policy, now, permits) for outcome in lucky]
+    # Where a permit would change nothing, the limit is not the reason to give.
+    held_anyway = [h for h in hopes if not any(c.writes or c.asks_ray for c in h.plan.clusters)]
+    return permits, [*held_anyway, *(plan_again(each, policy, now, permits) for each in lucky)]
 
 
 def _uids(outcome: ServiceOutcome) -> set[str]:

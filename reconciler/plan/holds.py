@@ -1,5 +1,6 @@
 """Drift that is deliberately left. Each rule narrows a cluster's plan and says why."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -9,8 +10,9 @@ from reconciler.model.desired import Mode
 from reconciler.model.plan import Allowance, ClusterPlan, GroupPlan, Hold, HoldReason, Policy
 from reconciler.model.snapshot import Role, Service
 from reconciler.plan.limits import step_down, workers_over_limit
+from reconciler.plan.standing import RayView
 from reconciler.spec.annotations import MODE, format_time
-from reconciler.text import plural, quote
+from reconciler.text import plural, quote, some_of
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,6 +21,7 @@ class Circumstances:
     policy: Policy
     now: datetime
     allowance: Allowance
+    ray: RayView | None = None  # only in `graceful`
 
 
 def apply_holds(plan: ClusterPlan, case: Circumstances) -> ClusterPlan:
@@ -31,11 +34,12 @@ def apply_holds(plan: ClusterPlan, case: Circumstances) -> ClusterPlan:
         _incremental,
         _legacy_pending,
         _reshaped,
+        _growth_first,
         _scale_down,
         _worker_limit,
     ):
         plan = rule(plan, case)
-    if any(g.replicas_gained(g.target) < -max(0, _credit(g, case)) for g in plan.groups):
+    if any(g.replicas_gained(g.target) < -max(g.drained, _credit(g, case)) for g in plan.groups):
         return replace(plan, needs_permit=True)
     return plan
 
@@ -138,8 +142,29 @@ def _reshaped(plan: ClusterPlan, case: Circumstances) -> ClusterPlan:
         plan,
         lambda group: _stay(group) if group.name in names else group.target,
         HoldReason.RESHAPED,
-        f"Group {', '.join(map(quote, names[:6]))} has other pod resources or numOfHosts than in "
-        f"the RayService, so the lower counts are not meant for it. {advice}",
+        f"Group {some_of([*map(quote, names)], ', ')} has other pod resources or numOfHosts than "
+        f"in the RayService, so the lower counts are not meant for it. {advice}",
+    )
+
+
+def _growth_first(plan: ClusterPlan, case: Circumstances) -> ClusterPlan:
+    if case.ray is None or not plan.shrinks or any(g.workers is None for g in plan.groups):
+        return plan
+    targets = {group.name: group.target for group in plan.groups}
+    up = Counter(each.group for each in case.ray.workers if case.ray.is_up(each))
+    coming = {
+        group.name: f"group {quote(group.name)} has {up[group.name]} of {plural(pods, 'worker')}"
+        for group in plan.cluster.layout.groups
+        if up[group.name]
+        < (pods := targets.get(group.name, group.counts).size * group.pods_per_replica)
+    }
+    return _hold(
+        plan,
+        lambda g: step_down(g, g.drained) if set(coming) - {g.name} else g.target,
+        HoldReason.WAITING_FOR_WORKERS,
+        f"Nothing shrinks until the rest is up, and {some_of([*coming.values()])} in Ray. Wait, "
+        f"or look at `kubectl get pods -n {plan.cluster.key.namespace} "
+        f"-l ray.io/cluster={plan.cluster.name}`.",
     )
 
 
@@ -163,7 +188,7 @@ def _scale_down(plan: ClusterPlan, case: Circumstances) -> ClusterPlan:
         )
     limited = _hold(
         plan,
-        lambda group: step_down(group, max(0, most + _credit(group, case))),
+        lambda group: step_down(group, max(group.drained, most + _credit(group, case))),
         HoldReason.SCALE_DOWN_LIMIT,
         message,
     )

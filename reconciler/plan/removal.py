@@ -1,10 +1,10 @@
 """Chooses the workers that a shrinking group loses, and names them in `workersToDelete`."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence, Set
 from dataclasses import replace
 
-from reconciler.model.plan import ClusterPlan, GroupPlan
+from reconciler.model.plan import DRAIN_MARK, ClusterPlan, GroupPlan
 from reconciler.model.workers import Phase, Worker
 from reconciler.text import quote
 
@@ -16,9 +16,9 @@ _GENERATED = re.compile(r".*-[bcdfghjklmnpqrstvwxz2456789]{5}")
 
 def name_workers(plan: ClusterPlan) -> ClusterPlan:
     """Under autoscaling the list is the autoscaler's."""
-    if plan.cluster.layout.autoscaling:
+    if plan.cluster.layout.autoscaling or not all(group.chooses for group in plan.groups):
         return plan
-    return replace(plan, groups=tuple(map(_with_names, plan.groups)))
+    return replace(plan, groups=tuple(map(_idle_first, plan.groups)))
 
 
 def unnamed_losses(plan: ClusterPlan) -> Iterator[str]:
@@ -60,21 +60,46 @@ def least_useful_first(replicas: Iterable[Replica]) -> list[Replica]:
     return sorted(replicas, key=usefulness)
 
 
-def _with_names(group: GroupPlan) -> GroupPlan:
+def with_names(group: GroupPlan, going: Sequence[str], marked: Set[str] | None = None) -> GroupPlan:
+    """Names the pods that go, and marks those that drain: by default the same as before."""
     if group.workers is None or group.live.suspend:
         return group
-    existing = {worker.name for worker in group.workers}
-    # KubeRay never clears the list. A name that is not a generated one cannot have come from us.
-    written = group.live.to_delete or ()
-    names = [name for name in written if name in existing or not _GENERATED.fullmatch(name)]
-    chosen: list[str] = []
-    if group.lowers and (replicas := replicas_of(group)) is not None:
-        surplus = max(0, len(replicas) - group.target.size)
-        chosen = [worker.name for each in least_useful_first(replicas)[:surplus] for worker in each]
+    existing, written = {worker.name for worker in group.workers}, group.live.to_delete or ()
+    marked = (group.marked if marked is None else marked) - set(going)
+    marks = [DRAIN_MARK + pod for pod in sorted(marked)]
+
+    def is_kept(name: str) -> bool:
+        """KubeRay never clears the list. A name that is not a generated one cannot be ours."""
+        if name.startswith(DRAIN_MARK):
+            return name in marks
+        return name in existing or not _GENERATED.fullmatch(name)
+
+    names = [*filter(is_kept, written), *(mark for mark in marks if mark not in written)]
     if group.lowers:
         # KubeRay counts a pod that is shutting down unless it is named, and would take another.
         names += (w.name for w in group.workers if w.ending and w.name not in written)
-    to_delete = (*names, *chosen)
+    to_delete = (*names, *going)
     return replace(
-        group, remove=tuple(chosen), to_delete=None if to_delete == written else to_delete
+        group, remove=tuple(going), to_delete=None if to_delete == written else to_delete
     )
+
+
+def marks_first(plan: ClusterPlan) -> ClusterPlan:
+    """The patch that goes before a drain. It shows that the cluster is as planned and may be
+    patched, and leaves the next run word of the drain, even if this one is killed."""
+
+    def marked(group: GroupPlan) -> GroupPlan:
+        still = replace(group, target=group.live.counts, remove=(), to_delete=None)
+        if not group.drains:
+            return still
+        still = with_names(still, (), group.marked | {drain.pod for drain in group.drains})
+        return replace(still, to_delete=still.to_delete or group.live.to_delete)
+
+    return replace(plan, groups=tuple(map(marked, plan.groups)))
+
+
+def _idle_first(group: GroupPlan) -> GroupPlan:
+    replicas, marked = (group.lowers and replicas_of(group)) or [], group.marked
+    in_order = sorted(least_useful_first(replicas), key=lambda each: each[0].name not in marked)
+    surplus = max(0, len(replicas) - group.target.size)
+    return with_names(group, [worker.name for each in in_order[:surplus] for worker in each])

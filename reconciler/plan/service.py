@@ -5,34 +5,46 @@ from collections.abc import Iterator, Mapping
 from datetime import datetime
 
 from reconciler.model.counts import Field
-from reconciler.model.desired import Diagnostic, ScaleDown, Source, Spec
-from reconciler.model.plan import Allowance, ClusterPlan, GroupPlan, Policy, ServicePlan
+from reconciler.model.desired import ScaleDown, Spec
+from reconciler.model.plan import DRAIN_MARK, Allowance, ClusterPlan, GroupPlan, Policy, ServicePlan
+from reconciler.model.ray import Accounts
 from reconciler.model.snapshot import Cluster, Role, Snapshot
 from reconciler.model.workers import Worker
+from reconciler.plan.checks import layouts_of, spec_errors, spec_warnings
 from reconciler.plan.findings import find_problems
+from reconciler.plan.graceful import count_drained, shrink_gracefully, unfinished_drains
 from reconciler.plan.holds import Circumstances, apply_holds, standstills
 from reconciler.plan.removal import name_workers, unnamed_losses
 from reconciler.plan.serve_need import shortfalls
+from reconciler.plan.standing import RayView
 from reconciler.plan.worker_findings import find_worker_problems
 from reconciler.text import quote
 
 
 def plan_service(
-    snapshot: Snapshot, policy: Policy, now: datetime, allowances: Mapping[str, Allowance]
+    snapshot: Snapshot,
+    policy: Policy,
+    now: datetime,
+    allowances: Mapping[str, Allowance],
+    accounts: Accounts | None = None,
 ) -> ServicePlan:
     """`allowances` is by cluster UID."""
     service, spec = snapshot.service, snapshot.desired
-    chooses = (service.settings.scale_down or policy.scale_down) is not ScaleDown.ANY
-    compared = [_compare(snapshot, *managed, chooses=chooses) for managed in snapshot.managed]
-    errors = [*spec.errors, *(error for plan in compared for error in _conflicts(plan, spec))]
-    warnings = [warning.at(spec.origin) for warning in spec.warnings]
+    mode = service.settings.scale_down or policy.scale_down
+    layouts = layouts_of(snapshot)
+    errors = list(spec_errors(spec, layouts))
+    warnings = [warning.at(spec.origin) for warning in spec_warnings(spec, layouts)]
     clusters = []
-    for wished in () if errors else compared:
-        case = Circumstances(service, policy, now, allowances[wished.cluster.uid])
-        plan = apply_holds(wished, case)
-        has_names = any(group.live.to_delete for group in plan.groups)
-        if chooses and (plan.moves or has_names) and not any(standstills(plan, case)):
-            plan = name_workers(plan)
+    for role, cluster in () if errors else snapshot.managed:
+        wished = _compare(snapshot, role, cluster, chooses=mode is not ScaleDown.ANY)
+        if not (wished.moves or any(group.live.to_delete for group in wished.groups)):
+            clusters.append(wished)
+            continue
+        ray, answer = None, (accounts or {}).get(cluster.uid)
+        if mode is ScaleDown.GRACEFUL:
+            ray = RayView(snapshot.workers_of(cluster) or (), answer, now)
+        plan = _narrow(wished, Circumstances(service, policy, now, allowances[cluster.uid], ray))
+        if mode is ScaleDown.IDLE_FIRST:
             warnings += unnamed_losses(plan)
         if wished.moves:
             warnings += shortfalls(plan, service.serve_config)
@@ -47,6 +59,15 @@ def plan_service(
     )
 
 
+def _narrow(wished: ClusterPlan, case: Circumstances) -> ClusterPlan:
+    """Applies the holds, and chooses the workers that go."""
+    if any(standstills(wished, case)):
+        return unfinished_drains(apply_holds(wished, case))
+    if case.ray:
+        return shrink_gracefully(apply_holds(count_drained(wished, case.ray), case), case.ray)
+    return unfinished_drains(name_workers(apply_holds(wished, case)))
+
+
 def _compare(snapshot: Snapshot, role: Role, cluster: Cluster, *, chooses: bool) -> ClusterPlan:
     wanted = {group.name: group.counts for group in snapshot.desired.groups}
     autoscaling, workers = cluster.layout.autoscaling, snapshot.workers_of(cluster)
@@ -56,7 +77,8 @@ def _compare(snapshot: Snapshot, role: Role, cluster: Cluster, *, chooses: bool)
         by_group[worker.group].append(worker)
     groups = []
     for position, live in enumerate(cluster.layout.groups):
-        if (desired := wanted.get(live.name)) is None:
+        draining = any(name.startswith(DRAIN_MARK) for name in live.to_delete or ())
+        if (desired := wanted.get(live.name, {} if draining else None)) is None:
             continue
         if autoscaling:
             desired = {field: n for field, n in desired.items() if field is not Field.REPLICAS}
@@ -64,32 +86,6 @@ def _compare(snapshot: Snapshot, role: Role, cluster: Cluster, *, chooses: bool)
         own = None if workers is None else tuple(by_group[live.name])
         groups.append(GroupPlan(live, position, autoscaling, desired, target, own, begun, chooses))
     return ClusterPlan(cluster, role, tuple(groups))
-
-
-def _conflicts(plan: ClusterPlan, spec: Spec) -> Iterator[Diagnostic]:
-    """Desired counts that cannot stand beside the live ones."""
-    lines = {group.name: group.line for group in spec.groups}
-    from_configmap = spec.source is Source.CONFIGMAP
-    seen: set[str] = set()
-    for group in plan.groups:
-        goal, cause = group.target, None
-        in_bounds = goal.minimum <= goal.replicas <= goal.maximum
-        if group.name in seen:
-            cause = "the cluster has two groups of this name; rename one in the RayService"
-        elif goal.minimum > goal.maximum:
-            cause = (
-                f"minReplicas {goal.minimum} would be above maxReplicas {goal.maximum}; "
-                "give both, in order"
-            )
-        elif from_configmap and Field.REPLICAS in group.desired and not in_bounds:
-            cause = (
-                f"replicas {goal.replicas} is outside minReplicas {goal.minimum} to maxReplicas "
-                f"{goal.maximum}, so KubeRay would run {goal.size}; give bounds that include it"
-            )
-        seen.add(group.name)
-        if cause:
-            where = f"group {quote(group.name)} on RayCluster {plan.cluster.name}"
-            yield Diagnostic(lines[group.name], f"{where}: {cause}")
 
 
 def _skipped(snapshot: Snapshot, spec: Spec) -> Iterator[str]:

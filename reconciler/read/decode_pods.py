@@ -19,24 +19,29 @@ def decode_worker(raw: Json) -> tuple[Key, Worker]:
     meta, status = raw["metadata"], raw.get("status") or {}
     labels, deleted = meta["labels"], meta.get("deletionTimestamp")
     conditions = status.get("conditions") or ()
+    ray = _ray_state(raw["spec"]["containers"][0]["name"], status)
+    started = ray and ray.get("running", {}).get("startedAt")
     return Key(intern(meta["namespace"]), labels.get(CLUSTER_LABEL, "")), Worker(
         name=meta["name"],
         group=intern(labels.get("ray.io/group", "")),
         created=datetime.fromisoformat(meta["creationTimestamp"]),
-        phase=_phase(raw["spec"]["containers"][0]["name"], status),
+        phase=_phase(status.get("phase"), ray),
         ready=any(each["type"] == "Ready" and each["status"] == "True" for each in conditions),
         gone_by=datetime.fromisoformat(deleted) if deleted else None,
         replica=next(filter(None, map(labels.get, _REPLICA_LABELS)), None),
         gang=_POD_GROUP_LABEL in labels,
+        started=datetime.fromisoformat(started) if started else None,
     )
 
 
-def _phase(ray_container: str, status: Json) -> Phase:
-    if status.get("phase") in {"Succeeded", "Failed"}:
+def _ray_state(container: str, status: Json) -> Json | None:
+    statuses = status.get("containerStatuses") or ()
+    return next((each.get("state", {}) for each in statuses if each["name"] == container), None)
+
+
+def _phase(phase: str | None, ray: Json | None) -> Phase:
+    if phase in {"Succeeded", "Failed"}:
         return Phase.ENDED
-    if status.get("phase") != "Running":
+    if phase != "Running":
         return Phase.PENDING
-    for container in status.get("containerStatuses") or ():
-        if container["name"] == ray_container and "running" not in container.get("state", {}):
-            return Phase.CRASHING
-    return Phase.RUNNING
+    return Phase.RUNNING if ray is None or "running" in ray else Phase.CRASHING

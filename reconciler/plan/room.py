@@ -1,0 +1,105 @@
+"""Whether the work on some Ray nodes has room on the others, while it still runs where it is."""
+
+from collections.abc import Iterable, Mapping, Set
+from dataclasses import dataclass, replace
+
+from reconciler.model.ray import Account, Amounts, Fate, Node, NodeState, Work
+
+# Serve's max_replicas_per_node. Every node has one of each, and lists it only once it is used.
+_IMPLICIT = "node:__internal_implicit_resource_"
+_SLACK = 1e-4  # Ray's own precision
+
+_Places = tuple[tuple[str, Amounts], ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Room:
+    account: Account
+    nodes: Mapping[str, Node]  # those that stay, with what is left free on each
+    leaving: frozenset[str]
+    places: Mapping[Work, _Places]  # where the work of those could go
+
+    @classmethod
+    def of(cls, account: Account, staying: Set[str]) -> "Room":
+        """`staying` names the pods. Work that is already on its way gets its room first."""
+        usable = {
+            node.id: node
+            for node in account.nodes
+            if node.state in {NodeState.IDLE, NodeState.BUSY} and (node.head or node.pod in staying)
+        }
+        leaving = (n.id for n in account.nodes if n.id not in usable and n.state != NodeState.LEFT)
+        return cls(account, usable, frozenset(), {}).without(leaving)[0]
+
+    def without(self, node_ids: Iterable[str]) -> tuple["Room", list[str]]:
+        """The room once these nodes are drained too, and what stands in the way of that."""
+        going = frozenset(node_ids)
+        nodes, places, leaving = dict(self.nodes), dict(self.places), self.leaving | going
+        displaced = [work for work, at in places.items() if any(node in going for node, _ in at)]
+        for work in displaced:
+            for node_id, need in places.pop(work):
+                nodes[node_id] = _with(nodes[node_id], need, +1)
+        for node_id in going:
+            nodes.pop(node_id, None)
+        obstacles = []
+        for work in (each for each in self.account.work if each.nodes & going):
+            if why := self._why_it_stays(work, leaving):
+                obstacles.append(f"holds {work.what}, {why}")
+            elif work not in places and work not in displaced:
+                displaced.append(work)
+        for work in sorted(displaced, key=_size, reverse=True):
+            if (found := self._place(work, nodes)) is None:
+                verb = "holds" if work.nodes & going else "is needed for"
+                obstacles.append(f"{verb} {work.what}, for which no other worker has room")
+            else:
+                places[work] = found
+        return Room(self.account, nodes, leaving, places), obstacles
+
+    def _why_it_stays(self, work: Work, leaving: Set[str]) -> str | None:
+        if work.fate is Fate.STAYS:
+            return "which a drain does not move"
+        if work.fate is Fate.MOVES and not self.account.moves_replicas:
+            return f"which Serve moves only from Ray 2.60 on (this is {self.account.version})"
+        if work.fate is Fate.MOVES and not work.anchors & leaving:
+            return "which spans workers and moves only with its first"
+        return None
+
+    def _place(self, work: Work, nodes: dict[str, Node]) -> _Places | None:
+        """Takes the room out of `nodes`, if there is enough."""
+        homes = [node for node in self.account.nodes if work.selects and node.id in work.nodes]
+        taken: dict[str, Node] = {}
+        found = []
+        for need in sorted(work.needs, key=_amount, reverse=True):
+            fitting = (
+                node
+                for node_id, untouched in nodes.items()
+                if not (work.apart and node_id in taken)
+                if _fits(need, node := taken.get(node_id, untouched))
+                if all(node.labels.get(k) == h.labels.get(k) for k in work.selects for h in homes)
+            )
+            if (chosen := next(fitting, None)) is None:
+                return None
+            taken[chosen.id] = _with(chosen, need, -1)
+            found.append((chosen.id, need))
+        nodes.update(taken)
+        return tuple(found)
+
+
+def _free(node: Node, resource: str) -> float:
+    return node.free.get(resource, 1 if resource.startswith(_IMPLICIT) else 0)
+
+
+def _fits(need: Amounts, node: Node) -> bool:
+    return all(amount <= _free(node, name) + _SLACK for name, amount in need.items())
+
+
+def _with(node: Node, need: Amounts, sign: int) -> Node:
+    changed = {name: _free(node, name) + sign * amount for name, amount in need.items()}
+    return replace(node, free={**node.free, **changed})
+
+
+def _amount(need: Amounts) -> tuple[float, float]:
+    return need.get("GPU", 0), need.get("CPU", 0)
+
+
+def _size(work: Work) -> tuple[float, float]:
+    return max(map(_amount, work.needs), default=(0, 0))

@@ -1,0 +1,62 @@
+"""Where each worker pod stands in Ray."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from datetime import datetime, timedelta
+from enum import Enum, auto
+
+from reconciler.model.ray import Account, Node, NodeState, Unreachable
+from reconciler.model.workers import Phase, Worker
+
+_TIME_TO_JOIN = timedelta(minutes=2)
+
+
+class Standing(Enum):
+    GONE = auto()  # it has no Ray node, so it holds nothing and can be given nothing
+    JOINING = auto()
+    UNKNOWN = auto()
+    IDLE = auto()
+    BUSY = auto()
+    DRAINING = auto()
+
+
+class RayView:
+    """A cluster's worker pods beside Ray's account, which is None until it has been asked for."""
+
+    def __init__(
+        self, workers: Iterable[Worker], answer: Account | Unreachable | None, now: datetime
+    ) -> None:
+        self.workers = tuple(workers)
+        self.answer = answer
+        self.account = answer if isinstance(answer, Account) else None
+        self._now = now
+        self._nodes: defaultdict[str, list[Node]] = defaultdict(list)
+        for node in self.account.nodes if self.account else ():
+            if not node.head:
+                self._nodes[node.pod].append(node)
+        pods = {worker.name for worker in self.workers}
+        # While a node is no known pod's, a pod that seems to have none may be that one.
+        self._all_matched = not any(self.live_nodes(pod) for pod in set(self._nodes) - pods)
+
+    def live_nodes(self, pod: str) -> list[Node]:
+        return [node for node in self._nodes.get(pod, ()) if node.state is not NodeState.LEFT]
+
+    def standing(self, worker: Worker) -> Standing:
+        if worker.phase is not Phase.RUNNING and worker.started is None:
+            return Standing.GONE
+        if states := {node.state for node in self.live_nodes(worker.name)}:
+            if states == {NodeState.DRAINING}:
+                return Standing.DRAINING
+            return Standing.BUSY if NodeState.BUSY in states else Standing.IDLE
+        # A container that restarts joins as a new node. Both times are by its machine's clock.
+        started = worker.started or worker.created
+        if any(node.started >= started for node in self._nodes.get(worker.name, ())):
+            return Standing.GONE
+        if self.account is None or not self._all_matched:
+            return Standing.UNKNOWN
+        return Standing.JOINING if self._now - started < _TIME_TO_JOIN else Standing.GONE
+
+    def is_up(self, worker: Worker) -> bool:
+        """It can take work, as far as is known."""
+        in_ray = self.standing(worker) in {Standing.IDLE, Standing.BUSY, Standing.UNKNOWN}
+        return in_ray and worker.phase is Phase.RUNNING and not worker.ending

@@ -1,0 +1,176 @@
+"""The probe's output as an account. Anything that is missing or odd makes all of it unreadable."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from typing import Annotated, Literal
+
+import msgspec
+
+from reconciler.errors import RaydriftError
+from reconciler.model.ray import Account, Fate, Node, NodeState, Work
+from reconciler.text import printable, quote, shorten
+
+_MARK = b"\nraydrift "  # Ray may log to the same stream
+_REPLICA, _PROXY = "SERVE_REPLICA::", "SERVE_PROXY_ACTOR"
+_FIRST_TO_MOVE_REPLICAS = (2, 60)  # before it, Serve takes no notice of a drain
+_OBJECTS = "object_store_memory"
+_STATES = {"IDLE": NodeState.IDLE, "DRAINING": NodeState.DRAINING, "DEAD": NodeState.LEFT}
+# Ray's bookkeeping, which no task asks for by itself.
+_INTERNAL = re.compile(rf"_group_(\d+_)?[0-9a-f]{{36}}$|^node:|^{_OBJECTS}$")
+
+_Amounts = dict[str, float]
+_NodeId = Annotated[str, msgspec.Meta(pattern="^[0-9a-f]+$")]
+
+
+class _Node(msgspec.Struct):
+    pod: str
+    head: bool
+    started: Annotated[float, msgspec.Meta(ge=0, lt=1e11)]
+    labels: dict[str, str]
+    status: Literal["IDLE", "RUNNING", "DRAINING", "DEAD", "UNSPECIFIED"]
+    total: _Amounts
+    free: _Amounts
+    activity: list[str]
+
+
+class _Actor(msgspec.Struct):
+    name: str
+    kind: str
+    node: str
+    group: str
+    needs: _Amounts
+    selects: list[str]
+
+
+class _Group(msgspec.Struct):
+    id: str
+    name: str
+    strategy: str
+    nodes: list[str]
+    needs: list[_Amounts]
+    selects: list[str]
+
+
+class _Reply(msgspec.Struct):
+    version: Annotated[str, msgspec.Meta(pattern=r"^\d{1,4}\.\d{1,4}", max_length=40)]
+    drains: bool
+    nodes: dict[_NodeId, _Node]
+    actors: list[_Actor]
+    groups: list[_Group]
+    accepted: list[str]
+    refused: dict[str, str]
+
+
+def decode_account(output: bytes, *, head_serves: bool) -> Account:
+    try:
+        reply = msgspec.json.decode(output.rpartition(_MARK)[2].partition(b"\n")[0], type=_Reply)
+    except ValueError:
+        raise RaydriftError("The head's reply is cut short or unreadable.") from None
+    if not any(node.head and node.status != "DEAD" for node in reply.nodes.values()):
+        raise RaydriftError("The head's reply lacks the head's own node, so it is not whole.")
+    listed = [*_groups(reply), *_actors(reply)]
+    work = (*listed, *_unlisted(reply, listed))
+    held = {node for each in work for node in each.nodes}
+    release = tuple(map(int, re.findall(r"\d+", reply.version)[:2]))
+    return Account(
+        nodes=tuple(_node(reply, node_id, holds=node_id in held) for node_id in reply.nodes),
+        work=work,
+        version=printable(reply.version),
+        drains=reply.drains,
+        moves_replicas=release >= _FIRST_TO_MOVE_REPLICAS,
+        head_serves=head_serves,
+    )
+
+
+def _node(reply: _Reply, node_id: str, *, holds: bool) -> Node:
+    raw = reply.nodes[node_id]
+    state = _STATES.get(raw.status, NodeState.BUSY)
+    if node_id in reply.accepted and state is not NodeState.LEFT:
+        state = NodeState.DRAINING
+    elif holds and state is NodeState.IDLE:
+        state = NodeState.BUSY
+    started = datetime.fromtimestamp(raw.started, UTC)
+    return Node(node_id, raw.pod, state, started, raw.free, raw.labels, head=raw.head)
+
+
+def _groups(reply: _Reply) -> Iterator[Work]:
+    """A Serve replica takes its placement group along, but only if its own node is drained."""
+    replicas = defaultdict(list)
+    for actor in reply.actors:
+        if actor.name.startswith(_REPLICA):
+            replicas[actor.group].append(actor)
+    for group in reply.groups:
+        nodes = frozenset(filter(None, group.nodes))
+        if not (owners := replicas[group.id]):
+            name = quote(group.name or group.id[:12])
+            yield Work(f"a bundle of placement group {name}", Fate.STAYS, nodes)
+            continue
+        packed = group.strategy == "STRICT_PACK"
+        yield Work(
+            _replica_name(owners[0]),
+            Fate.MOVES,
+            nodes,
+            anchors=frozenset(actor.node for actor in owners),
+            needs=(_total(group.needs),) if packed else tuple(group.needs),
+            apart=group.strategy == "STRICT_SPREAD",
+            selects=frozenset(group.selects),
+        )
+
+
+def _actors(reply: _Reply) -> Iterator[Work]:
+    groups = {group.id for group in reply.groups}
+    for actor in reply.actors:
+        here = frozenset([actor.node])
+        if not actor.node or actor.group in groups:
+            continue
+        if actor.name.startswith(_REPLICA):
+            selects = frozenset(actor.selects)
+            yield Work(_replica_name(actor), Fate.MOVES, here, here, (actor.needs,), False, selects)
+        elif actor.name.startswith(_PROXY):
+            yield Work("a Serve proxy", Fate.ENDS, here)
+        else:
+            yield Work(f"actor {quote(actor.name or actor.kind)}", Fate.STAYS, here)
+
+
+def _unlisted(reply: _Reply, listed: list[Work]) -> Iterator[Work]:
+    """What else keeps a node busy. Ray's list of tasks drops entries, but its resources do not."""
+    held = {node for work in listed for node in work.nodes}
+    explained: defaultdict[str, list[_Amounts]] = defaultdict(list)
+    for actor in reply.actors:
+        explained[actor.node].append(actor.needs if not actor.group else {})
+    for group in reply.groups:
+        for node_id, needs in zip(group.nodes, group.needs, strict=False):
+            explained[node_id].append(needs)
+    for node_id, node in reply.nodes.items():
+        here, known = frozenset([node_id]), _total(explained[node_id])
+        used = {
+            name: amount
+            for name, total in node.total.items()
+            if not _INTERNAL.search(name)
+            if (amount := total - node.free.get(name, 0) - known.get(name, 0)) > 1e-3
+        }
+        if node_id in reply.refused:
+            why = printable(shorten(reply.refused[node_id], 120)).rstrip(".")
+            yield Work(f"new work ({why})", Fate.STAYS, here)
+        elif used and node.status != "DEAD":
+            yield Work("tasks", Fate.ENDS, here, needs=(used,))
+        elif node_id not in held and node.status in {"RUNNING", "UNSPECIFIED"}:
+            if any("Busy workers" in each for each in node.activity):
+                yield Work("tasks", Fate.ENDS, here)
+            else:
+                has_objects = node.free.get(_OBJECTS, 0) < node.total.get(_OBJECTS, 0)
+                what = "objects in its store" if has_objects else "work that Ray does not name"
+                yield Work(what, Fate.STAYS, here)
+
+
+def _replica_name(actor: _Actor) -> str:
+    return f"a Serve replica of {quote('/'.join(actor.name[len(_REPLICA) :].split('#')[:-1]))}"
+
+
+def _total(parts: list[_Amounts]) -> _Amounts:
+    total: Counter[str] = Counter()
+    for part in parts:
+        total.update(part)
+    return dict(total)
