@@ -9,6 +9,7 @@ from tests.lab.process import run
 from tests.lab.tools import TOOLS, cached
 
 RAY_VERSION = os.environ.get("RAY_VERSION") or "2.60.0"
+OLD_RAY_VERSION = "2.49.2"  # about a year older
 RAYDRIFT_REPOSITORY = "localhost/raydrift"
 RAYDRIFT = f"{RAYDRIFT_REPOSITORY}:{__version__}"
 PAUSE = "localhost/pause:1"
@@ -19,7 +20,8 @@ ARCHIVES = {
 
 
 def build_all():
-    ray_library()
+    ray_library(RAY_VERSION)
+    ray_library(OLD_RAY_VERSION)
     print("Building the image", file=sys.stderr, flush=True)
     buildah = Buildah(TOOLS / "images", driver="overlay")
     container = buildah("from", buildah.debian_base())
@@ -31,13 +33,13 @@ def build_all():
         buildah("push", name, f"docker-archive:{archive}:{name}")
 
 
-def ray_library():
+def ray_library(version):
     """For the Debian base's Python. As an image it would take a minute more at every start."""
 
     def install(folder):
-        wheels = ["--python-version=3.11", "--only-binary=:all:", f"ray[serve]=={RAY_VERSION}"]
+        wheels = ["--python-version=3.11", "--only-binary=:all:", f"ray[serve]=={version}"]
         run(sys.executable, "-m", "pip", "install", "--no-compile", f"--target={folder}", *wheels)
         script = folder / "bin" / "ray"
         script.write_text("#!/usr/bin/python3\n" + script.read_text().partition("\n")[2])
 
-    return cached(f"ray-{RAY_VERSION}", install)
+    return cached(f"ray-{version}", install)

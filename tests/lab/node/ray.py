@@ -1,10 +1,12 @@
 """A RayService on the real node, as Kubernetes and as Ray itself see it."""
 
+import base64
 import json
 from pathlib import Path
 
+import urllib3
+
 from tests.lab.containers import DEBIAN_BASE
-from tests.lab.monitoring import fetch
 from tests.lab.namespace import counts_entry
 from tests.lab.node import images
 from tests.lab.node.traffic import answer, traffic
@@ -21,6 +23,7 @@ _VARIABLES = {
     "RAY_memory_monitor_refresh_ms": "0",
     "RAY_health_check_failure_threshold": "30",
     "RAY_enable_worker_prestart": "0",
+    "RAY_worker_niceness": "0",
 }
 _ACCESS_TO_RAY = {
     "env": [{"name": name, "value": value} for name, value in _VARIABLES.items()],
@@ -34,7 +37,7 @@ _ACCESS_TO_RAY = {
 }
 
 
-def _ray_node(cpus, ports=None):
+def _ray_node(version, cpus, ports=None):
     container = _ACCESS_TO_RAY | {
         "name": "ray",
         "image": DEBIAN_BASE,
@@ -43,7 +46,7 @@ def _ray_node(cpus, ports=None):
         "livenessProbe": {"exec": {"command": ["true"]}, "periodSeconds": 600},
     }
     volumes = [
-        {"name": "ray", "hostPath": {"path": str(images.ray_library())}},
+        {"name": "ray", "hostPath": {"path": str(images.ray_library(version))}},
         {"name": "app", "configMap": {"name": "app"}},
     ]
     return {
@@ -59,20 +62,29 @@ def _serve_config(replicas):
 
 
 class Serving:
-    """The service `llm`. A `gpu` worker holds one Serve replica, and a `spare` worker none."""
+    """The service `llm`. A `gpu` worker holds one Serve replica, and a `spare` worker none.
 
-    def __init__(self, ns, gpu=ONE, *, autoscaling=False):
+    With `movable`, a `spare` worker holds one too, and Ray demands a token.
+    """
+
+    def __init__(
+        self, ns, gpu=ONE, *, autoscaling=False, movable=False, version=images.RAY_VERSION
+    ):
         self.ns = ns
         files = {"model.py": Path(__file__).with_name("model.py").read_text(), "empty.yaml": "{}"}
         ns.plane.create(ns.manifest("v1", "ConfigMap", "app", data=files))
         config = {
-            "rayVersion": images.RAY_VERSION,
-            "headGroupSpec": _ray_node(0, {"gcs-server": 6379, "dashboard": 8265, "serve": 8000}),
+            "rayVersion": version,
+            "headGroupSpec": _ray_node(
+                version, 0, {"gcs-server": 6379, "dashboard": 8265, "serve": 8000}
+            ),
             "workerGroupSpecs": [
-                counts_entry("gpu", gpu) | _ray_node(1),
-                counts_entry("spare", NONE) | _ray_node(0),
+                counts_entry("gpu", gpu) | _ray_node(version, 1),
+                counts_entry("spare", NONE) | _ray_node(version, int(movable)),
             ],
         }
+        if movable:
+            config["authOptions"] = {"mode": "token"}
         if autoscaling:
             small = {"version": "v2", "resources": {"requests": {"cpu": "1m"}}}
             config |= {"enableInTreeAutoscaling": True, "autoscalerOptions": _ACCESS_TO_RAY | small}
@@ -114,7 +126,16 @@ class Serving:
 
     def dashboard(self, path):
         (head,) = self.pods("head").values()
-        return json.loads(fetch(f"http://{head['status']['podIP']}:8265{path}"))
+        secret = self.ns.get("Secret", self.cluster())
+        login = secret and {
+            "Authorization": b"Bearer " + base64.b64decode(secret["data"]["auth_token"])
+        }
+        url = f"http://{head['status']['podIP']}:8265{path}"
+        return urllib3.request("GET", url, headers=login, timeout=60).json()
+
+    def in_head(self, *command):
+        (head,) = self.pods("head")
+        return self.ns.plane.kubectl("exec", "-n", self.ns.name, head, "--", *command)
 
     def wait_for_workers(self, count):
         """Until that many worker pods exist, and Ray has exactly those as its nodes."""
@@ -140,6 +161,16 @@ class Serving:
             for name, pod in self.pods().items()
             if any(each["ready"] for each in pod["status"].get("containerStatuses", []))
         }
+
+    def wait_for_replicas(self, count):
+        """The workers that hold them, once those alone have a proxy."""
+
+        def settled():
+            return (
+                len(busy := self.busy_workers()) == count and busy == self.ready_workers() and busy
+            )
+
+        return wait_until(settled, f"{count} replicas of the model", **PATIENCE)
 
     def scale_model(self, replicas):
         self.ns.patch("RayService", "llm", {"spec": {"serveConfigV2": _serve_config(replicas)}})

@@ -1,5 +1,7 @@
 """A release of the chart on the real node, and the runs of its CronJob."""
 
+import secrets
+
 from tests.lab.command import Result
 from tests.lab.helm import CHART, Helm
 from tests.lab.node import images
@@ -38,9 +40,19 @@ class Release:
     def metrics(self):
         return self._gateway.metrics(f"{self.ns.name}.{self.name}")
 
+    def run_now(self):
+        """A run of the CronJob's own template. It must succeed."""
+        earlier, job = self._scheduled_pods(), f"{self.name}-{secrets.token_hex(2)}"
+        (cron,) = (c for c in self.ns.all("CronJob") if self.name in c["metadata"]["name"])
+        source = f"--from=cronjob/{cron['metadata']['name']}"
+        self.ns.plane.kubectl("create", "job", job, source, "-n", self.ns.name)
+        return self._first_run_after(earlier)
+
     def next_run(self):
         """The first run that the schedule starts from now on. It must succeed."""
-        earlier = self._scheduled_pods()
+        return self._first_run_after(self._scheduled_pods())
+
+    def _first_run_after(self, earlier):
         started = wait_until(lambda: self._scheduled_pods() - earlier, "a run", 150, every=0.5)
         result = result_of(self.ns, min(started))
         assert result.status == 0, result.stderr

@@ -1,0 +1,189 @@
+"""`graceful` under load, on a Ray that demands a token, with only the chart's permissions."""
+
+import secrets
+from contextlib import contextmanager
+
+import pytest
+
+from reconciler.model.plan import DRAIN_MARK
+from tests.lab.command import Command
+from tests.lab.namespace import Namespace
+from tests.lab.node import images
+from tests.lab.node.network import NODE_NAME
+from tests.lab.node.ray import PATIENCE, Serving
+from tests.lab.process import wait_until
+
+pytestmark = [pytest.mark.cluster, pytest.mark.timeout(1200)]
+
+# Three kinds of work that no proxy betrays. Each is pinned to one worker, by its address.
+OTHER_WORK = """
+import sys, time, ray
+ray.init(namespace="other", log_to_driver=False)
+bundle, actor = ({f"node:{address}": 0.01} for address in sys.argv[1:])
+group = ray.util.placement_group([bundle | {"CPU": 1}], name="reserved", lifetime="detached")
+group.wait(120)
+
+@ray.remote(num_cpus=0, resources=actor)
+class Loading:
+    def __init__(self):
+        time.sleep(3600)
+
+Loading.options(name="loading", lifetime="detached").remote()
+while ray.available_resources()[next(iter(actor))] == 1:
+    time.sleep(0.2)
+"""
+END_OTHER_WORK = """
+import ray
+ray.init(namespace="other", log_to_driver=False)
+ray.util.remove_placement_group(ray.util.get_placement_group("reserved"))
+ray.kill(ray.get_actor("loading"))
+"""
+
+
+def size(replicas):
+    return replicas, 0, 8
+
+
+@contextmanager
+def serving(plane, **kind):
+    llm = Serving(Namespace(plane, f"graceful-{secrets.token_hex(2)}"), size(1), **kind)
+    yield llm
+    llm.ns.delete("RayService", "llm")
+
+
+@contextmanager
+def no_room_for_new_pods(plane):
+    plane.kubectl("cordon", NODE_NAME)
+    try:
+        yield
+    finally:
+        plane.kubectl("uncordon", NODE_NAME)
+
+
+def with_the_charts_account(release, folder):
+    """The command, so that a story need not wait a minute for each run."""
+    ns = release.ns
+    (account,) = (a for a in ns.all("ServiceAccount") if release.name in a["metadata"]["name"])
+    user = {"token": ns.plane.token_of(ns.name, account["metadata"]["name"])}
+    kubeconfig = ns.plane.write_kubeconfig(folder / "account", user=user, namespace=ns.name)
+    return Command(folder, {"KUBECONFIG": kubeconfig, "RAYDRIFT_SCALE_DOWN": "graceful"})
+
+
+def holds(run):
+    return {line["reason"]: line["message"] for line in run.lines("held")}
+
+
+def run_until_in_sync(raydrift):
+    """The reasons of every hold on the way."""
+    seen = set()
+
+    def in_sync():
+        run = raydrift("run", status=0)
+        seen.update(holds(run))
+        return run.summary["in_sync"] == 1
+
+    wait_until(in_sync, "a run with nothing left to do", seconds=420, every=5)
+    return seen
+
+
+def test_no_request_is_lost_through_every_kind_of_scale_down(plane, install, tmp_path):
+    """One story, because each step needs the workers that the last one left."""
+    with serving(plane, movable=True) as llm:
+        llm.ns.set_counts(llm.cluster(), size(4))
+        llm.wait_for_workers(4)
+        llm.scale_model(2)
+        busy = llm.wait_for_replicas(2)
+        llm.ns.desire(gpu=size(4), spare=size(0))
+        release = install(llm.ns, scaleDown="graceful", suspend=True)
+        raydrift = with_the_charts_account(release, tmp_path)
+        with llm.traffic() as requests:
+            workers_with_other_work_stay(llm, raydrift, busy)
+            four_become_the_two_that_are_busy(llm, release, busy)
+            a_shrink_below_serves_need_is_held(llm, raydrift, busy)
+            a_stuck_scale_up_is_undone(llm, raydrift, busy)
+            a_move_between_groups_is_half_taken_back(llm, raydrift, busy)
+        assert requests.lost == []
+
+
+def workers_with_other_work_stay(llm, raydrift, busy):
+    bundle, actor = sorted(set(llm.pods()) - busy)
+    addresses = [llm.pods()[name]["status"]["podIP"] for name in (bundle, actor)]
+    llm.in_head("python3", "-c", OTHER_WORK, *addresses)
+    llm.ns.desire(gpu=size(2), spare=size(0))
+    message = holds(raydrift("run", status=0))["workers-busy"]
+    assert f'{bundle} holds a bundle of placement group "reserved"' in message
+    assert f'{actor} holds actor "loading"' in message
+    assert (llm.counts(), llm.ns.named_for_deletion(llm.cluster())) == (size(4), [])
+    llm.in_head("python3", "-c", END_OTHER_WORK)
+
+    def would_go():
+        (cluster,) = raydrift("diff", "-o", "json", status=1).json["services"][0]["clusters"]
+        return set(cluster["groups"][0]["remove"]) == {bundle, actor}
+
+    wait_until(would_go, "`diff` to list the two idle workers", **PATIENCE)
+    llm.wait_for_workers(4)  # it drained none
+
+
+def four_become_the_two_that_are_busy(llm, release, busy):
+    idle = set(llm.pods()) - busy
+    run = release.run_now()
+    assert (set(run.lines("removing")[0]["pods"]), run.summary["patched"]) == (idle, 1)
+    llm.wait_for_workers(2)
+    assert set(llm.pods()) == busy
+
+
+def a_shrink_below_serves_need_is_held(llm, raydrift, busy):
+    llm.ns.desire(gpu=size(1), spare=size(0))
+    message = holds(raydrift("run", status=0))["workers-busy"]
+    for pod in busy:
+        assert f'{pod} holds a Serve replica of "model/Model", for which no other' in message
+    assert (llm.counts(), llm.ns.named_for_deletion(llm.cluster())) == (size(2), [])
+
+
+def a_stuck_scale_up_is_undone(llm, raydrift, busy):
+    def wait_for_pods(count):
+        wait_until(lambda: len(llm.pods()) == count, f"{count} pods", **PATIENCE)
+
+    with no_room_for_new_pods(llm.ns.plane):
+        for stuck, pods in (((5, 0), 5), ((0, 2), 4)):
+            llm.ns.desire(gpu=size(stuck[0]), spare=size(stuck[1]))
+            raydrift("run", status=0)
+            wait_for_pods(pods)
+            waiting = {"waiting-for-workers"} if stuck[1] else set()
+            assert set(holds(raydrift("run", status=0))) == waiting
+            llm.ns.desire(gpu=size(2), spare=size(0))
+            assert raydrift("run", status=0).summary["patched"] == 1
+            wait_for_pods(2)
+            assert set(llm.pods()) == busy
+
+
+def a_move_between_groups_is_half_taken_back(llm, raydrift, busy):
+    llm.ns.desire(gpu=size(0), spare=size(2))
+
+    def both_drain():
+        raydrift("run", status=0)
+        return set(llm.ns.named_for_deletion(llm.cluster())) == {DRAIN_MARK + pod for pod in busy}
+
+    wait_until(both_drain, "the drains to begin", seconds=420, every=3)
+    assert llm.counts() == size(2)
+    llm.ns.desire(gpu=size(1), spare=size(2))  # so one drained pod is removed, and one replaced
+    assert run_until_in_sync(raydrift) == {"draining"}
+    llm.wait_for_workers(3)
+    assert (llm.counts(), set(llm.pods()) & busy) == (size(1), set())
+    assert ["-spare-" in pod for pod in llm.busy_workers()] == [True, True]
+
+
+def test_an_older_ray_loses_idle_workers_and_keeps_those_that_it_could_not_empty(
+    plane, install, tmp_path
+):
+    with serving(plane, version=images.OLD_RAY_VERSION) as llm:
+        (busy,) = llm.pods()
+        llm.ns.set_counts(llm.cluster(), size(2))
+        llm.wait_for_workers(2)
+        llm.ns.desire(gpu=size(0))
+        release = install(llm.ns, scaleDown="graceful", suspend=True)
+        with llm.traffic() as requests:
+            run = with_the_charts_account(release, tmp_path)("run", status=0)
+            llm.wait_for_workers(1)
+        assert "Serve moves only from Ray 2.60 on" in holds(run)["workers-busy"]
+        assert (llm.counts(), set(llm.pods()), requests.lost) == (size(1), {busy}, [])

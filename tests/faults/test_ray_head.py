@@ -1,0 +1,102 @@
+"""`graceful` when the head cannot be asked. Whatever goes wrong, no running worker is named."""
+
+import json
+
+import pytest
+from wsproto.connection import Connection, ConnectionType
+from wsproto.events import BytesMessage
+
+from tests.lab.namespace import pod_template
+from tests.lab.proxy import forward, hang, html, reset, status
+
+EXEC = r"GET .*/exec\?"
+GRACEFUL = "--scale-down=graceful"
+WORKERS = {"w-bbbbb": "ready", "w-ccccc": "idle", "w-ddddd": "pending"}
+SUCCESS = b'\x03{"status": "Success"}'
+NO_NODES = {"version": "2.60.0", "drains": True, "nodes": {}, "refused": {}}
+NO_NODES |= {"actors": [], "groups": [], "accepted": []}
+
+
+def with_head(ns, name="llm", desired=1):
+    ns.managed(name, live={"gpu": (3, 0, 4)}, desired={"gpu": (desired, 0, 4)})
+    for pod, state in WORKERS.items():
+        ns.worker(f"{name}-{pod}", state, cluster=f"{name}-active")
+    labels = {"ray.io/node-type": "head", "ray.io/cluster": f"{name}-active"}
+    ns.plane.create(ns.manifest("v1", "Pod", f"{name}-head", {"labels": labels}, **pod_template()))
+    ns.set_state(f"{name}-head", "ready")
+
+
+def says(*messages, cut=None):
+    """The stream of an exec, which then ends."""
+
+    def fault(exchange):
+        server = Connection(ConnectionType.SERVER)
+        frames = b"".join(server.send(BytesMessage(each)) for each in messages)
+        exchange.wfile.write(b"HTTP/1.1 101 Switching Protocols\r\n\r\n" + frames[:cut])
+        exchange.close_connection = True
+
+    return fault
+
+
+def output(account):
+    return b"\x01\nraydrift " + json.dumps(account).encode() + b"\n"
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause"),
+    [
+        (forward, "does not have a host assigned"),
+        (reset, "Cannot reach the API server"),
+        (status(429), "HTTP 429"),
+        (html(200), "HTTP 200"),
+        (says(output(NO_NODES)), "cut short"),
+        (says(output(NO_NODES), SUCCESS, cut=-3), "cut short"),
+        (says(output(NO_NODES)[:-9], SUCCESS), "cut short or unreadable"),
+        (says(output(NO_NODES | {"actors": None}), SUCCESS), "cut short or unreadable"),
+        (says(output(NO_NODES), SUCCESS), "not whole"),
+        (says(b"\x01" + b"x" * (17 << 20), SUCCESS), "too large"),
+        (says(b"\x02Trace\nBad \x1b[2Jtoken\n", b'\x03{"status": "Failure"}'), r"Bad \x1b[2Jtoken"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_reply_that_is_not_whole_lets_only_the_pending_pod_go(ns, api, raydrift, fault, cause):
+    with_head(ns)
+    api.on(EXEC, fault)
+    assert cause in raydrift("run", GRACEFUL, status=0).message("held", reason="ray-unreachable")
+    assert (ns.counts(), ns.named_for_deletion()) == ((2, 0, 4), ["llm-w-ddddd"])
+    assert len(api.seen(EXEC)) == 1
+
+
+@pytest.mark.parametrize("pods", [{"pods": ["list"]}, {}])
+def test_without_the_permission_the_hold_names_it(ns, raydrift, as_account, pods):
+    with_head(ns)
+    ns.annotate("llm", "raydrift.io/scale-down", "graceful")
+    kubeconfig = as_account(
+        {"rayservices.ray.io": ["list"], "configmaps": ["list", "get"], **pods}
+        | {"rayclusters.ray.io": ["list", "get", "patch"]}
+    )
+    result = raydrift("run", status=0, KUBECONFIG=kubeconfig)
+    assert "scaleDown=graceful" in result.message("held", reason="ray-unreachable")
+    assert ns.counts() == (2 if pods else 3, 0, 4)
+
+
+def test_only_a_cluster_that_would_lose_a_running_worker_is_asked(ns, api, raydrift):
+    for name, desired in (("same", 3), ("grows", 4), ("pending", 2), ("paused", 1), ("llm", 1)):
+        with_head(ns, name, desired)
+    ns.annotate("paused", "raydrift.io/paused-until", "2999-01-01T00:00:00Z")
+    assert "hold ray-unreachable" in raydrift("diff", GRACEFUL, status=1).stdout
+    raydrift("run", GRACEFUL, status=0)
+    assert ["/llm-head/" in request.path for request in api.seen(EXEC)] == [True, True]
+
+
+def test_a_hung_head_delays_no_other_service_and_gives_its_permit_back(ns, api, raydrift):
+    with_head(ns, "a-hung")
+    ns.delete("Pod", "a-hung-w-ddddd")
+    with_head(ns, "grows", 4)
+    with_head(ns, "shrinks", 2)
+    api.on(EXEC, hang)
+    result = raydrift("run", GRACEFUL, "--timeout=12", "--max-shrinks=1", status=0)
+    assert "did not answer" in result.message("held", service="a-hung")
+    assert [ns.counts(f"{name}-active")[0] for name in ("a-hung", "grows", "shrinks")] == [3, 4, 2]
+    order = [request.path for request in api.seen(r"PATCH .*/grows-active|GET .*a-hung-workers")]
+    assert "grows-active" in order[0]  # before the hung service's next step

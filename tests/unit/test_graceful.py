@@ -1,0 +1,308 @@
+"""Which workers `graceful` takes, drains or keeps, for each account that Ray may give."""
+
+from dataclasses import replace
+from datetime import timedelta
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from reconciler.model.counts import Counts
+from reconciler.model.desired import ScaleDown
+from reconciler.model.plan import DRAIN_MARK, Allowance, Policy
+from reconciler.model.ray import Account, Fate, Node, NodeState, Unreachable, Work
+from reconciler.model.snapshot import Group
+from reconciler.model.workers import Phase, Worker
+from reconciler.plan.removal import marks_first
+from reconciler.plan.service import plan_service
+from tests.unit.snapshots import LONG_AGO, NOW, cluster, reasons, snapshot
+
+GPU = {"GPU": 1}
+HEAD = Node("head", "head", NodeState.BUSY, LONG_AGO, head=True)
+# Each worker has one GPU. A letter gives its node's state, and the fate of what it holds.
+KINDS = {
+    "i": (NodeState.IDLE, None),
+    "m": (NodeState.IDLE, None),  # marked by a run that was killed before its drain
+    "r": (NodeState.BUSY, Fate.MOVES),  # a Serve replica
+    "a": (NodeState.BUSY, Fate.STAYS),  # an actor, or a bundle
+    "t": (NodeState.BUSY, Fate.ENDS),  # tasks
+    "d": (NodeState.DRAINING, Fate.MOVES),
+    "l": (NodeState.LEFT, None),  # after its drain
+    "p": (None, None),  # Pending
+    "j": (None, None),  # its container has just started
+    "x": (None, None),  # it started long ago, and never joined
+}
+
+
+def fleet(hosts=1, **groups):
+    """Workers by group, oldest first, named like `i2`, and Ray's account of them."""
+    workers, nodes, work = [], [HEAD], []
+    for group, letters in groups.items():
+        for position, letter in enumerate(letters):
+            name, created = f"{letter}{len(workers)}", LONG_AGO + timedelta(seconds=position)
+            worker = Worker(name, group, created, ready=letter == "r", started=created)
+            if letter in "pj":
+                phase, started = (Phase.PENDING, None) if letter == "p" else (Phase.RUNNING, NOW)
+                worker = replace(worker, phase=phase, started=started)
+            workers.append(replace(worker, replica=str(position // hosts) if hosts > 1 else None))
+            state, fate = KINDS[letter]
+            if state:
+                nodes.append(Node(name, name, state, created, {} if fate else GPU))
+            if fate:
+                here = frozenset([name])
+                work.append(Work(f"work {name}", fate, here, here, (GPU,)))
+    return tuple(workers), Account(tuple(nodes), tuple(work), "2.60.0")
+
+
+def plan(workers, answer, desired, hosts=1, autoscaling=False, permitted=True, **more):
+    """`desired` is each group's replicas, or its maximum under autoscaling."""
+    groups = []
+    for name in desired:
+        own = [worker.name for worker in workers if worker.group == name]
+        marks = tuple(DRAIN_MARK + pod for pod in own if pod[0] in "dlm")
+        groups.append(Group(name, Counts(len(own) // hosts, 0, 99), hosts, to_delete=marks or None))
+    wanted = {name: (None, 0, n) if autoscaling else (n, 0, 99) for name, n in desired.items()}
+    live = cluster(groups, autoscaling=autoscaling, available_workers=0)
+    view = snapshot(wanted, live, workers={"c": workers}, settings=more.pop("settings", None))
+    policy = Policy(**{"scale_down": ScaleDown.GRACEFUL} | more)
+    accounts = {"c": answer} if answer else {}
+    return plan_service(view, policy, NOW, {"c": Allowance(permitted)}, accounts).clusters[0]
+
+
+def summary(planned):
+    """The sizes, the pods named, the pods to drain, and the holds."""
+    return (
+        tuple(group.target.size for group in planned.groups),
+        " ".join(pod for group in planned.groups for pod in group.remove),
+        " ".join(drain.pod for drain in planned.drains),
+        " ".join(reasons(planned)),
+    )
+
+
+def marks(planned):
+    lists = (g.live.to_delete if g.to_delete is None else g.to_delete for g in planned.groups)
+    names = [name for each in lists for name in each or ()]
+    return {name.removeprefix(DRAIN_MARK) for name in names if name.startswith(DRAIN_MARK)}
+
+
+@pytest.mark.parametrize(
+    ("gpu", "other", "desired", "expected"),
+    [
+        ("irir", "", (2, 0), ((2, 0), "i2 i0", "i2 i0", "")),
+        ("rri", "", (1, 0), ((2, 0), "i2", "i2", "workers-busy")),
+        ("rr", "", (1, 0), ((2, 0), "", "", "workers-busy")),
+        ("ira", "", (2, 0), ((2, 0), "i0", "i0", "")),  # the newest is unready, but not idle
+        ("aa", "ii", (1, 2), ((2, 2), "", "", "workers-busy")),
+        ("rr", "ii", (0, 2), ((2, 2), "", "r1 r0", "draining")),
+        ("rr", "i", (0, 1), ((2, 1), "", "r1", "draining workers-busy")),
+        ("rt", "i", (1, 1), ((2, 1), "", "t1", "draining")),
+        ("r", "ii", (0, 1), ((1, 1), "i2", "r0 i2", "draining")),
+        ("r", "i", (0, 0), ((1, 0), "i1", "i1", "workers-busy")),
+        ("rrppp", "", (2, 0), ((2, 0), "p4 p3 p2", "", "")),
+        ("rx", "", (1, 0), ((1, 0), "x1", "", "")),
+        ("rj", "", (1, 0), ((2, 0), "", "", "workers-busy")),
+        # Growth comes first.
+        ("rr", "", (0, 2), ((2, 2), "", "", "waiting-for-workers")),
+        ("ri", "ip", (1, 2), ((2, 2), "", "", "waiting-for-workers")),
+        ("ri", "ij", (1, 2), ((2, 2), "", "", "waiting-for-workers")),
+        ("rp", "ip", (1, 1), ((1, 1), "p1 p3", "", "")),  # neither waits for what the other drops
+        # A drain under way.
+        ("dr", "r", (1, 1), ((2, 1), "", "", "draining")),
+        ("lr", "r", (1, 1), ((1, 1), "l0", "", "")),
+        ("di", "", (1, 0), ((2, 0), "", "", "draining")),  # the idle one is not taken as well
+        ("d", "i", (0, 0), ((1, 1), "", "", "draining workers-busy")),  # its work needs that one
+        ("l", "rp", (0, 2), ((0, 2), "l0", "", "")),  # a drained pod waits for nothing
+        # The desired count has gone back up.
+        ("dr", "r", (2, 1), ((2, 1), "", "", "draining")),
+        ("lr", "r", (2, 1), ((2, 1), "l0", "", "")),
+        ("ll", "", (1, 0), ((1, 0), "l1 l0", "", "")),
+        ("mr", "", (2, 0), ((2, 0), "", "", "")),
+        ("mr", "", (1, 0), ((1, 0), "m0", "m0", "")),
+    ],
+)
+def test_the_choice(gpu, other, desired, expected):
+    planned = plan(*fleet(gpu=gpu, other=other), dict(zip(("gpu", "other"), desired, strict=True)))
+    assert summary(planned) == expected
+    still_draining = {f"d{n}" for n, letter in enumerate(gpu) if letter == "d"}
+    assert marks(planned) == still_draining | {d.pod for d in planned.drains if not d.idle}
+
+
+@pytest.mark.parametrize(
+    ("letters", "desired", "asks", "size"),
+    [
+        ("ri", 2, False, 2),
+        ("ri", 3, False, 3),
+        ("rp", 1, False, 1),
+        ("ri", 1, True, 2),
+        ("rip", 1, True, 2),
+        ("rm", 2, True, 2),
+    ],
+)
+def test_ray_is_asked_only_if_a_running_worker_may_go(letters, desired, asks, size):
+    workers, _ = fleet(gpu=letters)
+    assert plan(workers, None, {"gpu": desired}).asks_ray == asks
+    unread = plan(workers, Unreachable("No luck."), {"gpu": desired})
+    assert (unread.groups[0].target.size, unread.drains, unread.asks_ray) == (size, [], False)
+    assert [hold.message.endswith("No luck.") for hold in unread.holds] == [True] * asks
+    assert marks(unread) == {worker.name for worker in workers if worker.name[0] == "m"}
+
+
+@pytest.mark.parametrize(
+    ("lack", "removed", "why"),
+    [
+        ({"drains": False}, "", "has no drain command"),
+        ({"moves_replicas": False}, "i1", "only from Ray 2.60 on"),
+        ({"head_serves": False}, "i1", "the last proxy"),
+    ],
+)
+def test_what_this_ray_cannot_do_is_held_and_named(lack, removed, why):
+    workers, account = fleet(gpu="ri", other="i")
+    planned = plan(workers, replace(account, **lack), {"gpu": 0, "other": 1})
+    assert summary(planned)[1:] == (removed, removed, "workers-busy")
+    assert why in planned.holds[0].message
+
+
+def test_a_pod_is_not_taken_for_absent_while_some_node_is_no_known_pods():
+    workers, account = fleet(gpu="rx")
+    stranger = Node("n", "named-after-its-machine", NodeState.BUSY, LONG_AGO)
+    planned = plan(workers, replace(account, nodes=(*account.nodes, stranger)), {"gpu": 1})
+    assert summary(planned) == ((2,), "", "", "workers-busy")
+
+
+def test_a_drained_pod_whose_container_restarted_is_no_longer_empty():
+    (left,), account = fleet(gpu="l")
+    restarted = replace(left, started=NOW)
+    assert summary(plan((restarted,), account, {"gpu": 0})) == ((1,), "", "", "workers-busy")
+
+
+def test_a_pending_pod_whose_ray_runs_is_asked_about():
+    (worker,), account = fleet(gpu="a")
+    waits_for_a_sidecar = replace(worker, phase=Phase.PENDING)
+    assert summary(plan((waits_for_a_sidecar,), account, {"gpu": 0}))[:2] == ((1,), "")
+
+
+@pytest.mark.parametrize(
+    ("other", "desired", "change", "drained"),
+    [
+        ("ii", 0, {}, "r0 a1"),
+        ("ii", 1, {}, "r0"),
+        ("i", 0, {}, ""),
+        ("ii", 0, {"needs": ({"GPU": 2},)}, ""),
+        ("i", 0, {"needs": ({"GPU": 0.5},) * 2}, "r0 a1"),
+        ("i", 0, {"needs": ({"GPU": 0.5},) * 2, "apart": True}, ""),
+        ("ii", 0, {"selects": frozenset(["zone"])}, ""),
+        ("ii", 0, {"selects": frozenset(["rack"])}, "r0 a1"),
+    ],
+)
+def test_a_model_on_two_workers_moves_whole_and_with_its_first(other, desired, change, drained):
+    workers, account = fleet(gpu="ra", other=other)
+    model = Work("it", Fate.MOVES, frozenset(["r0", "a1"]), frozenset(["r0"]), (GPU, GPU))
+    nodes = tuple(
+        replace(n, labels={"zone": "a"}) if n.id in model.nodes else n for n in account.nodes
+    )
+    account = replace(account, nodes=nodes, work=(replace(model, **change),))
+    planned = plan(workers, account, {"gpu": desired, "other": len(other)})
+    assert summary(planned)[1:3] == ("", drained)
+
+
+@pytest.mark.parametrize(
+    ("letters", "desired", "expected"),
+    [
+        ("raii", 1, ((1,), "i2 i3", "i2 i3", "")),
+        ("riia", 1, ((2,), "", "r0 i1", "draining")),
+        ("aiia", 1, ((2,), "", "", "workers-busy")),
+        ("raip", 1, ((1,), "i2 p3", "i2", "")),
+        ("rali", 1, ((1,), "l2 i3", "i3", "")),
+        ("rala", 1, ((2,), "", "", "workers-busy")),  # work landed on one host in time
+    ],
+)
+def test_a_replica_of_two_hosts_goes_whole(letters, desired, expected):
+    got = summary(plan(*fleet(hosts=2, gpu=letters), {"gpu": desired}, hosts=2))
+    assert got == expected
+
+
+def test_hosts_that_no_label_groups_are_held():
+    workers, account = fleet(hosts=2, gpu="iiii")
+    planned = plan(tuple(replace(w, replica=None) for w in workers), account, {"gpu": 1}, hosts=2)
+    assert summary(planned) == ((2,), "", "", "workers-busy")
+
+
+@pytest.mark.parametrize(
+    ("gpu", "limits", "expected", "needs_permit"),
+    [
+        ("iii", {"max_scale_down": 1}, ((2, 3), "i2", "i2", "scale-down-limit"), True),
+        ("rrr", {"max_scale_down": 1}, ((3, 3), "", "r2", "scale-down-limit draining"), True),
+        ("drr", {"max_scale_down": 1}, ((3, 3), "", "", "scale-down-limit draining"), False),
+        ("lrr", {"max_scale_down": 0}, ((2, 3), "l0", "", "scale-down-limit"), False),
+        ("lrr", {"permitted": False}, ((2, 3), "l0", "", "scale-down-limit"), False),
+        ("aaa", {}, ((3, 3), "", "", "workers-busy"), False),
+    ],
+)
+def test_the_limits_count_a_worker_when_its_drain_begins(gpu, limits, expected, needs_permit):
+    planned = plan(*fleet(gpu=gpu, other="iii"), {"gpu": 0, "other": 3}, **limits)
+    assert (summary(planned), planned.needs_permit) == (expected, needs_permit)
+
+
+@pytest.mark.parametrize(
+    ("letters", "answers", "maximum", "held"),
+    [
+        ("riii", True, 1, []),
+        ("raip", True, 2, ["workers-busy"]),
+        ("raip", False, 3, ["ray-unreachable"]),
+    ],
+)
+def test_an_autoscaled_maximum_stops_at_the_busy_workers(letters, answers, maximum, held):
+    workers, account = fleet(gpu=letters)
+    planned = plan(workers, account if answers else Unreachable(""), {"gpu": 1}, autoscaling=True)
+    (group,) = planned.groups
+    assert (group.target.maximum, reasons(planned)) == (maximum, held)
+    assert (group.to_delete, group.drains, group.target.replicas) == (None, (), 4)
+
+
+@pytest.mark.parametrize(
+    "more",
+    [
+        {"settings": {"paused_until": NOW + timedelta(hours=1)}},
+        {"scale_down": ScaleDown.IDLE_FIRST},
+    ],
+)
+def test_a_drain_that_no_run_will_finish_is_not_forgotten(more):
+    planned = plan(*fleet(gpu="dr"), {"gpu": 2}, **more)
+    assert (summary(planned), planned.writes) == (((2,), "", "", "draining"), False)
+
+
+def test_the_patch_before_a_drain_only_marks():
+    first = marks_first(plan(*fleet(gpu="ridp", other="ii"), {"gpu": 0, "other": 2}))
+    assert [group.target.size for group in first.groups] == [4, 2]
+    assert first.groups[0].to_delete == tuple(DRAIN_MARK + pod for pod in ("d2", "i1", "r0"))
+
+
+@given(st.integers(1, 3), st.data())
+def test_no_busy_worker_and_no_part_of_a_replica_is_ever_named(hosts, data):
+    def letters():
+        length = hosts * data.draw(st.integers(0, 4))
+        return data.draw(st.text(list(KINDS), min_size=length, max_size=length))
+
+    workers, account = fleet(hosts, gpu=letters(), other=letters())
+    desired = {name: data.draw(st.integers(0, 5)) for name in ("gpu", "other")}
+    answer = data.draw(st.sampled_from([account, account, None, Unreachable("")]))
+    limit = data.draw(st.none() | st.integers(0, 2))
+    planned = plan(workers, answer, desired, hosts, max_scale_down=limit)
+    drains = {drain.pod: drain for drain in planned.drains}
+    for group in planned.groups:
+        named = [worker for worker in group.workers if worker.name in group.remove]
+        for pod in group.remove:
+            is_empty = pod[0] in ("plx" if answer is account else "p")
+            assert is_empty or (pod[0] in "im" and drains[pod].idle)
+        if hosts > 1:
+            assert len(named) == hosts * len({worker.replica for worker in named})
+        # So KubeRay has no choice of its own to make.
+        assert len(group.workers) - len(named) <= group.target.size * hosts
+        assert group.target.size >= desired[group.name]
+    assert not any(pod[0] == "a" for pod in drains)
+    to_place = sum(pod[0] in "rt" for pod in drains)
+    assert to_place <= sum(w.name[0] in "im" and w.name not in drains for w in workers)
+    if drains:
+        assert marks(marks_first(planned)) >= set(drains)
+    if answer is account:
+        assert {w.name for w in workers if w.name[0] == "d"} <= marks(planned)
