@@ -15,7 +15,7 @@ from tests.lab.process import wait_until
 
 pytestmark = [pytest.mark.cluster, pytest.mark.timeout(1200)]
 
-# Three kinds of work that no proxy betrays. Each is pinned to one worker, by its address.
+# Two kinds of work that no proxy betrays. Each is pinned to one worker, by its address.
 OTHER_WORK = """
 import sys, time, ray
 ray.init(namespace="other", log_to_driver=False)
@@ -23,7 +23,7 @@ bundle, actor = ({f"node:{address}": 0.01} for address in sys.argv[1:])
 group = ray.util.placement_group([bundle | {"CPU": 1}], name="reserved", lifetime="detached")
 group.wait(120)
 
-@ray.remote(num_cpus=0, resources=actor)
+@ray.remote(num_cpus=1, resources=actor)
 class Loading:
     def __init__(self):
         time.sleep(3600)

@@ -1,6 +1,7 @@
 """Requests to a Serve application through its Service, and what became of each."""
 
 import http.client
+import itertools
 import threading
 import time
 from contextlib import closing, contextmanager
@@ -15,6 +16,11 @@ _MOST_REQUESTS_EACH = 900
 class Tally:
     answers: list = field(default_factory=list)  # the pod that gave each
     lost: list = field(default_factory=list)  # what went wrong with each
+    times: list = field(default_factory=list)  # of the answers
+
+    @property
+    def longest_silence(self):
+        return max(later - earlier for earlier, later in itertools.pairwise(sorted(self.times)))
 
 
 def answer(address):
@@ -39,6 +45,7 @@ def traffic(address):
                 return
             if isinstance(result := answer(address), str):
                 tally.answers.append(result)
+                tally.times.append(time.monotonic())
             else:
                 tally.lost.append(f"{time.strftime('%X')} {result!r}")
                 done.wait(1)
