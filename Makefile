@@ -34,9 +34,14 @@ lint: $(READY) ## Check style, types, import layers and generated files
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
 	$(BIN)/python -m dashboards.generate --check
+	@cmp -s $(PROBE) || { echo 'chart/files/probe.txt is out of date; run `make generate`.'; exit 1; }
 
-generate: $(READY) ## Write the dashboard, and the chart's copies of it and of the alerts
+generate: $(READY) ## Write the dashboard, and the chart's copies of it, the alerts and the probe
 	$(BIN)/python -m dashboards.generate
+	cp $(PROBE)
+
+# guardrails.countsOnly admits the exec of this program and no other.
+PROBE = reconciler/ray/probe.py chart/files/probe.txt
 
 lock: $(READY) ## Bring the lock files up to date; ARGS=--upgrade takes newer versions
 	$(BIN)/pip install --quiet uv

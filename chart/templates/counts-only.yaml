@@ -36,14 +36,18 @@ spec:
       expression: variables.action == 'UPDATE ray.io/v1/rayclusters/'
     - name: writesEvent
       expression: variables.action in ['CREATE /v1/events/', 'UPDATE /v1/events/']
+    - name: execs
+      expression: variables.action == 'CONNECT /v1/pods/exec'
+    - name: probe
+      expression: {{ .Files.Get "files/probe.txt" | toJson | toJson }}
     - {name: new, expression: dyn(object)}
     - {name: old, expression: dyn(oldObject)}
     - {name: newGroups, expression: "variables.new.spec.?workerGroupSpecs.orValue([])"}
     - {name: oldGroups, expression: "variables.old.spec.?workerGroupSpecs.orValue([])"}
   validations:
-    - message: raydrift may only patch RayClusters and record Events
+    - message: raydrift may only patch RayClusters, record Events and ask Ray's head
       reason: Forbidden
-      expression: variables.patchesCluster || variables.writesEvent
+      expression: variables.patchesCluster || variables.writesEvent || variables.execs
     - message: raydrift may not change a RayCluster's metadata
       reason: Forbidden
       expression: >-
@@ -76,6 +80,21 @@ spec:
         || e.involvedObject.?kind.orValue('') == 'RayService'
         && e.?source.?component.orValue('') == 'raydrift'
         && !has(e.metadata.finalizers) && !has(e.metadata.ownerReferences))
+    {{- /* Admission sees the name of the pod, and not its labels. */}}
+    - message: raydrift may exec only in Ray's head pods, and with no stdin or terminal
+      reason: Forbidden
+      expression: >-
+        !variables.execs || request.name.matches('-head(-[a-z0-9]{5})?$')
+        && !variables.new.?stdin.orValue(false) && !variables.new.?tty.orValue(false)
+    - message: >-
+        raydrift may exec only the program in its chart. If this is a run, its image and the chart
+        are of different versions
+      reason: Forbidden
+      expression: >-
+        !variables.execs || size(variables.new.?command.orValue([])) >= 4
+        && variables.new.command[0] == 'python3' && variables.new.command[1] == '-c'
+        && variables.new.command[2] == variables.probe && variables.new.command[3].matches('^[0-9]+$')
+        && size(variables.new.command.filter(word, !word.matches('^(idle|busy):[0-9a-f]+$'))) == 4
 ---
 apiVersion: {{ $api }}
 kind: ValidatingAdmissionPolicyBinding

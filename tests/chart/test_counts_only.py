@@ -2,9 +2,11 @@
 
 import copy
 import secrets
+from urllib.parse import urlencode
 
 import pytest
 
+from reconciler.ray.head import probe_command
 from tests.lab.command import Command
 from tests.lab.control_plane import JSON_PATCH, ApiError
 from tests.lab.crds import schema_at
@@ -167,6 +169,40 @@ def test_it_can_write_only_its_own_events(plane, confined):
         ("DELETE", f"{events}/theirs"),
     ]:
         assert confined.refusal(*request), request
+
+
+PROBE = probe_command()
+HEAD = "llm-abcde-head-x7k2p"
+
+
+@pytest.mark.parametrize("method", ["GET", "POST"])
+@pytest.mark.parametrize(
+    ("pod", "command", "streams", "admitted"),
+    [
+        (HEAD, [*PROBE, "10"], {}, True),
+        ("llm-abcde-head", [*PROBE, "10", "idle:0a1b", "busy:ff"], {}, True),
+        ("llm-abcde-gpu-worker-x7k2p", [*PROBE, "10"], {}, False),
+        ("llm-head-gpu-worker-x7k2p", [*PROBE, "10"], {}, False),
+        (HEAD, [*PROBE, "10"], {"stdin": "true"}, False),
+        (HEAD, [*PROBE, "10"], {"tty": "true"}, False),
+        (HEAD, ["date"], {}, False),
+        (HEAD, [], {}, False),
+        (HEAD, PROBE, {}, False),
+        (HEAD, ["sh", *PROBE[1:], "10"], {}, False),
+        (HEAD, [PROBE[0], "-m", PROBE[2], "10"], {}, False),
+        (HEAD, [*PROBE[:2], PROBE[2] + "pass", "10"], {}, False),
+        (HEAD, [*PROBE, "soon"], {}, False),
+        (HEAD, [*PROBE, "10", "idle:0a1b", "more"], {}, False),
+    ],
+)
+def test_it_can_exec_only_its_own_program_in_a_head(
+    plane, confined, method, pod, command, streams, admitted
+):
+    query = urlencode({"command": command, "stdout": "true", **streams}, doseq=True)
+    with pytest.raises(ApiError) as error:  # there is no such pod, which comes after admission
+        plane.request(method, f"{confined.path('Pod', pod)}/exec?{query}", token=confined.token)
+    refused = "raydrift may exec only" in str(error.value)
+    assert (error.value.status, refused) == ((404, False) if admitted else (403, True))
 
 
 def test_a_run_needs_nothing_that_it_refuses(plane, confined, tmp_path):

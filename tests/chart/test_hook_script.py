@@ -9,7 +9,7 @@ from reconciler.spec.annotations import ANNOTATIONS
 from tests.chart.hook_cases import CASES, FOUR, LATER, ONE, TWO, Case, names_of
 from tests.chart.script import ALONE, SCRIPT, Script, tls_proxy
 from tests.lab import proxy
-from tests.lab.admission import refusing
+from tests.lab.admission import capping, refusing
 from tests.lab.command import Command
 from tests.lab.helm import CHART
 from tests.lab.namespace import Namespace, worker_group
@@ -160,6 +160,12 @@ def test_a_refused_patch_fails_it_but_spares_the_other_cluster(ns, script):
     with refusing(ns, "llm-active"):
         assert "GPU counts are frozen" in hook(4).message("failed")
     assert (ns.counts(), ns.counts("llm-pending")) == (ONE, TWO)
+
+
+def test_a_patch_that_is_altered_on_its_way_fails_it(ns, script):
+    hook = script(Case(more_desired={"cpu": {"maxReplicas": 3}}))
+    with capping(ns, "llm-active", 2):
+        assert "changed the patch" in hook(4).message("failed")
 
 
 def test_a_server_that_hangs_or_is_not_trusted_fails_it(plane, script, between, tmp_path):
