@@ -44,6 +44,12 @@ class Deadline:
         inner._outer, inner.length = self, self.length
         return inner
 
+    def within(self, seconds: float) -> "Deadline":
+        """One that lasts that long at most, and is cut when this one is."""
+        inner = Deadline(min(self._end, time.monotonic() + seconds), self._reason, self._grace)
+        inner._outer = self
+        return inner
+
     def cut(self, seconds: float, reason: str) -> None:
         """End sooner. Safe to call from a signal handler."""
         if seconds < self.remaining:
@@ -92,7 +98,6 @@ class Deadline:
 class Timetable:
     """How a run divides its --timeout. Events and the push share the time after the work."""
 
-    started: float
     work: Deadline
     closing: Deadline
     push: Deadline
@@ -104,20 +109,43 @@ class Timetable:
         kept = timeout * _PUSH_SHARE if pushes else min(_SECONDS_FOR_EVENTS, timeout * _PUSH_SHARE)
         too_late = "The Pushgateway did not take the metrics in time; check it, or raise --timeout."
         return cls(
-            started,
             work=Deadline(end - kept - grace, out_of_time(timeout), grace),
             closing=Deadline(end, out_of_time(timeout)),
             push=Deadline(end, too_late),
         )
 
-    @property
-    def elapsed(self) -> float:
-        return time.monotonic() - self.started
-
     def stop(self, reason: str) -> None:
         self.work.cut(0, reason)
         self.closing.cut(_SECONDS_AFTER_SIGNAL, reason)
         self.push.cut(_SECONDS_AFTER_SIGNAL, reason)
+
+
+class RunClock:
+    """A run's time. Under --wait, each pass has a timetable of its own."""
+
+    def __init__(self, started: float, timeout: float, wait: float | None, *, pushes: bool) -> None:
+        self._started, self._timeout, self._pushes = started, timeout, pushes
+        self._last_start = started + (wait or 0)
+        self.times = Timetable.of(started, timeout, pushes=pushes)
+        self.wait = Deadline(self._last_start, "The wait is over.") if wait else None
+        self.stopped: str | None = None  # why, once a signal has come
+
+    @property
+    def elapsed(self) -> float:
+        return time.monotonic() - self._started
+
+    def renew(self) -> Timetable:
+        start = min(time.monotonic(), self._last_start)
+        self.times = Timetable.of(start, self._timeout, pushes=self._pushes)
+        if self.stopped:
+            self.times.stop(self.stopped)
+        return self.times
+
+    def stop(self, reason: str) -> None:
+        self.stopped = reason
+        self.times.stop(reason)
+        if self.wait:
+            self.wait.cut(0, reason)
 
 
 def out_of_time(timeout: float) -> str:

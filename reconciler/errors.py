@@ -6,13 +6,14 @@ from pathlib import Path
 
 
 class ExitStatus(IntEnum):
-    """When several apply, the highest wins."""
+    """When several apply, the highest wins; but UNMET gives way to all but DRIFT."""
 
     OK = 0
     DRIFT = 1
     USAGE = 2
     INVALID = 3
     FAILED = 4
+    UNMET = 5
 
 
 class RaydriftError(Exception):

@@ -4,68 +4,118 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from reconciler.deadline import Timetable
+from reconciler.deadline import Deadline, RunClock
 from reconciler.errors import ExitStatus, explain
 from reconciler.model.outcome import Patch, Report
 from reconciler.model.plan import Policy
 from reconciler.model.snapshot import Service
+from reconciler.model.strictness import Strictness
+from reconciler.plan.ledger import Ledger
+from reconciler.plan.readiness import is_left_alone
 from reconciler.publish.events import EventRecorder
-from reconciler.publish.logs import log_patch, log_push_failure, log_report, log_summary
+from reconciler.publish.logs import (
+    log_failure,
+    log_offences,
+    log_patch,
+    log_push_failure,
+    log_report,
+    log_summary,
+)
 from reconciler.publish.metrics import publish
+from reconciler.publish.progress import log_unready
 from reconciler.publish.pushgateway import Pushgateway
 from reconciler.read.fleet import FleetReader
 from reconciler.read.survey import Scope
 from reconciler.render.metrics import RunFacts
 from reconciler.sweep import Effect, sweep
+from reconciler.waiting import Missing, take_turns
 
 
 @dataclass(frozen=True, slots=True)
 class Run:
-    connect: Callable[[], tuple[FleetReader, Scope]]
+    connect: Callable[[Deadline], tuple[FleetReader, Scope]]
     policy: Policy
-    times: Timetable
+    clock: RunClock
+    strictness: Strictness
     gateway: Pushgateway | None = None
     dry_run: bool = False
-    allow_invalid: bool = False
+    allow_push_failure: bool = False
 
     def execute(self) -> ExitStatus:
-        report, events = self._sweep()
+        report, missing, events = self._work()
         log_report(report)
+        log_unready(missing)
+        log_offences(self.strictness.offences(report))
         if events:
             events.record_problems(report)
-        status = report.exit_status(allow_invalid=self.allow_invalid)
+        status = self.strictness.exit_status(report, unready=bool(missing))
+        if self.clock.wait and self.clock.stopped:
+            log_failure(self.clock.stopped)
+            status = ExitStatus.FAILED
         pushed = self.gateway is not None and self._push(report, self.gateway)
-        if self.gateway and not pushed:
+        if self.gateway and not (pushed or self.allow_push_failure):
             status = ExitStatus.FAILED
         if events:
             events.finish()
-        seconds = round(self.times.elapsed, 2)
+        seconds = round(self.clock.elapsed, 2)
         log_summary(
             report, dry_run=self.dry_run, pushed=pushed, seconds=seconds, exit_status=int(status)
         )
         return status
 
-    def _sweep(self) -> tuple[Report, EventRecorder | None]:
+    def _work(self) -> tuple[Report, Missing, EventRecorder | None]:
+        times = self.clock.times
         try:
-            reader, scope = self.connect()
+            reader, scope = self.connect(times.work)
         except Exception as error:  # noqa: BLE001 - the metrics must still say that the run failed
-            return Report(unread={None: explain(error)}, nothing_read=True), None
-        closing = replace(reader.api, deadline=self.times.closing)
-        events = None if self.dry_run else EventRecorder(closing)
+            return Report(unread={None: explain(error)}, nothing_read=True), {}, None
+        missing: Missing = {}
+        if self.clock.wait:
+            report, missing = self._sweep_and_wait(reader, scope, self.clock.wait)
+            times = self.clock.renew()
+        events = (
+            None if self.dry_run else EventRecorder(replace(reader.api, deadline=times.closing))
+        )
+        if not self.clock.wait:
+            report = sweep_aloud(reader, scope, self.policy, events)
+        return report, missing, events
 
-        def on_patch(service: Service, patch: Patch) -> None:
-            log_patch(service, patch, dry_run=self.dry_run)
-            if events:
-                events.record_patch(service, patch)
+    def _sweep_and_wait(
+        self, reader: FleetReader, scope: Scope, until: Deadline
+    ) -> tuple[Report, Missing]:
+        ledger = Ledger()
 
-        effect = Effect.DRY_RUN if self.dry_run else Effect.WRITE
-        return sweep(reader, scope, self.policy, effect, on_patch), events
+        def one_pass() -> Report:
+            times = self.clock.renew()
+            events = EventRecorder(replace(reader.api, deadline=times.closing))
+            policy = replace(self.policy, spent=ledger.spent(time.monotonic()))
+            working = replace(reader, api=replace(reader.api, deadline=times.work))
+            report = sweep_aloud(working, scope, policy, events)
+            ledger.add(report, time.monotonic())
+            events.finish()
+            return report
+
+        report, missing = take_turns(one_pass, until, lambda service: not is_left_alone(service))
+        return ledger.with_earlier_patches(report or Report()), missing
 
     def _push(self, report: Report, gateway: Pushgateway) -> bool:
-        facts, deadline = RunFacts(time.time(), self.times.elapsed), self.times.push
+        facts, deadline = RunFacts(time.time(), self.clock.elapsed), self.clock.times.push
         try:
             deadline.call(lambda: publish(report, facts, gateway, deadline))
         except Exception as error:  # noqa: BLE001 - the summary must still follow
             log_push_failure(error)
             return False
         return True
+
+
+def sweep_aloud(
+    reader: FleetReader, scope: Scope, policy: Policy, events: EventRecorder | None
+) -> Report:
+    """A pass that logs each patch as it lands. With no recorder of Events it is a dry run."""
+
+    def on_patch(service: Service, patch: Patch) -> None:
+        log_patch(service, patch, dry_run=events is None)
+        if events:
+            events.record_patch(service, patch)
+
+    return sweep(reader, scope, policy, Effect.WRITE if events else Effect.DRY_RUN, on_patch)

@@ -1,6 +1,7 @@
 """`make demo`: the real command mends drift on a real API server and Pushgateway."""
 
 import argparse
+import json
 import signal
 import subprocess
 import sys
@@ -12,7 +13,7 @@ from tests.lab.command import RAYDRIFT
 from tests.lab.control_plane import control_plane
 from tests.lab.crds import small_crds
 from tests.lab.monitoring import pushgateway
-from tests.lab.namespace import Namespace
+from tests.lab.namespace import Namespace, spec_text
 from tests.lab.process import clean_environment
 from tests.lab.tools import tool
 
@@ -53,7 +54,9 @@ def show(namespace, gateway, kubeconfig):
     def raydrift(*arguments):
         heading(f"$ raydrift {' '.join(arguments)}")
         environment = clean_environment(kubeconfig.parent, KUBECONFIG=str(kubeconfig))
-        done = subprocess.run([RAYDRIFT, *arguments], env=environment, check=False)
+        done = subprocess.run(
+            [RAYDRIFT, *arguments], env=environment, cwd=kubeconfig.parent, check=False
+        )
         print(f"(exit status {done.returncode})", flush=True)
         if done.returncode not in {0, 1, 3}:
             sys.exit("The demo failed.")
@@ -61,6 +64,16 @@ def show(namespace, gateway, kubeconfig):
     before = all_counts(namespace)
     raydrift("diff")
     raydrift("run", "--pushgateway", gateway.url, "--log-format", "console")
+    heading("Before a merge: a change.yaml that gives llm six workers")
+    change = namespace.manifest(
+        "v1", "ConfigMap", "llm-workers", data={"workers.yaml": spec_text(gpu=(6, 2, 8))}
+    )
+    (kubeconfig.parent / "change.yaml").write_text(json.dumps(change))
+    raydrift("diff", "-f", "change.yaml")
+    heading("In an incident")
+    raydrift(
+        "scale", "upgrading", "cpu=6", "--for", "2h", "--reason", "INC-1", "--log-level", "warning"
+    )
     raydrift("diff")
     heading("Counts on the API server (replicas/min/max)")
     for cluster, counts in all_counts(namespace).items():

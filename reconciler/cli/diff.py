@@ -2,28 +2,58 @@
 
 import json
 import os
+from dataclasses import replace
 from datetime import UTC, datetime
+from typing import TYPE_CHECKING
 
 import click
 
 from reconciler.cli.connection import connect, deadline_for, on_stop_signal
-from reconciler.cli.options import Access, ObjectName, access_options, output_option, policy_options
-from reconciler.errors import ExitStatus
+from reconciler.cli.options import Access, ObjectName, access_options, policy_options
+from reconciler.deadline import Deadline
+from reconciler.errors import ExitStatus, InvalidError
+from reconciler.model.outcome import Report
 from reconciler.model.plan import Policy
-from reconciler.publish.logs import log_failures
+from reconciler.model.strictness import Strictness
+from reconciler.publish.logs import log_failures, log_file_warning, log_offences
+from reconciler.text import plural
+
+if TYPE_CHECKING:
+    from reconciler.read.fleet import FleetReader
+    from reconciler.read.survey import Scope
+    from reconciler.spec.inventory import Inventory
+
+_MOST_ERRORS = 5
 
 
 @click.command(short_help="Show what differs, and what a run would do.")
 @click.argument("names", metavar="[NAME]...", nargs=-1, type=ObjectName())
+@click.option(
+    "--filename",
+    "-f",
+    "paths",
+    metavar="PATH",
+    type=click.Path(readable=False),
+    multiple=True,
+    help="Plan as if these manifests were applied: a file, a folder or -. Repeatable.",
+)
+@click.option("--all", "everything", is_flag=True, help="Also services that have not opted in.")
 @access_options(fleet=True)
 @policy_options
-@output_option
-def diff(
+@click.option(
+    "--output",
+    "-o",
+    type=click.Choice(["json", "markdown"]),
+    help="JSON for programs, or Markdown for a pull request.",
+)
+def diff(  # noqa: PLR0913 - one argument for each group of options
     *,
     names: tuple[str, ...],
+    paths: tuple[str, ...],
+    everything: bool,
     access: Access,
     policy: Policy,
-    allow_invalid: bool,
+    strictness: Strictness,
     output: str | None,
 ) -> ExitStatus:
     """Show desired against live counts, with holds and findings. It only reads.
@@ -34,19 +64,80 @@ def diff(
     \b
     Example:
       raydrift diff llm -n serving
+      helm template ./my-chart | raydrift diff -n serving -f - -o markdown
     """
-    from reconciler.render.diff_json import diff_json
-    from reconciler.render.table import diff_table
+    from reconciler.quotas import with_quota_warnings
     from reconciler.sweep import Effect, sweep
 
     deadline = deadline_for(access)
     on_stop_signal(lambda reason: deadline.cut(0, reason))
-    report = sweep(*connect(access, deadline, names), policy, Effect.PLAN)
-    if output == "json":
-        click.echo(json.dumps(diff_json(report), indent=2))
+    if paths or everything:
+        reader, scope = _preview(access, deadline, names, paths, everything=everything)
     else:
-        table = "\n".join(diff_table(report, datetime.now(UTC)))
-        click.echo(table, color=False if os.environ.get("NO_COLOR") else None)
+        reader, scope = connect(access, deadline, names)
+    report = with_quota_warnings(reader.api, sweep(reader, scope, policy, Effect.PLAN))
+    _print(report, output)
     log_failures(report)
+    log_offences(strictness.offences(report))
     drift = ExitStatus.DRIFT if report.drifted else ExitStatus.OK
-    return max(drift, report.exit_status(allow_invalid=allow_invalid))
+    return max(drift, strictness.exit_status(report))
+
+
+def _preview(
+    access: Access,
+    deadline: Deadline,
+    names: tuple[str, ...],
+    paths: tuple[str, ...],
+    *,
+    everything: bool,
+) -> tuple["FleetReader", "Scope"]:
+    from reconciler.read.files import read_paths
+    from reconciler.read.preview import Manifests, PreviewReader
+
+    manifests = None
+    if paths:
+        if len(set(access.namespace)) > 1:
+            raise click.UsageError("With -f, -n is for manifests that name none; give it once.")
+        inventory = _usable(deadline.call(lambda: read_paths(paths)))
+        reader, scope = connect(replace(access, all_namespaces=False), deadline, names)
+        manifests = Manifests.of(inventory, str(scope.namespaces[0]))
+        scope = replace(scope, namespaces=manifests.namespaces)
+    else:
+        reader, scope = connect(access, deadline, names)
+    preview = PreviewReader(reader.api, reader.selector, manifests=manifests, everything=everything)
+    return preview, scope
+
+
+def _usable(inventory: "Inventory") -> "Inventory":
+    """A plan of half the input, or of none, would read as "nothing changes"."""
+    services = inventory.services
+    errors = [*map(str, inventory.errors), *(str(s.locate(e)) for s in services for e in s.errors)]
+    errors += (
+        f"{bare.file}: a bare spec names no service; put it in its ConfigMap"
+        for bare in inventory.bare_specs
+        if bare.spec.groups
+    )
+    if not (errors or inventory.manifests):
+        errors = [f"{', '.join(inventory.files)}: no manifest found"]
+    for warning in (*inventory.warnings, *(s.locate(w) for s in services for w in s.warnings)):
+        log_file_warning(str(warning))
+    if errors:
+        more = len(errors) - _MOST_ERRORS
+        rest = [f"`raydrift validate` shows {plural(more, 'more error')}"] if more > 0 else []
+        raise InvalidError(" | ".join([*errors[:_MOST_ERRORS], *rest]))
+    return inventory
+
+
+def _print(report: Report, output: str | None) -> None:
+    from reconciler.render.diff_json import diff_json
+    from reconciler.render.markdown import diff_markdown
+    from reconciler.render.table import diff_table
+
+    now = datetime.now(UTC)
+    if output == "json":
+        click.echo(json.dumps(diff_json(report, now), indent=2))
+    elif output == "markdown":
+        click.echo(diff_markdown(report, now))
+    else:
+        table = "\n".join(diff_table(report, now))
+        click.echo(table, color=False if os.environ.get("NO_COLOR") else None)

@@ -8,13 +8,15 @@ from reconciler.cli.adopt import adopt
 from reconciler.cli.diff import diff
 from reconciler.cli.pause import pause, resume
 from reconciler.cli.run import run
+from reconciler.cli.scale import scale
 from reconciler.cli.validate import validate
+from reconciler.cli.wait import wait
 from reconciler.errors import ExitStatus, RaydriftError, UsageError, explain
 from reconciler.publish.logs import configure_logging
 
 
 @click.group(
-    commands=[run, diff, validate, adopt, pause, resume],
+    commands=[run, diff, validate, adopt, wait, scale, pause, resume],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, message="raydrift %(version)s")
@@ -32,6 +34,7 @@ def raydrift() -> None:
     \b
     Exit status:
       0 done   1 diff found drift   2 wrong usage   3 missing or invalid spec   4 failure
+      5 not ready in time, held back, or --fail-on was met
     """
 
 

@@ -13,6 +13,7 @@ from click.shell_completion import CompletionItem
 
 from reconciler.model.desired import ScaleDown
 from reconciler.model.plan import DEFAULT_MAX_SHRINKS, Policy
+from reconciler.model.strictness import CONDITIONS, Strictness
 from reconciler.publish.logs import FORMATS, LEVELS, configure_logging
 from reconciler.spec.annotations import DEFAULT_SELECTOR, is_object_name
 from reconciler.text import quote
@@ -67,14 +68,16 @@ def _not_blank(_context: click.Context, _option: click.Parameter, value: str | N
     return value
 
 
-def _seconds(_context: click.Context, _option: click.Parameter, text: str) -> float:
+def seconds(_context: click.Context, _option: click.Parameter, text: str | None) -> float | None:
+    if text is None:
+        return None
     try:
-        seconds = float(text.removesuffix("s"))
+        number = float(text.removesuffix("s"))
     except ValueError:
-        seconds = math.nan
-    if not 0 < seconds < math.inf:
+        number = math.nan
+    if not 0 < number < math.inf:
         raise click.BadParameter(f"{quote(text)} is not a number of seconds above 0.")
-    return seconds
+    return number
 
 
 def _options(command: Command, *decorators: Decorator) -> Command:
@@ -85,7 +88,9 @@ def _take(kind: type[Any], given: dict[str, Any]) -> dict[str, Any]:
     return {field.name: given.pop(field.name) for field in fields(kind) if field.name in given}
 
 
-def access_options(*, fleet: bool, selector: bool = True) -> Decorator:
+def access_options(
+    *, fleet: bool, selector: bool = True, timeout: int = DEFAULT_TIMEOUT
+) -> Decorator:
     """Passes `access`. With `fleet`, a command can span namespaces."""
 
     def decorate(command: Command) -> Command:
@@ -133,8 +138,8 @@ def access_options(*, fleet: bool, selector: bool = True) -> Decorator:
             option(
                 "--timeout",
                 metavar="SECONDS",
-                default=str(DEFAULT_TIMEOUT),
-                callback=_seconds,
+                default=str(timeout),
+                callback=seconds,
                 show_default=True,
                 help="Time for the whole command.",
             ),
@@ -155,8 +160,8 @@ def access_options(*, fleet: bool, selector: bool = True) -> Decorator:
     return decorate
 
 
-def policy_options(command: Command) -> Command:
-    """Passes `policy` and `allow_invalid`."""
+def limit_options(command: Command) -> Command:
+    """Passes `policy`."""
 
     @functools.wraps(command)
     def with_policy(**given: object) -> object:
@@ -184,10 +189,31 @@ def policy_options(command: Command) -> Command:
             help="At most N clusters lose workers in a run.",
         ),
         option("--max-workers", **count, help="Never raise a cluster above N worker pods."),
-        option("--allow-invalid", is_flag=True, help="Turn exit status 3 into 0."),
     )
 
 
-output_option = click.option(
-    "--output", "-o", type=click.Choice(["json"]), help="Print JSON for programs."
-)
+class _Condition(click.Choice[str]):
+    def split_envvar_value(self, rv: str) -> list[str]:
+        return re.findall(r"[^\s,]+", rv)
+
+
+def policy_options(command: Command) -> Command:
+    """Passes `policy` and `strictness`."""
+
+    @functools.wraps(command)
+    def with_strictness(**given: object) -> object:
+        strictness = Strictness(**_take(Strictness, given))
+        return command(strictness=strictness, **given)
+
+    return _options(
+        with_strictness,
+        limit_options,
+        option("--allow-invalid", is_flag=True, help="Turn exit status 3 into 0."),
+        option(
+            "--fail-on",
+            type=_Condition(CONDITIONS),
+            metavar="WHAT",
+            multiple=True,
+            help="Exit status 5 on `held`, a hold's reason or a finding's kind. Repeatable.",
+        ),
+    )

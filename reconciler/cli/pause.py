@@ -1,71 +1,193 @@
 """`raydrift pause` and `raydrift resume`."""
 
-import re
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
+from typing import TYPE_CHECKING, NamedTuple
 
 import click
+from click.core import ParameterSource
 
 from reconciler.cli.connection import connect, deadline_for
 from reconciler.cli.options import Access, ObjectName, access_options
-from reconciler.errors import InvalidError
-from reconciler.kube.resources import SERVICES
-from reconciler.model.snapshot import Key
-from reconciler.spec.annotations import PAUSED_UNTIL, format_time
-from reconciler.text import quote
+from reconciler.cli.term import end_of, for_option, reason_option
+from reconciler.errors import ExitStatus, OutOfTimeError, RaydriftError
+from reconciler.model.snapshot import Key, Service
+from reconciler.model.temporary import Term
+from reconciler.plan.overrides import after_resume, ended
+from reconciler.pool import stream
+from reconciler.publish.logs import log_failure
+from reconciler.render.terms import override_text, term_text
+from reconciler.spec.annotations import OVERRIDE, PAUSE_NOTE, PAUSED_UNTIL, format_time
+from reconciler.spec.temporary import write_overrides, write_pause_note
 
-_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
-_TERM = r"([0-9]{1,6}(?:\.[0-9]+)?)([smhd])"
+if TYPE_CHECKING:
+    from reconciler.apply.annotate import Annotations
+    from reconciler.read.fleet import FleetReader
 
+_AT_ONCE = 8
 
-def _end_of(_context: click.Context, _option: click.Parameter, duration: str) -> datetime:
-    seconds = sum(float(number) * _UNITS[unit] for number, unit in re.findall(_TERM, duration))
-    if not re.fullmatch(f"(?:{_TERM})+", duration) or seconds < 1:
-        raise click.BadParameter(f"{quote(duration)} is not a duration such as 30m, 1h30m or 2d.")
-    if seconds > 3650 * _UNITS["d"]:
-        raise click.BadParameter("a pause lasts ten years at most; use observe mode instead.")
-    # The annotation has whole seconds. Round up, so that it never ends early.
-    return datetime.now(UTC) + timedelta(seconds=seconds, microseconds=999_999)
-
-
-@click.command(short_help="Stop patching a service for a while.")
-@click.argument("name", type=ObjectName())
-@click.option(
-    "--for", "until", metavar="DURATION", required=True, callback=_end_of, help="Such as 30m or 2h."
+_names = click.argument("names", metavar="[NAME]...", nargs=-1, type=ObjectName())
+_all = click.option(
+    "--all", "everything", is_flag=True, help="Every managed service, with -n or -A."
 )
-@access_options(fleet=False)
-def pause(name: str, until: datetime, access: Access) -> None:
-    """Leave a RayService's counts alone for a while. Its drift is still reported.
+
+
+class _Done(NamedTuple):
+    sentences: list[str]
+    event: tuple[str, str] | None = None  # its reason and message
+
+
+_Action = Callable[["FleetReader", Service, str], _Done]  # the text is the caller's name
+
+
+@click.command(short_help="Stop patching services for a while.")
+@_names
+@_all
+@for_option
+@reason_option
+@access_options(fleet=True)
+def pause(
+    *, names: tuple[str, ...], everything: bool, duration: timedelta, reason: str, access: Access
+) -> ExitStatus:
+    """Leave the counts of RayServices alone for a while. Their drift is still reported.
 
     \b
     Example:
-      raydrift pause llm -n serving --for 2h
+      raydrift pause llm -n serving --for 2h --reason INC-1
     """
-    key = _annotate(name, format_time(until), access)
-    click.echo(f"{key} is paused until {format_time(until)}.")
+    from reconciler.apply.annotate import annotate
+    from reconciler.publish.events import PAUSED
+
+    until = end_of(duration)
+
+    def pause_one(reader: "FleetReader", service: Service, caller: str) -> _Done:
+        term = Term(until, caller, reason)
+        annotations = {PAUSED_UNTIL: format_time(until), PAUSE_NOTE: write_pause_note(term)}
+        annotate(reader, service, lambda _: annotations)
+        sentences = [f"{service.key} is paused until {format_time(until)}."]
+        if earlier := service.settings.pause_at(datetime.now(UTC)):
+            sentences.append(f"{service.key}: this replaces the pause {term_text(earlier)}.")
+        return _Done(sentences, (PAUSED, f"Paused {term_text(term)}."))
+
+    return _for_each(pause_one, names, access, everything=everything)
 
 
-@click.command(short_help="End a pause now.")
-@click.argument("name", type=ObjectName())
-@access_options(fleet=False)
-def resume(name: str, access: Access) -> None:
-    """End a RayService's pause. The next run restores the desired counts.
+@click.command(short_help="End a pause or a `scale` now.")
+@_names
+@_all
+@click.option("--only", type=click.Choice(["pause", "override"]), help="Let the other go on.")
+@access_options(fleet=True)
+def resume(
+    *, names: tuple[str, ...], everything: bool, only: str | None, access: Access
+) -> ExitStatus:
+    """End the pause and the overrides of RayServices. The next run restores the desired counts.
 
     \b
     Example:
       raydrift resume llm -n serving
     """
-    click.echo(f"{_annotate(name, None, access)} is not paused.")
+    from reconciler.apply.annotate import annotate
+    from reconciler.publish.events import RESUMED
+
+    def resume_one(reader: "FleetReader", service: Service, caller: str) -> _Done:
+        settings, now = service.settings, datetime.now(UTC)
+        if everything and not (settings.paused_until or settings.overrides or settings.errors):
+            return _Done([])
+        before = annotate(reader, service, lambda fresh: _resumed(reader, fresh, only, now))
+        over, going_on = _in_force(before, now, only)
+        sentences = [f"{service.key}: ended the {each}." for each in over]
+        sentences += (f"{service.key}: the {each} goes on." for each in going_on)
+        if not (sentences or everything):
+            sentences.append(f"{service.key} is not paused or overridden.")
+        message = f"{caller or 'Someone'} ended the {', and the '.join(over)}."
+        return _Done(sentences, (RESUMED, message) if over else None)
+
+    return _for_each(resume_one, names, access, everything=everything)
 
 
-def _annotate(name: str, until: str | None, access: Access) -> Key:
+def _resumed(
+    reader: "FleetReader", service: Service, only: str | None, now: datetime
+) -> "Annotations":
+    from reconciler.kube.rejections import RefusedError
+
+    annotations: dict[str, str | None] = {}
+    if only != "override":
+        annotations |= {PAUSED_UNTIL: None, PAUSE_NOTE: None}
+    if only != "pause":
+        try:
+            kept = service.settings.overrides and after_resume(reader.snapshot_of(service), now)
+        except RefusedError:  # it cannot be known whether counts must still be given back
+            kept = tuple(ended(each, now) for each in service.settings.overrides)
+        annotations[OVERRIDE] = write_overrides(kept)
+    return annotations
+
+
+def _in_force(service: Service, now: datetime, only: str | None) -> tuple[list[str], list[str]]:
+    """What `resume` ends, and what it lets go on."""
+    term = service.settings.pause_at(now)
+    pauses = [f"pause {term_text(term)}"] if term else []
+    overrides = [
+        f"override of {override_text(each)}" for each in service.settings.overrides_at(now)
+    ]
+    if only is None:
+        return [*pauses, *overrides], []
+    return (pauses, overrides) if only == "pause" else (overrides, pauses)
+
+
+def _for_each(
+    action: _Action, names: tuple[str, ...], access: Access, *, everything: bool
+) -> ExitStatus:
+    """One service that fails does not keep the others from their turn."""
+    from reconciler.apply.annotate import who_am_i
+    from reconciler.publish.events import EventRecorder
     from reconciler.read.survey import not_managed
 
     deadline = deadline_for(access)
-    reader, scope = connect(access, deadline)
-    key = Key(str(scope.namespaces[0]), name)
-    service = deadline.call(lambda: reader.service(key))
-    if service is None:
-        raise InvalidError(not_managed(name, scope.namespaces, access.selector))
-    patch = {"metadata": {"annotations": {PAUSED_UNTIL: until}}}
-    deadline.call(lambda: reader.api.merge(SERVICES, key, patch))
-    return key
+    reader, scope = connect(_checked(access, names, everything=everything), deadline, names)
+    listed = deadline.call(
+        lambda: [reader.services(each, scope.names) for each in scope.namespaces]
+    )
+    services = {service.key: service for found in listed for service in found}
+    absent = sorted(scope.names - {key.name for key in services})
+    for name in absent:
+        log_failure(not_managed(name, scope.namespaces, access.selector))
+    caller, events = deadline.call(lambda: who_am_i(reader.api)), EventRecorder(reader.api)
+
+    def attempt(service: Service) -> Iterator[tuple[Key, _Done | RaydriftError]]:
+        try:
+            yield service.key, action(reader, service, caller)
+        except RaydriftError as error:
+            yield service.key, error
+
+    results: dict[Key, _Done | RaydriftError] = {}
+    tasks = [(key.namespace, attempt(service)) for key, service in services.items()]
+    try:
+        results.update(stream(tasks, _AT_ONCE, deadline))
+    except OutOfTimeError as error:
+        results = dict.fromkeys(services, error) | results
+    status, said = ExitStatus.INVALID if absent else ExitStatus.OK, []
+    for key, result in sorted(results.items()):
+        if isinstance(result, RaydriftError):
+            log_failure(str(result), key)
+            status = max(status, result.exit_status)
+            continue
+        said += result.sentences
+        if result.event:
+            events.record(services[key], *result.event)
+    if said or status is ExitStatus.OK:
+        click.echo("\n".join(said) or "No managed service had anything to change.")
+    events.finish()
+    return status
+
+
+def _checked(access: Access, names: tuple[str, ...], *, everything: bool) -> Access:
+    """A name stands for one service, and never for its namesakes elsewhere."""
+    if bool(names) == everything:
+        raise click.UsageError("Give either NAME... or --all.")
+    if everything:
+        return access
+    typed = click.get_current_context().get_parameter_source("all_namespaces")
+    if typed is ParameterSource.COMMANDLINE or len(access.namespace) > 1:
+        raise click.UsageError("Names belong to one namespace; give -n once, or use --all.")
+    return replace(access, all_namespaces=False)

@@ -6,10 +6,18 @@ from pathlib import Path
 import click
 
 from reconciler.cli.connection import connect, on_stop_signal, started
-from reconciler.cli.options import Access, ObjectName, access_options, option, policy_options
-from reconciler.deadline import Timetable
+from reconciler.cli.options import (
+    Access,
+    ObjectName,
+    access_options,
+    option,
+    policy_options,
+    seconds,
+)
+from reconciler.deadline import RunClock
 from reconciler.errors import ExitStatus
 from reconciler.model.plan import Policy
+from reconciler.model.strictness import Strictness
 
 _FILE = {"type": click.Path(path_type=Path, readable=False), "metavar": "FILE"}
 
@@ -24,6 +32,12 @@ def _installation(_context: click.Context, _option: click.Parameter, name: str) 
 @click.argument("names", metavar="[NAME]...", nargs=-1, type=ObjectName())
 @access_options(fleet=True)
 @option("--dry-run", is_flag=True, help="Have the API server check each patch; write nothing.")
+@option(
+    "--wait",
+    metavar="SECONDS",
+    callback=seconds,
+    help="Run and wait in turns until the workers are there, for this long at most.",
+)
 @policy_options
 @option("--pushgateway", metavar="URL", help="Push metrics here, unless a NAME is given.")
 @option(
@@ -38,13 +52,16 @@ def _installation(_context: click.Context, _option: click.Parameter, name: str) 
 @option("--pushgateway-password-file", "password_file", **_FILE, help="Its password.")
 @option("--pushgateway-token-file", "token_file", **_FILE, help="A bearer token.")
 @option("--pushgateway-ca-file", "ca_file", **_FILE, help="The CA of its certificate.")
+@option("--allow-push-failure", is_flag=True, help="A failed push does not fail the run.")
 def run(  # noqa: PLR0913 - one argument for each group of options
     *,
     names: tuple[str, ...],
     access: Access,
     policy: Policy,
     dry_run: bool,
-    allow_invalid: bool,
+    wait: float | None,
+    strictness: Strictness,
+    allow_push_failure: bool,
     pushgateway: str | None,
     installation: str,
     username: str | None,
@@ -52,24 +69,31 @@ def run(  # noqa: PLR0913 - one argument for each group of options
 ) -> ExitStatus:
     """Patch the worker counts of managed RayServices' clusters to the desired ones, once.
 
+    With --wait it goes on until the services are ready, as `raydrift wait` judges that. The limits
+    then hold for each minute, and --timeout for each pass.
+
     Every option can also be set as RAYDRIFT_<OPTION>, such as RAYDRIFT_MAX_SCALE_DOWN=1.
 
     \b
     Example:
       raydrift run -n serving --pushgateway http://localhost:9091
+      raydrift run llm -n serving --wait 900 --fail-on quota-exceeded
     """
+    if wait and dry_run:
+        raise click.UsageError("--dry-run changes nothing, so there is nothing to --wait for.")
     pushes = bool(pushgateway) and not names and not dry_run
-    times = Timetable.of(started(), access.timeout, pushes=pushes)
-    on_stop_signal(times.stop)
+    clock = RunClock(started(), access.timeout, wait, pushes=pushes)
+    on_stop_signal(clock.stop)
     from reconciler.publish.pushgateway import Pushgateway
     from reconciler.runner import Run
 
     gateway = Pushgateway(pushgateway, installation, username, **files) if pushgateway else None
     return Run(
-        lambda: connect(access, times.work, names),
+        lambda deadline: connect(access, deadline, names),
         policy,
-        times,
+        clock,
+        strictness,
         gateway if pushes else None,
         dry_run=dry_run,
-        allow_invalid=allow_invalid,
+        allow_push_failure=allow_push_failure,
     ).execute()

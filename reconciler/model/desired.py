@@ -53,6 +53,13 @@ class Provenance(NamedTuple):
     revision: str
 
 
+class Overridden(NamedTuple):
+    """The counts of one group that an override decides. They replace the spec's."""
+
+    counts: Mapping[Field, int]
+    provenance: Provenance
+
+
 class Mode(StrEnum):
     ENFORCE = "enforce"
     OBSERVE = "observe"

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from reconciler.model.counts import FIELDS, Counts, Field
-from reconciler.model.desired import ScaleDown
+from reconciler.model.desired import Overridden, Provenance, ScaleDown
 from reconciler.model.ray import Drain
 from reconciler.model.snapshot import Cluster, Group, Role, Service
+from reconciler.model.temporary import Expiry
 from reconciler.model.workers import Worker
 
 DEFAULT_MAX_SHRINKS = 10
@@ -25,6 +26,10 @@ class Policy:
     max_shrinks: int = DEFAULT_MAX_SHRINKS
     max_workers: int | None = None
     scale_down: ScaleDown = ScaleDown.IDLE_FIRST
+    may_ask_ray: bool = True  # `wait` only reads, and that takes an exec in the head pod
+    groups: frozenset[str] | None = None  # only these, for `scale`
+    # Under --wait, by cluster UID: the replicas that each group has lost in the last minute.
+    spent: Mapping[str, Mapping[str, int]] = dataclasses.field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +42,7 @@ class Allowance:
 
 
 class HoldReason(StrEnum):
+    UNMANAGED = "unmanaged"
     OBSERVE = "observe"
     PAUSED = "paused"
     SUSPENDED = "suspended"
@@ -99,6 +105,7 @@ class GroupPlan:
     workers: tuple[Worker, ...] | None = None  # None if Pods may not be listed
     begun: bool = False  # KubeRay has made the cluster's pods, so those that are absent are missing
     chooses: bool = False  # it names the workers that go
+    overridden: Overridden | None = None  # those of `desired` that an override decides
     remove: tuple[str, ...] = ()  # the pods that this run chooses to lose
     to_delete: tuple[str, ...] | None = None  # the new `workersToDelete`, if it changes
     drained: int = 0  # replicas whose drain has begun. They are lost, whatever the limits say.
@@ -200,6 +207,7 @@ class ClusterPlan:
     cluster: Cluster
     role: Role
     groups: tuple[GroupPlan, ...]
+    provenance: Provenance  # of the spec
     holds: tuple[Hold, ...] = ()
     lacks_permit: bool = False  # it would lose more workers if it had one
     needs_permit: bool = False  # it loses workers that this run did not add
@@ -238,6 +246,12 @@ class ClusterPlan:
     def changes(self) -> list[Change]:
         return [change for group in self.groups for change in group.changes_to(group.target)]
 
+    def provenance_of(self, change: Change) -> Provenance:
+        overridden = next(group.overridden for group in self.groups if group.name == change.group)
+        if overridden and change.field in overridden.counts:
+            return overridden.provenance
+        return self.provenance
+
 
 @dataclass(frozen=True, slots=True)
 class ServicePlan:
@@ -247,6 +261,7 @@ class ServicePlan:
     warnings: tuple[str, ...] = ()
     skipped: tuple[str, ...] = ()  # what is left alone although nothing is wrong, and why
     findings: tuple[Finding, ...] = ()
+    expiries: tuple[Expiry, ...] = ()
 
     @property
     def moves(self) -> bool:

@@ -22,7 +22,7 @@ def plan_again(
     outcome: ServiceOutcome, policy: Policy, now: datetime, permits: Set[str]
 ) -> ServiceOutcome:
     allowances = {
-        cluster.uid: Allowance(cluster.uid in permits, _gained(outcome, cluster))
+        cluster.uid: _allowance(outcome, cluster, policy, permits)
         for _, cluster in outcome.snapshot.managed
     }
     try:
@@ -42,7 +42,7 @@ def grant_permits(
 
     A permit is used up only by a patch that took workers, or may have.
     """
-    used = {uid for outcome in outcomes for uid in _shrunk(outcome)}
+    used = {uid for outcome in outcomes for uid in _shrunk(outcome)} | policy.spent.keys()
     if len(used) >= policy.max_shrinks:
         return used, []
     waiting = [each for each in outcomes if any(c.lacks_permit for c in each.plan.clusters)]
@@ -54,6 +54,15 @@ def grant_permits(
     # Where a permit would change nothing, the limit is not the reason to give.
     held_anyway = [h for h in hopes if not any(c.writes or c.asks_ray for c in h.plan.clusters)]
     return permits, [*held_anyway, *(plan_again(each, policy, now, permits) for each in lucky)]
+
+
+def _allowance(
+    outcome: ServiceOutcome, cluster: Cluster, policy: Policy, permits: Set[str]
+) -> Allowance:
+    gained = _gained(outcome, cluster)
+    if cluster.uid in policy.spent:
+        gained.subtract(policy.spent[cluster.uid])
+    return Allowance(cluster.uid in permits or cluster.uid in policy.spent, gained)
 
 
 def _uids(outcome: ServiceOutcome) -> set[str]:
@@ -71,7 +80,7 @@ def _shrunk(outcome: ServiceOutcome) -> Iterable[str]:
             yield patch.plan.cluster.uid
 
 
-def _gained(outcome: ServiceOutcome, cluster: Cluster) -> dict[str, int]:
+def _gained(outcome: ServiceOutcome, cluster: Cluster) -> Counter[str]:
     """Replicas that this run has added to each group, or taken from it."""
     gained: Counter[str] = Counter()
     for patch in outcome.patches_of(cluster):

@@ -47,7 +47,13 @@ def apply_holds(plan: ClusterPlan, case: Circumstances) -> ClusterPlan:
 def standstills(plan: ClusterPlan, case: Circumstances) -> Iterator[Hold]:
     """Reasons to leave the whole cluster as it is."""
     service, cluster, settings = case.service, plan.cluster, case.service.settings
-    if case.policy.observe:
+    if not service.opted_in:
+        yield Hold(
+            HoldReason.UNMANAGED,
+            "The service has not opted in, so no run patches it. To manage it, start with "
+            f"`raydrift adopt {service.key.name} -n {service.key.namespace}`.",
+        )
+    elif case.policy.observe:
         yield Hold(HoldReason.OBSERVE, "This run only observes. Drop --observe to patch.")
     elif settings.mode is Mode.OBSERVE:
         yield Hold(HoldReason.OBSERVE, f"The service is only observed. Remove {MODE} to patch.")

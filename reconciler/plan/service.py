@@ -3,17 +3,20 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from datetime import datetime
+from functools import partial
 
 from reconciler.model.counts import Field
-from reconciler.model.desired import ScaleDown, Spec
+from reconciler.model.desired import Provenance, ScaleDown, Spec
 from reconciler.model.plan import DRAIN_MARK, Allowance, ClusterPlan, GroupPlan, Policy, ServicePlan
 from reconciler.model.ray import Accounts
 from reconciler.model.snapshot import Cluster, Role, Snapshot
 from reconciler.model.workers import Worker
 from reconciler.plan.checks import layouts_of, spec_errors, spec_warnings
+from reconciler.plan.expiry import expiries
 from reconciler.plan.findings import find_problems
 from reconciler.plan.graceful import count_drained, shrink_gracefully, unfinished_drains
 from reconciler.plan.holds import Circumstances, apply_holds, standstills
+from reconciler.plan.overrides import errors_beside_overrides, overridden
 from reconciler.plan.removal import name_workers, unnamed_losses
 from reconciler.plan.serve_need import shortfalls
 from reconciler.plan.standing import RayView
@@ -32,16 +35,18 @@ def plan_service(
     service, spec = snapshot.service, snapshot.desired
     mode = service.settings.scale_down or policy.scale_down
     layouts = layouts_of(snapshot)
-    errors = list(spec_errors(spec, layouts))
+    errors = errors_beside_overrides(snapshot, now)
+    if errors is None:
+        errors = list(spec_errors(spec, layouts))
     warnings = [warning.at(spec.origin) for warning in spec_warnings(spec, layouts)]
     clusters = []
     for role, cluster in () if errors else snapshot.managed:
-        wished = _compare(snapshot, role, cluster, chooses=mode is not ScaleDown.ANY)
+        wished = _compare(snapshot, role, cluster, policy, now)
         if not (wished.moves or any(group.live.to_delete for group in wished.groups)):
             clusters.append(wished)
             continue
         ray, answer = None, (accounts or {}).get(cluster.uid)
-        if mode is ScaleDown.GRACEFUL:
+        if mode is ScaleDown.GRACEFUL and policy.may_ask_ray:
             ray = RayView(snapshot.workers_of(cluster) or (), answer, now)
         plan = _narrow(wished, Circumstances(service, policy, now, allowances[cluster.uid], ray))
         if mode is ScaleDown.IDLE_FIRST:
@@ -56,7 +61,19 @@ def plan_service(
         warnings=tuple(warnings),
         skipped=() if errors else tuple(_skipped(snapshot, spec)),
         findings=(*find_problems(snapshot, spec, now), *find_worker_problems(snapshot, now)),
+        expiries=expiries(service.settings, now, partial(_unheld, snapshot, policy, not errors)),
     )
+
+
+def _unheld(
+    snapshot: Snapshot, policy: Policy, valid: bool, moment: datetime
+) -> Iterator[ClusterPlan]:
+    """The clusters that runs will patch at that moment, before any limit."""
+    case = Circumstances(snapshot.service, policy, moment, Allowance())
+    for role, cluster in snapshot.managed if valid else ():
+        plan = _compare(snapshot, role, cluster, policy, moment)
+        if not any(standstills(plan, case)):
+            yield plan
 
 
 def _narrow(wished: ClusterPlan, case: Circumstances) -> ClusterPlan:
@@ -68,8 +85,14 @@ def _narrow(wished: ClusterPlan, case: Circumstances) -> ClusterPlan:
     return unfinished_drains(name_workers(apply_holds(wished, case)))
 
 
-def _compare(snapshot: Snapshot, role: Role, cluster: Cluster, *, chooses: bool) -> ClusterPlan:
+def _compare(
+    snapshot: Snapshot, role: Role, cluster: Cluster, policy: Policy, now: datetime
+) -> ClusterPlan:
+    chooses = (snapshot.service.settings.scale_down or policy.scale_down) is not ScaleDown.ANY
     wanted = {group.name: group.counts for group in snapshot.desired.groups}
+    overrides = overridden(snapshot, cluster, now)
+    for name, override in overrides.items():
+        wanted[name] = {**wanted.get(name, {}), **override.counts}
     autoscaling, workers = cluster.layout.autoscaling, snapshot.workers_of(cluster)
     begun = bool(workers) or cluster.available_workers is not None
     by_group: defaultdict[str, list[Worker]] = defaultdict(list)
@@ -80,12 +103,35 @@ def _compare(snapshot: Snapshot, role: Role, cluster: Cluster, *, chooses: bool)
         draining = any(name.startswith(DRAIN_MARK) for name in live.to_delete or ())
         if (desired := wanted.get(live.name, {} if draining else None)) is None:
             continue
+        if policy.groups is not None and live.name not in policy.groups:
+            continue
         if autoscaling:
             desired = {field: n for field, n in desired.items() if field is not Field.REPLICAS}
         target = live.counts.merged(desired) if live.counts.differences(desired) else live.counts
         own = None if workers is None else tuple(by_group[live.name])
-        groups.append(GroupPlan(live, position, autoscaling, desired, target, own, begun, chooses))
-    return ClusterPlan(cluster, role, tuple(groups))
+        groups.append(
+            GroupPlan(
+                live,
+                position,
+                autoscaling,
+                desired,
+                target,
+                own,
+                begun,
+                chooses,
+                overrides.get(live.name),
+            )
+        )
+    return ClusterPlan(cluster, role, tuple(groups), _provenance(snapshot))
+
+
+def _provenance(snapshot: Snapshot) -> Provenance:
+    service = snapshot.service
+    if service.settings.needs_configmap:
+        return Provenance(
+            f"configmap/{service.settings.configmap}", snapshot.desired.revision or ""
+        )
+    return Provenance(f"rayservice/{service.key.name}", str(service.generation))
 
 
 def _skipped(snapshot: Snapshot, spec: Spec) -> Iterator[str]:

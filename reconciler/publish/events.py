@@ -16,11 +16,16 @@ from reconciler.model.outcome import Patch, Report, Result
 from reconciler.model.snapshot import Service
 from reconciler.pool import FairPool
 from reconciler.spec.annotations import format_time
-from reconciler.text import plural, quote, shorten
+from reconciler.text import plural, printable, quote, shorten
 
 CORRECTED = "DriftCorrected"
+DRAINING = "WorkersDraining"
 FAILED = "DriftCorrectionFailed"
 INVALID = "InvalidDesiredSpec"
+PAUSED = "Paused"
+OVERRIDDEN = "Overridden"
+RESUMED = "Resumed"
+_WARNINGS = (FAILED, INVALID)
 
 _AT_ONCE = 4
 _LONGEST_MESSAGE = 1000
@@ -37,21 +42,32 @@ class EventRecorder:
         self._sending: list[Future[None]] = []
         self._last_success = 0.0
 
+    def record(self, service: Service, reason: str, message: str, detail: str = "") -> None:
+        """Events that differ only in `detail` count as repeats."""
+        detail = shorten(detail, _LONGEST_MESSAGE // 2)
+        event = _event(service, reason, shorten(message, _LONGEST_MESSAGE - len(detail)), detail)
+        pool = self._pools[event["type"]]
+        self._sending.append(pool.submit(service.key.namespace, lambda: self._send(event)))
+        self._last_success = time.monotonic()  # so that it has its time, however late it comes
+
     def record_patch(self, service: Service, patch: Patch) -> None:
-        if patch.result is Result.APPLIED and patch.plan.moves:
-            changes = (f"{quote(c.group)} {c.field} {c.old} -> {c.new}" for c in patch.changes)
-            message = f"RayCluster {patch.plan.cluster.name}: {', '.join(changes)}"
-            if pods := [name for group in patch.plan.groups for name in group.remove]:
-                message += f"; removes {', '.join(pods)}"
-            self._record(service, CORRECTED, message)
+        if patch.result is not Result.APPLIED:
+            return
+        plan, where = patch.plan, f"RayCluster {patch.plan.cluster.name}"
+        changes = ", ".join(f"{quote(c.group)} {c.field} {c.old} -> {c.new}" for c in patch.changes)
+        pods = ", ".join(name for group in plan.groups for name in group.remove)
+        if done := "; ".join(filter(None, [changes, pods and f"removes {pods}"])):
+            self.record(service, CORRECTED, f"{where}: {done}", _origin(patch))
+        if drained := sorted({drain.pod for drain in plan.drains}):
+            self.record(service, DRAINING, f"{where}: drains {', '.join(drained)}")
 
     def record_problems(self, report: Report) -> None:
         # Services that were not reached come last: there may be many, and they say the least.
         for service in sorted(report.services, key=lambda each: each.error is not None):
             if problems := service.plan.spec_problems:
-                self._record(service.plan.service, INVALID, " | ".join(problems[:5]))
+                self.record(service.plan.service, INVALID, " | ".join(problems[:5]))
             if service.failures and service.compared:
-                self._record(service.plan.service, FAILED, " ".join(service.failures))
+                self.record(service.plan.service, FAILED, " ".join(service.failures))
         self._last_success = time.monotonic()
 
     def finish(self) -> None:
@@ -75,11 +91,6 @@ class EventRecorder:
             return explain(error)
         return None
 
-    def _record(self, service: Service, reason: str, message: str) -> None:
-        event = _event(service, reason, shorten(message, _LONGEST_MESSAGE))
-        pool = self._pools[event["type"]]
-        self._sending.append(pool.submit(service.key.namespace, lambda: self._send(event)))
-
     def _send(self, event: Json) -> None:
         namespace, name = event["metadata"]["namespace"], event["metadata"]["name"]
         try:
@@ -94,9 +105,17 @@ class EventRecorder:
         self._last_success = time.monotonic()
 
 
-def _event(service: Service, reason: str, message: str) -> Json:
+def _origin(patch: Patch) -> str:
+    sources = dict.fromkeys(map(patch.plan.provenance_of, patch.changes))
+    origin = ", ".join(f"{each.source} at revision {each.revision}" for each in sources)
+    writer = patch.plan.cluster.last_writer
+    overrode = f"overrode {printable(writer.manager)}, " if writer else ""
+    return f" ({overrode}from {origin})" if sources else ""
+
+
+def _event(service: Service, reason: str, message: str, detail: str) -> Json:
     """The name is the same each time that the same thing happens, so repeats share one object."""
-    identity = f"{service.uid} {reason} {message if reason == CORRECTED else ''}"
+    identity = f"{service.uid} {reason} {'' if reason in _WARNINGS else message}"
     suffix = hashlib.sha256(identity.encode()).hexdigest()[:16]
     now = format_time(datetime.now(UTC))
     namespace, name = service.key
@@ -111,9 +130,9 @@ def _event(service: Service, reason: str, message: str) -> Json:
             "name": name,
             "uid": service.uid,
         },
-        "type": "Normal" if reason == CORRECTED else "Warning",
+        "type": "Warning" if reason in _WARNINGS else "Normal",
         "reason": reason,
-        "message": message,
+        "message": message + detail,
         "source": {"component": FIELD_MANAGER},
         "firstTimestamp": now,
         "lastTimestamp": now,

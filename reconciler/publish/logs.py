@@ -5,6 +5,7 @@ import os
 import sys
 import uuid
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 
 import structlog
 from structlog.typing import EventDict, FilteringBoundLogger, Processor, WrappedLogger
@@ -12,7 +13,7 @@ from structlog.typing import EventDict, FilteringBoundLogger, Processor, Wrapped
 from reconciler.errors import explain
 from reconciler.model.counts import Field
 from reconciler.model.outcome import Patch, Report, ServiceOutcome, State
-from reconciler.model.snapshot import Service
+from reconciler.model.snapshot import Key, Service
 from reconciler.render.bounds import (
     MOST_GROUPS,
     MOST_LINES,
@@ -62,6 +63,7 @@ def log_patch(service: Service, patch: Patch, *, dry_run: bool) -> None:
     log = _log.bind(
         namespace=service.key.namespace, service=service.key.name, cluster=patch.plan.cluster.name
     )
+    writer = patch.plan.cluster.last_writer
     for change in patch.changes[: 3 * MOST_GROUPS]:
         log.info(
             "would change" if dry_run else "changed",
@@ -69,9 +71,14 @@ def log_patch(service: Service, patch: Patch, *, dry_run: bool) -> None:
             field=change.field.value,
             old=change.old,
             new=change.new,
+            overrode=writer and writer.manager,
+            **patch.plan.provenance_of(change)._asdict(),
         )
     for group in [group for group in patch.plan.groups if group.remove][:MOST_GROUPS]:
         log.info("would remove" if dry_run else "removing", group=group.name, pods=group.remove)
+    for group in [group for group in patch.plan.groups if group.drains][:MOST_GROUPS]:
+        pods = sorted({drain.pod for drain in group.drains})
+        log.info("would drain" if dry_run else "draining", group=group.name, pods=pods)
 
 
 def log_failures(report: Report) -> None:
@@ -86,9 +93,21 @@ def log_failures(report: Report) -> None:
         _log.error("not found", message=message)
     for service in report.services:
         for message in service.failures:
-            _log.error(
-                "failed", namespace=service.key.namespace, service=service.key.name, message=message
-            )
+            log_failure(message, service.key)
+
+
+def log_failure(message: str, key: Key | None = None, event: str = "failed") -> None:
+    about = {"namespace": key.namespace, "service": key.name} if key else {}
+    _log.error(event, **about, message=message)
+
+
+def log_file_warning(message: str) -> None:
+    _log.warning("spec warning", message=message)
+
+
+def log_offences(offences: Iterable[tuple[ServiceOutcome, list[str]]]) -> None:
+    for service, names in offences:
+        log_failure(f"It has {', '.join(names)}, which --fail-on names.", service.key, "fail-on")
 
 
 def log_push_failure(error: Exception) -> None:
@@ -144,7 +163,7 @@ def _log_service(service: ServiceOutcome) -> None:
 
 def _log_loose_ends(log: FilteringBoundLogger, service: ServiceOutcome) -> None:
     for patch in service.patches:
-        if patch.final and patch.cause and not patch.plan.moves:
+        if patch.final and patch.cause and patch.plan.only_tidies:
             log.warning("names kept", cluster=patch.plan.cluster.name, message=patch.cause)
     if service.unconfirmed:
         log.warning(

@@ -11,6 +11,8 @@ from reconciler.model.counts import CRD_DEFAULTS, FIELDS, Counts
 from reconciler.model.snapshot import Compute, Group, Layout, Resources, Toleration
 
 _GPU_RESOURCE = re.compile(r"gpu$|^nvidia\.com/mig-")  # as KubeRay counts them
+# Counted as GPUs in costs, though Ray's own GPU resource does not include them.
+_OTHER_ACCELERATOR = re.compile(r"google\.com/tpu|aws\.amazon\.com/neuron(core|device)?")
 _Written = tuple[tuple[str, str, str], ...]  # `requests` or `limits`, a resource, a quantity
 
 
@@ -86,7 +88,10 @@ def _measure(
         sum(gpus_of[:1]) if gpus is None else amount(str(gpus)),
     )
     resources = frozenset((key, round(value, 3)) for key, value in totals.items() if value)
-    return resources, sum(gpus_of), offer
+    others = sum(
+        n for each in most for name, n in each.items() if _OTHER_ACCELERATOR.fullmatch(name)
+    )
+    return resources, sum(gpus_of) + others, offer
 
 
 def _tolerations(pod: Json) -> tuple[Toleration, ...]:

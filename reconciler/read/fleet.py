@@ -62,7 +62,6 @@ class FleetReader:
 
     def list_namespace(self, namespace: str | None, names: frozenset[str]) -> Listing:
         """Four lists at once. They may be slightly out of step, so `refresh` before a write."""
-        only = next(iter(names)) if len(names) == 1 else None
         wanted: Future[set[Key | None]] = Future()
         reading_specs = in_background(lambda: self._specs(namespace, wanted))
         reading_clusters = in_background(
@@ -73,8 +72,7 @@ class FleetReader:
         )
         services: list[Service] = []
         try:
-            found = self._services(namespace, only)
-            services = [service for service in found if not names or service.key.name in names]
+            services = self.services(namespace, names)
         finally:
             wanted.set_result({service.configmap for service in services})
         clusters, specs = reading_clusters.result(), reading_specs.result()
@@ -97,6 +95,16 @@ class FleetReader:
                 _with_workers(snapshot, workers)
             )
         return listing
+
+    def services(self, namespace: str | None, names: frozenset[str]) -> list[Service]:
+        """All of them, if there are no names."""
+        found = self._services(namespace, next(iter(names)) if len(names) == 1 else None)
+        return [service for service in found if not names or service.key.name in names]
+
+    def snapshot_of(self, service: Service) -> Snapshot:
+        """With its spec and the clusters that its status names, but no workers."""
+        named = (self.cluster(Key(service.key.namespace, name)) for _, name in service.named)
+        return self.with_spec(Snapshot(service, tuple(filter(None, named)), Spec("")))
 
     def service(self, key: Key) -> Service | None:
         """By a list, so that the server applies the selector."""

@@ -1,24 +1,27 @@
 """`diff -o json`. Keys may be added; none may change its meaning or go."""
 
 from dataclasses import asdict
+from datetime import datetime
 from typing import Any
 
 from reconciler.model.counts import FIELDS, Counts
 from reconciler.model.outcome import Report, ServiceOutcome
 from reconciler.model.plan import ClusterPlan, GroupPlan
+from reconciler.model.temporary import Expiry
 from reconciler.model.workers import Census
+from reconciler.plan.rollout import new_workers
 from reconciler.spec.annotations import format_time
 
 
-def diff_json(report: Report) -> dict[str, Any]:
+def diff_json(report: Report, now: datetime) -> dict[str, Any]:
     return {
         "drift": report.drifted,
-        "services": [_service(service) for service in report.services],
+        "services": [_service(service, now) for service in report.services],
         "errors": sorted({*report.unread.values(), *report.not_found}),
     }
 
 
-def _service(service: ServiceOutcome) -> dict[str, Any]:
+def _service(service: ServiceOutcome, now: datetime) -> dict[str, Any]:
     plan = service.plan
     return {
         "namespace": service.key.namespace,
@@ -33,6 +36,33 @@ def _service(service: ServiceOutcome) -> dict[str, Any]:
             for finding in plan.findings
         ],
         "clusters": [_cluster(cluster) for cluster in plan.clusters],
+        "managed": plan.service.opted_in,
+        "pause": next((_expiry(each) for each in plan.expiries if not each.override), None),
+        "overrides": [_expiry(each) for each in plan.expiries if each.override],
+        "rollout": _rollout(service, now),
+    }
+
+
+def _expiry(expiry: Expiry) -> dict[str, Any]:
+    term, override = expiry.term, expiry.override
+    return {
+        **({"group": override.group, "replicas": override.replicas} if override else {}),
+        "until": format_time(term.until),
+        "by": term.by or None,
+        "reason": term.reason or None,
+        "podsLost": expiry.pods_lost,
+    }
+
+
+def _rollout(service: ServiceOutcome, now: datetime) -> dict[str, Any] | None:
+    proposal, new = service.plan.service.proposal, new_workers(service.snapshot, now)
+    if proposal is None:
+        return None
+    return {
+        "kind": proposal.rollout,
+        "fields": list(proposal.fields),
+        "pods": sum(pods for _, pods in new),
+        "gpus": _number(sum(pods * group.gpus_per_pod for group, pods in new)),
     }
 
 
@@ -51,7 +81,6 @@ def _cluster(plan: ClusterPlan) -> dict[str, Any]:
 
 def _group(group: GroupPlan) -> dict[str, Any]:
     pods = group.pods_gained(group.goal)
-    gpus = float(pods * group.live.gpus_per_pod)
     return {
         "name": group.name,
         "live": _counts(group.live.counts),
@@ -59,10 +88,14 @@ def _group(group: GroupPlan) -> dict[str, Any]:
         "next": _counts(group.target),
         "driftedFields": group.drift,
         "podChange": pods,
-        "gpuChange": int(gpus) if gpus.is_integer() else gpus,
+        "gpuChange": _number(pods * group.live.gpus_per_pod),
         "workers": None if group.workers is None else asdict(Census.of(group.workers)),
         "remove": list(group.remove),
     }
+
+
+def _number(number: float) -> float:
+    return int(number) if float(number).is_integer() else number
 
 
 def _counts(counts: Counts) -> dict[str, int]:

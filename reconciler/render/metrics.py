@@ -11,8 +11,10 @@ from prometheus_client.samples import Sample
 
 from reconciler.model.outcome import Report, ServiceOutcome
 from reconciler.model.plan import ClusterPlan, GroupPlan
+from reconciler.model.temporary import Expiry
 from reconciler.model.workers import Census
 from reconciler.render.bounds import findings_shown, groups_shown
+from reconciler.text import printable
 
 Labels = dict[str, str]
 Series = Iterable[tuple[Labels, float]]
@@ -128,6 +130,36 @@ def _gpus(service: ServiceOutcome) -> Series:
             yield labels, Census.of(group.workers).running * group.live.gpus_per_pod
 
 
+def _term_series(service: ServiceOutcome, expiries: list[Expiry]) -> Series:
+    for expiry in expiries[:1]:
+        term = expiry.term
+        who_and_why = {"set_by": printable(term.by), "reason": printable(term.reason)}
+        yield _labels(service, **who_and_why), term.until.timestamp()
+
+
+def _paused_until(service: ServiceOutcome) -> Series:
+    return _term_series(service, [each for each in service.plan.expiries if not each.override])
+
+
+def _override_until(service: ServiceOutcome) -> Series:
+    return _term_series(service, _first_overrides(service))
+
+
+def _pods_lost(service: ServiceOutcome) -> Series:
+    for expiry in service.plan.expiries:
+        if not expiry.override:
+            yield _labels(service, of="pause"), expiry.pods_lost
+    if first := _first_overrides(service):
+        yield _labels(service, of="override"), sum(expiry.pods_lost for expiry in first)
+
+
+def _first_overrides(service: ServiceOutcome) -> list[Expiry]:
+    """Those that end first. One whose end takes no pod must not hide a later one that does."""
+    overrides = [each for each in service.plan.expiries if each.override]
+    overrides = [each for each in overrides if each.pods_lost] or overrides
+    return [each for each in overrides if each.term.until == overrides[0].term.until]
+
+
 def _state(service: ServiceOutcome) -> Series:
     return [(_labels(service, state=service.state.value), 1)]
 
@@ -165,6 +197,9 @@ SERVICE_METRICS: dict[str, tuple[str, Callable[[ServiceOutcome], Series]]] = {
     "raydrift_drift_remaining": ("Counts that differed after the run.", _remaining),
     "raydrift_workers": ("Worker pods, as the run saw them.", _workers),
     "raydrift_gpus": ("GPUs of the running worker pods.", _gpus),
+    "raydrift_paused_until_timestamp_seconds": ("When a pause ends.", _paused_until),
+    "raydrift_override_until_timestamp_seconds": ("When an override ends.", _override_until),
+    "raydrift_pods_lost_at_expiry": ("Pods that go when a pause or an override ends.", _pods_lost),
     SERVICE_STATE: ("The state in which the run left a service.", _state),
     "raydrift_spec_invalid": ("A spec is missing, invalid or names an unknown group.", _invalid),
     "raydrift_hold": ("Drift that is deliberately left.", _holds),

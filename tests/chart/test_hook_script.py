@@ -18,6 +18,7 @@ from tests.lab.pki import Authority
 # They come from settings beside which the chart refuses the script.
 NEVER_THE_SCRIPTS = {"scale-down-limit", "worker-limit"}
 NEVER_THE_SCRIPTS |= {"waiting-for-workers", "draining", "workers-busy", "ray-unreachable"}
+NEVER_THE_SCRIPTS |= {"unmanaged"}  # only `diff --all` has it
 
 
 @pytest.fixture(scope="module")

@@ -70,7 +70,8 @@ def test_every_option_of_run_has_a_value(helm):
     first, second = (container_of(helm.render(values | more)) for more in (basic, token))
     given = {argument.partition("=")[0] for argument in first["args"] + second["args"]}
     given |= {"--pushgateway-username" for v in first["env"] if v["name"].endswith("_USERNAME")}
-    assert given - {"run"} == {option.opts[0] for option in run.params} - {"names"}
+    left_out = {"names", "--wait", "--fail-on", "--allow-push-failure"}
+    assert given - {"run"} == {option.opts[0] for option in run.params} - left_out
     expected = {"max_scale_down": 0, "max_shrinks": 0, "max_workers": 10_000_000, "timeout": 120}
     expected |= {"selector": "team in (a, b)", "installation": "a b", "observe": True}
     assert expected.items() <= understood(first).items()

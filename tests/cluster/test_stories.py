@@ -1,5 +1,10 @@
 """The chart's image, service account and schedule, beside KubeRay and Ray Serve under load."""
 
+import json
+from contextlib import contextmanager
+from dataclasses import replace
+from datetime import datetime
+
 import pytest
 
 from reconciler.plan.allocation import AUTOSCALER
@@ -76,18 +81,60 @@ def test_new_bounds_land_and_hold_and_replicas_stays_the_autoscalers(autoscaled,
     assert (llm.counts(), llm.identity(), requests.lost) == ((3, 2, 4), identity, [])
 
 
-def test_a_roll_ends_with_the_desired_counts_on_the_new_cluster(llm, install):
+@contextmanager
+def no_room_for_pods(plane):
+    node = plane.kubectl("get", "nodes", "-o", "name").strip()
+    plane.kubectl("cordon", node)
+    try:
+        yield
+    finally:
+        plane.kubectl("uncordon", node)
+
+
+@pytest.fixture
+def at_hand(llm, direct):
+    """The command as a person has it, aimed at the shared service."""
+    command = replace(direct, environment=direct.environment | {"RAYDRIFT_NAMESPACE": llm.ns.name})
+    yield command
+    llm.ns.annotate("llm", "raydrift.io/override", None)
+
+
+def test_a_scale_is_waited_for_survives_a_roll_and_ends_by_itself(llm, install, at_hand):
     old = llm.cluster()
+    llm.ns.desire(gpu=(1, None, None))  # so only the override's end can bring the maximum back
     with llm.traffic() as requests:
-        llm.ns.desire(gpu=TWO)  # the service still says 1, and so the new cluster starts with 1
-        release = install(llm.ns)
+        with no_room_for_pods(llm.ns.plane):
+            at_hand("scale", "llm", "gpu=2", "--for", "1h", status=0)
+            missing = at_hand("wait", "llm", "--timeout", 10, status=5).stdout
+            assert "1 of 2 worker pods running, 1 pending" in missing
+            failed = at_hand("run", "llm", "--wait", 1, "--fail-on", "workers-missing", status=5)
+            assert "workers-missing" in failed.message("fail-on")
+        at_hand("wait", "llm", "--timeout", 110, status=0)
+        assert (len(llm.pods()), len(llm.ready_workers())) == (2, 1)
+
         template = "/spec/rayClusterConfig/workerGroupSpecs/0/template/metadata"
         roll = {"op": "add", "path": template, "value": {"annotations": {"after": old}}}
-        llm.ns.patch("RayService", "llm", [roll])
-        wait_until(lambda: llm.cluster() != old, "KubeRay to promote a new cluster", **PATIENCE)
-        llm.wait_for_workers(2)
+        llm.ns.patch("RayService", "llm", [roll])  # the service says 1, so the new cluster has 1
+        following = at_hand.start("run", "llm", "--wait", 420, "--fail-on", "workers-missing")
+        try:
+            sized = next(e for e in map(json.loads, following.stderr) if e["event"] == "changed")
+            new = llm.cluster("pending")
+            assert (sized["cluster"], sized["source"]) == (new, "override")
+            created = llm.ns.get("RayCluster", new)["metadata"]["creationTimestamp"]
+            delay = datetime.fromisoformat(sized["timestamp"]) - datetime.fromisoformat(created)
+            print(f"The new cluster was sized {delay.total_seconds():.1f} s after it was made")
+            release = install(llm.ns)
+            log = following.communicate(timeout=500)[1]
+        finally:
+            following.kill()
+        assert following.returncode == 0, log
+        assert (llm.cluster(), llm.counts(), len(llm.pods())) == (new, (2, 1, 2), 2)
         wait_until(lambda: requests.answers[-1] in llm.pods(), "answers from the new cluster")
-        assert release.next_run().summary["in_sync"] == 1
-    assert (llm.counts(), llm.cluster("pending"), requests.lost) == (TWO, None, [])
-    assert release.metrics().by("raycluster", "drift_remaining") == {llm.cluster(): 0}
+
+        busy = llm.wait_for_replicas(1)
+        at_hand("scale", "llm", "gpu=2", "--for", "3s", status=0)
+        wait_until(lambda: llm.counts() == ONE, "the CronJob to end the override", **PATIENCE)
+        at_hand("wait", "llm", "--timeout", 110, status=0)
+    assert (set(llm.pods()), llm.cluster("pending"), requests.lost) == (busy, None, [])
+    assert release.metrics().by("raycluster", "drift_remaining") == {new: 0}
     wait_until(lambda: not llm.ns.get("RayCluster", old), "the old cluster to go", **PATIENCE)

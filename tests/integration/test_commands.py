@@ -77,6 +77,7 @@ def test_diff_as_json(ns, two_hosts, raydrift):
     (cluster,) = output["services"][0].pop("clusters")
     service = {"namespace": ns.name, "name": "llm", "state": "patched", "drift": True}
     service |= {"errors": [], "warnings": [], "skipped": [], "findings": []}
+    service |= {"managed": True, "pause": None, "overrides": [], "rollout": None}
     assert output == {"drift": True, "errors": [], "services": [service]}
     assert datetime.fromisoformat(cluster["lastWriter"].pop("time")) <= datetime.now(UTC)
     assert cluster.pop("groups")[1] == {
@@ -187,7 +188,7 @@ def test_adopt_says_when_it_has_no_cluster_or_would_replace_a_spec(ns, raydrift)
     assert "ConfigMap llm-workers exists" in result.stderr
 
 
-def test_pause_and_resume_set_and_remove_one_annotation(ns, raydrift, as_account):
+def test_pause_and_resume_need_two_verbs_and_leave_nothing_behind(ns, raydrift, as_account):
     ns.managed(annotations={"team": "a"})
     before = ns.get("RayService", "llm")
     caller = as_account({"rayservices.ray.io": ["list", "patch"]})

@@ -1,0 +1,50 @@
+"""Writes a pause or an override on a RayService, with a person's credentials. No run does this."""
+
+from collections.abc import Callable, Mapping
+
+from reconciler.errors import InvalidError, RaydriftError
+from reconciler.kube.api import Api
+from reconciler.kube.rejections import RefusedError
+from reconciler.kube.resources import SELF_REVIEWS, SERVICES
+from reconciler.model.snapshot import Service
+from reconciler.read.fleet import FleetReader
+from reconciler.read.survey import not_managed
+from reconciler.spec.annotations import OVERRIDE
+
+Annotations = Mapping[str, str | None]  # None removes one
+
+_TRIES = 8
+
+
+def who_am_i(api: Api) -> str:
+    """Empty if the server does not say, as before Kubernetes 1.28."""
+    review = {"apiVersion": f"{SELF_REVIEWS.group}/v1", "kind": "SelfSubjectReview"}
+    try:
+        answer = api.create(SELF_REVIEWS, "", review)
+    except RefusedError:
+        return ""
+    return str(answer.get("status", {}).get("userInfo", {}).get("username", ""))
+
+
+def annotate(
+    reader: FleetReader, service: Service, change: Callable[[Service], Annotations]
+) -> Service:
+    """Returns the service as it was just before.
+
+    One annotation holds every group's override, so a write of it must not cross another's.
+    """
+    key = service.key
+    for _ in range(_TRIES):
+        annotations = change(service)
+        guard = {"resourceVersion": service.revision} if OVERRIDE in annotations else {}
+        try:
+            reader.api.merge(SERVICES, key, {"metadata": {"annotations": annotations, **guard}})
+        except RefusedError as error:
+            if error.reason != "Conflict":
+                raise
+        else:
+            return service
+        if (fresh := reader.service(key)) is None:
+            raise InvalidError(not_managed(key.name, [key.namespace], reader.selector))
+        service = fresh
+    raise RaydriftError(f"RayService {key} kept changing, so nothing was stored; try again.")

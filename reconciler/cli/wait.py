@@ -1,0 +1,68 @@
+"""`raydrift wait`."""
+
+import sys
+from dataclasses import replace
+
+import click
+
+from reconciler.cli.connection import connect, deadline_for, on_stop_signal
+from reconciler.cli.options import DEFAULT_TIMEOUT, Access, ObjectName, access_options
+from reconciler.errors import ExitStatus, OutOfTimeError
+from reconciler.model.outcome import Report
+from reconciler.model.plan import Policy
+from reconciler.model.strictness import Strictness
+from reconciler.publish.logs import log_failure, log_failures
+from reconciler.text import printable
+
+# It does not know the CronJob's limits, so it must not name one as the reason.
+_ONLY_LOOKING = Policy(max_shrinks=sys.maxsize, may_ask_ray=False)
+
+
+@click.command(short_help="Wait until services have their workers, and Serve is healthy.")
+@click.argument("names", metavar="NAME...", nargs=-1, required=True, type=ObjectName())
+@access_options(fleet=True, timeout=600)
+def wait(names: tuple[str, ...], access: Access) -> ExitStatus:
+    """Wait until the counts are in sync, the workers run, none is surplus and Serve is healthy.
+
+    It only reads. At --timeout it says what is missing, and the exit status is 5.
+
+    \b
+    Example:
+      raydrift wait llm -n serving --timeout 900
+    """
+    from reconciler.sweep import Effect, sweep
+    from reconciler.waiting import take_turns
+
+    deadline, signals = deadline_for(access), list[str]()
+
+    def stop(reason: str) -> None:
+        signals.append(reason)
+        deadline.cut(0, reason)
+
+    on_stop_signal(stop)
+    reader, scope = connect(access, deadline, names)
+
+    def look() -> Report | None:
+        api = replace(reader.api, deadline=deadline.within(DEFAULT_TIMEOUT))
+        report = sweep(replace(reader, api=api), scope, _ONLY_LOOKING, Effect.PLAN)
+        return None if report.failed and deadline.remaining <= 0 else report
+
+    report, missing = take_turns(
+        look, deadline, lambda service: not service.plan.errors, ends=_unusable
+    )
+    if report is None or signals:
+        raise OutOfTimeError(deadline.reason)
+    log_failures(report)
+    for service in report.services:
+        problems = service.plan.spec_problems
+        for message in problems:
+            log_failure(message, service.key, event="invalid")
+        lines = [*problems, *missing.get(service.key, ())]
+        click.echo(f"{service.key} is {'not ready:' if lines else 'ready.'}")
+        for line in lines:
+            click.echo(f"  {printable(line)}")
+    return Strictness().exit_status(report, unready=bool(missing))
+
+
+def _unusable(report: Report) -> bool:
+    return report.exit_status(allow_invalid=False) is ExitStatus.INVALID

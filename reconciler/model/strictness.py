@@ -1,0 +1,31 @@
+"""What the caller counts as a failure."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from reconciler.errors import ExitStatus
+from reconciler.model.outcome import Report, ServiceOutcome
+from reconciler.model.plan import FindingKind, HoldReason
+
+ANY_HOLD = "held"
+CONDITIONS = (ANY_HOLD, *map(str, HoldReason), *map(str, FindingKind))
+
+
+@dataclass(frozen=True, slots=True)
+class Strictness:
+    allow_invalid: bool = False
+    fail_on: tuple[str, ...] = ()
+
+    def exit_status(self, report: Report, *, unready: bool = False) -> ExitStatus:
+        """Status 5 gives way to 3 and 4, which scripts already know."""
+        status = report.exit_status(allow_invalid=self.allow_invalid)
+        unmet = unready or any(self.offences(report))
+        return ExitStatus.UNMET if unmet and status is ExitStatus.OK else status
+
+    def offences(self, report: Report) -> Iterator[tuple[ServiceOutcome, list[str]]]:
+        """Each service that has a hold or a finding named by --fail-on, with their names."""
+        for service in report.services if self.fail_on else ():
+            holds = {hold.reason for cluster in service.plan.clusters for hold in cluster.holds}
+            named = {*holds, *(finding.kind for finding in service.plan.findings)} & {*self.fail_on}
+            if found := named | (holds if ANY_HOLD in self.fail_on else set()):
+                yield service, sorted(map(str, found))

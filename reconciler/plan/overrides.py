@@ -1,0 +1,188 @@
+"""What an override asks of a group while it lasts, and what it gives back when it has ended."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from reconciler.model.counts import FIELDS, Counts, Field
+from reconciler.model.desired import Diagnostic, Overridden, Provenance
+from reconciler.model.snapshot import Cluster, Group, Snapshot
+from reconciler.model.temporary import Override, Term
+from reconciler.plan.allocation import AUTOSCALER
+from reconciler.plan.checks import spec_errors
+from reconciler.spec.annotations import format_time
+
+Values = Mapping[Field, int]
+
+_OWN_WRITERS = ("raydrift", AUTOSCALER)
+# A return may take many runs. Later than this, a write is no longer taken for one of its steps.
+_TIME_TO_RETURN = timedelta(days=1)
+
+
+def overridden(snapshot: Snapshot, cluster: Cluster, now: datetime) -> dict[str, Overridden]:
+    """By group."""
+    found = {}
+    for override in snapshot.service.settings.overrides:
+        if live := cluster.layout.group(override.group):
+            group = _Group(snapshot, cluster, live)
+            in_force = now < override.term.until
+            if counts := group.imposed(override) if in_force else group.given_back(override, now):
+                source = "override" if in_force else "ended-override"
+                revision = format_time(override.term.until)
+                found[live.name] = Overridden(counts, Provenance(source, revision))
+    return found
+
+
+def errors_beside_overrides(snapshot: Snapshot, now: datetime) -> list[Diagnostic] | None:
+    """What is wrong with the part of the spec that still applies. None if all of it does."""
+    spec = snapshot.desired
+    if not (snapshot.service.settings.overrides and snapshot.managed and spec.groups):
+        return None
+    errors: list[Diagnostic] = []
+    for _, cluster in snapshot.managed:
+        decided = {name: each.counts for name, each in overridden(snapshot, cluster, now).items()}
+        groups = (
+            replace(group, counts=group.counts.merged(decided.get(group.name, {})))
+            for group in cluster.layout.groups
+        )
+        rest = (
+            replace(
+                g, counts={f: n for f, n in g.counts.items() if f not in decided.get(g.name, {})}
+            )
+            for g in spec.groups
+        )
+        layouts = {f"RayCluster {cluster.name}": replace(cluster.layout, groups=tuple(groups))}
+        errors += spec_errors(replace(spec, groups=tuple(rest)), layouts)
+    return errors
+
+
+def with_overrides(
+    snapshot: Snapshot, sizes: Mapping[str, int], term: Term, now: datetime
+) -> tuple[Override, ...]:
+    """The service's overrides after a `scale`. Those of other groups stay as they are."""
+    old = {each.group: each for each in _still_needed(snapshot, now)}
+    new = {
+        name: _next(snapshot, Override(name, n, term), old.get(name), now)
+        for name, n in sizes.items()
+    }
+    return tuple((old | new).values())
+
+
+def after_resume(snapshot: Snapshot, now: datetime) -> tuple[Override, ...]:
+    """All are ended. One stays on record only while a run still needs it to give counts back."""
+    return tuple(
+        ended(override, now)
+        for override in _still_needed(snapshot, now)
+        if _owes(snapshot, ended(override, now), now)
+    )
+
+
+def ended(override: Override, now: datetime) -> Override:
+    return replace(override, term=replace(override.term, until=now.replace(microsecond=0)))
+
+
+def _still_needed(snapshot: Snapshot, now: datetime) -> list[Override]:
+    overrides = snapshot.service.settings.overrides
+    return [each for each in overrides if now < each.term.until or _owes(snapshot, each, now)]
+
+
+def _owes(snapshot: Snapshot, override: Override, now: datetime) -> bool:
+    return any(group.given_back(override, now) for group in _groups(snapshot, override.group))
+
+
+def _next(snapshot: Snapshot, new: Override, old: Override | None, now: datetime) -> Override:
+    """It remembers the counts from before the first override in a row, not those of the last."""
+    before: dict[str, Values] = {}
+    for group in _groups(snapshot, new.group):
+        kept: Values = {}
+        if old:
+            kept = group.before(old) if now < old.term.until else group.given_back(old, now)
+        name, live = group.cluster.name, group.live.counts
+        imposed = group.imposed(replace(new, before={name: kept}))
+        before[name] = {field: live[field] for field in live.differences(imposed)} | dict(kept)
+    sizes = (old.replicas, *old.earlier) if old else ()
+    earlier = sorted({min(sizes), max(sizes)} - {new.replicas}) if sizes else ()
+    return replace(new, before=before, earlier=tuple(earlier))
+
+
+def _groups(snapshot: Snapshot, name: str) -> list["_Group"]:
+    return [
+        _Group(snapshot, cluster, live)
+        for _, cluster in snapshot.managed
+        if (live := cluster.layout.group(name))
+    ]
+
+
+class _Group(NamedTuple):
+    snapshot: Snapshot
+    cluster: Cluster
+    live: Group
+
+    @property
+    def managed(self) -> Values:
+        """What the spec says of it."""
+        groups = self.snapshot.desired.groups
+        counts = next((each.counts for each in groups if each.name == self.live.name), {})
+        return {field: n for field, n in counts.items() if field in self._writable}
+
+    def before(self, override: Override) -> Values:
+        """A cluster that a roll made meanwhile began with the RayService's own counts."""
+        if (recorded := override.before.get(self.cluster.name)) is not None:
+            return {field: n for field, n in recorded.items() if field in self._writable}
+        own = self.snapshot.service.layout.group(self.live.name)
+        if own is None or self.cluster.created > override.term.until:
+            return {}
+        resized = [self._resized(own.counts, n) for n in (override.replicas, *override.earlier)]
+        return {f: own.counts[f] for f in FIELDS if any(r[f] != own.counts[f] for r in resized)}
+
+    def imposed(self, override: Override) -> Values:
+        before, live = self.before(override), self.live.counts
+        usual = live.merged({**before, **self.managed})
+        goal = self._resized(usual, override.replicas)
+        size = Field.MIN if self.cluster.layout.autoscaling else Field.REPLICAS
+        return {
+            field: goal[field]
+            for field in self._writable
+            if field is size
+            or goal[field] != usual[field]
+            or (field in before and field not in self.managed)
+        }
+
+    def given_back(self, override: Override, now: datetime) -> Values:
+        """The counts that no spec would bring back, unless they have since become someone's own."""
+        if not self._is_returning(override, now):
+            return {}
+        live, managed = self.live.counts, self.managed
+        sizes = (override.replicas, *override.earlier)
+        back = {
+            field: n
+            for field, n in self.before(override).items()
+            if field not in managed and min(n, *sizes) <= live[field] <= max(n, *sizes)
+        }
+        # The spec may have taken the new size over, and the old bounds would not admit it.
+        if Field.MIN in back:
+            back[Field.MIN] = min([back[Field.MIN], live.maximum, *managed.values()])
+        if Field.MAX in back:
+            minimum = live.merged({**managed, **back}).minimum
+            back[Field.MAX] = max([back[Field.MAX], minimum, *managed.values()])
+        return {field: back[field] for field in live.differences(back)}
+
+    def _is_returning(self, override: Override, now: datetime) -> bool:
+        writer, until = self.cluster.last_writer, override.term.until
+        written = (writer and writer.time) or now
+        if written <= until:
+            return True
+        end = max(until, self.snapshot.service.settings.paused_until or until)
+        by_others = writer is not None and writer.manager not in _OWN_WRITERS
+        return not by_others and written - end <= _TIME_TO_RETURN
+
+    def _resized(self, counts: Counts, size: int) -> Counts:
+        maximum = max(counts.maximum, size)
+        if self.cluster.layout.autoscaling:
+            return Counts(counts.replicas, size, maximum)
+        return Counts(size, min(counts.minimum, size), maximum)
+
+    @property
+    def _writable(self) -> tuple[Field, ...]:
+        return (Field.MIN, Field.MAX) if self.cluster.layout.autoscaling else FIELDS

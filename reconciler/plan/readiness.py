@@ -1,0 +1,95 @@
+"""What a service still lacks before a deploy can be called done."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from reconciler.model.outcome import ServiceOutcome
+from reconciler.model.plan import ClusterPlan, FindingKind, HoldReason
+from reconciler.model.snapshot import Cluster, Role, Snapshot
+from reconciler.model.workers import Phase, Worker
+from reconciler.text import plural, quote
+
+_CAUSES = (FindingKind.SERVICE_REFUSED, FindingKind.QUOTA_EXCEEDED, FindingKind.FOREIGN_CLUSTER)
+
+
+def lacking(outcome: ServiceOutcome) -> list[str]:
+    """Sentences, which stay the same while nothing changes. Empty if the service is ready."""
+    if outcome.failures:
+        return outcome.failures
+    snapshot, plan = outcome.snapshot, outcome.plan
+    missing = list(_clusters(snapshot))
+    for cluster in plan.clusters:
+        missing += _counts(cluster)
+        missing += _workers(cluster.cluster, snapshot.workers_of(cluster.cluster))
+    if not missing and snapshot.service.serve_trouble:
+        missing.append(f"Serve is not healthy: {snapshot.service.serve_trouble}.")
+    causes = (finding.message for finding in plan.findings if finding.kind in _CAUSES)
+    return [*missing, *causes] if missing else []
+
+
+def is_left_alone(outcome: ServiceOutcome) -> bool:
+    """No run is meant to bring it to its counts, so a run does not wait for it."""
+    plan = outcome.plan
+    holds = {hold.reason for cluster in plan.clusters for hold in cluster.holds}
+    suspended = plan.service.suspended or any(each.cluster.suspended for each in plan.clusters)
+    return bool(plan.errors) or outcome.gone or suspended or HoldReason.OBSERVE in holds
+
+
+def _clusters(snapshot: Snapshot) -> Iterator[str]:
+    service, managed = snapshot.service, dict(snapshot.managed)
+    if service.suspended:
+        yield "The service is suspended."
+    elif not service.named:
+        yield "The service has no cluster yet."
+    for role, name in service.named:
+        if role not in managed:
+            yield f"The {role} cluster {quote(name)} is not there."
+    if len(managed) == 2:
+        yield f"A roll is under way: KubeRay has not promoted {managed[Role.PENDING].name} yet."
+    elif len(service.named) == 1:
+        wanted = {group.name for group in snapshot.desired.groups}
+        for cluster in managed.values():
+            for group in service.layout.groups:
+                if group.name in wanted and not cluster.layout.group(group.name):
+                    yield f"{cluster.name} has no group {quote(group.name)} yet."
+
+
+def _counts(plan: ClusterPlan) -> Iterator[str]:
+    for group in plan.groups:
+        if group.drift:
+            live = group.live.counts
+            fields = ", ".join(f"{f} {live[f]}, not {group.desired[f]}" for f in group.drift)
+            yield f"{plan.cluster.name}: group {quote(group.name)} has {fields}."
+    for hold in plan.holds:
+        yield f"{plan.cluster.name}: hold {hold.reason}: {hold.message}"
+
+
+def _workers(cluster: Cluster, workers: tuple[Worker, ...] | None) -> Iterator[str]:
+    """Running, not Ready: a worker with no Serve replica is unready by design."""
+    layout = cluster.layout
+    if cluster.suspended:
+        yield f"{cluster.name} is suspended."
+        return
+    wanted = Counter({g.name: g.counts.size * g.pods_per_replica for g in layout.groups})
+    allowed = wanted
+    if layout.autoscaling:
+        allowed = Counter({g.name: g.counts.maximum * g.pods_per_replica for g in layout.groups})
+    if workers is None:  # KubeRay's own count is of the whole cluster
+        available = cluster.available_workers or 0
+        if not wanted.total() <= available <= allowed.total():
+            pods = plural(available, "worker pod")
+            yield f"{cluster.name}: KubeRay counts {pods} running, not {wanted.total()}."
+        return
+    existing = Counter(worker.group for worker in workers if worker.phase is not Phase.ENDED)
+    phases = Counter((worker.group, worker.phase) for worker in workers if not worker.ending)
+    for name in wanted | existing:
+        where = f"{cluster.name}: group {quote(name)}"
+        if (running := phases[name, Phase.RUNNING]) < wanted[name]:
+            others = "".join(
+                f", {phases[name, phase]} {phase.name.lower()}"
+                for phase in (Phase.PENDING, Phase.CRASHING)
+                if phases[name, phase]
+            )
+            yield f"{where} has {running} of {plural(wanted[name], 'worker pod')} running{others}."
+        elif (surplus := existing[name] - allowed[name]) > 0:
+            yield f"{where} has {plural(surplus, 'worker pod')} too many."

@@ -1,0 +1,151 @@
+"""The fleet as it would be: with some manifests applied, or with every service opted in."""
+
+from collections.abc import Mapping
+from concurrent.futures import Future
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+import msgspec
+
+from reconciler.errors import InvalidError
+from reconciler.kube.resources import SERVICES, Json
+from reconciler.model.desired import Settings, Source, Spec
+from reconciler.model.snapshot import Key, Proposal, Rollout, Service
+from reconciler.read.decode import decode_key, decode_service
+from reconciler.read.files import service_from
+from reconciler.read.fleet import FleetReader
+from reconciler.read.rollout import rollout
+from reconciler.spec.annotations import DEFAULT_SELECTOR, is_object_name
+from reconciler.spec.inventory import FileConfigMap, FileService, Inventory
+from reconciler.spec.selector import matcher
+
+# They write parts of a service's spec, but do not apply its manifest.
+_NOT_APPLIERS = ("kubectl-edit", "kubectl-patch", "kuberay-operator", "manager")
+_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+
+
+class _LastApplied(msgspec.Struct):
+    metadata: Json
+
+
+@dataclass(frozen=True, slots=True)
+class Manifests:
+    services: Mapping[Key, FileService]
+    configmaps: Mapping[Key, FileConfigMap]
+    namespaces: tuple[str, ...]  # where they may touch a service
+
+    @classmethod
+    def of(cls, inventory: Inventory, namespace: str) -> "Manifests":
+        """`namespace` is for those that name none."""
+        services = {Key(s.namespace or namespace, s.name): s for s in inventory.services}
+        configmaps = {Key(c.namespace or namespace, c.name): c for c in inventory.configmaps}
+        # A chart's other ConfigMaps, such as dashboards, may be where the caller cannot look.
+        specs = (
+            k
+            for k, c in configmaps.items()
+            if c.looks_like_spec or c.labelled or k.namespace == namespace
+        )
+        keys = [*services, *specs]
+        for key in keys:
+            if not is_object_name(key.namespace):
+                found = services.get(key) or configmaps[key]
+                raise InvalidError(
+                    f"{found.file}:{found.line}: its namespace is not a Kubernetes name"
+                )
+        return cls(services, configmaps, tuple(sorted({key.namespace for key in keys})))
+
+
+@dataclass(frozen=True, slots=True)
+class PreviewReader(FleetReader):
+    manifests: Manifests | None = None  # with them, only the services that they touch are found
+    everything: bool = False  # also those that have not opted in
+
+    def configmap(self, key: Key, known: Spec | None = None) -> Spec | None:
+        return self._proposed_spec(key) or FleetReader.configmap(self, key, known)
+
+    def _specs(self, namespace: str | None, wanted: Future[set[Key | None]]) -> dict[Key, Spec]:
+        live = FleetReader._specs(self, namespace, wanted)
+        keys = filter(None, wanted.result())
+        return live | {key: spec for key in keys if (spec := self._proposed_spec(key))}
+
+    def _services(self, namespace: str | None, name: str | None) -> list[Service]:
+        """The selector is applied here, since a manifest may change the labels."""
+        selects = matcher(self.selector or DEFAULT_SELECTOR)
+        proposed = self.manifests.services if self.manifests else {}
+
+        def convert(raw: Json) -> tuple[Service, bool]:
+            if manifest := proposed.get(decode_key(raw)):
+                service, labels = self._applied(raw, manifest)
+                return service, selects(labels)
+            return decode_service(raw), selects(raw["metadata"].get("labels") or {})
+
+        found = self.api.list_all(SERVICES, namespace, convert, None, name)
+        live = {service.key for service, _ in found}
+        for key, manifest in proposed.items():
+            if key not in live and key.namespace == namespace and name in {None, key.name}:
+                new = replace(
+                    service_from(manifest, key.namespace), proposal=Proposal(Rollout.CREATE)
+                )
+                found.append((new, selects(manifest.labels)))
+        return [
+            service if selected else _against_own_spec(service)
+            for service, selected in found
+            if (selected or self.everything) and not service.deleting
+            if self._touches(service, selected=selected)
+        ]
+
+    def _touches(self, service: Service, *, selected: bool) -> bool:
+        if self.manifests is None or service.key in self.manifests.services:
+            return True
+        return selected and service.configmap in self.manifests.configmaps
+
+    def _applied(self, live: Json, manifest: FileService) -> tuple[Service, Mapping[str, str]]:
+        """The service with its labels."""
+        meta, spec = live["metadata"], manifest.raw.get("spec") or {}
+        given = manifest.raw.get("metadata") or {}
+        merged = {
+            part: _surviving(meta, part) | (given.get(part) or {})
+            for part in ("labels", "annotations")
+        }
+        service = decode_service(live | {"metadata": meta | merged, "spec": spec})
+        version: str | None = "unknown"
+        proposal = rollout(live.get("spec") or {}, spec, version)
+        # An older operator hashes more, which can only matter if the spec has changed at all.
+        if service.named and rollout(live.get("spec") or {}, spec, None) != proposal:
+            cluster = self.cluster(Key(service.key.namespace, service.named[-1][1]))
+            version = cluster.operator_version if cluster else version
+            proposal = rollout(live.get("spec") or {}, spec, version)
+        return replace(service, proposal=proposal), merged["labels"]
+
+    def _proposed_spec(self, key: Key) -> Spec | None:
+        configmap = self.manifests.configmaps.get(key) if self.manifests else None
+        if configmap is None:
+            return None
+        spec = configmap.read().spec
+        return replace(spec, origin=f"{configmap.file}:{configmap.line}: {spec.origin}")
+
+
+def _surviving(meta: Json, part: str) -> dict[str, str]:
+    """An apply removes what an earlier apply set, and keeps the rest, such as a pause."""
+    applied: set[str] = set()
+    with suppress(ValueError):
+        last = (meta.get("annotations") or {}).get(_LAST_APPLIED, "")
+        applied.update(
+            f"f:{key}"
+            for key in msgspec.json.decode(last, type=_LastApplied).metadata.get(part) or ()
+        )
+    for entry in meta.get("managedFields") or ():
+        fields = entry.get("fieldsV1") or {}
+        if (
+            "f:rayClusterConfig" in fields.get("f:spec", {})
+            and entry.get("manager") not in _NOT_APPLIERS
+        ):
+            applied.update(fields.get("f:metadata", {}).get(f"f:{part}", {}))
+    return {
+        key: value for key, value in (meta.get(part) or {}).items() if f"f:{key}" not in applied
+    }
+
+
+def _against_own_spec(service: Service) -> Service:
+    settings = Settings(service.settings.configmap, Source.RAYSERVICE)
+    return replace(service, settings=settings, opted_in=False)

@@ -1,0 +1,172 @@
+"""`diff -f`, `diff --all`, Markdown and quotas."""
+
+import copy
+import json
+from html import unescape
+
+import pytest
+import yaml
+from markdown_it import MarkdownIt
+
+from reconciler.spec.selector import matcher
+from tests.lab.namespace import ENABLED, cluster_spec, spec_text, worker_group
+
+ONE = {"live": {"gpu": (1, 1, 4)}, "desired": {"gpu": (1, 1, 4)}}
+READ_ONLY = {
+    "rayservices.ray.io": ["list"],
+    "rayclusters.ray.io": ["list", "get"],
+    "configmaps": ["list", "get"],
+}
+
+
+def configmap(name="llm-workers", **groups):
+    data = {"workers.yaml": spec_text(**groups)}
+    return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": data}
+
+
+def service(name="llm", groups=ONE["live"], **meta):
+    meta = {"name": name, "labels": ENABLED} | meta
+    spec = {"rayClusterConfig": cluster_spec(copy.deepcopy(groups))}
+    return {"apiVersion": "ray.io/v1", "kind": "RayService", "metadata": meta, "spec": spec}
+
+
+def plan(raydrift, *manifests, options=(), status=None):
+    stdin = yaml.safe_dump_all(manifests)
+    output = raydrift("diff", "-f", "-", "-o", "json", *options, stdin=stdin, status=status).json
+    return {each["name"]: each for each in output["services"]}
+
+
+def words(text):
+    return " ".join(text.split())
+
+
+def test_it_plans_only_what_the_manifests_touch_and_only_reads(ns, raydrift, as_account):
+    ns.managed(live={"gpu": (3, 1, 4)}, desired={"gpu": (3, 1, 4)})
+    ns.managed("untouched")
+    for name, state in (("busy", "ready"), ("idle", "idle"), ("stuck", "pending")):
+        ns.worker(name, state)
+    versions, reader = ns.versions(), as_account(READ_ONLY | {"pods": ["list"]})
+    elsewhere = {
+        "apiVersion": "v1",
+        "kind": "ConfigMap",
+        "metadata": {"name": "x", "namespace": "y"},
+    }
+    options = ["--kubeconfig", reader]
+    found = plan(raydrift, configmap(gpu=(1, 1, 4)), elsewhere, options=options, status=1)
+    (group,) = found.pop("llm")["clusters"][0]["groups"]
+    assert (group["gpuChange"], group["remove"], found) == (-2, ["stuck", "idle"], {})
+    assert ns.versions() == versions
+
+
+@pytest.mark.crd_dependent
+def test_it_says_what_kuberay_will_do_and_at_what_cost(ns, raydrift):
+    for name in ("same", "rolled", "appended"):
+        ns.managed(name, **ONE)
+    bigger = worker_group("gpu", (7, 1, 8))
+    bigger["template"]["spec"]["containers"][0]["resources"]["limits"]["nvidia.com/gpu"] = 8
+    own = {"annotations": {"raydrift.io/source": "rayservice"}}
+    manifests = [
+        service("same"),
+        service("rolled", [bigger], **own),
+        service("appended", ONE["live"] | {"cpu": (2, 2, 2)}),
+        service("new"),
+        configmap("new-workers", gpu=(3, 1, 4)),
+        service("unmanaged", labels={}),
+    ]
+    found = {name: each["rollout"] for name, each in plan(raydrift, *manifests, status=1).items()}
+    assert found.pop("same") is None
+    assert {name: (each["kind"], each["pods"], each["gpus"]) for name, each in found.items()} == {
+        "rolled": ("roll", 7, 56),
+        "appended": ("append", 2, 0),
+        "new": ("create", 3, 3),
+    }
+    (raydrift.home / "manifests").mkdir()
+    (raydrift.home / "manifests" / "all.yaml").write_text(yaml.safe_dump_all(manifests))
+    table = words(raydrift("diff", "-f", "manifests", status=1).stdout)
+    assert "rolls the cluster: A new cluster gets 7 pods (56 GPUs)" in table
+    assert "containers[0].resources.limits.nvidia.com/gpu" in table
+    assert table.endswith("New clusters and groups get 12 pods (59 GPUs).")
+
+
+def test_labels_and_annotations_end_up_as_after_an_apply(ns, raydrift):
+    ns.managed(labels={}, **ONE)
+    observed = service(labels={}, annotations={"raydrift.io/mode": "observe"})
+    ns.plane.kubectl("apply", "-n", ns.name, "-f", "-", stdin=json.dumps(observed))
+    ns.plane.kubectl("label", "rayservice", "llm", "-n", ns.name, "raydrift.io/enabled=true")
+    raydrift("pause", "llm", "--for", "1h", status=0)
+    manifests = [service(labels={}), configmap(gpu=(2, 1, 4))]
+    planned = plan(raydrift, *manifests, status=1)["llm"]["clusters"][0]["holds"]
+    ns.plane.kubectl("apply", "-n", ns.name, "-f", "-", stdin=yaml.safe_dump_all(manifests))
+    real = raydrift("diff", "-o", "json", status=1).json["services"][0]["clusters"][0]["holds"]
+    assert planned == real
+    assert [hold["reason"] for hold in planned] == ["paused"]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("", "no manifest found"),
+        ("kind: ConfigMap\ndata: [", "<stdin>:2"),
+        (spec_text(gpu=(1, 1, 1)), "a bare spec names no service"),
+    ],
+)
+def test_input_that_cannot_be_planned_is_never_a_plan_without_changes(offline, text, cause):
+    result = offline("diff", "-f", "-", stdin=text, status=3)
+    assert (cause in result.message("failed"), result.stdout) == (True, "")
+
+
+def test_all_also_shows_services_that_have_not_opted_in(ns, raydrift):
+    ns.managed(**ONE)
+    ns.managed("other", labels={}, annotations={"raydrift.io/mode": "typo"})
+    ns.delete("ConfigMap", "other-workers")
+    raydrift("diff", status=0)
+    llm, other = raydrift("diff", "--all", "-o", "json", status=1).json["services"]
+    assert (llm["managed"], other["managed"], other["errors"]) == (True, False, [])
+    (cluster,) = other["clusters"]
+    assert [hold["reason"] for hold in cluster["holds"]] == ["unmanaged"]
+    assert cluster["groups"][0]["next"] == cluster["groups"][0]["live"]
+    assert cluster["groups"][0]["podChange"] == 1
+
+
+def test_selectors_match_as_on_the_api_server(ns):
+    labelled = {"none": {}, "a": {"t": "a"}, "b": {"t": "b", "x.io/y": "1"}, "empty": {"t": ""}}
+    for name, labels in labelled.items():
+        ns.service(name, cluster_spec({}), labels=labels)
+    for selector in ["t", "!t", "t=a", "t == b", "t!=a", "t=", "t in (a, b),x.io/y", "t notin (a)"]:
+        listed = ns.plane.kubectl("get", "rayservices", "-n", ns.name, "-l", selector, "-o", "name")
+        expected = {line.partition("/")[2] for line in listed.split()}
+        assert {name for name, labels in labelled.items() if matcher(selector)(labels)} == expected
+
+
+def test_in_markdown_users_text_stays_text(ns, raydrift):
+    name = "a|b\\|`c` **d** [e](f) <img src=g> @h\n```\n# i &amp;"
+    ns.managed(live={name: (1, 1, 1)}, desired={name: (2, 2, 2)})
+    raydrift("pause", "llm", "--for", "1h", "--reason", "``` ```` </pre> @team", status=0)
+    text = raydrift("diff", "-o", "markdown", status=1).stdout
+    html = MarkdownIt("commonmark").enable("table").render(text)
+    assert (html.count("<td"), html.count("<h"), html.count("<pre>")) == (3 * 8, 1, 1)
+    cell = html.split("<td><code>")[2].partition("</code>")[0]
+    assert "<" not in cell
+    assert unescape(cell) == name.replace("\n", "\\n")
+    assert "``` ```` </pre> @team" in words(unescape(html.partition("<pre>")[2]))
+    assert html.endswith("</code></pre>\n")
+
+
+def test_growth_beyond_a_quota_is_a_warning_for_whoever_may_read_it(ns, api, raydrift, as_account):
+    ns.managed(**ONE)
+    ns.managed("other", **ONE)
+    hard = {"requests.nvidia.com/gpu": "5", "limits.memory": "1Ti", "pods": "100"}
+    ns.plane.create(ns.manifest("v1", "ResourceQuota", "gpus", spec={"hard": hard}))
+    ns.patch("ResourceQuota", "gpus/status", {"status": {"used": {"requests.nvidia.com/gpu": "2"}}})
+    raydrift("diff", status=0)
+    assert api.seen("resourcequotas") == []
+
+    fits = configmap(gpu=(4, 1, 4))
+    assert plan(raydrift, fits)["llm"]["warnings"] == []
+    both = [fits, configmap("other-workers", gpu=(2, 1, 4))]
+    (warning,) = plan(raydrift, *both, status=1)["llm"]["warnings"]
+    assert "need 4 more requests.nvidia.com/gpu with the namespace's other services" in warning
+    assert "ResourceQuota gpus has 3 of 5 left" in warning
+    options = ["--kubeconfig", as_account(READ_ONLY)]
+    assert plan(raydrift, *both, options=options, status=1)["llm"]["warnings"] == []
+    assert "has 3 of 5 left" in raydrift("scale", "llm", "gpu=5", "--for", "1h", status=0).stdout

@@ -1,0 +1,112 @@
+"""`wait`, `run --wait` and `--fail-on`. The tests play KubeRay's part and the kubelet's."""
+
+import json
+import signal
+
+from tests.lab.command import finish
+from tests.lab.namespace import cluster_spec
+from tests.lab.process import wait_until
+from tests.lab.proxy import status
+
+RELEASED_ROLE = {
+    "rayservices.ray.io": ["list"],
+    "rayclusters.ray.io": ["list", "get", "patch"],
+    "configmaps": ["list", "get"],
+    "events": ["create", "patch"],
+}
+TWO = {"gpu": (2, 2, 2)}
+
+
+def until_it_says(process, words):
+    """Reads its log as far as a `waiting` line with these words."""
+    for line in process.stderr:
+        if (entry := json.loads(line))["event"] == "waiting" and words in entry["message"]:
+            return
+    raise AssertionError(f"It ended without saying {words!r}")
+
+
+def serve(ns, state):
+    applications = {"activeServiceStatus": {"applicationStatuses": {"model": {"status": state}}}}
+    ns.patch("RayService", "llm/status", {"status": applications})
+
+
+def test_wait_ends_once_the_workers_run_and_serve_is_healthy(ns, api, raydrift):
+    ns.managed(live=TWO)
+    serve(ns, "DEPLOYING")
+    ns.worker("busy")
+    ns.worker("late", "pending")
+    waiting = raydrift.start("wait", "llm", "--timeout", 100)
+    until_it_says(waiting, "1 of 2 worker pods running, 1 pending")
+    ns.set_state("late", "idle")
+    until_it_says(waiting, 'application "model" is DEPLOYING')
+    serve(ns, "RUNNING")
+    result = finish(waiting)
+    assert (result.status, result.stdout) == (0, f"{ns.name}/llm is ready.\n")
+    assert {request.method for request in api.requests} == {"GET"}
+
+
+def test_at_its_timeout_wait_says_what_is_missing(ns, raydrift):
+    ns.managed(annotations={"raydrift.io/paused-until": "2999-01-01T00:00:00Z"})
+    lines = raydrift("wait", "llm", "--timeout", 6, status=5).stdout.splitlines()
+    assert lines[0] == f"{ns.name}/llm is not ready:"
+    assert "replicas 1, not 2" in lines[1]
+    assert "hold paused" in lines[2]
+
+
+def test_wait_does_not_wait_for_what_cannot_come(ns, raydrift, as_account):
+    ns.managed()
+    assert "absent" in raydrift("wait", "llm", "absent", status=3).message("not found")
+    stranger = as_account({"configmaps": ["list"]})
+    assert "Not allowed" in raydrift("wait", "llm", KUBECONFIG=stranger, status=4).message("failed")
+    ns.configmap("llm-workers", "replcas: 1")
+    assert "replcas" in raydrift("wait", "llm", status=3).stdout
+
+
+def test_run_follows_a_roll_under_the_released_role(ns, raydrift, as_account, metrics):
+    service = ns.managed()
+    ns.managed("observed", annotations={"raydrift.io/mode": "observe"})
+    running = raydrift.start("run", "--wait", 100, KUBECONFIG=as_account(RELEASED_ROLE))
+    until_it_says(running, "KubeRay counts 0 worker pods running, not 2")
+    ns.cluster("llm-pending", service, cluster_spec({"gpu": (1, 1, 1)}))
+    ns.name_clusters("llm", active="llm-active", pending="llm-pending")
+    wait_until(lambda: ns.counts("llm-pending") == TWO["gpu"], "the new cluster's counts")
+    ns.patch("RayCluster", "llm-pending/status", {"status": {"availableWorkerReplicas": 2}})
+    ns.name_clusters("llm", active="llm-pending")
+    summary = finish(running).summary
+    assert (summary["exit_status"], summary["patches"], summary["patched"]) == (0, 2, 1)
+    assert metrics().by("result", "patches") == {"applied": 2, "failed": 0}
+
+
+def test_the_limits_span_the_passes_of_a_wait(ns, api, raydrift):
+    for name in ("a", "b"):
+        ns.managed(name, live={"gpu": (5, 0, 5)}, desired={"gpu": (1, 0, 5)})
+        for number in range(5):
+            ns.worker(f"{name}-{number}", cluster=f"{name}-active")
+    running = raydrift.start("run", "--wait", 100, "--max-scale-down", 1, "--max-shrinks", 1)
+    wait_until(lambda: len(api.seen(r"GET .*/rayclusters\?")) >= 3, "a third pass")
+    running.send_signal(signal.SIGTERM)
+    result = finish(running)
+    assert sorted(ns.counts(f"{name}-active")[0] for name in "ab") == [4, 5]
+    assert (result.status, len(result.lines("changed")), len(result.lines("held"))) == (4, 1, 2)
+
+
+def test_a_wait_whose_workers_do_not_come_is_exit_status_5(ns, raydrift):
+    ns.managed()
+    result = raydrift("run", "--wait", 1, status=5)
+    assert "0 of 2 worker pods running" in result.message("not ready")
+    assert ns.counts() == TWO["gpu"]
+
+
+def test_fail_on_names_what_it_met(ns, raydrift):
+    ns.managed(annotations={"raydrift.io/mode": "observe"})
+    raydrift("diff", "--fail-on", "paused", status=1)
+    result = raydrift("diff", "--fail-on", "paused", "--fail-on", "held", status=5)
+    assert "observe" in result.message("fail-on", service="llm")
+    assert raydrift("run", RAYDRIFT_FAIL_ON="paused,observe", status=5).summary["pushed"]
+
+
+def test_a_failed_push_can_be_allowed(ns, raydrift, gateway_proxy):
+    ns.managed()
+    gateway_proxy.on("PUT", status(400))
+    result = raydrift("run", "--pushgateway", gateway_proxy.url, "--allow-push-failure", status=0)
+    assert (len(result.lines("push failed")), result.summary["pushed"]) == (1, False)

@@ -1,0 +1,63 @@
+"""The recipes for before a merge, after it, and at 3 a.m."""
+
+import threading
+from contextlib import contextmanager
+
+from tests.lab.namespace import spec_text
+from tests.unit.inputs import pair
+
+
+def rendered(size):
+    return pair({"gpu": (size, 1, 32)}, spec_text(gpu=(size, 1, 32)))
+
+
+@contextmanager
+def workers_come(ns):
+    """KubeRay's part and the kubelet's: each pod that the cluster asks for runs, and is idle."""
+    done = threading.Event()
+
+    def create():
+        while not done.wait(0.2):
+            for number in range(len(ns.all("Pod")), ns.counts()[0]):
+                ns.worker(f"worker-{number}", "idle")
+
+    (thread := threading.Thread(target=create)).start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()
+
+
+def test_a_pull_request_shows_its_cost_and_fails_above_the_limit(follow, ns):
+    ns.managed(live={"gpu": (2, 1, 32)}, desired={"gpu": (2, 1, 32)})
+    versions, recipe = ns.versions(), follow("A pull-request check")
+    recipe.write("rendered.yaml", rendered(8))
+    assert "The next run adds 6 pods (6 GPUs)" in recipe.step().stdout
+    recipe.write("rendered.yaml", rendered(20))
+    assert "hold worker-limit" in recipe.again(status=1).stdout
+    assert ns.versions() == versions
+
+
+def test_a_deploy_ends_when_its_workers_run(follow, ns):
+    ns.managed(live={"gpu": (2, 1, 32)}, desired={"gpu": (2, 1, 32)})
+    recipe = follow("A deploy that waits")
+    with workers_come(ns):
+        recipe.write("rendered.yaml", rendered(2))
+        assert recipe.step().stdout.endswith(f"{ns.name}/llm is ready.\n")
+        recipe.write("rendered.yaml", rendered(4))
+        recipe.step()
+        assert len(ns.all("Pod")) == 4
+
+
+def test_an_incident_leaves_nothing_behind(follow, ns):
+    ns.managed()
+    recipe = follow("An incident")
+    with workers_come(ns):
+        recipe.step()
+        assert len(ns.all("Pod")) == 6
+    shown = " ".join(recipe.step().stdout.split())
+    assert (shown.count('("INC-1")'), shown.count("Then 4 pods will go.")) == (2, 1)
+    recipe.step()
+    assert (ns.counts(), len(ns.named_for_deletion())) == ((2, 2, 2), 4)
+    assert "annotations" not in ns.get("RayService", "llm")["metadata"]

@@ -1,0 +1,191 @@
+"""What an override asks for, and what is left once it has ended."""
+
+from dataclasses import replace
+from datetime import timedelta
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from reconciler.model.counts import Counts
+from reconciler.model.snapshot import Writer
+from reconciler.model.temporary import Term
+from reconciler.plan.allocation import AUTOSCALER
+from reconciler.plan.overrides import after_resume, with_overrides
+from reconciler.spec.annotations import OVERRIDE, read_settings
+from reconciler.spec.temporary import read_overrides, write_overrides
+from tests.unit.snapshots import NOW, cluster, layout, plan, reasons, snapshot, targets
+
+HOUR = timedelta(hours=1)
+
+
+def with_settings(view, **settings):
+    service = view.service
+    return replace(view, service=replace(service, settings=replace(service.settings, **settings)))
+
+
+def scaled(view, until=NOW + HOUR, **sizes):
+    stored = write_overrides(with_overrides(view, sizes, Term(until), NOW))
+    return with_settings(view, overrides=read_overrides(stored))
+
+
+def ended(view, ago=HOUR):
+    overrides = view.service.settings.overrides
+    return with_settings(view, overrides=[replace(o, term=Term(NOW - ago)) for o in overrides])
+
+
+def written(view, counts, manager="raydrift", time=NOW):
+    (old,) = view.clusters
+    new = layout(counts, old.layout.autoscaling)
+    return replace(view, clusters=(replace(old, layout=new, last_writer=Writer(manager, time)),))
+
+
+def after_run(view, **policy):
+    planned = plan(view, **policy)
+    assert planned.errors == ()
+    return written(view, live(view) | targets(planned.clusters[0]))
+
+
+def live(view):
+    groups = view.clusters[0].layout.groups
+    return {g.name: (g.counts.replicas, g.counts.minimum, g.counts.maximum) for g in groups}
+
+
+@pytest.mark.parametrize(
+    ("desired", "autoscaling", "size", "during"),
+    [
+        ((2, 2, 4), False, 3, (3, 2, 4)),
+        ((2, 2, 4), False, 6, (6, 2, 6)),
+        ((2, 2, 4), False, 0, (0, 0, 4)),
+        ((2, None, None), False, 6, (6, 2, 6)),
+        ((None, 2, 4), False, 6, (6, 2, 6)),
+        (None, False, 1, (1, 1, 4)),
+        ((None, 2, 4), True, 6, (2, 6, 6)),
+        ((None, None, 4), True, 6, (2, 6, 6)),
+        ((None, 2, None), True, 1, (2, 1, 4)),
+        (None, True, 3, (2, 3, 4)),
+    ],
+)
+def test_bounds_widen_and_every_count_comes_back(desired, autoscaling, size, during):
+    groups = {"gpu": (2, 2, 4), "cpu": (1, 1, 1)}
+    spec = {"cpu": (1, 1, 1)} | ({"gpu": desired} if desired else {})
+    view = after_run(scaled(snapshot(spec, cluster(groups, autoscaling=autoscaling)), gpu=size))
+    assert live(view)["gpu"] == during
+    assert not plan(view).moves
+    assert live(after_run(ended(view))) == groups
+
+
+COUNTS = st.lists(st.integers(0, 8), min_size=3, max_size=3).map(sorted)
+
+
+@given(
+    COUNTS,
+    st.tuples(st.booleans(), st.booleans(), st.booleans()),
+    st.booleans(),
+    st.lists(st.integers(0, 10), min_size=1, max_size=4),
+    st.sampled_from([None, 1, 2]),
+)
+def test_any_row_of_overrides_ends_where_it_began(counts, managed, autoscaling, sizes, step):
+    start = (counts[1], counts[0], counts[2])
+    desired = tuple(n if is_managed else None for n, is_managed in zip(start, managed, strict=True))
+    view = snapshot({"gpu": desired}, cluster({"gpu": start}, autoscaling=autoscaling))
+    for size in sizes:
+        view = after_run(scaled(view, gpu=size))
+        assert live(view)["gpu"][int(autoscaling)] == size
+    view = ended(view)
+    for _ in range(11):
+        before, view = Counts(*live(view)["gpu"]), after_run(view, max_scale_down=step)
+        assert autoscaling or before.size - Counts(*live(view)["gpu"]).size <= (step or 10)
+    assert live(view) == {"gpu": start}
+    assert after_resume(view, NOW) == ()
+
+
+@pytest.fixture
+def six():
+    """The spec manages only `replicas`, so the maximum of 4 was widened and is nobody's."""
+    return after_run(scaled(snapshot({"gpu": (2, None, None)}, cluster({"gpu": (2, 0, 4)})), gpu=6))
+
+
+@pytest.mark.parametrize(
+    ("maximum", "manager", "hours_after_the_end", "left"),
+    [
+        (6, "raydrift", -1, 4),
+        (6, "kubectl-edit", -1, 4),
+        (5, "raydrift", 1, 4),
+        (5, AUTOSCALER, 1, 4),
+        (6, "kubectl-edit", 1, 6),
+        (9, "raydrift", 1, 9),
+        (3, AUTOSCALER, 1, 3),
+        (6, "raydrift", 25, 6),
+    ],
+)
+def test_an_ended_override_leaves_alone_what_was_set_by_hand(
+    six, maximum, manager, hours_after_the_end, left
+):
+    month = 720 * HOUR
+    time = NOW - month + hours_after_the_end * HOUR
+    view = written(ended(six, ago=month), {"gpu": (2, 0, maximum)}, manager, time)
+    assert live(after_run(view)) == {"gpu": (2, 0, left)}
+
+
+def test_a_size_that_the_spec_took_over_stays(six):
+    kept = replace(six, desired=snapshot({"gpu": (5, None, None)}).desired)
+    assert live(after_run(kept)) == {"gpu": (6, 0, 6)}
+    assert live(after_run(ended(kept))) == {"gpu": (5, 0, 5)}
+
+
+def test_the_cluster_of_a_roll_gets_the_override_and_returns_to_the_services_own_counts(six):
+    own = {"gpu": (1, 0, 3)}
+    service = replace(six.service, layout=layout(own), named=(("active", "new"),))
+    rolled = after_run(replace(six, service=service, clusters=(cluster(own, "new"),)))
+    assert live(rolled) == {"gpu": (6, 0, 6)}
+    assert live(after_run(ended(rolled))) == {"gpu": (2, 0, 3)}
+
+
+def test_each_group_keeps_its_own_end_and_says_what_it_will_cost():
+    groups = {"gpu": (2, 0, 4), "cpu": (3, 0, 4)}
+    view = scaled(snapshot(groups, cluster(groups)), NOW + 2 * HOUR, gpu=6)
+    view = after_run(scaled(view, cpu=1))
+    found = [(e.override.group, e.term.until - NOW, e.pods_lost) for e in plan(view).expiries]
+    assert found == [("cpu", HOUR, 0), ("gpu", 2 * HOUR, 4)]
+
+
+def test_a_pause_outlasts_an_override_and_takes_over_its_cost(six):
+    view = with_settings(six, paused_until=NOW + 2 * HOUR)
+    assert [(bool(e.override), e.pods_lost) for e in plan(view).expiries] == [(False, 4), (True, 0)]
+    assert reasons(plan(ended(view)).clusters[0]) == ["paused"]
+    assert [expiry.pods_lost for expiry in plan(view, observe=True).expiries] == [0, 0]
+
+
+def test_resume_keeps_a_record_only_while_a_count_must_come_back(six):
+    (kept,) = after_resume(six, NOW)
+    assert kept.term.until == NOW
+    assert live(after_run(with_settings(six, overrides=[kept]))) == {"gpu": (2, 0, 4)}
+    all_managed = replace(six, desired=snapshot({"gpu": (2, 0, 4)}).desired)
+    assert after_resume(all_managed, NOW) == ()
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "gpu=6",
+        "[]",
+        '{"gpu": {"replicas": 6}}',
+        '{"gpu": {"replicas": -1, "until": "2030-01-31T18:00:00Z"}}',
+        '{"gpu": {"replicas": 6, "until": "2030-01-31T18:00:00"}}',
+        '{"gpu": {"replicas": 6, "until": "9999-12-31T23:59:59-10:00"}}',
+        '{"gpu": {"replicas": 6, "until": "2030-01-31T18:00:00Z", "befor": {}}}',
+    ],
+)
+def test_an_override_that_cannot_be_read_makes_the_service_invalid(text):
+    (error,) = read_settings("llm", {OVERRIDE: text}, {}).errors
+    assert "`raydrift resume` removes it" in error
+
+
+@pytest.mark.parametrize(
+    "note", ['{"until": "2030-01-01T00:00:00Z", "by": "ana"}', "{", "[" * 9999]
+)
+def test_a_note_of_another_pause_or_a_broken_one_is_ignored(note):
+    annotations = {"raydrift.io/paused-until": "2031-01-01T00:00:00Z"}
+    settings = read_settings("llm", annotations | {"notes.raydrift.io/pause": note}, {})
+    assert (settings.errors, settings.pause_at(NOW).by) == ((), "")

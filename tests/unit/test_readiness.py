@@ -1,0 +1,130 @@
+"""When a service is ready, and when a hold or a finding fails a command."""
+
+from dataclasses import replace
+
+import pytest
+
+from reconciler.model.counts import Counts
+from reconciler.model.desired import Mode
+from reconciler.model.outcome import Patch, Report, Result, ServiceOutcome
+from reconciler.model.plan import Policy
+from reconciler.model.snapshot import Group
+from reconciler.model.strictness import Strictness
+from reconciler.model.workers import Phase, Worker
+from reconciler.plan.fleet import plan_again
+from reconciler.plan.ledger import Ledger
+from reconciler.plan.readiness import is_left_alone, lacking
+from reconciler.read.decode import decode_service
+from tests.unit.snapshots import LONG_AGO, NOW, cluster, layout, plan, snapshot
+
+TWO = {"gpu": (2, 1, 4)}
+IDLE = Worker("w", "gpu", LONG_AGO)
+PENDING, CRASHING, ENDED = (
+    replace(IDLE, phase=p) for p in (Phase.PENDING, Phase.CRASHING, Phase.ENDED)
+)
+LEAVING = replace(IDLE, gone_by=NOW)
+
+
+def outcome(view):
+    return ServiceOutcome(view, plan(view))
+
+
+@pytest.mark.parametrize(
+    ("workers", "autoscaling", "said"),
+    [
+        ([IDLE, IDLE], False, None),
+        ([IDLE, IDLE, ENDED], False, None),
+        ([IDLE, PENDING], False, "has 1 of 2 worker pods running, 1 pending."),
+        ([CRASHING, LEAVING], False, "has 0 of 2 worker pods running, 1 crashing."),
+        ([IDLE, IDLE, LEAVING], False, "has 1 worker pod too many."),
+        ([IDLE] * 4, True, None),
+        ([IDLE] * 5, True, "has 1 worker pod too many."),
+    ],
+)
+def test_workers_must_run_and_need_not_be_ready(workers, autoscaling, said):
+    view = snapshot(TWO, cluster(TWO, autoscaling=autoscaling), workers={"c": tuple(workers)})
+    assert lacking(outcome(view)) == ([f'c: group "gpu" {said}'] if said else [])
+
+
+@pytest.mark.parametrize(("available", "ready"), [(None, False), (3, False), (4, True), (5, False)])
+def test_without_pods_kuberays_own_count_decides(available, ready):
+    two_hosts = [Group("gpu", Counts(2, 1, 4), hosts=2)]
+    view = snapshot(TWO, cluster(two_hosts, available_workers=available))
+    assert (lacking(outcome(view)) == []) is ready
+
+
+UP = cluster(TWO, available_workers=2)
+MORE = TWO | {"cpu": (1, 1, 1)}
+
+
+@pytest.mark.parametrize(
+    ("view", "said", "left_alone"),
+    [
+        (snapshot(TWO, layout=layout(TWO)), "no cluster yet", False),
+        (snapshot(TWO, UP, replace(UP, key=UP.key._replace(name="d"))), "not promoted d", False),
+        (snapshot(MORE, UP, layout=layout(MORE)), 'no group "cpu" yet', False),
+        (snapshot({"gpu": (3, 1, 4)}, UP), "replicas 2, not 3", False),
+        (snapshot({"gpu": (3, 1, 4)}, UP, settings={"mode": Mode.OBSERVE}), "hold observe", True),
+        (snapshot(TWO, UP, serve_trouble="no application runs yet"), "Serve is not", False),
+        (snapshot(TWO, UP, suspended=True), "suspended", True),
+    ],
+)
+def test_what_else_keeps_a_service_from_being_ready(view, said, left_alone):
+    assert said in " ".join(lacking(outcome(view)))
+    assert is_left_alone(outcome(view)) is left_alone
+
+
+@pytest.mark.parametrize(
+    ("config", "state", "ready", "trouble"),
+    [
+        ("", None, "False", ""),
+        ("import_path: m:app", None, "True", "no application runs yet"),
+        ("import_path: m:app", "RUNNING", "True", ""),
+        ("import_path: m:app", "RUNNING", "False", "the service is not Ready (Why)"),
+        ("", "DEPLOY_FAILED", "True", 'application "m" is DEPLOY_FAILED (out of memory)'),
+    ],
+)
+def test_serves_health_is_read_from_the_status(config, state, ready, trouble):
+    applications = {"m": {"status": state, "message": "out of\nmemory"}} if state else {}
+    raw = {
+        "metadata": {"name": "llm", "namespace": "ns", "uid": "u", "resourceVersion": "1"},
+        "spec": {"serveConfigV2": config},
+        "status": {
+            "activeServiceStatus": {"applicationStatuses": applications},
+            "conditions": [{"type": "Ready", "status": ready, "reason": "Why"}],
+        },
+    }
+    assert decode_service(raw).serve_trouble == trouble
+
+
+@pytest.mark.parametrize(
+    ("fail_on", "trouble", "allow_invalid", "status"),
+    [
+        ((), {}, False, 0),
+        (("paused", "workers-surplus"), {}, False, 0),
+        (("held",), {}, False, 5),
+        (("observe",), {}, False, 5),
+        (("workers-missing",), {}, False, 5),
+        (("held",), {"not_found": ("x",)}, False, 3),
+        (("held",), {"not_found": ("x",)}, True, 5),
+        (("held",), {"unread": {"other": "x"}}, False, 4),
+    ],
+)
+def test_status_5_gives_way_to_3_and_4(fail_on, trouble, allow_invalid, status):
+    short = cluster(TWO, available_workers=1)
+    held = outcome(snapshot({"gpu": (3, 1, 4)}, short, settings={"mode": Mode.OBSERVE}))
+    assert Strictness(allow_invalid, fail_on).exit_status(Report((held,), **trouble)) == status
+
+
+def test_the_limits_of_a_wait_are_spent_for_a_minute():
+    five = {"gpu": (5, 0, 5)}
+    view = snapshot({"gpu": (0, 0, 5)}, cluster(five))
+    shrink = plan(view, max_scale_down=2).clusters[0]
+    ledger = Ledger()
+    ledger.add(Report((replace(outcome(view), patches=(Patch(shrink, Result.UNKNOWN, 0),)),)), 100)
+
+    def next_step(at):
+        policy = Policy(max_scale_down=3, spent=ledger.spent(at))
+        return plan_again(outcome(view), policy, NOW, {"c"}).plan.clusters[0].groups[0].target.size
+
+    assert (next_step(159), next_step(160)) == (4, 2)
