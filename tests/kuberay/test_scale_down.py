@@ -4,6 +4,7 @@ import time
 
 import pytest
 
+from reconciler.model.plan import DRAIN_MARK
 from tests.kuberay.story import CONFIG, SEVERAL_RECONCILES, Story
 from tests.lab.namespace import cluster_spec, worker_group
 from tests.lab.process import wait_until
@@ -64,6 +65,21 @@ def test_a_multi_host_group_loses_whole_replicas_or_says_that_kuberay_chooses(ns
         assert story.pods("worker") == set(replica) - idle
     else:
         assert "which hosts form a replica" in result.message("spec warning")
+
+
+@pytest.mark.parametrize("hosts", [1, 2])
+def test_the_mark_of_a_drain_deletes_nothing_and_stops_no_growth(ns, raydrift, hosts):
+    config = cluster_spec([worker_group("gpu", (1, 0, 3), numOfHosts=hosts)])
+    story = serving(ns, (1, 0, 3), config=config)
+    first = story.pods("worker")
+    marks = {"workersToDelete": sorted(DRAIN_MARK + pod for pod in first)}
+    path = "/spec/workerGroupSpecs/0/scaleStrategy"
+    ns.patch("RayCluster", story.name, [{"op": "add", "path": path, "value": marks}])
+    ns.desire(gpu=(2, 0, 3))
+    assert raydrift("run", status=0).lines("held", reason="draining")
+    story.wait_for_workers(2 * hosts)
+    assert first < story.pods("worker")
+    assert ns.named_for_deletion(story.name) == marks["workersToDelete"]
 
 
 def test_a_lower_maximum_is_judged_by_the_pods_although_replicas_was_reset(ns, raydrift):

@@ -145,7 +145,8 @@ def test_whole_replicas_go_within_the_limit_and_the_counts_are_those_of_any(
 def test_pods_that_are_ending_count_as_losses_where_they_will_not_be_named():
     before = view("ttrr", (4, 0, 9), (2, 0, 9))
     (named,), (unnamed,) = (
-        plan(before, max_scale_down=0, scale_down=mode).clusters for mode in reversed(ScaleDown)
+        plan(before, max_scale_down=0, scale_down=mode).clusters
+        for mode in (ScaleDown.IDLE_FIRST, ScaleDown.ANY)
     )
     assert (reasons(named), named.groups[0].to_delete) == ([], ("t0", "t1"))
     assert reasons(unnamed) == ["scale-down-limit"]

@@ -1,0 +1,133 @@
+"""What the probe's reply says that each node holds. The shapes are those of Ray 2.60."""
+
+import json
+
+import pytest
+
+from reconciler.errors import RaydriftError
+from reconciler.model.ray import Fate, NodeState
+from reconciler.plan.room import Room
+from reconciler.ray.decode import decode_account
+
+TOTAL = {"CPU": 2, "object_store_memory": 100, "node:10.0.0.1": 1}
+GROUP = "3" * 36
+ONE_A_NODE = "node:__internal_implicit_resource_app:Model"
+BUSY_WORKERS = ["Busy workers on node."]
+
+
+def node(status="RUNNING", activity=(), head=False, **free):
+    usual = {"pod": "w", "head": head, "started": 1e9, "labels": {}, "status": status}
+    return usual | {"total": TOTAL, "free": TOTAL | free, "activity": list(activity)}
+
+
+def actor(name, on="a", group="", **needs):
+    return {
+        "name": name,
+        "kind": "Worker",
+        "node": on,
+        "group": group,
+        "needs": needs,
+        "selects": [],
+    }
+
+
+def group(strategy="PACK", nodes=("a", "b")):
+    needs = [{"CPU": 1}] * len(nodes)
+    return {
+        "id": GROUP,
+        "name": "",
+        "strategy": strategy,
+        "nodes": nodes,
+        "needs": needs,
+        "selects": [],
+    }
+
+
+def reply(a, b=None, **more):
+    nodes = {"0": node("IDLE", head=True, CPU=0) | {"total": {}}, "a": a, "b": b or node("IDLE")}
+    usual = {"version": "2.60.0", "drains": True, "nodes": nodes, "actors": [], "groups": []}
+    text = json.dumps(usual | {"accepted": [], "refused": {}} | more)
+    return f"a line of Ray's log\nraydrift {text}\nand another\n".encode()
+
+
+def account(*nodes, **more):
+    return decode_account(reply(*nodes, **more), head_serves=True)
+
+
+REPLICA = "SERVE_REPLICA::app#Model#x1"
+
+
+@pytest.mark.parametrize(
+    ("a", "more", "state", "held"),
+    [
+        (node("IDLE"), {}, NodeState.IDLE, {}),
+        (node("DEAD", CPU=0), {}, NodeState.LEFT, {}),
+        (node("IDLE"), {"accepted": ["a"]}, NodeState.DRAINING, {}),
+        (node("IDLE"), {"refused": {"a": "No."}}, NodeState.BUSY, {"new work (No)": Fate.STAYS}),
+        (node("IDLE"), {"actors": [actor("")]}, NodeState.BUSY, {'actor "Worker"': Fate.STAYS}),
+        (
+            node(CPU=1, object_store_memory=99),
+            {"actors": [actor(REPLICA, CPU=1), actor("SERVE_PROXY_ACTOR-a")]},
+            NodeState.BUSY,
+            {'a Serve replica of "app/Model"': Fate.MOVES, "a Serve proxy": Fate.ENDS},
+        ),
+        (
+            node(CPU=0),
+            {"actors": [actor(REPLICA, CPU=1)]},
+            NodeState.BUSY,
+            {'a Serve replica of "app/Model"': Fate.MOVES, "tasks": Fate.ENDS},
+        ),
+        (node(activity=BUSY_WORKERS), {}, NodeState.BUSY, {"tasks": Fate.ENDS}),
+        (node(object_store_memory=1), {}, NodeState.BUSY, {"objects in its store": Fate.STAYS}),
+        (node("UNSPECIFIED"), {}, NodeState.BUSY, {"work that Ray does not name": Fate.STAYS}),
+        (
+            node(CPU=1),
+            {"groups": [group()]},
+            NodeState.BUSY,
+            {'a bundle of placement group "333333333333"': Fate.STAYS},
+        ),
+    ],
+)
+def test_what_a_node_holds(a, more, state, held):
+    found = account(a, **more)
+    assert found.nodes[1].state is state
+    assert {work.what: work.fate for work in found.work if "a" in work.nodes} == held
+
+
+@pytest.mark.parametrize(
+    ("strategy", "needs", "apart"),
+    [
+        ("PACK", ({"CPU": 1}, {"CPU": 1}), False),
+        ("STRICT_SPREAD", ({"CPU": 1}, {"CPU": 1}), True),
+        ("STRICT_PACK", ({"CPU": 2},), False),
+    ],
+)
+def test_a_replica_and_all_in_its_placement_group_are_one_piece_of_work(strategy, needs, apart):
+    actors = [actor(REPLICA, "a", GROUP, CPU=1), actor("", "b", GROUP, CPU=1)]
+    (work,) = account(node(CPU=1), node(CPU=1), groups=[group(strategy)], actors=actors).work
+    assert (work.nodes, work.anchors, work.needs, work.apart) == ({"a", "b"}, {"a"}, needs, apart)
+
+
+@pytest.mark.parametrize(("free", "fits"), [({}, True), ({ONE_A_NODE: 0}, False)])
+def test_a_limit_of_replicas_for_each_node_is_room_too(free, fits):
+    found = account(
+        node(), node("IDLE", **free), actors=[actor(REPLICA, **{ONE_A_NODE: 1, "CPU": 1})]
+    )
+    assert (Room.of(found, {"w"}).without({"a"})[1] == []) == fits
+
+
+@pytest.mark.parametrize(
+    ("version", "moves"),
+    [("2.59.0", False), ("2.60.0", True), ("2.100.1", True), ("3.0.0.dev0", True)],
+)
+def test_which_releases_move_replicas(version, moves):
+    assert account(node("IDLE"), version=version).moves_replicas == moves
+
+
+def test_no_part_of_a_reply_is_taken_for_the_whole():
+    whole = reply(node("IDLE"))
+    for length in range(whole.rindex(b"}") + 1):
+        with pytest.raises(RaydriftError, match="cut short"):
+            decode_account(whole[:length], head_serves=True)
+    with pytest.raises(RaydriftError, match="unreadable"):
+        account(node("A_NEW_STATE"))
