@@ -51,6 +51,7 @@ def test_a_fleet_comes_under_management_and_no_count_changes(follow, ns, new_nam
 
     recipe = follow("Onboarding a fleet")
     surveyed = recipe.step()
+    assert f"{ns.name}/llm: " in surveyed.stdout
     assert f"{ns.name}/llm: Warning: the RayService's own counts differ" in surveyed.stderr
     assert "5 services: 5 in-sync" in recipe.step().stdout
     recipe.shell("raydrift run -A")
