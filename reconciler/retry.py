@@ -17,7 +17,6 @@ T = TypeVar("T")
 
 ATTEMPTS = 6
 _SERVICE_SHARE = 1 / 4
-_backoff = tenacity.wait_random_exponential(multiplier=0.2, min=0.05, max=3)
 _log = structlog.get_logger()
 
 
@@ -30,7 +29,7 @@ def with_retries(request: Callable[[], T], deadline: Deadline, attempts: int = A
 
     return tenacity.Retrying(
         retry=tenacity.retry_if_exception_type(TransientError),
-        wait=lambda state: (_error(state).retry_after or 0) + _backoff(state),
+        wait=lambda state: (_error(state).retry_after or 0) + _jitter(state.attempt_number),
         stop=stop,
         sleep=deadline.sleep,
         before_sleep=lambda state: _log.debug("retrying", message=str(_error(state))),
@@ -53,7 +52,7 @@ class Backoff:
     def allows(self, retry_after: float | None) -> bool:
         """Whether to try again after this failure."""
         self._failures += 1
-        jitter = random.uniform(0.05, min(3.0, 0.1 * 2**self._failures))  # noqa: S311
+        jitter = _jitter(self._failures)
         self._delay = (retry_after or 0) + jitter
         spent = self._failures >= ATTEMPTS or time.monotonic() + jitter > self._share_ends
         return self._delay < self._deadline.remaining and (retry_after is not None or not spent)
@@ -75,6 +74,10 @@ def parse_retry_after(header: str | None) -> float | None:
         return float(header)
     date = email.utils.parsedate_tz(header)
     return max(0.0, email.utils.mktime_tz(date) - time.time()) if date else None
+
+
+def _jitter(failures: int) -> float:
+    return random.uniform(0.05, min(3.0, 0.1 * 2 ** min(failures, 5)))  # noqa: S311
 
 
 def _error(state: tenacity.RetryCallState) -> TransientError:

@@ -6,10 +6,12 @@ from contextlib import contextmanager
 import pytest
 
 from reconciler.model.plan import DRAIN_MARK
+from reconciler.model.ray import NodeState
+from reconciler.ray.decode import decode_account
+from reconciler.ray.head import probe_command
 from tests.lab.command import Command
 from tests.lab.namespace import Namespace
 from tests.lab.node import images
-from tests.lab.node.network import NODE_NAME
 from tests.lab.node.ray import PATIENCE, Serving
 from tests.lab.process import wait_until
 
@@ -51,15 +53,6 @@ def serving(plane, **kind):
     llm.ns.delete("RayService", "llm")
 
 
-@contextmanager
-def no_room_for_new_pods(plane):
-    plane.kubectl("cordon", NODE_NAME)
-    try:
-        yield
-    finally:
-        plane.kubectl("uncordon", NODE_NAME)
-
-
 def with_the_charts_account(release, folder):
     """The command, so that a story need not wait a minute for each run."""
     ns = release.ns
@@ -94,7 +87,9 @@ def test_no_request_is_lost_through_every_kind_of_scale_down(plane, install, tmp
         llm.scale_model(2)
         busy = llm.wait_for_replicas(2)
         llm.ns.desire(gpu=size(4), spare=size(0))
-        release = install(llm.ns, scaleDown="graceful", suspend=True)
+        release = install(
+            llm.ns, scaleDown="graceful", suspend=True, guardrails={"countsOnly": True}
+        )
         raydrift = with_the_charts_account(release, tmp_path)
         with llm.traffic() as requests:
             workers_with_other_work_stay(llm, raydrift, busy)
@@ -144,7 +139,7 @@ def a_stuck_scale_up_is_undone(llm, raydrift, busy):
     def wait_for_pods(count):
         wait_until(lambda: len(llm.pods()) == count, f"{count} pods", **PATIENCE)
 
-    with no_room_for_new_pods(llm.ns.plane):
+    with llm.no_room_for_new_pods():
         for stuck, pods in (((5, 0), 5), ((0, 2), 4)):
             llm.ns.desire(gpu=size(stuck[0]), spare=size(stuck[1]))
             raydrift("run", status=0)
@@ -173,17 +168,56 @@ def a_move_between_groups_is_half_taken_back(llm, raydrift, busy):
     assert ["-spare-" in pod for pod in llm.busy_workers()] == [True, True]
 
 
-def test_an_older_ray_loses_idle_workers_and_keeps_those_that_it_could_not_empty(
-    plane, install, tmp_path
-):
+def test_on_an_older_ray(plane, install, tmp_path):
     with serving(plane, version=images.OLD_RAY_VERSION) as llm:
         (busy,) = llm.pods()
         llm.ns.set_counts(llm.cluster(), size(2))
         llm.wait_for_workers(2)
-        llm.ns.desire(gpu=size(0))
         release = install(llm.ns, scaleDown="graceful", suspend=True)
+        raydrift = with_the_charts_account(release, tmp_path)
         with llm.traffic() as requests:
-            run = with_the_charts_account(release, tmp_path)("run", status=0)
-            llm.wait_for_workers(1)
-        assert "Serve moves only from Ray 2.60 on" in holds(run)["workers-busy"]
-        assert (llm.counts(), set(llm.pods()), requests.lost) == (size(1), {busy}, [])
+            nothing_is_drained_that_could_not_be_removed(llm, raydrift, tmp_path)
+            the_drain_of_a_killed_run_is_finished(llm, raydrift, busy)
+            the_idle_worker_goes_and_the_one_that_serve_would_not_leave_stays(llm, raydrift, busy)
+        assert requests.lost == []
+
+
+def ray_nodes(llm, *drains):
+    output = llm.in_head(*probe_command(), "60", *drains).encode()
+    nodes = decode_account(output, head_serves=True).nodes
+    return {node.pod: node for node in nodes if not node.head}
+
+
+def nothing_is_drained_that_could_not_be_removed(llm, raydrift, folder):
+    reads = dict.fromkeys(
+        ["rayservices.ray.io", "rayclusters.ray.io", "configmaps", "pods"], ("list", "get")
+    )
+    user = {"token": llm.ns.account("no-patch", reads | {"pods/exec": ["get", "create"]})}
+    kubeconfig = llm.ns.plane.write_kubeconfig(folder / "reads", user=user, namespace=llm.ns.name)
+    llm.ns.desire(gpu=size(1))
+    assert raydrift("run", "--dry-run", status=0).lines("would drain")
+    assert "Not allowed to patch" in raydrift("run", status=4, KUBECONFIG=kubeconfig).message(
+        "failed"
+    )
+    assert {node.state for node in ray_nodes(llm).values()} == {NodeState.IDLE, NodeState.BUSY}
+
+
+def the_drain_of_a_killed_run_is_finished(llm, raydrift, busy):
+    """It was killed just after its drain, and the desired count has gone back up since."""
+    (idle,) = set(llm.pods()) - {busy}
+    marks = {"workersToDelete": [DRAIN_MARK + idle]}
+    path = "/spec/workerGroupSpecs/0/scaleStrategy"
+    llm.ns.patch("RayCluster", llm.cluster(), [{"op": "add", "path": path, "value": marks}])
+    after = ray_nodes(llm, *(f"idle:{node.id}" for node in ray_nodes(llm).values()))
+    assert (after[busy].state, after[idle].state is NodeState.IDLE) == (NodeState.BUSY, False)
+    llm.ns.desire(gpu=size(2))
+    run_until_in_sync(raydrift)
+    llm.wait_for_workers(2)
+    assert (llm.counts(), idle in llm.pods()) == (size(2), False)
+
+
+def the_idle_worker_goes_and_the_one_that_serve_would_not_leave_stays(llm, raydrift, busy):
+    llm.ns.desire(gpu=size(0))
+    assert "Serve moves only from Ray 2.60 on" in holds(raydrift("run", status=0))["workers-busy"]
+    llm.wait_for_workers(1)
+    assert (llm.counts(), set(llm.pods())) == (size(1), {busy})

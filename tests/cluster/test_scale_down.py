@@ -15,10 +15,10 @@ def test_four_workers_become_the_two_that_are_busy(llm, install):
     idle = set(llm.pods()) - busy
     with llm.traffic() as requests:
         llm.ns.desire(gpu=TWO)
-        release = install(llm.ns)
-        (removing,) = release.next_run().lines("removing")
+        release = install(llm.ns, suspend=True)
+        (removing,) = release.run_now().lines("removing")
         llm.wait_for_workers(2)
-        assert release.next_run().summary["in_sync"] == 1
+        assert release.run_now().summary["in_sync"] == 1
     assert (set(removing["pods"]), set(llm.pods()), requests.lost) == (idle, busy, [])
     assert llm.ns.named_for_deletion(llm.cluster()) == []
     assert release.metrics().by("status", "workers") == {"running": 2, "ready": 2, "pending": 0}

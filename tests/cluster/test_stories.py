@@ -1,7 +1,6 @@
 """The chart's image, service account and schedule, beside KubeRay and Ray Serve under load."""
 
 import json
-from contextlib import contextmanager
 from dataclasses import replace
 from datetime import datetime
 
@@ -62,33 +61,32 @@ def autoscaled(ns):
     ns.delete("RayService", "llm")
 
 
-def test_new_bounds_land_and_hold_and_replicas_stays_the_autoscalers(autoscaled, install):
+def test_new_bounds_land_and_hold_and_replicas_stays_the_autoscalers(autoscaled, install, direct):
     llm, identity = autoscaled, autoscaled.identity()
     with llm.traffic() as requests:
         llm.ns.desire(gpu=(4, 2, 4))
-        release = install(llm.ns)
-        changes = release.next_run().lines("changed")
+        release = install(llm.ns, suspend=True)
+        changes = release.run_now().lines("changed")
         assert {c["field"]: c["new"] for c in changes} == {"minReplicas": 2, "maxReplicas": 4}
         llm.wait_for_workers(2)
 
         llm.scale_model(3)  # which the old maximum would not have allowed
         wait_until(lambda: llm.counts() == (3, 2, 4), "the autoscaler's own count", **PATIENCE)
-        assert release.next_run().summary["in_sync"] == 1
+        assert release.run_now().summary["in_sync"] == 1
         llm.wait_for_workers(3)
-    # The order of permits rests on this name.
-    writer = decode_cluster(llm.ns.get("RayCluster", llm.cluster())).last_writer
-    assert writer.manager == AUTOSCALER
-    assert (llm.counts(), llm.identity(), requests.lost) == ((3, 2, 4), identity, [])
+        # The order of permits rests on this name.
+        writer = decode_cluster(llm.ns.get("RayCluster", llm.cluster())).last_writer
+        assert (writer.manager, llm.counts()) == (AUTOSCALER, (3, 2, 4))
 
-
-@contextmanager
-def no_room_for_pods(plane):
-    node = plane.kubectl("get", "nodes", "-o", "name").strip()
-    plane.kubectl("cordon", node)
-    try:
-        yield
-    finally:
-        plane.kubectl("uncordon", node)
+        llm.ns.desire(gpu=(None, 4, 4))
+        direct("run", status=0)
+        llm.wait_for_workers(4)
+        busy = llm.wait_for_replicas(3)
+        llm.ns.desire(gpu=(None, 1, 1))
+        assert direct("run", "--scale-down=graceful", status=0).lines("held", reason="workers-busy")
+        llm.wait_for_workers(3)
+    assert (llm.counts()[1:], set(llm.pods())) == ((1, 3), busy)
+    assert (llm.identity(), requests.lost) == (identity, [])
 
 
 @pytest.fixture
@@ -103,7 +101,7 @@ def test_a_scale_is_waited_for_survives_a_roll_and_ends_by_itself(llm, install, 
     old = llm.cluster()
     llm.ns.desire(gpu=(1, None, None))  # so only the override's end can bring the maximum back
     with llm.traffic() as requests:
-        with no_room_for_pods(llm.ns.plane):
+        with llm.no_room_for_new_pods():
             at_hand("scale", "llm", "gpu=2", "--for", "1h", status=0)
             missing = at_hand("wait", "llm", "--timeout", 10, status=5).stdout
             assert "1 of 2 worker pods running, 1 pending" in missing

@@ -2,6 +2,7 @@
 
 import base64
 import json
+from contextlib import contextmanager
 from pathlib import Path
 
 import urllib3
@@ -9,6 +10,7 @@ import urllib3
 from tests.lab.containers import DEBIAN_BASE
 from tests.lab.namespace import counts_entry
 from tests.lab.node import images
+from tests.lab.node.network import NODE_NAME
 from tests.lab.node.traffic import answer, traffic
 from tests.lab.process import wait_until
 
@@ -182,6 +184,14 @@ class Serving:
             return all(answer(self._address()) in self.pods() for _ in range(3))
 
         wait_until(serving, "Serve to answer", **PATIENCE)
+
+    @contextmanager
+    def no_room_for_new_pods(self):
+        self.ns.plane.kubectl("cordon", NODE_NAME)
+        try:
+            yield
+        finally:
+            self.ns.plane.kubectl("uncordon", NODE_NAME)
 
     def traffic(self):
         return traffic(self._address())
