@@ -3,7 +3,7 @@
 A resourceVersion would be simpler, but status updates and the autoscaler would starve it.
 """
 
-from reconciler.kube.api import Json
+from reconciler.kube.resources import Json
 from reconciler.model.counts import FIELDS, Field
 from reconciler.model.plan import ClusterPlan, GroupPlan, Policy
 from reconciler.model.snapshot import Cluster, Group

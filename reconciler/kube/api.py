@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import TypeVar
 from urllib.parse import urlencode
 
 import msgspec
@@ -10,13 +10,12 @@ import msgspec
 from reconciler.deadline import Deadline
 from reconciler.errors import TransientError
 from reconciler.kube.rejections import Action, RefusedError, not_from_kubernetes, rejection
-from reconciler.kube.resources import Resource
+from reconciler.kube.resources import Json, Resource
 from reconciler.kube.transport import Transport
 from reconciler.net.http import SilenceError, TooLargeError
 from reconciler.retry import ATTEMPTS, with_retries
 
 T = TypeVar("T")
-Json = dict[str, Any]
 
 FIELD_MANAGER = "raydrift"
 # The server pages by count, so the count follows the size of the items seen so far.

@@ -9,9 +9,9 @@ from datetime import UTC, datetime
 import structlog
 
 from reconciler.errors import OutOfTimeError, explain
-from reconciler.kube.api import FIELD_MANAGER, Api, Json
+from reconciler.kube.api import FIELD_MANAGER, Api
 from reconciler.kube.rejections import RefusedError
-from reconciler.kube.resources import EVENTS
+from reconciler.kube.resources import EVENTS, Json
 from reconciler.model.outcome import Patch, Report, Result
 from reconciler.model.snapshot import Service
 from reconciler.pool import FairPool

@@ -6,10 +6,10 @@ from collections.abc import Iterable
 from importlib import resources
 
 from reconciler.errors import RaydriftError, explain
-from reconciler.kube.api import Api, Json
+from reconciler.kube.api import Api
 from reconciler.kube.execute import execute
 from reconciler.kube.rejections import RefusedError
-from reconciler.kube.resources import PODS
+from reconciler.kube.resources import PODS, Json
 from reconciler.model.ray import Account, Drain, Unreachable
 from reconciler.model.snapshot import Cluster, Key
 from reconciler.ray.decode import decode_account

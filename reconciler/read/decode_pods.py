@@ -3,7 +3,7 @@
 from datetime import datetime
 from sys import intern
 
-from reconciler.kube.api import Json
+from reconciler.kube.resources import Json
 from reconciler.model.snapshot import Key
 from reconciler.model.workers import Phase, Worker
 

@@ -9,9 +9,9 @@ from dataclasses import dataclass, field, replace
 
 from reconciler.deadline import Deadline, in_background
 from reconciler.errors import RaydriftError, UsageError
-from reconciler.kube.api import Api, Json
+from reconciler.kube.api import Api
 from reconciler.kube.rejections import RefusedError
-from reconciler.kube.resources import CLUSTERS, CONFIGMAPS, PODS, SERVICES
+from reconciler.kube.resources import CLUSTERS, CONFIGMAPS, PODS, SERVICES, Json
 from reconciler.model.desired import Spec
 from reconciler.model.snapshot import Cluster, Key, Service, Snapshot
 from reconciler.model.workers import Worker
