@@ -91,7 +91,7 @@ spec:
         are of different versions
       reason: Forbidden
       expression: >-
-        !variables.execs || size(variables.new.?command.orValue([])) >= 4
+        !variables.execs || variables.new.command != null && size(variables.new.command) >= 4
         && variables.new.command[0] == 'python3' && variables.new.command[1] == '-c'
         && variables.new.command[2] == variables.probe && variables.new.command[3].matches('^[0-9]+$')
         && size(variables.new.command.filter(word, !word.matches('^(idle|busy):[0-9a-f]+$'))) == 4

@@ -135,6 +135,7 @@ CASES = {
     "pause-over": annotated("paused-until", EARLIER, after=TWO),
     "pause-note": Case(annotations={"notes.raydrift.io/pause": "{}"}, after=TWO),
     "observed": annotated("mode", "observe", held=["observe"]),
+    "overridden": Case((4, 2, 4), annotations=override("gpu", 4, LATER)),
     "other-overridden": Case(annotations=override("cpu", 1, LATER), after=TWO),
     "override-over": Case(FOUR, annotations=override("gpu", 4, EARLIER), after=TWO),
     "service-suspended": Case(

@@ -13,7 +13,7 @@ from tests.lab.helm import CHART, Helm
 from tests.lab.kubelet import run_pod, waiting_pod
 from tests.lab.monitoring import PASSWORD, fetch, guarded_pushgateway
 from tests.lab.namespace import counts_entry
-from tests.lab.process import wait_until
+from tests.lab.process import free_port, wait_until
 from tests.lab.tools import ROOT
 
 ONE, TWO = (1, 1, 1), (2, 2, 2)
@@ -233,3 +233,31 @@ def test_an_upgrade_from_the_first_release_can_reuse_its_values(helm, ns, tmp_pa
     ]
     for change in one_key_each:
         helm("upgrade", "app", CHART, "--reuse-values", "--dry-run=server", f"--set={change}")
+
+
+@pytest.mark.parametrize("helm_version", ["helm4"])
+def test_a_hook_that_waits_fails_the_upgrade_until_the_workers_run(helm, ns):
+    ns.plane.kubectl("label", "namespace", ns.name, "pod-security.kubernetes.io/enforce-")
+    ns.managed()
+    values = QUIET | {"hook": {"enabled": True, "wait": 1, "services": [{"name": "llm"}]}}
+
+    def upgrade():
+        hook, result = through_the_hook(helm, ns, "upgrade", "-i", "app", CHART, values=values)
+        return hook.status, result.status, ns.counts()
+
+    ns.annotate("llm", "raydrift.io/paused-until", "2999-01-01T00:00:00Z")
+    ns.worker("first")
+    assert upgrade() == (5, 1, ONE)
+    ns.annotate("llm", "raydrift.io/paused-until", None)
+    assert upgrade() == (5, 1, TWO)
+    ns.worker("second")
+    assert upgrade() == (0, 0, TWO)
+
+
+@pytest.mark.parametrize("helm_version", ["helm4"])
+def test_a_pushgateway_outage_need_not_fail_the_job(helm, ns, tmp_path):
+    ns.managed()
+    push = {"url": f"http://127.0.0.1:{free_port()}", "allowFailure": True}
+    helm("install", "app", CHART, values=QUIET | {"pushgateway": push, "timeout": 10})
+    result = run_now(ns, tmp_path)
+    assert (result.status, result.summary["pushed"], ns.counts()) == (0, False, TWO)

@@ -151,6 +151,12 @@ def test_the_usual_values_land_where_they_belong(helm):
         ({"prometheusRule": {"enabled": True}}, "needs pushgateway.url"),
         ({"scope": {"clusterWide": True, "namespaces": ["a"]}}, "not both"),
         ({"services": SERVICES, "scope": {"namespaces": ["a"]}}, "not in scope.namespaces"),
+        (
+            PUSH | {"prometheusRule": {"enabled": True}, "cronJob": {"enabled": False}},
+            "the CronJob",
+        ),
+        ({"hook": {"wait": 60}}, "hook.wait needs hook.enabled"),
+        ({"selector": "{{ .Values.typo }}"}, "selector gives nothing"),
         ({"activeDeadlineSeconds": 50}, "longer than timeout"),
     ],
 )
@@ -215,6 +221,18 @@ def test_the_hook_names_its_own_services_and_never_pushes(helm):
         (("ml",), ("chat",), False),
         (("ops",), ("123", "llm"), False),
     ]
+
+
+@pytest.mark.parametrize(
+    ("values", "wait", "deadline"),
+    [({}, 900, 980), ({"activeDeadlineSeconds": 200}, 900, 1100), ({"dryRun": True}, None, 80)],
+)
+def test_the_hooks_deadline_allows_its_wait(helm, values, wait, deadline):
+    manifests = helm.render(values | {"hook": {"enabled": True, "wait": 900}})
+    job = manifests["Job"][0]["spec"]
+    (hook,) = map(understood, job["template"]["spec"]["containers"])
+    assert (hook["wait"], job["activeDeadlineSeconds"]) == (wait, deadline)
+    assert understood(container_of(manifests))["wait"] is None
 
 
 def test_every_value_is_in_the_table():
