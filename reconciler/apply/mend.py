@@ -10,7 +10,7 @@ from reconciler.apply.send import send_patch
 from reconciler.errors import RaydriftError, TransientError, explain
 from reconciler.model.outcome import Patch, Result, ServiceOutcome
 from reconciler.model.plan import Policy
-from reconciler.model.ray import Drain, Unreachable
+from reconciler.model.ray import Account, Drain, Unreachable
 from reconciler.model.snapshot import Cluster
 from reconciler.plan.fleet import plan_again
 from reconciler.plan.removal import marks_first
@@ -19,6 +19,7 @@ from reconciler.read.fleet import FleetReader
 from reconciler.retry import Backoff
 
 MOST_PATCHES = 12  # of one cluster in one run
+_MOST_DRAIN_ROUNDS = 3  # Ray refuses each drain of an idle worker on which work has just landed
 _FRESH_SECONDS = 2.0
 
 
@@ -79,6 +80,11 @@ class Mender:
         self, outcome: ServiceOutcome, cluster: Cluster, drains: Iterable[Drain] = ()
     ) -> ServiceOutcome:
         answer = ask_ray(self.reader.api, cluster, drains)
+        rounds = sum(
+            bool(patch.plan.drains and patch.after) for patch in outcome.patches_of(cluster)
+        )
+        if isinstance(answer, Account) and rounds >= _MOST_DRAIN_ROUNDS:
+            answer = answer.restless()
         return replace(outcome, accounts={**outcome.accounts, cluster.uid: answer})
 
     def _after_wait(self, outcome: ServiceOutcome, backoff: Backoff) -> ServiceOutcome:

@@ -1,7 +1,7 @@
 """Ray's own account of a cluster: its nodes, and the work that they hold."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from enum import Enum, auto
 
@@ -53,6 +53,12 @@ class Account:
     drains: bool = True  # this Ray has the drain command
     moves_replicas: bool = True  # its Serve moves replicas off a draining node
     head_serves: bool = True  # the head is behind Serve's Service
+
+    def restless(self) -> "Account":
+        """As if every worker that still takes work held some that stays."""
+        taking = (n for n in self.nodes if n.state in {NodeState.IDLE, NodeState.BUSY})
+        more = (Work("work that comes and goes", Fate.STAYS, frozenset([n.id])) for n in taking)
+        return replace(self, work=(*more, *self.work))
 
 
 @dataclass(frozen=True, slots=True)

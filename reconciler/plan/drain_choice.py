@@ -70,7 +70,7 @@ def _choose_in_ray(
     def cost(candidate: tuple[Choice, Replica, bool]) -> tuple[bool, bool, int]:
         _, replica, lost = candidate
         busy = not _all_in(view, replica, Standing.GONE, Standing.IDLE)
-        return not lost, busy, sum(load[node] for node in _nodes(view, replica))
+        return not lost, busy, sum(load[node] for node in view.node_ids(replica))
 
     waiting = sorted(candidates, key=cost)
     # Again while it helps: once a model's first worker is chosen, its others can be too.
@@ -98,20 +98,16 @@ def _try_without(replica: Replica, view: RayView, room: Room) -> tuple[Room, lis
         return room, ["is still joining Ray"]
     if Standing.UNKNOWN in standings:
         return room, ["cannot be matched to a Ray node"]
-    if not (nodes := _nodes(view, replica) - room.leaving):
+    if not (nodes := view.node_ids(replica) - room.leaving):
         return room, []
     if not room.account.drains:
         return room, [f"cannot be drained: Ray {room.account.version} has no drain command"]
     smaller, obstacles = room.without(nodes)
     if not room.account.head_serves and any(worker.ready for worker in replica):
         others = (each for each in view.workers if each.ready)
-        if not any(node in smaller.nodes for node in _nodes(view, tuple(others))):
+        if not any(node in smaller.nodes for node in view.node_ids(others)):
             obstacles.append("has the last proxy behind Serve's Service, which leaves out the head")
     return smaller, list(dict.fromkeys(obstacles))
-
-
-def _nodes(view: RayView, workers: Replica) -> set[str]:
-    return {node.id for worker in workers for node in view.live_nodes(worker.name)}
 
 
 def _all_in(view: RayView, replica: Replica, *standings: Standing) -> bool:

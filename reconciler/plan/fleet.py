@@ -40,9 +40,11 @@ def grant_permits(
 ) -> tuple[Set[str], list[ServiceOutcome]]:
     """Every permit that now holds, and the services whose plans the new ones change.
 
-    A permit is used up only by a patch that took workers, or may have.
+    A permit is used up only by a patch that took workers, or may have, or in `diff` would.
     """
     used = {uid for outcome in outcomes for uid in _shrunk(outcome)} | policy.spent.keys()
+    planned = (each for each in outcomes if any(c.needs_permit for c in each.plan.clusters))
+    used |= {c.cluster.uid for each in planned for c in each.to_patch if c.needs_permit}
     if len(used) >= policy.max_shrinks:
         return used, []
     waiting = [each for each in outcomes if any(c.lacks_permit for c in each.plan.clusters)]

@@ -3,11 +3,13 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
+from reconciler.model.counts import Counts
 from reconciler.model.plan import ClusterPlan, GroupPlan, Hold, HoldReason
-from reconciler.model.ray import Drain, NodeState, Unreachable
+from reconciler.model.ray import Drain, Fate, NodeState, Unreachable
 from reconciler.plan.drain_choice import Choice, choose, drained
-from reconciler.plan.limits import step_down
+from reconciler.plan.limits import down_to, step_down
 from reconciler.plan.removal import Replica, replicas_of, with_names
+from reconciler.plan.room import NO_ROOM
 from reconciler.plan.standing import RayView, Standing
 from reconciler.text import plural, quote, some_of
 
@@ -29,23 +31,30 @@ def shrink_gracefully(plan: ClusterPlan, view: RayView) -> ClusterPlan:
         for group in plan.groups
     )
     short = [old for old, new in zip(plan.groups, groups, strict=True) if old.target != new.target]
-    holds: Iterable[Hold] = _holds(short, choices.values())
+    holds = [*_draining(choices.values(), view), *_busy(short, choices.values())]
     if view.account is None:
         holds = [_unreachable(view)] if short or any(g.marked for g in groups) else []
-    loses = any(len(choices[g.name].chosen) > g.drained for g in groups if g.name in choices)
+    lost = [replica for group in plan.groups for replica in drained(group, view)]
+    loses = any(replica not in lost for choice in choices.values() for replica in choice.chosen)
     return _narrowed(plan, groups, tuple(holds), view, loses=loses)
 
 
 def unfinished_drains(plan: ClusterPlan) -> ClusterPlan:
-    """For a cluster that is paused, or no longer `graceful`, with drains under way."""
-    pods = sorted(pod for group in plan.groups for pod in group.marked - set(group.remove))
-    if not pods:
+    """For a cluster that is held, or no longer `graceful`. Only Ray knows when they have ended."""
+    if not (pods := sorted(pod for group in plan.groups for pod in group.marked)):
         return plan
     message = (
-        f"A drain of {some_of(pods, ', ')} has begun, so it may take no more work. Only an unheld "
-        "`graceful` run finishes it. Or delete the pod once it is not Ready: KubeRay replaces it."
+        f"A drain of {some_of(pods, ', ')} has begun, so its group loses no other worker. Only an "
+        "unheld `graceful` run finishes it. Or delete the pod once `ray list nodes` shows its "
+        "node as DEAD, and not before: it serves on after it is no longer Ready."
     )
-    return replace(plan, holds=(*plan.holds, Hold(HoldReason.DRAINING, message)))
+    groups = tuple(replace(g, target=step_down(g, 0)) if g.marked else g for g in plan.groups)
+    return replace(
+        plan,
+        groups=groups,
+        holds=(*plan.holds, Hold(HoldReason.DRAINING, message)),
+        needs_permit=plan.needs_permit and any(group.shrinks for group in groups),
+    )
 
 
 def _narrowed(
@@ -71,11 +80,11 @@ def _carry_out(group: GroupPlan, choice: Choice, view: RayView) -> GroupPlan:
     if group.workers is None or replicas is None:
         return with_names(replace(group, target=step_down(group, 0)), ())
     empty, lost = choice.gone + choice.idle, drained(group, view)
-    target = step_down(group, max(0, group.size - len(replicas) + len(empty)))
+    target = _lose_at_most(group, group.size - len(replicas) + len(empty))
     going = empty[: max(0, len(replicas) - target.size)]
     # KubeRay replaces the rest of the drained ones. Not while the count is still to fall: a pod
     # that it makes in that moment would be surplus, and it might then delete a busy one instead.
-    if target.size <= group.goal.size:
+    if target.size <= group.goal.size or not group.lowers:
         going += [replica for replica in empty if replica in lost and replica not in going]
     to_drain = choice.busy + [replica for replica in choice.idle if replica in going]
     drains = (
@@ -89,31 +98,47 @@ def _carry_out(group: GroupPlan, choice: Choice, view: RayView) -> GroupPlan:
     return with_names(replace(group, target=target, drains=tuple(drains)), _pods(going), marks)
 
 
-def _holds(short: list[GroupPlan], choices: Iterable[Choice]) -> Iterator[Hold]:
-    draining, obstacles = [], []
-    for choice in choices:
-        draining += _pods(choice.busy)
-        obstacles += [f"{pod} {why}" for pod, why in choice.obstacles.items()]
+def _lose_at_most(group: GroupPlan, replicas: int) -> Counts:
+    """Even with none to lose, the count falls to the workers that exist, so that no more come."""
+    live = group.live.counts
+    has_vacancies = group.size < (live.maximum if group.autoscaling else live.size)
+    if replicas <= 0 and group.shrinks and group.workers and has_vacancies:
+        return down_to(group, group.size)
+    return step_down(group, max(0, replicas))
+
+
+def _draining(choices: Iterable[Choice], view: RayView) -> Iterator[Hold]:
+    replicas = [replica for choice in choices for replica in choice.busy]
+    stuck = [
+        f"{replica[0].name} holds {work.what}"
+        for replica in replicas
+        for work in view.work_on(replica)
+        if work.fate is Fate.STAYS
+    ]
+    if replicas:
+        until = f" That waits for work that does not move: {some_of(stuck)}." if stuck else ""
+        yield Hold(
+            HoldReason.DRAINING,
+            f"Work is moving off {some_of(_pods(replicas), ', ')}. A later run removes each once "
+            f"Ray has let it go, or replaces it if it is wanted again.{until}",
+        )
+
+
+def _busy(short: Iterable[GroupPlan], choices: Iterable[Choice]) -> Iterator[Hold]:
+    obstacles = [(pod, why) for choice in choices for pod, why in choice.obstacles.items()]
+    lacks_room = any(NO_ROOM in why for _, why in obstacles)
+    reasons = [f"{pod} {why}" for pod, why in obstacles]
     for group in short:
         if group.workers is None:
-            obstacles.append("the Pods could not be listed")
+            reasons.append("the Pods could not be listed")
         elif replicas_of(group) is None:
-            obstacles.append(
+            reasons.append(
                 f"the pods of group {quote(group.name)} do not say which hosts form a replica, "
                 "as they do from KubeRay 1.6"
             )
-    if draining:
-        yield Hold(
-            HoldReason.DRAINING,
-            f"Work is moving off {some_of(draining, ', ')}. A later run removes each once Ray has "
-            "let it go. A drain cannot be undone: one that is wanted again is replaced.",
-        )
-    if obstacles:
-        yield Hold(
-            HoldReason.WORKERS_BUSY,
-            f"No other worker can go: {some_of(obstacles)}. Lower Serve's replicas, end that "
-            "work, or add room for it.",
-        )
+    if reasons:
+        advice = " Lower Serve's replicas, or add room for them." if lacks_room else ""
+        yield Hold(HoldReason.WORKERS_BUSY, f"No other worker can go: {some_of(reasons)}.{advice}")
 
 
 def _unreachable(view: RayView) -> Hold:
@@ -133,8 +158,8 @@ def _spare_the_busy(plan: ClusterPlan, view: RayView) -> ClusterPlan:
             for replica in replicas_of(group) or [(worker,) for worker in group.staying]
             if {Standing.BUSY, Standing.UNKNOWN} & set(map(view.standing, replica))
         ]
-        spare = 0 if group.workers is None else max(0, group.size - len(busy))
-        groups.append(replace(group, target=step_down(group, spare)))
+        spare = 0 if group.workers is None else group.size - len(busy)
+        groups.append(replace(group, target=_lose_at_most(group, spare)))
         if groups[-1].target != group.target:
             kept += [f"{replica[0].name} holds {_contents(replica, view)}" for replica in busy]
             kept += ["the Pods could not be listed"] * (group.workers is None)
@@ -149,8 +174,7 @@ def _spare_the_busy(plan: ClusterPlan, view: RayView) -> ClusterPlan:
 
 
 def _contents(replica: Replica, view: RayView) -> str:
-    nodes = {node.id for worker in replica for node in view.live_nodes(worker.name)}
-    held = [work.what for work in view.account.work if work.nodes & nodes] if view.account else []
+    held = [work.what for work in view.work_on(replica)]
     more = f" and {plural(len(held) - 1, 'other thing')}" if len(held) > 1 else ""
     return held[0] + more if held else "unknown work"
 

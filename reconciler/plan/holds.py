@@ -9,7 +9,9 @@ from reconciler.model.counts import Counts
 from reconciler.model.desired import Mode
 from reconciler.model.plan import Allowance, ClusterPlan, GroupPlan, Hold, HoldReason, Policy
 from reconciler.model.snapshot import Role, Service
+from reconciler.model.workers import Phase
 from reconciler.plan.limits import step_down, workers_over_limit
+from reconciler.plan.removal import replicas_of
 from reconciler.plan.standing import RayView
 from reconciler.spec.annotations import MODE, format_time
 from reconciler.text import plural, quote, some_of
@@ -164,9 +166,18 @@ def _growth_first(plan: ClusterPlan, case: Circumstances) -> ClusterPlan:
         if up[group.name]
         < (pods := targets.get(group.name, group.counts).size * group.pods_per_replica)
     }
+
+    def only_the_empty(group: GroupPlan) -> Counts:
+        """Pods that never started hold nothing, and may be what keeps the others Pending."""
+        if not set(coming) - {group.name}:
+            return group.target
+        replicas = replicas_of(group) or ()
+        pending = sum(all(w.phase is Phase.PENDING and not w.started for w in r) for r in replicas)
+        return step_down(group, group.drained + pending)
+
     return _hold(
         plan,
-        lambda g: step_down(g, g.drained) if set(coming) - {g.name} else g.target,
+        only_the_empty,
         HoldReason.WAITING_FOR_WORKERS,
         f"Nothing shrinks until the rest is up, and {some_of([*coming.values()])} in Ray. Wait, "
         f"or look at `kubectl get pods -n {plan.cluster.key.namespace} "

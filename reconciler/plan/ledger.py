@@ -1,9 +1,11 @@
 """What the passes of one `run --wait` have done, so that its limits hold for any minute."""
 
+import math
 from collections import Counter, defaultdict
 from dataclasses import replace
 
 from reconciler.model.outcome import Patch, Report, Result
+from reconciler.model.plan import GroupPlan
 from reconciler.model.snapshot import Key
 
 _WINDOW_SECONDS = 60
@@ -28,7 +30,7 @@ class Ledger:
         lost: dict[str, Counter[str]] = {}
         for then, patch in self._shrinks:
             if now - then < _WINDOW_SECONDS:
-                steps = {g.name: max(0, -g.replicas_gained(g.target)) for g in patch.plan.groups}
+                steps = {group.name: _taken(group) for group in patch.plan.groups}
                 lost.setdefault(patch.plan.cluster.uid, Counter()).update(steps)
         return lost
 
@@ -39,3 +41,9 @@ class Ledger:
             earlier = (each for each in self._applied[service.key] if each not in service.patches)
             services.append(replace(service, patches=(*earlier, *service.patches)))
         return replace(last, services=tuple(services))
+
+
+def _taken(group: GroupPlan) -> int:
+    """The patch before a drain lowers no count, yet that is when the replicas are lost."""
+    draining = len({drain.pod for drain in group.drains}) / max(1, group.live.pods_per_replica)
+    return max(0, -group.replicas_gained(group.target), math.ceil(draining))

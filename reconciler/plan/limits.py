@@ -19,13 +19,18 @@ def step_down(group: GroupPlan, allowance: int) -> Counts:
         is_valid = raises_only.minimum <= raises_only.replicas <= raises_only.maximum
         if raises_only == live or (is_valid and group.replicas_gained(raises_only) == 0):
             return raises_only
-    floor = group.size - allowance
+    return down_to(group, group.size - allowance)
+
+
+def down_to(group: GroupPlan, floor: int) -> Counts:
+    """Valid counts on the way to the target that leave room for `floor` replicas."""
+    live, target = group.live.counts, group.target
     if floor > target.maximum and Field.MAX not in group.desired:
         return live  # its live minimum is above its maximum, and no step avoids the unmanaged one
     step = replace(target, maximum=max(target.maximum, floor))
     if Field.REPLICAS in group.desired:
         return replace(step, replicas=max(target.replicas, floor))
-    if group.replicas_gained(step) < -allowance:  # only the minimum holds this group up
+    if group.replicas_gained(step) < floor - group.size:  # only the minimum holds this group up
         return replace(step, minimum=floor)
     return step
 

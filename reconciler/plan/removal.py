@@ -99,7 +99,6 @@ def marks_first(plan: ClusterPlan) -> ClusterPlan:
 
 
 def _idle_first(group: GroupPlan) -> GroupPlan:
-    replicas, marked = (group.lowers and replicas_of(group)) or [], group.marked
-    in_order = sorted(least_useful_first(replicas), key=lambda each: each[0].name not in marked)
+    replicas = least_useful_first((group.lowers and replicas_of(group)) or ())
     surplus = max(0, len(replicas) - group.target.size)
-    return with_names(group, [worker.name for each in in_order[:surplus] for worker in each])
+    return with_names(group, [worker.name for each in replicas[:surplus] for worker in each])

@@ -7,6 +7,7 @@ from reconciler.model.ray import Account, Amounts, Fate, Node, NodeState, Work
 
 # Serve's max_replicas_per_node. Every node has one of each, and lists it only once it is used.
 _IMPLICIT = "node:__internal_implicit_resource_"
+NO_ROOM = "for which no other worker has room"
 _SLACK = 1e-4  # Ray's own precision
 
 _Places = tuple[tuple[str, Amounts], ...]
@@ -49,7 +50,7 @@ class Room:
         for work in sorted(displaced, key=_size, reverse=True):
             if (found := self._place(work, nodes)) is None:
                 verb = "holds" if work.nodes & going else "is needed for"
-                obstacles.append(f"{verb} {work.what}, for which no other worker has room")
+                obstacles.append(f"{verb} {work.what}, {NO_ROOM}")
             else:
                 places[work] = found
         return Room(self.account, nodes, leaving, places), obstacles

@@ -82,7 +82,7 @@ def _narrow(wished: ClusterPlan, case: Circumstances) -> ClusterPlan:
         return unfinished_drains(apply_holds(wished, case))
     if case.ray:
         return shrink_gracefully(apply_holds(count_drained(wished, case.ray), case), case.ray)
-    return unfinished_drains(name_workers(apply_holds(wished, case)))
+    return name_workers(unfinished_drains(apply_holds(wished, case)))
 
 
 def _compare(

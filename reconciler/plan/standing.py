@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from datetime import datetime, timedelta
 from enum import Enum, auto
 
-from reconciler.model.ray import Account, Node, NodeState, Unreachable
+from reconciler.model.ray import Account, Node, NodeState, Unreachable, Work
 from reconciler.model.workers import Phase, Worker
 
 _TIME_TO_JOIN = timedelta(minutes=2)
@@ -40,6 +40,13 @@ class RayView:
 
     def live_nodes(self, pod: str) -> list[Node]:
         return [node for node in self._nodes.get(pod, ()) if node.state is not NodeState.LEFT]
+
+    def node_ids(self, workers: Iterable[Worker]) -> set[str]:
+        return {node.id for worker in workers for node in self.live_nodes(worker.name)}
+
+    def work_on(self, workers: Iterable[Worker]) -> list[Work]:
+        nodes = self.node_ids(workers)
+        return [work for work in self.account.work if work.nodes & nodes] if self.account else []
 
     def standing(self, worker: Worker) -> Standing:
         if worker.phase is not Phase.RUNNING and worker.started is None:

@@ -156,13 +156,18 @@ def _unlisted(reply: _Reply, listed: list[Work]) -> Iterator[Work]:
             yield Work(f"new work ({why})", Fate.STAYS, here)
         elif used and node.status != "DEAD":
             yield Work("tasks", Fate.ENDS, here, needs=(used,))
-        elif node_id not in held and node.status in {"RUNNING", "UNSPECIFIED"}:
-            if any("Busy workers" in each for each in node.activity):
-                yield Work("tasks", Fate.ENDS, here)
-            else:
-                has_objects = node.free.get(_OBJECTS, 0) < node.total.get(_OBJECTS, 0)
-                what = "objects in its store" if has_objects else "work that Ray does not name"
-                yield Work(what, Fate.STAYS, here)
+        elif node_id not in held and (found := _by_its_activity(node)):
+            yield Work(*found, here)
+
+
+def _by_its_activity(node: _Node) -> tuple[str, Fate] | None:
+    if node.status in {"IDLE", "DEAD"}:
+        return None
+    if any("Busy workers" in each for each in node.activity):
+        return "tasks", Fate.ENDS
+    if node.free.get(_OBJECTS, 0) < node.total.get(_OBJECTS, 0):
+        return "objects in its store", Fate.STAYS
+    return None if node.status == "DRAINING" else ("work that Ray does not name", Fate.STAYS)
 
 
 def _replica_name(actor: _Actor) -> str:

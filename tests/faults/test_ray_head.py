@@ -91,7 +91,7 @@ def test_only_a_cluster_that_would_lose_a_running_worker_is_asked(ns, api, raydr
 
 def test_a_hung_head_delays_no_other_service_and_gives_its_permit_back(ns, api, raydrift):
     with_head(ns, "a-hung")
-    ns.delete("Pod", "a-hung-w-ddddd")
+    ns.set_state("a-hung-w-ddddd", "idle")
     with_head(ns, "grows", 4)
     with_head(ns, "shrinks", 2)
     api.on(EXEC, hang)
@@ -100,3 +100,14 @@ def test_a_hung_head_delays_no_other_service_and_gives_its_permit_back(ns, api, 
     assert [ns.counts(f"{name}-active")[0] for name in ("a-hung", "grows", "shrinks")] == [3, 4, 2]
     order = [request.path for request in api.seen(r"PATCH .*/grows-active|GET .*a-hung-workers")]
     assert "grows-active" in order[0]  # before the hung service's next step
+
+
+def test_diff_hands_out_no_more_permits_after_it_has_asked_ray(ns, raydrift):
+    for name in "abc":
+        with_head(ns, name)
+    services = raydrift("diff", GRACEFUL, "--max-shrinks=1", "-o", "json").json["services"]
+    assert sorted(each["clusters"][0]["groups"][0]["next"]["replicas"] for each in services) == [
+        2,
+        3,
+        3,
+    ]

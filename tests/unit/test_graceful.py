@@ -9,10 +9,12 @@ from hypothesis import strategies as st
 
 from reconciler.model.counts import Counts
 from reconciler.model.desired import ScaleDown
-from reconciler.model.plan import DRAIN_MARK, Allowance, Policy
+from reconciler.model.outcome import Patch, Report, Result, ServiceOutcome
+from reconciler.model.plan import DRAIN_MARK, Allowance, Policy, ServicePlan
 from reconciler.model.ray import Account, Fate, Node, NodeState, Unreachable, Work
 from reconciler.model.snapshot import Group
 from reconciler.model.workers import Phase, Worker
+from reconciler.plan.ledger import Ledger
 from reconciler.plan.removal import marks_first
 from reconciler.plan.service import plan_service
 from tests.unit.snapshots import LONG_AGO, NOW, cluster, reasons, snapshot
@@ -54,13 +56,15 @@ def fleet(hosts=1, **groups):
     return tuple(workers), Account(tuple(nodes), tuple(work), "2.60.0")
 
 
-def plan(workers, answer, desired, hosts=1, autoscaling=False, permitted=True, **more):
+def plan(workers, answer, desired, hosts=1, autoscaling=False, permitted=True, vacant=0, **more):
     """`desired` is each group's replicas, or its maximum under autoscaling."""
     groups = []
     for name in desired:
         own = [worker.name for worker in workers if worker.group == name]
         marks = tuple(DRAIN_MARK + pod for pod in own if pod[0] in "dlm")
-        groups.append(Group(name, Counts(len(own) // hosts, 0, 99), hosts, to_delete=marks or None))
+        groups.append(
+            Group(name, Counts(len(own) // hosts + vacant, 0, 99), hosts, to_delete=marks or None)
+        )
     wanted = {name: (None, 0, n) if autoscaling else (n, 0, 99) for name, n in desired.items()}
     live = cluster(groups, autoscaling=autoscaling, available_workers=0)
     view = snapshot(wanted, live, workers={"c": workers}, settings=more.pop("settings", None))
@@ -106,6 +110,8 @@ def marks(planned):
         ("ri", "ip", (1, 2), ((2, 2), "", "", "waiting-for-workers")),
         ("ri", "ij", (1, 2), ((2, 2), "", "", "waiting-for-workers")),
         ("rp", "ip", (1, 1), ((1, 1), "p1 p3", "", "")),  # neither waits for what the other drops
+        ("rrpp", "rp", (1, 2), ((2, 2), "p3 p2", "", "waiting-for-workers")),
+        ("rpp", "rpp", (2, 2), ((2, 2), "p2 p5", "", "")),
         # A drain under way.
         ("dr", "r", (1, 1), ((2, 1), "", "", "draining")),
         ("lr", "r", (1, 1), ((1, 1), "l0", "", "")),
@@ -248,6 +254,7 @@ def test_the_limits_count_a_worker_when_its_drain_begins(gpu, limits, expected, 
     [
         ("riii", True, 1, []),
         ("raip", True, 2, ["workers-busy"]),
+        ("raar", True, 4, ["workers-busy"]),  # and no longer 99
         ("raip", False, 3, ["ray-unreachable"]),
     ],
 )
@@ -266,9 +273,45 @@ def test_an_autoscaled_maximum_stops_at_the_busy_workers(letters, answers, maxim
         {"scale_down": ScaleDown.IDLE_FIRST},
     ],
 )
-def test_a_drain_that_no_run_will_finish_is_not_forgotten(more):
-    planned = plan(*fleet(gpu="dr"), {"gpu": 2}, **more)
-    assert (summary(planned), planned.writes) == (((2,), "", "", "draining"), False)
+@pytest.mark.parametrize("desired", [1, 2])
+def test_a_drain_that_no_run_will_finish_is_not_forgotten_or_cut_short(more, desired):
+    planned = plan(*fleet(gpu="di"), {"gpu": desired}, **more)
+    assert (summary(planned)[:3], planned.writes) == (((2,), "", ""), False)
+    assert reasons(planned)[-1] == "draining"
+
+
+def test_a_drain_says_what_it_waits_for_in_vain():
+    workers, account = fleet(gpu="d")
+    actor = Work('actor "late"', Fate.STAYS, frozenset(["d0"]))
+    (hold,) = plan(workers, replace(account, work=(actor,)), {"gpu": 0}).holds
+    assert 'd0 holds actor "late"' in hold.message
+
+
+def test_a_drained_pod_is_replaced_while_another_hold_keeps_the_count():
+    planned = plan(*fleet(gpu="lr", other=""), {"gpu": 1, "other": 5}, max_workers=4)
+    assert summary(planned)[:2] == ((2, 0), "l0")
+
+
+def test_pods_that_were_never_made_are_given_up_although_every_worker_stays():
+    assert summary(plan(*fleet(gpu="rrr"), {"gpu": 2}, vacant=5)) == ((3,), "", "", "workers-busy")
+
+
+def test_a_new_drain_needs_a_permit_beside_an_old_one_that_is_stuck():
+    planned = plan(*fleet(hosts=2, gpu="laiirr"), {"gpu": 1}, hosts=2)
+    assert (summary(planned)[2], planned.needs_permit) == ("i2 i3", True)
+
+
+def test_after_three_refusals_nothing_more_is_drained():
+    workers, account = fleet(gpu="ii")
+    assert summary(plan(workers, account.restless(), {"gpu": 1})) == ((2,), "", "", "workers-busy")
+
+
+def test_under_wait_a_drain_counts_against_its_minute():
+    planned = plan(*fleet(gpu="riii"), {"gpu": 1}, max_scale_down=1)
+    patch = Patch(marks_first(planned), Result.APPLIED, 0, planned.cluster)
+    view, ledger = snapshot({}, planned.cluster), Ledger()
+    ledger.add(Report((ServiceOutcome(view, ServicePlan(view.service), (patch,)),)), now=0)
+    assert ledger.spent(now=6) == {"c": {"gpu": 1}}
 
 
 def test_the_patch_before_a_drain_only_marks():
