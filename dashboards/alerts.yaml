@@ -2,6 +2,7 @@
 #
 # No rule uses `job`, `instance` or a scraped `namespace`, so honor_labels makes no difference.
 # Every selector names all installations in the same words, which the chart narrows to its own.
+# None has the severity `info`, which kube-prometheus-stack mutes.
 groups:
   - name: raydrift
     rules:
@@ -27,17 +28,34 @@ groups:
             its desired worker counts, and no hold explains it.
 
       - alert: RayDriftFlapping
-        # Three patches in 30 minutes, of one cluster or of three, and the last in the past 15.
-        # Each step of a scale-down leaves new live counts, so patches that did are not counted.
+        # Three patches in 30 minutes, and the last in the past 15. A scale-down in steps is also
+        # patched that often, so one of three signs must show that the patches were undone:
+        # 1. Two of them left no new live counts.
+        # 2. A count rose twice. That is how a revert looks when a limit or a drain delays its
+        #    mending. Edits made while the whole cluster was held are no reverts.
+        # 3. They went to three clusters.
         expr: |
           max by (installation, rayservice_namespace, rayservice) (
             max by (installation, rayservice_namespace, rayservice, raycluster) (
               changes(raydrift_patch_timestamp_seconds{installation=~".+"}[30m])
             )
             -
-            max by (installation, rayservice_namespace, rayservice, raycluster) (
-              sum without (role) (changes(raydrift_live_replicas{installation=~".+"}[30m]))
+            sum by (installation, rayservice_namespace, rayservice, raycluster) (
+              max by (installation, rayservice_namespace, rayservice, raycluster, group) (
+                sum without (role) (changes(raydrift_live_replicas{installation=~".+"}[30m]))
+              )
             ) >= 2
+            or
+            changes(raydrift_patch_timestamp_seconds{installation=~".+"}[30m]) >= 2
+            and on (installation, rayservice_namespace, rayservice, raycluster)
+            sum without (role) (
+              changes(raydrift_live_replicas{installation=~".+"}[30m])
+              - resets(raydrift_live_replicas{installation=~".+"}[30m])
+            ) >= 2
+            unless on (installation, rayservice_namespace, rayservice, raycluster)
+            last_over_time(
+              raydrift_hold{installation=~".+", reason=~"paused|observe|kueue|managed-elsewhere"}[30m]
+            )
             or
             count by (installation, rayservice_namespace, rayservice) (
               max by (installation, rayservice_namespace, rayservice, raycluster) (
@@ -60,13 +78,17 @@ groups:
             and again, although its desired counts stand still.
 
       - alert: RayDriftHeldTooLong
+        # A service that gets a permit now and then, and is reverted at once, is still held.
         expr: |
-          max by (installation, rayservice_namespace, rayservice) (raydrift_hold{installation=~".+"})
+          max by (installation, rayservice_namespace, rayservice) (
+            raydrift_hold{installation=~".+"}
+            or last_over_time(raydrift_hold{installation=~".+", reason="scale-down-limit"}[3m])
+          )
           unless on (installation, rayservice_namespace, rayservice)
           raydrift_hold{installation=~".+", reason="observe"}
         for: 4h
         labels:
-          severity: info
+          severity: warning
           namespace: "{{ $labels.rayservice_namespace }}"
         annotations:
           summary: Drift has been held for hours.
@@ -93,18 +115,31 @@ groups:
             cannot be applied in full.
 
       - alert: RayDriftNotRunning
-        # A restart empties the Pushgateway, so each installation is remembered for a day.
+        # Every installation of the past day, since a restart empties the Pushgateway, but for
+        # those with a new successful run, or a new one that failed only for tenants that it names.
+        # "New" is another value than two minutes ago, so that no node's clock matters.
         expr: |
-          time() - (
-            max by (installation) (
-              max_over_time(raydrift_last_success_timestamp_seconds{installation=~".+"}[1d])
+          group by (installation) (
+            last_over_time(raydrift_last_run_timestamp_seconds{installation=~".+"}[1d])
+          )
+          unless on (installation) (
+            raydrift_last_success_timestamp_seconds{installation=~".+"}
+            unless raydrift_last_success_timestamp_seconds{installation=~".+"}
+            == last_over_time(raydrift_last_success_timestamp_seconds{installation=~".+"}[1d] offset 2m)
+          )
+          unless on (installation) (
+            (
+              raydrift_last_run_timestamp_seconds{installation=~".+"}
+              unless raydrift_last_run_timestamp_seconds{installation=~".+"}
+              == last_over_time(raydrift_last_run_timestamp_seconds{installation=~".+"}[1d] offset 2m)
             )
-            or
-            0 * max by (installation) (
-              max_over_time(raydrift_last_run_timestamp_seconds{installation=~".+"}[1d])
+            and on (installation) raydrift_read_failed{installation=~".+", rayservice_namespace=""} == 0
+            and on (installation) (
+              raydrift_service_state{installation=~".+", state="failed"}
+              or raydrift_read_failed{installation=~".+", rayservice_namespace!=""}
             )
-          ) > 120
-          or absent(raydrift_last_run_timestamp_seconds{installation=~".+"})
+          )
+          or on (installation) absent(raydrift_last_run_timestamp_seconds{installation=~".+"})
         for: 5m
         labels:
           severity: warning
@@ -112,10 +147,44 @@ groups:
           namespace: >-
             {{ if match "[.]" $labels.installation }}{{ reReplaceAll "[.].*" "" $labels.installation }}{{ else }}default{{ end }}
         annotations:
-          summary: raydrift has had no successful run for several periods.
+          summary: raydrift has had no working run for several periods.
           description: >-
-            {{ with $labels.installation }}raydrift installation {{ . }} has no recent successful
-            run{{ else }}No raydrift installation has any series{{ end }}, so drift may go unmended.
+            {{ with $labels.installation }}raydrift installation {{ . }} has stopped, cannot read
+            the cluster or cannot report{{ else }}No raydrift installation has any series{{ end }},
+            so drift may go unmended.
+
+      - alert: RayDriftNamespaceUnreadable
+        expr: |
+          max by (installation, rayservice_namespace) (
+            raydrift_read_failed{installation=~".+", rayservice_namespace!=""}
+          )
+        for: 10m
+        labels:
+          severity: warning
+          namespace: "{{ $labels.rayservice_namespace }}"
+        annotations:
+          summary: raydrift cannot read one of its namespaces.
+          description: >-
+            Namespace {{ $labels.rayservice_namespace }} cannot be read, so drift of its RayServices
+            is neither seen nor mended.
+
+      - alert: RayDriftServiceFailing
+        # A patch that keeps failing is RayDriftPersistent.
+        expr: |
+          max by (installation, rayservice_namespace, rayservice) (
+            raydrift_service_state{installation=~".+", state="failed"}
+          )
+          unless on (installation, rayservice_namespace, rayservice)
+          raydrift_patch_failed{installation=~".+"}
+        for: 10m
+        labels:
+          severity: warning
+          namespace: "{{ $labels.rayservice_namespace }}"
+        annotations:
+          summary: Every run fails for one service before it can patch.
+          description: >-
+            Runs keep failing for RayService {{ $labels.rayservice_namespace }}/{{ $labels.rayservice }},
+            so its drift may go unseen and unmended.
 
       - alert: RayDriftDanglingCluster
         expr: |
@@ -161,3 +230,123 @@ groups:
           description: >-
             RayService {{ $labels.rayservice_namespace }}/{{ $labels.rayservice }} is short of
             worker pods.
+
+      - alert: RayDriftWorkersSurplus
+        expr: |
+          max by (installation, rayservice_namespace, rayservice) (
+            raydrift_finding{installation=~".+", kind="workers-surplus"}
+          )
+        for: 15m
+        labels:
+          severity: warning
+          namespace: "{{ $labels.rayservice_namespace }}"
+        annotations:
+          summary: A cluster runs more worker pods than its spec allows.
+          description: >-
+            RayService {{ $labels.rayservice_namespace }}/{{ $labels.rayservice }} still has
+            worker pods that should have gone.
+
+      - alert: RayDriftQuotaExceeded
+        expr: |
+          max by (installation, rayservice_namespace, rayservice) (
+            raydrift_finding{installation=~".+", kind="quota-exceeded"}
+          )
+        for: 10m
+        labels:
+          severity: warning
+          namespace: "{{ $labels.rayservice_namespace }}"
+        annotations:
+          summary: A ResourceQuota stops KubeRay from creating pods.
+          description: >-
+            RayService {{ $labels.rayservice_namespace }}/{{ $labels.rayservice }} cannot get
+            all of its pods within its namespace's quota.
+
+      - alert: RayDriftServiceRefused
+        expr: |
+          max by (installation, rayservice_namespace, rayservice) (
+            raydrift_finding{installation=~".+", kind="service-refused"}
+          )
+        for: 10m
+        labels:
+          severity: warning
+          namespace: "{{ $labels.rayservice_namespace }}"
+        annotations:
+          summary: KubeRay has stopped reconciling a service.
+          description: >-
+            KubeRay refuses RayService {{ $labels.rayservice_namespace }}/{{ $labels.rayservice }},
+            so changes to it have no effect.
+
+      - alert: RayDriftServiceDisagrees
+        expr: |
+          max by (installation, rayservice_namespace, rayservice) (
+            raydrift_finding{installation=~".+", kind="service-disagrees"}
+          )
+        for: 1h
+        labels:
+          severity: warning
+          namespace: "{{ $labels.rayservice_namespace }}"
+        annotations:
+          summary: A service's own worker counts differ from its ConfigMap's.
+          description: >-
+            RayService {{ $labels.rayservice_namespace }}/{{ $labels.rayservice }} will fall back
+            to its own counts at the next roll or operator upgrade, until a run mends them.
+
+      - alert: RayDriftGangStale
+        # The finding ends with the patch, while the PodGroup stays wrong. So it is kept for an hour.
+        expr: |
+          max by (installation, rayservice_namespace, rayservice, raycluster) (
+            last_over_time(raydrift_finding{installation=~".+", kind="gang-stale"}[1h])
+          )
+          and on (installation, rayservice_namespace, rayservice, raycluster)
+          last_over_time(raydrift_patch_timestamp_seconds{installation=~".+"}[1h])
+        for: 5m
+        labels:
+          severity: warning
+          namespace: "{{ $labels.rayservice_namespace }}"
+        annotations:
+          summary: A gang-scheduled group was resized, and its PodGroup was not.
+          description: >-
+            RayService {{ $labels.rayservice_namespace }}/{{ $labels.rayservice }} was resized,
+            but PodGroup {{ $labels.raycluster }} keeps its first minMember.
+
+      - alert: RayDriftDrainStuck
+        # A lower count restarts the clock: that drain ended, and the next began. A few runs with
+        # another hold, as when Ray does not answer, do not.
+        expr: |
+          max by (installation, rayservice_namespace, rayservice, raycluster) (
+            last_over_time(raydrift_hold{installation=~".+", reason="draining"}[5m])
+          )
+          and on (installation, rayservice_namespace, rayservice, raycluster)
+          raydrift_hold{installation=~".+"}
+          unless on (installation, rayservice_namespace, rayservice, raycluster)
+          raydrift_live_replicas{installation=~".+"} < raydrift_live_replicas{installation=~".+"} offset 2m
+        for: 30m
+        labels:
+          severity: warning
+          namespace: "{{ $labels.rayservice_namespace }}"
+        annotations:
+          summary: A drain of workers does not end.
+          description: >-
+            RayService {{ $labels.rayservice_namespace }}/{{ $labels.rayservice }} has workers in
+            RayCluster {{ $labels.raycluster }} that take no new work, and whose old work stays.
+
+      - alert: RayDriftScaleDownAhead
+        expr: |
+          max by (installation, rayservice_namespace, rayservice, of) (
+            raydrift_pods_lost_at_expiry{installation=~".+", of="pause"} > 0
+            and on (installation, rayservice_namespace, rayservice)
+            raydrift_paused_until_timestamp_seconds{installation=~".+"} - time() > 0 <= 30 * 60
+            or
+            raydrift_pods_lost_at_expiry{installation=~".+", of="override"} > 0
+            and on (installation, rayservice_namespace, rayservice)
+            raydrift_override_until_timestamp_seconds{installation=~".+"} - time() > 0 <= 30 * 60
+          )
+        for: 2m
+        labels:
+          severity: warning
+          namespace: "{{ $labels.rayservice_namespace }}"
+        annotations:
+          summary: A pause or override ends within half an hour, and workers will then go.
+          description: >-
+            The {{ $labels.of }} of RayService {{ $labels.rayservice_namespace }}/{{ $labels.rayservice }}
+            ends soon. Worker pods that will then go: {{ $value }}.

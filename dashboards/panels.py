@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TypeVar
+from string import ascii_uppercase
+from typing import TypeVar, cast
 
 from grafana_foundation_sdk.builders import (
     common,
@@ -23,6 +24,8 @@ Panel = stat.Panel | table.Panel | timeseries.Panel | statetimeline.Panel
 P = TypeVar("P", stat.Panel, table.Panel, timeseries.Panel, statetimeline.Panel)
 
 DATASOURCE = options.DataSourceRef(type_val="prometheus", uid="${datasource}")
+RUNBOOKS = "${runbooks:raw}"
+_IN_PLAIN_SIGHT = cast("str", None)  # the SDK's default placement is inside a menu
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,7 @@ class About:
     width: int
     unit: str = "none"
     thresholds: tuple[tuple[float | None, str], ...] = ((None, "green"),)
+    alerts: tuple[str, ...] = ()  # whose runbooks it links to, without the common prefix
 
 
 def number(about: About, query: str, no_value: str = "0") -> stat.Panel:
@@ -45,10 +49,12 @@ def number(about: About, query: str, no_value: str = "0") -> stat.Panel:
     )
 
 
-def rows(about: About, queries: list[str], columns: Mapping[str, str], empty: str) -> table.Panel:
+def rows(
+    about: About, queries: list[str], columns: Mapping[str, str], empty: str, height: int = 8
+) -> table.Panel:
     """`columns` gives the order and headings. Other columns are hidden."""
-    panel = _describe(table.Panel(), about, height=8).filterable(filterable=True).no_value(empty)
-    for ref_id, query in zip("AB", queries, strict=False):
+    panel = _describe(table.Panel(), about, height).filterable(filterable=True).no_value(empty)
+    for ref_id, query in zip(ascii_uppercase, queries, strict=False):
         target = _query(query, "__auto").ref_id(ref_id).instant().format(PromQueryFormat.TABLE)
         panel.with_target(target)
     order = {name: position for position, name in enumerate(columns)}
@@ -61,7 +67,13 @@ def rows(about: About, queries: list[str], columns: Mapping[str, str], empty: st
         panel.with_transformation(models.DataTransformerConfig(id_val=name, options=settings))
     # "Nothing differs" is for an empty table, not for a finding that has no cluster.
     blank = models.DynamicConfigValue(id_val="noValue", value="-")
-    return panel.override_by_field_type("string", [blank])
+    panel.override_by_field_type("string", [blank])
+    return panel.override_by_field_type("number", [blank])
+
+
+def with_time_column(panel: table.Panel, heading: str) -> table.Panel:
+    unit = models.DynamicConfigValue(id_val="unit", value="dateTimeFromNow")
+    return panel.override_by_name(heading, [unit])
 
 
 def lines(about: About, queries: Mapping[str, str]) -> timeseries.Panel:
@@ -73,7 +85,7 @@ def lines(about: About, queries: Mapping[str, str]) -> timeseries.Panel:
         .line_interpolation(options.LineInterpolation.STEP_AFTER)
         .min(0)
     )
-    for ref_id, (legend, query) in zip("AB", queries.items(), strict=False):
+    for ref_id, (legend, query) in zip(ascii_uppercase, queries.items(), strict=False):
         panel.with_target(_query(query, legend).ref_id(ref_id).range())
     if len(about.thresholds) > 1:
         dashed = options.GraphThresholdsStyleMode.DASHED
@@ -107,11 +119,34 @@ def timeline(
     )
 
 
+def marks(name: str, query: str, title: str, text: str) -> dashboard.AnnotationQuery:
+    """A line across every graph, at the time that each series has as its value."""
+    return (
+        dashboard.AnnotationQuery()
+        .name(name)
+        .datasource(DATASOURCE)
+        .icon_color("blue")
+        .expr(query)
+        .step("1m")
+        .use_value_for_time(use_value_for_time=True)
+        .title_format(title)
+        .text_format(text)
+        .placement(_IN_PLAIN_SIGHT)
+    )
+
+
+def link(title: str, url: str) -> dashboard.DashboardLink:
+    builder = dashboard.DashboardLink(title).url(url).icon("doc").target_blank(target_blank=True)
+    return builder.placement(_IN_PLAIN_SIGHT)
+
+
 def _describe(panel: P, about: About, height: int) -> P:
     steps = [models.Threshold(value=value, color=colour) for value, colour in about.thresholds]
     thresholds = dashboard.ThresholdsConfig().mode(models.ThresholdsMode.ABSOLUTE).steps(steps)
     panel.title(about.title).description(about.description).span(about.width).height(height)
     panel.datasource(DATASOURCE).unit(about.unit).thresholds(thresholds)
+    if names := [f"RayDrift{alert}" for alert in about.alerts]:
+        panel.links([link(f"Runbook: {name}", f"{RUNBOOKS}#{name.lower()}") for name in names])
     return panel.decimals(0) if about.unit == "none" else panel
 
 

@@ -1,5 +1,6 @@
 """The alerts and the dashboard, as the chart ships them."""
 
+import copy
 import json
 import shutil
 
@@ -76,3 +77,13 @@ def test_the_dashboard_is_shipped_for_grafanas_sidecar(helm):
     assert configmap["metadata"]["labels"]["grafana_dashboard"] == "1"
     assert configmap["metadata"]["namespace"] == "grafana"
     assert json.loads(configmap["data"]["raydrift.json"]) == DASHBOARD
+
+
+def test_the_dashboard_gets_the_address_of_the_runbooks_and_is_otherwise_the_same(helm):
+    page = "https://git.example/runbooks.md?ref=main&plain=0"
+    values = {"dashboard": {"enabled": True}, "prometheusRule": {"runbookUrl": f"{page}#top"}}
+    (configmap,) = helm.render(values)["ConfigMap"]
+    expected = copy.deepcopy(DASHBOARD)
+    (variable,) = (each for each in expected["templating"]["list"] if each["name"] == "runbooks")
+    variable |= {"query": page, "current": {"text": page, "value": page}}
+    assert json.loads(configmap["data"]["raydrift.json"]) == expected

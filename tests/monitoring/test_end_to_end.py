@@ -34,7 +34,7 @@ class Stack:
         )
         settings = {
             "enabled": True,
-            "delays": {"RayDriftPersistent": "3s"},
+            "delays": {"RayDriftPersistent": "3s", "RayDriftScaleDownAhead": "1s"},
             "alertLabels": {"team": "ml"},
         }
         values = {"installation": installation, "pushgateway": {"url": self.gateway.url}}
@@ -54,7 +54,8 @@ class Stack:
                 {"job_name": "gw", "honor_labels": honor_labels, "static_configs": [target]}
             ],
         }
-        self.prometheus = servers.enter_context(prometheus(folder, config))
+        resend = "--rules.alert.resend-delay=1s"  # the first may precede its discovery of targets
+        self.prometheus = servers.enter_context(prometheus(folder, config, resend))
         self.installation = installation
 
     def notified(self):
@@ -132,6 +133,8 @@ def test_every_panel_and_variable_gives_the_right_values(ns, raydrift, stack):
             "What differs": count,
             "Why": ("rayservice", "what"),
             "State of each service": service,
+            "Pauses and overrides": ("rayservice", "of"),
+            "Worker groups": service,
         }
         keys |= {"Holds": ("reason",), "Findings": ("kind",)}
         return {
@@ -150,8 +153,11 @@ def test_every_panel_and_variable_gives_the_right_values(ns, raydrift, stack):
         }
 
     ns.managed("calm", live={"gpu": (2, 0, 2147483647)}, desired={"gpu": (2, 0, 2147483647)})
+    for name, state in enumerate(["ready", "idle"]):
+        ns.worker(f"calm-{name}", state, cluster="calm-active")
     raydrift("run", status=0)
     stack.catch_up()
+    calm = [{"calm": 2}, {"calm": 0}, {}, {"calm": 2}, {"calm": 1}, {"calm": 0}, {"calm": 2}]
     assert everything() == about_the_run() | {
         "Managed": [1],
         "Drifting": [0],
@@ -159,6 +165,10 @@ def test_every_panel_and_variable_gives_the_right_values(ns, raydrift, stack):
         "Invalid": [0],
         "What differs": [{}, {}],
         "Why": [{}],
+        "Pauses and overrides": [{}, {}],
+        "Worker groups": calm,
+        "Workers": [2, 2, 1, 0],
+        "GPUs": [2],
         "replicas: desired against live": [2, 2],
         "minReplicas: desired against live": [0, 0],
         "maxReplicas: desired against live": [0, 0],
@@ -170,6 +180,7 @@ def test_every_panel_and_variable_gives_the_right_values(ns, raydrift, stack):
 
     ns.managed("refused", live={"gpu": (1, 1, 4)}, desired={"gpu": (3, 1, 4)})
     ns.managed("watched", desired={"gpu": (1, 1, 8)}, annotations={"raydrift.io/mode": "observe"})
+    ns.worker("refused-0", "pending", cluster="refused-active")
     ns.managed("typo", desired={"gpu": (1, 2, 1)})
     ns.managed("reverted", desired={"gpu": ONE})
     ns.desire("reverted", gpu=TWO)
@@ -183,6 +194,7 @@ def test_every_panel_and_variable_gives_the_right_values(ns, raydrift, stack):
         "watched watched-active gpu maxReplicas",
     )
     causes = ["refused state: failed", "typo state: invalid", "watched hold: observe"]
+    none = dict.fromkeys(["calm", "refused", "watched", "reverted"], 0)
     assert everything() == about_the_run() | {
         "Managed": [5],
         "Drifting": [1],
@@ -190,6 +202,18 @@ def test_every_panel_and_variable_gives_the_right_values(ns, raydrift, stack):
         "Invalid": [1],
         "What differs": [{refused: 3, watched: 8}, {refused: 1, watched: 1}],
         "Why": [dict.fromkeys([*causes, "reverted finding: service-disagrees"], 1)],
+        "Pauses and overrides": [{}, {}],
+        "Worker groups": [
+            {"calm": 2, "refused": 3, "watched": 1, "reverted": 2},
+            {"calm": 0, "refused": 1, "watched": 1, "reverted": 2},
+            {"refused": 4, "watched": 8, "reverted": 2},
+            none | {"calm": 2},
+            none | {"calm": 1},
+            none | {"refused": 1},
+            none | {"calm": 2},
+        ],
+        "Workers": [8, 2, 1, 1],
+        "GPUs": [2],
         "replicas: desired against live": [8, 6],
         "minReplicas: desired against live": [4, 4],
         "maxReplicas: desired against live": [14, 7],
@@ -212,6 +236,33 @@ def test_every_panel_and_variable_gives_the_right_values(ns, raydrift, stack):
     assert stack.variable("service", installation="other") == []
     assert stack.panel("Managed", service="(calm|typo)") == 2
     assert stack.panel("Managed", namespace="other") == 0
+
+
+@pytest.mark.parametrize("stack", [True], indirect=True)
+def test_an_end_that_will_take_workers_alerts_and_every_end_is_on_the_dashboard(
+    ns, raydrift, stack
+):
+    ns.managed("raised", desired={"gpu": ONE})
+    ns.managed("paused", live={"gpu": (4, 4, 4)}, desired={"gpu": ONE})
+    ns.managed("calm", desired={"gpu": ONE})
+    for name in ("raised", "paused"):
+        for number in range(4):
+            ns.worker(f"{name}-{number}", cluster=f"{name}-active")
+    raydrift("scale", "raised", "gpu=3", "--for=20m", "--reason", 'the "launch"', status=0)
+    raydrift("pause", "paused", "calm", "--for=20m", status=0)
+    raydrift("run", status=0)
+    stack.catch_up()
+
+    by = ("rayservice", "of", "reason")
+    lost = {'raised override the "launch"': 2, "paused pause -": 3, "calm pause -": 0}
+    soon = pytest.approx(1000 * (time.time() + 20 * 60), abs=120_000)
+    assert stack.panel("Pauses and overrides", 0, by) == dict.fromkeys(lost, soon)
+    assert stack.panel("Pauses and overrides", 1, by) == lost
+    wait_until(lambda: len(stack.notified()) >= 2, "the webhook")
+    assert {alert["annotations"]["description"] for alert in stack.notified()} == {
+        f"The {of} of RayService {ns.name}/{name} ends soon. Worker pods that will then go: {pods}."
+        for of, name, pods in [("override", "raised", 2), ("pause", "paused", 3)]
+    }
 
 
 @pytest.mark.parametrize("stack", [True], indirect=True)

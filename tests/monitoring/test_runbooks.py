@@ -17,7 +17,12 @@ def test_each_command_runs_against_an_installed_release(plane, ns, tmp_path):
     helm = Helm("helm4", tmp_path, plane.kubeconfig)
     helm("install", "raydrift", CHART, "-n", ns.name, values={"suspend": True})
     environment = clean_environment(
-        tmp_path, KUBECONFIG=str(plane.kubeconfig), NS=ns.name, HOME_NS=ns.name, SERVICE="llm"
+        tmp_path,
+        KUBECONFIG=str(plane.kubeconfig),
+        NS=ns.name,
+        HOME_NS=ns.name,
+        SERVICE="llm",
+        CLUSTER="llm-active",
     )
     environment["PATH"] = f"{RAYDRIFT.parent}:{tool('kubectl').parent}:{environment['PATH']}"
     text = (ROOT / "docs" / "runbooks.md").read_text()
