@@ -1,6 +1,7 @@
 """Writes a pause or an override on a RayService, with a person's credentials. No run does this."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 
 from reconciler.errors import InvalidError, RaydriftError
 from reconciler.kube.api import Api
@@ -14,14 +15,16 @@ from reconciler.spec.annotations import OVERRIDE
 Annotations = Mapping[str, str | None]  # None removes one
 
 _TRIES = 8
+_SECONDS_FOR_A_NAME = 5
 
 
 def who_am_i(api: Api) -> str:
-    """Empty if the server does not say, as before Kubernetes 1.28."""
+    """Empty if the server does not say so at once, as before Kubernetes 1.28."""
+    api = replace(api, deadline=api.deadline.within(_SECONDS_FOR_A_NAME), attempts=1)
     review = {"apiVersion": f"{SELF_REVIEWS.group}/v1", "kind": "SelfSubjectReview"}
     try:
-        answer = api.create(SELF_REVIEWS, "", review)
-    except RefusedError:
+        answer = api.deadline.call(lambda: api.create(SELF_REVIEWS, "", review))
+    except RaydriftError:
         return ""
     return str(answer.get("status", {}).get("userInfo", {}).get("username", ""))
 

@@ -20,6 +20,7 @@ from reconciler.text import plural
 
 if TYPE_CHECKING:
     from reconciler.read.fleet import FleetReader
+    from reconciler.read.preview import Manifests
     from reconciler.read.survey import Scope
     from reconciler.spec.inventory import Inventory
 
@@ -71,26 +72,30 @@ def diff(  # noqa: PLR0913 - one argument for each group of options
 
     deadline = deadline_for(access)
     on_stop_signal(lambda reason: deadline.cut(0, reason))
-    if paths or everything:
-        reader, scope = _preview(access, deadline, names, paths, everything=everything)
-    else:
-        reader, scope = connect(access, deadline, names)
+    reader, scope, manifests = _connect(access, deadline, names, paths, everything=everything)
     report = with_quota_warnings(reader.api, sweep(reader, scope, policy, Effect.PLAN))
-    _print(report, output)
+    warnings: list[str] = []
+    if manifests and not (names or report.unread):
+        warnings += manifests.without_effect([each.plan.service for each in report.services])
+    _print(report, output, warnings)
+    for warning in warnings:
+        log_file_warning(warning)
     log_failures(report)
     log_offences(strictness.offences(report))
     drift = ExitStatus.DRIFT if report.drifted else ExitStatus.OK
     return max(drift, strictness.exit_status(report))
 
 
-def _preview(
+def _connect(
     access: Access,
     deadline: Deadline,
     names: tuple[str, ...],
     paths: tuple[str, ...],
     *,
     everything: bool,
-) -> tuple["FleetReader", "Scope"]:
+) -> tuple["FleetReader", "Scope", "Manifests | None"]:
+    if not (paths or everything):
+        return *connect(access, deadline, names), None
     from reconciler.read.files import read_paths
     from reconciler.read.preview import Manifests, PreviewReader
 
@@ -105,7 +110,7 @@ def _preview(
     else:
         reader, scope = connect(access, deadline, names)
     preview = PreviewReader(reader.api, reader.selector, manifests=manifests, everything=everything)
-    return preview, scope
+    return preview, scope, manifests
 
 
 def _usable(inventory: "Inventory") -> "Inventory":
@@ -128,7 +133,7 @@ def _usable(inventory: "Inventory") -> "Inventory":
     return inventory
 
 
-def _print(report: Report, output: str | None) -> None:
+def _print(report: Report, output: str | None, warnings: list[str]) -> None:
     from reconciler.render.diff_json import diff_json
     from reconciler.render.markdown import diff_markdown
     from reconciler.render.table import diff_table
@@ -137,7 +142,7 @@ def _print(report: Report, output: str | None) -> None:
     if output == "json":
         click.echo(json.dumps(diff_json(report, now), indent=2))
     elif output == "markdown":
-        click.echo(diff_markdown(report, now))
+        click.echo(diff_markdown(report, now, warnings))
     else:
         table = "\n".join(diff_table(report, now))
         click.echo(table, color=False if os.environ.get("NO_COLOR") else None)

@@ -152,7 +152,7 @@ def _for_each(
     absent = sorted(scope.names - {key.name for key in services})
     for name in absent:
         log_failure(not_managed(name, scope.namespaces, access.selector))
-    caller, events = deadline.call(lambda: who_am_i(reader.api)), EventRecorder(reader.api)
+    caller, events = who_am_i(reader.api), EventRecorder(reader.api)
 
     def attempt(service: Service) -> Iterator[tuple[Key, _Done | RaydriftError]]:
         try:

@@ -82,7 +82,7 @@ def scale(  # noqa: PLR0913 - one argument for each group of options
     found = times.work.call(lambda: reader.service(Key(str(scope.namespaces[0]), name)))
     if found is None:
         raise InvalidError(not_managed(name, scope.namespaces, access.selector))
-    term = Term(end_of(duration), times.work.call(lambda: who_am_i(reader.api)), reason)
+    term = Term(end_of(duration), who_am_i(reader.api), reason)
     warnings: list[str] = []
 
     def stored(service: Service) -> Annotations:

@@ -1,6 +1,6 @@
 """The fleet as it would be: with some manifests applied, or with every service opted in."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -53,6 +53,21 @@ class Manifests:
                     f"{found.file}:{found.line}: its namespace is not a Kubernetes name"
                 )
         return cls(services, configmaps, tuple(sorted({key.namespace for key in keys})))
+
+    def without_effect(self, planned: Collection[Service]) -> Iterator[str]:
+        """A wrong name, namespace or label must not pass for a change that changes nothing."""
+        keys, used = (
+            {service.key for service in planned},
+            {service.configmap for service in planned},
+        )
+        for key, service in self.services.items():
+            if key not in keys:
+                where = f"{service.file}:{service.line}"
+                yield f"{where}: RayService {key} would not be managed; --all shows it anyway."
+        for key, configmap in self.configmaps.items():
+            if configmap.looks_like_spec and key not in used:
+                where = f"{configmap.file}:{configmap.line}"
+                yield f"{where}: no managed service uses ConfigMap {key}; check its name and -n."
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,11 +4,12 @@ Whatever users wrote is inside code, where it cannot format, link or mention any
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 
 from reconciler.model.outcome import Report, ServiceOutcome
 from reconciler.model.plan import ClusterPlan
+from reconciler.render.bounds import MOST_LINES
 from reconciler.render.remarks import (
     STATES,
     Remark,
@@ -28,11 +29,13 @@ _HEADER = (
 )
 
 
-def diff_markdown(report: Report, now: datetime) -> str:
-    """Services with nothing to say are only counted."""
+def diff_markdown(report: Report, now: datetime, warnings: Sequence[str] = ()) -> str:
+    """Services with nothing to say are only counted. `warnings` are about the input."""
     blocks = [f"**raydrift:** {totals(report, now)}"]
-    if errors := sorted({*report.unread.values(), *report.not_found}):
-        blocks.append(_fenced([Remark("error", message) for message in errors[:20]]))
+    errors = sorted({*report.unread.values(), *report.not_found})
+    general = [*(Remark("error", e) for e in errors), *(Remark("warning", w) for w in warnings)]
+    if general:
+        blocks.append(_fenced(general[:MOST_LINES]))
     room, left_out = _MOST_CHARACTERS - sum(map(len, blocks)), 0
     for service in report.services:
         section = _section(service, now)

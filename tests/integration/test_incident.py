@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from tests.lab.namespace import cluster_spec
-from tests.lab.proxy import after
+from tests.lab.proxy import after, status
 
 OVERRIDE = "raydrift.io/override"
 USUAL = {"live": {"gpu": (2, 1, 4)}, "desired": {"gpu": (2, 1, 4)}}
@@ -159,7 +159,8 @@ def test_who_may_not_patch_clusters_leaves_the_scale_to_the_next_run(ns, raydrif
     assert ns.counts() == (3, 1, 4)
 
 
-def test_pause_and_resume_take_several_names_or_all(ns, new_namespace, raydrift):
+def test_pause_and_resume_take_several_names_or_all(ns, new_namespace, api, raydrift):
+    api.on("selfsubjectreviews", status(503))  # the caller's name is not worth failing for
     other = new_namespace()
     for namespace, name in ((ns, "a"), (ns, "b"), (other, "a")):
         namespace.managed(name)

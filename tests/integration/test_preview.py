@@ -115,6 +115,17 @@ def test_input_that_cannot_be_planned_is_never_a_plan_without_changes(offline, t
     assert (cause in result.message("failed"), result.stdout) == (True, "")
 
 
+def test_a_manifest_that_reaches_no_managed_service_is_named(ns, raydrift):
+    ns.managed(**ONE)
+    manifests = yaml.safe_dump_all(
+        [configmap("lm-workers", gpu=(2, 1, 4)), service("b", labels={})]
+    )
+    result = raydrift("diff", "-f", "-", "-o", "markdown", stdin=manifests, status=0)
+    assert f"no managed service uses ConfigMap {ns.name}/lm-workers" in words(result.stdout)
+    assert f"RayService {ns.name}/b would not be managed" in words(result.stdout)
+    assert len(result.lines("spec warning")) == 2
+
+
 def test_all_also_shows_services_that_have_not_opted_in(ns, raydrift):
     ns.managed(**ONE)
     ns.managed("other", labels={}, annotations={"raydrift.io/mode": "typo"})

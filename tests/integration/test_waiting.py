@@ -110,3 +110,17 @@ def test_a_failed_push_can_be_allowed(ns, raydrift, gateway_proxy):
     gateway_proxy.on("PUT", status(400))
     result = raydrift("run", "--pushgateway", gateway_proxy.url, "--allow-push-failure", status=0)
     assert (len(result.lines("push failed")), result.summary["pushed"]) == (1, False)
+
+
+def test_wait_sees_a_drain_without_entering_the_head(ns, api, raydrift):
+    ns.managed(live=TWO, annotations={"raydrift.io/scale-down": "graceful"})
+    for pod in ("busy", "drained"):
+        ns.worker(pod)
+    mark = {"workersToDelete": ["draining:drained"]}
+    path = "/spec/workerGroupSpecs/0/scaleStrategy"
+    ns.patch("RayCluster", "llm-active", [{"op": "add", "path": path, "value": mark}])
+    waiting = raydrift.start("wait", "llm", "--timeout", 100)
+    until_it_says(waiting, "hold draining: A drain of drained has begun")
+    waiting.send_signal(signal.SIGINT)
+    assert finish(waiting).status == 4
+    assert api.seen("/exec|node-type%3Dhead") == []
