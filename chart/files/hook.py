@@ -261,9 +261,17 @@ class Move:
 
     @property
     def shrinks(self) -> bool:
+        if self.pods is None and self.autoscaling:  # `replicas` may be far below what runs
+            return self.lowers
         if not (self.lowers and self.pods):
             return self.room(self.target) < self.live.size
         return self.room(self.target) < len(self.replicas() or self.pods)
+
+    @property
+    def is_draining(self) -> bool:
+        marks = {f"draining:{pod['metadata']['name']}" for pod in self.pods or ()}
+        unlisted = self.pods is None
+        return any(n in marks or (unlisted and n.startswith("draining:")) for n in self.named)
 
     def replicas(self) -> list[list[Json]]:
         """The pods that stay, by replica. Empty if nothing says which hosts belong together."""
@@ -429,6 +437,8 @@ class Service:
             and shape_of(move.group) != shape_of(self.own.get(move.name, move.group))
         ]
         moves = hold(reshaped, "reshaped", "The lower counts are meant for pods of another shape.")
+        draining = [move for move in moves if move.shrinks and move.is_draining]
+        moves = hold(draining, "draining", "A drain has begun, which only `raydrift run` finishes.")
         if self.scale_down == "graceful" and any(move.lowers for move in moves):
             message = "Only `raydrift run` can scale down gracefully, so no group shrinks."
             self.note("left alone", message, cluster=name)

@@ -35,6 +35,9 @@
 
 {{- define "raydrift.scriptContainer" -}}
 {{- $image := include "raydrift.text" (dict "root" . "value" (.Values.hook.script.image | default "")) -}}
+{{- if hasSuffix ":" $image -}}
+{{- fail (printf "hook.script.image gives %q, which has no tag. A template here sees .Release and .Values.global." $image) -}}
+{{- end -}}
 - name: raydrift
   image: {{ required "hook.script.enabled needs hook.script.image: any image with python3 3.9 or newer, such as your Ray image." $image | quote }}
   command: [python3, -I, /etc/raydrift/script/hook.py]

@@ -79,7 +79,11 @@ volumeMounts:
 
 {{- define "raydrift.sharedArgs" -}}
 - {{ printf "--selector=%s" (include "raydrift.selector" .) | quote }}
-{{- range $key := list "scaleDown" "logLevel" "logFormat" "kubeconfig" "context" }}
+{{- /* The default goes unsaid, so that a pinned older image still runs. */}}
+{{- if and .Values.scaleDown (ne .Values.scaleDown "idle-first") }}
+- --scale-down={{ .Values.scaleDown }}
+{{- end }}
+{{- range $key := list "logLevel" "logFormat" "kubeconfig" "context" }}
 {{- with get $.Values $key }}
 - {{ printf "--%s=%s" (kebabcase $key) . | quote }}
 {{- end }}

@@ -29,7 +29,11 @@
 
 {{/* A template that gives nothing would make every service a managed one. */}}
 {{- define "raydrift.selector" -}}
-{{- include "raydrift.text" (dict "root" . "value" .Values.selector) | required "selector gives nothing." -}}
+{{- $selector := include "raydrift.text" (dict "root" . "value" .Values.selector) | required "selector gives nothing." -}}
+{{- if and (contains "{{" .Values.selector) (regexMatch "=\\s*(,|$)" $selector) -}}
+{{- fail (printf "selector gives %q, which has an empty value. A template here sees .Release and .Values.global." $selector) -}}
+{{- end -}}
+{{- $selector -}}
 {{- end -}}
 
 {{/* The selector as a JSON list of matchExpressions, for what cannot take it as text. */}}

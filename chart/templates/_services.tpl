@@ -67,6 +67,10 @@
 {{- fail (printf "%s and %s are both the RayService %s/%s." . $at $namespace $name) -}}
 {{- end -}}
 {{- $_ := set $keys (printf "%s/%s" $namespace $name) $at -}}
+{{- with get $keys (printf "ConfigMap %s/%s" $namespace $configMap) -}}
+{{- fail (printf "%s and %s would both make the ConfigMap %s/%s." . $at $namespace $configMap) -}}
+{{- end -}}
+{{- $_ := set $keys (printf "ConfigMap %s/%s" $namespace $configMap) $at -}}
 {{- $services = append $services $service -}}
 {{- end -}}
 {{- end -}}

@@ -20,7 +20,7 @@
 {{- end }}
 {{- end }}
 {{- with $unknown }}
-{{- fail (printf "The hook script cannot honour %s. Unset that, or use hook.enabled with the raydrift image." (join ", " .)) }}
+{{- fail (printf "The hook script cannot honour %s. Unset that, or turn hook.script off and use hook.enabled, with the raydrift image." (join ", " .)) }}
 {{- end }}
 {{- $clusters := include "raydrift.services" . | fromJsonArray | len | mul 2 }}
 {{- if not $clusters }}

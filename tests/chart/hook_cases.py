@@ -223,6 +223,14 @@ CASES = {
     "one-is-leaving": Case(
         FOUR, ONE, ONE, workers={"a": "ending", "b": "idle", "c": "ready"}, removed="ab"
     ),
+    "drains": Case(
+        TWO,
+        ONE,
+        group={"scaleStrategy": {"workersToDelete": ["draining:drains-a"]}},
+        workers={"a": "idle", "b": "ready"},
+        held=["draining"],
+        removed=["draining:drains-a"],  # the mark stays, and no pod is named
+    ),
     "none-to-lose": Case(FOUR, after=TWO, workers={"a": "idle", "b": "ready"}),
     "whole-replicas": Case(
         TWO,

@@ -1,6 +1,7 @@
 """The chart's script beside `raydrift run`, and what only the script can get wrong."""
 
 import secrets
+from dataclasses import replace
 
 import pytest
 
@@ -17,7 +18,7 @@ from tests.lab.pki import Authority
 
 # They come from settings beside which the chart refuses the script.
 NEVER_THE_SCRIPTS = {"scale-down-limit", "worker-limit"}
-NEVER_THE_SCRIPTS |= {"waiting-for-workers", "draining", "workers-busy", "ray-unreachable"}
+NEVER_THE_SCRIPTS |= {"waiting-for-workers", "workers-busy", "ray-unreachable"}
 NEVER_THE_SCRIPTS |= {"unmanaged"}  # only `diff --all` has it
 
 
@@ -99,6 +100,12 @@ def test_it_can_report_without_writing(ns, script, value, event):
 
 def test_alone_it_warns_that_kuberay_chooses_the_workers(script):
     assert "KubeRay chooses" in script(Case(FOUR))(0).message("spec warning")
+
+
+def test_alone_it_takes_any_lower_autoscaled_maximum_for_a_loss(ns, script):
+    case = replace(CASES["reshaped-autoscaled"], workers={})
+    assert script(case)(0).lines("held", reason="reshaped")
+    assert ns.counts() == case.live
 
 
 def test_it_leaves_a_graceful_scale_down_to_the_cronjob(ns, script):
@@ -203,6 +210,8 @@ def test_alone_its_role_has_only_what_it_needs(helm):
         ({"hook": SCRIPT["hook"] | {"wait": 60}}, "cannot honour hook.wait"),
         ({"hook": SCRIPT["hook"] | {"services": [{"name": "a"}]}}, "honour hook.services"),
         ({"hook": {"script": {"enabled": True}}}, "needs hook.script.image"),
+        ({"hook": {"script": {"enabled": True, "image": "ray:{{ .Values.no }}"}}}, "no tag"),
+        ({"selector": "team={{ .Values.no }},a=b"}, "an empty value"),
         ({"services": {}}, "needs services"),
         ({"selector": "size>2"}, 'cannot use "size>2"'),
     ],

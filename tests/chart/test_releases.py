@@ -261,3 +261,10 @@ def test_a_pushgateway_outage_need_not_fail_the_job(helm, ns, tmp_path):
     helm("install", "app", CHART, values=QUIET | {"pushgateway": push, "timeout": 10})
     result = run_now(ns, tmp_path)
     assert (result.status, result.summary["pushed"], ns.counts()) == (0, False, TWO)
+
+
+def test_null_removes_a_group_of_an_installed_release(helm, ns):
+    groups = {name: {"replicas": 1} for name in ("gpu", "cpu")}
+    helm("install", "app", CHART, values=QUIET | {"services": {"llm": {"groups": groups}}})
+    helm("upgrade", "app", CHART, "--reset-then-reuse-values", "--set=services.llm.groups.cpu=null")
+    assert "cpu" not in ns.get("ConfigMap", "llm-workers")["data"]["workers.yaml"]

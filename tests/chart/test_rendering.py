@@ -64,6 +64,7 @@ def test_every_option_of_run_has_a_value(helm):
     values = {"observe": True, "dryRun": True, "selector": "team in (a, b)", "timeout": 120}
     values |= {"maxScaleDown": 0, "maxShrinks": 0, "maxWorkers": 10_000_000, "installation": "a b"}
     values |= {"logLevel": "debug", "logFormat": "console", "kubeconfig": "/k", "context": "c"}
+    values |= {"scaleDown": "any"}
     secret = {"existingSecret": "s"}
     basic = {"pushgateway": {"url": "http://g", "basicAuth": secret, "ca": secret}}
     token = {"pushgateway": {"bearerToken": secret}, "scope": {"clusterWide": True}}

@@ -99,6 +99,10 @@ def with_count(text):
             with_count(1) | {"b": {"name": "llm", "groups": {"a": {}}}},
             "both the RayService ops/llm",
         ),
+        (
+            with_count(1) | {"b": {"configMapName": "llm-workers", "groups": {"a": {}}}},
+            "both make the ConfigMap ops/llm-workers",
+        ),
     ],
 )
 def test_a_mistake_in_a_service_is_refused(helm, services, complaint):

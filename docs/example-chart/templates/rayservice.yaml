@@ -18,7 +18,9 @@ spec:
     workerGroupSpecs:
       - groupName: gpu
         {{- /* The same values as raydrift's, so that the two never disagree. */}}
-        {{- toYaml .Values.raydrift.services.model.groups.gpu | nindent 8 }}
+        {{- range $field, $count := .Values.raydrift.services.model.groups.gpu }}
+        {{ $field }}: {{ kindIs "string" $count | ternary (tpl (toString $count) $) $count | int64 }}
+        {{- end }}
         rayStartParams: {}
         template:
           spec:

@@ -10,6 +10,8 @@ from tests.lab.tools import TOOLS, cached
 
 RAY_VERSION = os.environ.get("RAY_VERSION") or "2.60.0"
 OLD_RAY_VERSION = "2.49.2"  # about a year older
+# It sets no upper bounds, and fails beside today's.
+_OF_ITS_TIME = ["protobuf<7", "fastapi<0.117", "pydantic<2.12", "uvicorn<0.36", "click<8.3"]
 RAYDRIFT_REPOSITORY = "localhost/raydrift"
 RAYDRIFT = f"{RAYDRIFT_REPOSITORY}:{__version__}"
 PAUSE = "localhost/pause:1"
@@ -38,6 +40,7 @@ def ray_library(version):
 
     def install(folder):
         wheels = ["--python-version=3.11", "--only-binary=:all:", f"ray[serve]=={version}"]
+        wheels += _OF_ITS_TIME if version == OLD_RAY_VERSION else []
         run(sys.executable, "-m", "pip", "install", "--no-compile", f"--target={folder}", *wheels)
         script = folder / "bin" / "ray"
         script.write_text("#!/usr/bin/python3\n" + script.read_text().partition("\n")[2])
