@@ -56,10 +56,8 @@ class Manifests:
 
     def without_effect(self, planned: Collection[Service]) -> Iterator[str]:
         """A wrong name, namespace or label must not pass for a change that changes nothing."""
-        keys, used = (
-            {service.key for service in planned},
-            {service.configmap for service in planned},
-        )
+        keys = {service.key for service in planned}
+        used = {service.configmap for service in planned}
         for key, service in self.services.items():
             if key not in keys:
                 where = f"{service.file}:{service.line}"
@@ -123,13 +121,13 @@ class PreviewReader(FleetReader):
             for part in ("labels", "annotations")
         }
         service = decode_service(live | {"metadata": meta | merged, "spec": spec})
-        version: str | None = "unknown"
-        proposal = rollout(live.get("spec") or {}, spec, version)
-        # An older operator hashes more, which can only matter if the spec has changed at all.
-        if service.named and rollout(live.get("spec") or {}, spec, None) != proposal:
-            cluster = self.cluster(Key(service.key.namespace, service.named[-1][1]))
-            version = cluster.operator_version if cluster else version
-            proposal = rollout(live.get("spec") or {}, spec, version)
+        old = live.get("spec") or {}
+        proposal = rollout(old, spec, "latest")
+        # An older operator hashes more. Its version costs a request, so only where that matters.
+        if service.named and rollout(old, spec, None) != proposal:
+            newest = Key(service.key.namespace, service.named[-1][1])
+            if cluster := self.cluster(newest):
+                proposal = rollout(old, spec, cluster.operator_version)
         return replace(service, proposal=proposal), merged["labels"]
 
     def _proposed_spec(self, key: Key) -> Spec | None:
