@@ -1,5 +1,6 @@
 """`graceful` under load, on a Ray that demands a token, with only the chart's permissions."""
 
+import re
 import secrets
 from contextlib import contextmanager
 
@@ -67,16 +68,11 @@ def holds(run):
 
 
 def run_until_in_sync(raydrift):
-    """The reasons of every hold on the way."""
-    seen = set()
-
-    def in_sync():
-        run = raydrift("run", status=0)
-        seen.update(holds(run))
-        return run.summary["in_sync"] == 1
-
-    wait_until(in_sync, "a run with nothing left to do", seconds=420, every=5)
-    return seen
+    """The reasons of every hold on the way, which one `run --wait` follows."""
+    with raydrift.start("run", "--wait", 420) as process:
+        log = process.communicate()[1]
+    assert process.returncode == 0, log
+    return set(re.findall(r": hold ([a-z-]+):", log))
 
 
 def test_no_request_is_lost_through_every_kind_of_scale_down(plane, install, tmp_path):
