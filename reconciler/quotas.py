@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
-from datetime import UTC, datetime
 
 from reconciler.errors import OutOfTimeError, RaydriftError
 from reconciler.kube.api import Api
@@ -22,10 +21,9 @@ _SCOPES_OF_WORKERS = {"NotTerminating", "NotBestEffort"}
 
 def with_quota_warnings(api: Api, report: Report) -> Report:
     """Silent about a quota that the caller may not read."""
-    now = datetime.now(UTC)
     growth: defaultdict[str, dict[Key, Growth]] = defaultdict(dict)
     for service in report.services:
-        if changes := growth_of(service, now):
+        if changes := growth_of(service):
             growth[service.key.namespace][service.key] = changes
     api = replace(api, deadline=api.deadline.within(_MOST_SECONDS), attempts=1)
 

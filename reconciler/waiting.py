@@ -14,6 +14,7 @@ Missing = Mapping[Key, list[str]]
 
 _INTERVAL = 2.0  # as KubeRay's own, so that two looks in a row span one of its reconciles
 _SLOW_INTERVAL = 6.0  # after a failure, and while each pass costs a Ray head a second of CPU
+_UNCONFIRMED = "It looked ready once, but time ran out before the second look."
 
 
 def take_turns(
@@ -33,6 +34,8 @@ def take_turns(
     while True:
         began = time.monotonic()
         if (report := turn()) is None:
+            if last and was_ready:
+                missing = {each.key: [_UNCONFIRMED] for each in last.services if awaited(each)}
             break
         hopeless = report.nothing_read and last is None  # such as a missing permission
         waited_for = [service for service in report.services if awaited(service)]
@@ -45,8 +48,10 @@ def take_turns(
         # A large fleet is read for at most half of the time.
         slow = report.failed or any(service.accounts for service in report.services)
         least = _SLOW_INTERVAL if slow else _INTERVAL
+        pause = max(least, time.monotonic() - began)
         try:
-            until.sleep(max(least, time.monotonic() - began))
+            until.sleep(min(pause, until.remaining / 2) if ready else pause)
         except OutOfTimeError:
-            break
+            if not ready:
+                break
     return last, missing

@@ -138,11 +138,10 @@ def _print(report: Report, output: str | None, warnings: list[str]) -> None:
     from reconciler.render.markdown import diff_markdown
     from reconciler.render.table import diff_table
 
-    now = datetime.now(UTC)
     if output == "json":
-        click.echo(json.dumps(diff_json(report, now), indent=2))
+        click.echo(json.dumps(diff_json(report), indent=2))
     elif output == "markdown":
-        click.echo(diff_markdown(report, now, warnings))
+        click.echo(diff_markdown(report, warnings))
     else:
-        table = "\n".join(diff_table(report, now))
+        table = "\n".join(diff_table(report, datetime.now(UTC), warnings))
         click.echo(table, color=False if os.environ.get("NO_COLOR") else None)

@@ -62,11 +62,13 @@ def pause(
     until = end_of(duration)
 
     def pause_one(reader: "FleetReader", service: Service, caller: str) -> _Done:
-        term = Term(until, caller, reason)
+        now = datetime.now(UTC).replace(microsecond=0)
+        earlier = service.settings.pause_at(now)
+        term = Term(until, caller, reason, since=(earlier and earlier.since) or now)
         annotations = {PAUSED_UNTIL: format_time(until), PAUSE_NOTE: write_pause_note(term)}
         annotate(reader, service, lambda _: annotations)
         sentences = [f"{service.key} is paused until {format_time(until)}."]
-        if earlier := service.settings.pause_at(datetime.now(UTC)):
+        if earlier:
             sentences.append(f"{service.key}: this replaces the pause {term_text(earlier)}.")
         return _Done(sentences, (PAUSED, f"Paused {term_text(term)}."))
 
@@ -77,9 +79,10 @@ def pause(
 @_names
 @_all
 @click.option("--only", type=click.Choice(["pause", "override"]), help="Let the other go on.")
+@reason_option
 @access_options(fleet=True)
 def resume(
-    *, names: tuple[str, ...], everything: bool, only: str | None, access: Access
+    *, names: tuple[str, ...], everything: bool, only: str | None, reason: str, access: Access
 ) -> ExitStatus:
     """End the pause and the overrides of RayServices. The next run restores the desired counts.
 
@@ -101,6 +104,7 @@ def resume(
         if not (sentences or everything):
             sentences.append(f"{service.key} is not paused or overridden.")
         message = f"{caller or 'Someone'} ended the {', and the '.join(over)}."
+        message += f' Reason: "{reason}".' if reason else ""
         return _Done(sentences, (RESUMED, message) if over else None)
 
     return _for_each(resume_one, names, access, everything=everything)
@@ -114,11 +118,12 @@ def _resumed(
     annotations: dict[str, str | None] = {}
     if only != "override":
         annotations |= {PAUSED_UNTIL: None, PAUSE_NOTE: None}
-    if only != "pause":
+    kept, end = service.settings.overrides, only != "pause"
+    if end or len(service.settings.overrides_at(now)) < len(kept):
         try:
-            kept = service.settings.overrides and after_resume(reader.snapshot_of(service), now)
+            kept = kept and after_resume(reader.snapshot_of(service), now, end=end)
         except RefusedError:  # it cannot be known whether counts must still be given back
-            kept = tuple(ended(each, now) for each in service.settings.overrides)
+            kept = tuple(ended(each, now) if end else each for each in kept)
         annotations[OVERRIDE] = write_overrides(kept)
     return annotations
 
@@ -185,9 +190,8 @@ def _checked(access: Access, names: tuple[str, ...], *, everything: bool) -> Acc
     """A name stands for one service, and never for its namesakes elsewhere."""
     if bool(names) == everything:
         raise click.UsageError("Give either NAME... or --all.")
-    if everything:
-        return access
-    typed = click.get_current_context().get_parameter_source("all_namespaces")
-    if typed is ParameterSource.COMMANDLINE or len(access.namespace) > 1:
+    source = click.get_current_context().get_parameter_source("all_namespaces")
+    typed = source is ParameterSource.COMMANDLINE  # a variable must not widen a write unseen
+    if names and (typed or len(access.namespace) > 1):
         raise click.UsageError("Names belong to one namespace; give -n once, or use --all.")
-    return replace(access, all_namespaces=False)
+    return replace(access, all_namespaces=typed)

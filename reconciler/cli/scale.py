@@ -111,7 +111,9 @@ def scale(  # noqa: PLR0913 - one argument for each group of options
         return ExitStatus.FAILED
     if report.not_found or any(outcome.plan.errors for outcome in report.services):
         return ExitStatus.INVALID
-    return ExitStatus.UNMET if report.drifted else ExitStatus.OK
+    clusters = [plan for outcome in report.services for plan in outcome.plan.clusters]
+    nowhere = clusters and set(sizes) - {group.name for plan in clusters for group in plan.groups}
+    return ExitStatus.UNMET if report.drifted or nowhere else ExitStatus.OK
 
 
 def _planned(

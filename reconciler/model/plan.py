@@ -262,6 +262,12 @@ class ServicePlan:
     skipped: tuple[str, ...] = ()  # what is left alone although nothing is wrong, and why
     findings: tuple[Finding, ...] = ()
     expiries: tuple[Expiry, ...] = ()
+    future: ClusterPlan | None = None  # under `diff -f`: the cluster that KubeRay will make
+
+    @property
+    def holds(self) -> list[Hold]:
+        plans = (*self.clusters, self.future) if self.future else self.clusters
+        return [hold for plan in plans for hold in plan.holds]
 
     @property
     def moves(self) -> bool:

@@ -25,7 +25,7 @@ class Strictness:
     def offences(self, report: Report) -> Iterator[tuple[ServiceOutcome, list[str]]]:
         """Each service that has a hold or a finding named by --fail-on, with their names."""
         for service in report.services if self.fail_on else ():
-            holds = {hold.reason for cluster in service.plan.clusters for hold in cluster.holds}
+            holds = {hold.reason for hold in service.plan.holds}
             named = {*holds, *(finding.kind for finding in service.plan.findings)} & {*self.fail_on}
             if found := named | (holds if ANY_HOLD in self.fail_on else set()):
                 yield service, sorted(map(str, found))

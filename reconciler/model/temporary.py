@@ -12,6 +12,7 @@ class Term:
     until: datetime
     by: str = ""  # as the caller reported it
     reason: str = ""
+    since: datetime | None = None  # of a pause, or of the first of several in a row
 
 
 @dataclass(frozen=True, slots=True)

@@ -15,7 +15,7 @@ from reconciler.spec.annotations import format_time
 
 Values = Mapping[Field, int]
 
-_OWN_WRITERS = ("raydrift", AUTOSCALER)
+_RAYDRIFT = "raydrift"  # its name in managedFields
 # A return may take many runs. Later than this, a write is no longer taken for one of its steps.
 _TIME_TO_RETURN = timedelta(days=1)
 
@@ -69,17 +69,28 @@ def with_overrides(
     return tuple((old | new).values())
 
 
-def after_resume(snapshot: Snapshot, now: datetime) -> tuple[Override, ...]:
-    """All are ended. One stays on record only while a run still needs it to give counts back."""
-    return tuple(
-        ended(override, now)
-        for override in _still_needed(snapshot, now)
-        if _owes(snapshot, ended(override, now), now)
-    )
+def after_resume(snapshot: Snapshot, now: datetime, *, end: bool = True) -> tuple[Override, ...]:
+    """With `end`, those in force are ended. One stays on record only while it owes a count."""
+    kept = []
+    for override in _still_needed(snapshot, now):
+        if override.term.until <= now:
+            # Its return gets a new day, but only for what it owes now.
+            groups = _groups(snapshot, override.group)
+            owed = {group.cluster.name: group.given_back(override, now) for group in groups}
+            kept.append(replace(_ending_at(override, now), before=owed))
+        elif not end:
+            kept.append(override)
+        elif _owes(snapshot, ended(override, now), now):
+            kept.append(ended(override, now))
+    return tuple(kept)
 
 
 def ended(override: Override, now: datetime) -> Override:
-    return replace(override, term=replace(override.term, until=now.replace(microsecond=0)))
+    return _ending_at(override, min(now, override.term.until))
+
+
+def _ending_at(override: Override, moment: datetime) -> Override:
+    return replace(override, term=replace(override.term, until=moment.replace(microsecond=0)))
 
 
 def _still_needed(snapshot: Snapshot, now: datetime) -> list[Override]:
@@ -173,8 +184,11 @@ class _Group(NamedTuple):
         written = (writer and writer.time) or now
         if written <= until:
             return True
-        end = max(until, self.snapshot.service.settings.paused_until or until)
-        by_others = writer is not None and writer.manager not in _OWN_WRITERS
+        end, pause = until, self.snapshot.service.settings.pause_note
+        if pause and pause.since and pause.since <= until:  # it held the return back
+            end = max(until, pause.until)
+        own = (_RAYDRIFT, AUTOSCALER) if self.cluster.layout.autoscaling else (_RAYDRIFT,)
+        by_others = writer is not None and writer.manager not in own
         return not by_others and written - end <= _TIME_TO_RETURN
 
     def _resized(self, counts: Counts, size: int) -> Counts:

@@ -1,7 +1,6 @@
 """Warns of growth that a namespace's ResourceQuota has no room for."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from datetime import datetime
 from typing import NamedTuple
 
 from reconciler.model.outcome import ServiceOutcome
@@ -23,13 +22,13 @@ class Room(NamedTuple):
     used: float
 
 
-def growth_of(outcome: ServiceOutcome, now: datetime) -> Growth:
+def growth_of(outcome: ServiceOutcome) -> Growth:
     """All that is desired, but only the losses that the next run would bring."""
     if not outcome.plan.service.opted_in:
         return []
     drifted = (group for plan in outcome.plan.clusters for group in plan.groups if group.drift)
     changes = [(g.live, max(0, g.pods_gained(g.goal)) or g.pods_gained(g.target)) for g in drifted]
-    return [*changes, *new_workers(outcome.snapshot, now)]
+    return [*changes, *new_workers(outcome.plan)]
 
 
 def excesses(growth: Mapping[Key, Growth], rooms: Iterable[Room]) -> Iterator[tuple[Key, str]]:

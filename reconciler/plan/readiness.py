@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from reconciler.model.outcome import ServiceOutcome
 from reconciler.model.plan import ClusterPlan, FindingKind, HoldReason
-from reconciler.model.snapshot import Cluster, Role, Snapshot
+from reconciler.model.snapshot import Cluster, Role, Service, Snapshot
 from reconciler.model.workers import Phase, Worker
 from reconciler.text import plural, quote
 
@@ -17,14 +17,15 @@ def lacking(outcome: ServiceOutcome) -> list[str]:
     if outcome.failures:
         return outcome.failures
     snapshot, plan = outcome.snapshot, outcome.plan
-    missing = list(_clusters(snapshot))
+    overridden = {each.override.group for each in plan.expiries if each.override}
+    missing = list(_clusters(snapshot, overridden))
     for cluster in plan.clusters:
         missing += _counts(cluster)
         missing += _workers(cluster.cluster, snapshot.workers_of(cluster.cluster))
     if not missing and snapshot.service.serve_trouble:
         missing.append(f"Serve is not healthy: {snapshot.service.serve_trouble}.")
     causes = (finding.message for finding in plan.findings if finding.kind in _CAUSES)
-    return [*missing, *causes] if missing else []
+    return [*missing, *causes] if missing or snapshot.service.refusal else []
 
 
 def is_left_alone(outcome: ServiceOutcome) -> bool:
@@ -35,7 +36,7 @@ def is_left_alone(outcome: ServiceOutcome) -> bool:
     return bool(plan.errors) or outcome.gone or suspended or HoldReason.OBSERVE in holds
 
 
-def _clusters(snapshot: Snapshot) -> Iterator[str]:
+def _clusters(snapshot: Snapshot, overridden: set[str]) -> Iterator[str]:
     service, managed = snapshot.service, dict(snapshot.managed)
     if service.suspended:
         yield "The service is suspended."
@@ -47,11 +48,22 @@ def _clusters(snapshot: Snapshot) -> Iterator[str]:
     if len(managed) == 2:
         yield f"A roll is under way: KubeRay has not promoted {managed[Role.PENDING].name} yet."
     elif len(service.named) == 1:
-        wanted = {group.name for group in snapshot.desired.groups}
+        wanted = {group.name for group in snapshot.desired.groups} | overridden
         for cluster in managed.values():
-            for group in service.layout.groups:
-                if group.name in wanted and not cluster.layout.group(group.name):
-                    yield f"{cluster.name} has no group {quote(group.name)} yet."
+            yield from _groups(service, cluster, wanted)
+
+
+def _groups(service: Service, cluster: Cluster, wanted: set[str]) -> Iterator[str]:
+    """A slow operator may not have begun the roll or the rewrite that the service calls for."""
+    for group in service.layout.groups:
+        live = cluster.layout.group(group.name)
+        if live is None and (service.rolls or group.name in wanted):
+            yield f"{cluster.name} has no group {quote(group.name)} yet."
+        elif live and service.rolls and not live.has_shape_of(group):
+            yield (
+                f"{cluster.name}: group {quote(group.name)} has other pod resources or numOfHosts "
+                "than in the RayService, and KubeRay has not begun a roll."
+            )
 
 
 def _counts(plan: ClusterPlan) -> Iterator[str]:

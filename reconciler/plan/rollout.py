@@ -1,27 +1,57 @@
-"""The worker pods that a manifest starts through KubeRay, and not through a patch."""
+"""The worker pods that a manifest starts or ends through KubeRay, and not through a patch."""
 
+from dataclasses import replace
 from datetime import datetime
 
-from reconciler.model.counts import Field
-from reconciler.model.snapshot import Group, Rollout, Snapshot
+from reconciler.model.plan import ClusterPlan, ServicePlan
+from reconciler.model.snapshot import Cluster, Group, Key, Role, Rollout, Snapshot
+
+Pods = list[tuple[Group, int]]
+
+_NEW = "(new)"
 
 
-def new_workers(snapshot: Snapshot, now: datetime) -> list[tuple[Group, int]]:
-    """Each new group with its pods, once a run has given it the desired counts."""
+def after_rollout(snapshot: Snapshot, now: datetime) -> tuple[Snapshot, Cluster] | None:
+    """With the cluster that KubeRay will make or rewrite. It has the service's own counts."""
     service = snapshot.service
     if service.proposal is None or service.proposal.rollout is Rollout.BLOCKED:
+        return None
+    key = Key(service.key.namespace, _NEW)
+    cluster = Cluster(key, _NEW, now, service.layout, operator_version="latest")
+    if service.proposal.rollout is Rollout.ROLL:
+        named = (*service.named[:1], (Role.PENDING, _NEW))
+        snapshot = replace(snapshot, service=replace(service, named=named))
+    return snapshot, cluster
+
+
+def new_workers(plan: ServicePlan) -> Pods:
+    """By group: the pods that the rollout adds, once the next run has patched what it may."""
+    if plan.future is None:
         return []
-    existing = set()
-    if service.proposal.rollout is Rollout.APPEND:
-        existing = {group.name for _, each in snapshot.managed for group in each.layout.groups}
-    desired = {group.name: group.counts for group in snapshot.desired.groups}
-    overrides = {each.group: each.replicas for each in service.settings.overrides_at(now)}
-    found = []
-    for group in service.layout.groups:
-        counts = dict(desired.get(group.name, {}))
-        if service.layout.autoscaling:
-            counts.pop(Field.REPLICAS, None)
-        size = overrides.get(group.name, group.counts.merged(counts).size)
-        if group.name not in existing:
-            found.append((group, size * group.pods_per_replica))
-    return found
+    existing = {group.name: pods for group, pods in _pods(_rewritten(plan))}
+    return [(g, max(0, pods - existing.get(g.name, 0))) for g, pods in _pods(plan.future)]
+
+
+def reset_workers(plan: ServicePlan) -> Pods:
+    """By group: the pods that go when KubeRay resets a cluster's counts, to append a group."""
+    rewritten = _rewritten(plan)
+    lost = (
+        (live, (live.counts.size - own.counts.size) * live.pods_per_replica)
+        for live in (rewritten.cluster.layout.groups if rewritten else ())
+        if (own := plan.service.layout.group(live.name))
+    )
+    return [(group, pods) for group, pods in lost if pods > 0]
+
+
+def _rewritten(plan: ServicePlan) -> ClusterPlan | None:
+    proposal = plan.service.proposal
+    appends = proposal is not None and proposal.rollout is Rollout.APPEND
+    return plan.clusters[-1] if appends and plan.clusters else None
+
+
+def _pods(plan: ClusterPlan | None) -> Pods:
+    if plan is None:
+        return []
+    targets = {group.name: group.target for group in plan.groups}
+    groups = plan.cluster.layout.groups
+    return [(g, targets.get(g.name, g.counts).size * g.pods_per_replica) for g in groups]

@@ -18,6 +18,7 @@ from reconciler.plan.graceful import count_drained, shrink_gracefully, unfinishe
 from reconciler.plan.holds import Circumstances, apply_holds, standstills
 from reconciler.plan.overrides import errors_beside_overrides, overridden
 from reconciler.plan.removal import name_workers, unnamed_losses
+from reconciler.plan.rollout import after_rollout
 from reconciler.plan.serve_need import shortfalls
 from reconciler.plan.standing import RayView
 from reconciler.plan.worker_findings import find_worker_problems
@@ -62,7 +63,16 @@ def plan_service(
         skipped=() if errors else tuple(_skipped(snapshot, spec)),
         findings=(*find_problems(snapshot, spec, now), *find_worker_problems(snapshot, now)),
         expiries=expiries(service.settings, now, partial(_unheld, snapshot, policy, not errors)),
+        future=None if errors else _future(snapshot, policy, now),
     )
+
+
+def _future(snapshot: Snapshot, policy: Policy, now: datetime) -> ClusterPlan | None:
+    if (rolled := after_rollout(snapshot, now)) is None:
+        return None
+    snapshot, cluster = rolled
+    wished = _compare(snapshot, Role.PENDING, cluster, policy, now)
+    return apply_holds(wished, Circumstances(snapshot.service, policy, now, Allowance()))
 
 
 def _unheld(

@@ -15,11 +15,13 @@ _LONGEST_QUOTE = 400
 
 def find_worker_problems(snapshot: Snapshot, now: datetime) -> Iterator[Finding]:
     if refusal := snapshot.service.refusal:
+        advice = "Correct the RayService."
+        if refusal.startswith("InitializingTimeout"):
+            advice = "That is final: correct the RayService, then delete it and create it again."
         yield Finding(
             FindingKind.SERVICE_REFUSED,
             None,
-            f"KubeRay does not reconcile this service ({_their_words(refusal)}). "
-            "Correct the RayService.",
+            f"KubeRay does not reconcile this service ({_their_words(refusal)}). {advice}",
         )
     for _, cluster in snapshot.managed:
         if cluster.suspended or snapshot.service.suspended:

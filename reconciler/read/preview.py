@@ -1,11 +1,11 @@
 """The fleet as it would be: with some manifests applied, or with every service opted in."""
 
+import json
 from collections.abc import Collection, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass, replace
-
-import msgspec
+from typing import Any
 
 from reconciler.errors import InvalidError
 from reconciler.kube.resources import SERVICES, Json
@@ -22,10 +22,6 @@ from reconciler.spec.selector import matcher
 # They write parts of a service's spec, but do not apply its manifest.
 _NOT_APPLIERS = ("kubectl-edit", "kubectl-patch", "kuberay-operator", "manager")
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
-
-
-class _LastApplied(msgspec.Struct):
-    metadata: Json
 
 
 @dataclass(frozen=True, slots=True)
@@ -114,10 +110,10 @@ class PreviewReader(FleetReader):
 
     def _applied(self, live: Json, manifest: FileService) -> tuple[Service, Mapping[str, str]]:
         """The service with its labels."""
-        meta, spec = live["metadata"], manifest.raw.get("spec") or {}
+        meta, spec = live["metadata"], _surviving(live, "spec") | (manifest.raw.get("spec") or {})
         given = manifest.raw.get("metadata") or {}
         merged = {
-            part: _surviving(meta, part) | (given.get(part) or {})
+            part: _surviving(live, "metadata", part) | (given.get(part) or {})
             for part in ("labels", "annotations")
         }
         service = decode_service(live | {"metadata": meta | merged, "spec": spec})
@@ -138,25 +134,23 @@ class PreviewReader(FleetReader):
         return replace(spec, origin=f"{configmap.file}:{configmap.line}: {spec.origin}")
 
 
-def _surviving(meta: Json, part: str) -> dict[str, str]:
-    """An apply removes what an earlier apply set, and keeps the rest, such as a pause."""
-    applied: set[str] = set()
-    with suppress(ValueError):
-        last = (meta.get("annotations") or {}).get(_LAST_APPLIED, "")
-        applied.update(
-            f"f:{key}"
-            for key in msgspec.json.decode(last, type=_LastApplied).metadata.get(part) or ()
-        )
+def _surviving(live: Json, *path: str) -> Json:
+    """An apply removes the keys that an earlier apply set, and keeps the rest, such as a pause."""
+
+    def inside(value: Any, prefix: str = "") -> Json:  # noqa: ANN401 - JSON
+        for key in path:
+            value = value.get(prefix + key) if isinstance(value, dict) else None
+        return value if isinstance(value, dict) else {}
+
+    meta, applied = live["metadata"], set[str]()
+    with suppress(ValueError, RecursionError):
+        applied.update(inside(json.loads((meta.get("annotations") or {}).get(_LAST_APPLIED, ""))))
     for entry in meta.get("managedFields") or ():
         fields = entry.get("fieldsV1") or {}
-        if (
-            "f:rayClusterConfig" in fields.get("f:spec", {})
-            and entry.get("manager") not in _NOT_APPLIERS
-        ):
-            applied.update(fields.get("f:metadata", {}).get(f"f:{part}", {}))
-    return {
-        key: value for key, value in (meta.get(part) or {}).items() if f"f:{key}" not in applied
-    }
+        owns_spec = "f:rayClusterConfig" in fields.get("f:spec", {})
+        if owns_spec and entry.get("manager") not in _NOT_APPLIERS:
+            applied.update(key.removeprefix("f:") for key in inside(fields, "f:"))
+    return {key: value for key, value in inside(live).items() if key not in applied}
 
 
 def _against_own_spec(service: Service) -> Service:

@@ -1,7 +1,6 @@
 """`diff -o json`. Keys may be added; none may change its meaning or go."""
 
 from dataclasses import asdict
-from datetime import datetime
 from typing import Any
 
 from reconciler.model.counts import FIELDS, Counts
@@ -9,19 +8,19 @@ from reconciler.model.outcome import Report, ServiceOutcome
 from reconciler.model.plan import ClusterPlan, GroupPlan
 from reconciler.model.temporary import Expiry
 from reconciler.model.workers import Census
-from reconciler.plan.rollout import new_workers
+from reconciler.plan.rollout import new_workers, reset_workers
 from reconciler.spec.annotations import format_time
 
 
-def diff_json(report: Report, now: datetime) -> dict[str, Any]:
+def diff_json(report: Report) -> dict[str, Any]:
     return {
         "drift": report.drifted,
-        "services": [_service(service, now) for service in report.services],
+        "services": [_service(service) for service in report.services],
         "errors": sorted({*report.unread.values(), *report.not_found}),
     }
 
 
-def _service(service: ServiceOutcome, now: datetime) -> dict[str, Any]:
+def _service(service: ServiceOutcome) -> dict[str, Any]:
     plan = service.plan
     return {
         "namespace": service.key.namespace,
@@ -39,7 +38,7 @@ def _service(service: ServiceOutcome, now: datetime) -> dict[str, Any]:
         "managed": plan.service.opted_in,
         "pause": next((_expiry(each) for each in plan.expiries if not each.override), None),
         "overrides": [_expiry(each) for each in plan.expiries if each.override],
-        "rollout": _rollout(service, now),
+        "rollout": _rollout(service),
     }
 
 
@@ -54,15 +53,19 @@ def _expiry(expiry: Expiry) -> dict[str, Any]:
     }
 
 
-def _rollout(service: ServiceOutcome, now: datetime) -> dict[str, Any] | None:
-    proposal, new = service.plan.service.proposal, new_workers(service.snapshot, now)
+def _rollout(service: ServiceOutcome) -> dict[str, Any] | None:
+    proposal, new = service.plan.service.proposal, new_workers(service.plan)
     if proposal is None:
         return None
+    reset, future = reset_workers(service.plan), service.plan.future
     return {
         "kind": proposal.rollout,
         "fields": list(proposal.fields),
         "pods": sum(pods for _, pods in new),
         "gpus": _number(sum(pods * group.gpus_per_pod for group, pods in new)),
+        "podsReset": sum(pods for _, pods in reset),
+        "gpusReset": _number(sum(pods * group.gpus_per_pod for group, pods in reset)),
+        "holds": _holds(future) if future else [],
     }
 
 
@@ -74,9 +77,13 @@ def _cluster(plan: ClusterPlan) -> dict[str, Any]:
         "autoscaling": plan.cluster.layout.autoscaling,
         "lastWriter": writer
         and {"manager": writer.manager, "time": writer.time and format_time(writer.time)},
-        "holds": [{"reason": hold.reason, "message": hold.message} for hold in plan.holds],
+        "holds": _holds(plan),
         "groups": [_group(group) for group in plan.groups],
     }
+
+
+def _holds(plan: ClusterPlan) -> list[dict[str, str]]:
+    return [{"reason": hold.reason, "message": hold.message} for hold in plan.holds]
 
 
 def _group(group: GroupPlan) -> dict[str, Any]:

@@ -5,7 +5,6 @@ Whatever users wrote is inside code, where it cannot format, link or mention any
 
 import re
 from collections.abc import Iterator, Sequence
-from datetime import datetime
 
 from reconciler.model.outcome import Report, ServiceOutcome
 from reconciler.model.plan import ClusterPlan
@@ -29,16 +28,16 @@ _HEADER = (
 )
 
 
-def diff_markdown(report: Report, now: datetime, warnings: Sequence[str] = ()) -> str:
+def diff_markdown(report: Report, warnings: Sequence[str] = ()) -> str:
     """Services with nothing to say are only counted. `warnings` are about the input."""
-    blocks = [f"**raydrift:** {totals(report, now)}"]
+    blocks = [f"**raydrift:** {totals(report)}"]
     errors = sorted({*report.unread.values(), *report.not_found})
     general = [*(Remark("error", e) for e in errors), *(Remark("warning", w) for w in warnings)]
     if general:
         blocks.append(_fenced(general[:MOST_LINES]))
     room, left_out = _MOST_CHARACTERS - sum(map(len, blocks)), 0
     for service in report.services:
-        section = _section(service, now)
+        section = _section(service)
         if len(section) > room:
             left_out += 1
         elif section:
@@ -49,10 +48,10 @@ def diff_markdown(report: Report, now: datetime, warnings: Sequence[str] = ()) -
     return "\n\n".join(blocks)
 
 
-def _section(service: ServiceOutcome, now: datetime) -> str:
+def _section(service: ServiceOutcome) -> str:
     clusters = service.plan.clusters
     rows = [row for cluster in clusters for row in _rows(cluster)]
-    remarks = list(opening_remarks(service, now))
+    remarks = list(opening_remarks(service))
     for cluster in clusters:
         remarks += (Remark("removes", ", ".join(g.remove)) for g in cluster.groups if g.remove)
         remarks += hold_remarks(cluster)

@@ -2,13 +2,12 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from datetime import datetime
 from typing import NamedTuple
 
 from reconciler.model.outcome import Report, ServiceOutcome, State
 from reconciler.model.plan import ClusterPlan
 from reconciler.model.snapshot import Group, Rollout
-from reconciler.plan.rollout import new_workers
+from reconciler.plan.rollout import new_workers, reset_workers
 from reconciler.render.terms import expiry_remark
 from reconciler.text import plural
 
@@ -29,12 +28,12 @@ class Remark(NamedTuple):
     colour: str | None = None
 
 
-def opening_remarks(service: ServiceOutcome, now: datetime) -> Iterator[Remark]:
+def opening_remarks(service: ServiceOutcome) -> Iterator[Remark]:
     for message in (*service.failures, *service.plan.errors):
         yield Remark("error", message, "red")
     for expiry in service.plan.expiries:
         yield Remark(*expiry_remark(expiry), "yellow")
-    yield from _rollout(service, now)
+    yield from _rollout(service)
 
 
 def hold_remarks(cluster: ClusterPlan) -> Iterator[Remark]:
@@ -53,7 +52,7 @@ def closing_remarks(service: ServiceOutcome) -> Iterator[Remark]:
         yield Remark("note", message)
 
 
-def totals(report: Report, now: datetime) -> str:
+def totals(report: Report) -> str:
     if not report.services:
         return "No managed service could be read." if report.unread else "No managed service found."
     states = Counter(service.state for service in report.services)
@@ -65,8 +64,10 @@ def totals(report: Report, now: datetime) -> str:
         up = [(group, pods) for group, pods in gains if pods > 0]
         down = [(group, -pods) for group, pods in gains if pods < 0]
         text += f" The next run adds {_cost(up)} and removes {_cost(down)}."
-    if new := [each for service in report.services for each in new_workers(service.snapshot, now)]:
+    if new := [each for service in report.services for each in new_workers(service.plan)]:
         text += f" New clusters and groups get {_cost(new)}."
+    if reset := [each for service in report.services for each in reset_workers(service.plan)]:
+        text += f" KubeRay's reset of other groups removes {_cost(reset)}."
     return text
 
 
@@ -76,11 +77,11 @@ def signed(number: float) -> str:
     return f"{number:+.0f}" if abs(number) < 1e9 and number == int(number) else f"{number:+.3g}"
 
 
-def _rollout(service: ServiceOutcome, now: datetime) -> Iterator[Remark]:
+def _rollout(service: ServiceOutcome) -> Iterator[Remark]:
     proposal = service.snapshot.service.proposal
     if proposal is None:
         return
-    cost, more = _cost(new_workers(service.snapshot, now)), len(proposal.fields) - MOST_FIELDS
+    cost, more = _cost(new_workers(service.plan)), len(proposal.fields) - MOST_FIELDS
     fields = ", ".join(proposal.fields[:MOST_FIELDS]) + (f" and {more} more" if more > 0 else "")
     old = [
         (g, g.counts.size * g.pods_per_replica)
@@ -99,12 +100,14 @@ def _rollout(service: ServiceOutcome, now: datetime) -> Iterator[Remark]:
         label = "adds a group"
         message = (
             f"It gets {cost}. KubeRay also resets the other groups to the RayService's own counts, "
-            "until the next run."
+            f"which removes {_cost(reset_workers(service.plan))}. A run restores those it manages."
         )
     else:
         label = "not applied"
         message = f"Rolls are off (upgradeStrategy None), so the cluster keeps its {fields}."
     yield Remark(label, message, "cyan")
+    for hold in service.plan.future.holds if service.plan.future else ():
+        yield Remark(f"hold {hold.reason} (after the rollout)", hold.message, "yellow")
 
 
 def _cost(gains: Iterable[tuple[Group, int]]) -> str:

@@ -24,7 +24,7 @@ WIDTH = 100
 _GROUP_WIDTH = 24
 
 
-def diff_table(report: Report, now: datetime) -> Iterator[str]:
+def diff_table(report: Report, now: datetime, warnings: Iterable[str] = ()) -> Iterator[str]:
     """Lines with colour codes. Services with nothing to say are only counted."""
     if report.drifted:
         yield style(
@@ -37,11 +37,12 @@ def diff_table(report: Report, now: datetime) -> Iterator[str]:
             yield from (style(line, fg=colour, bold=True) for line in heading)
             yield from lines
             yield ""
-    yield from wrap(totals(report, now), indent=0)
+    yield from _remarks(Remark("warning", message, "yellow") for message in warnings)
+    yield from wrap(totals(report), indent=0)
 
 
 def _service_lines(service: ServiceOutcome, now: datetime) -> Iterator[str]:
-    yield from _remarks(opening_remarks(service, now))
+    yield from _remarks(opening_remarks(service))
     for cluster in service.plan.clusters:
         if cluster.drifted:
             yield from wrap(_cluster_heading(cluster, now), indent=2)

@@ -1,6 +1,7 @@
 """How overrides, and the note beside a pause, are stored in annotations."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Annotated
 
@@ -23,6 +24,10 @@ class _Term(msgspec.Struct, omit_defaults=True, kw_only=True):
     def read(self) -> Term:
         by, reason = (shorten(text, LONGEST_REASON) for text in (self.by, self.reason))
         return Term(self.until.astimezone(UTC), by, reason)
+
+
+class _Note(_Term, kw_only=True):
+    since: Annotated[datetime, msgspec.Meta(tz=True)] | None = None
 
 
 class _Override(_Term, forbid_unknown_fields=True, kw_only=True):
@@ -63,13 +68,15 @@ def write_overrides(overrides: Iterable[Override]) -> str | None:
 
 
 def read_pause_note(until: datetime, note: str) -> Term | None:
-    """A note that was left by another pause, or cannot be read, is ignored: it decides nothing."""
+    """A note that was left by another pause, or cannot be read, is ignored."""
     try:
-        term = msgspec.json.decode(note, type=_Term).read()
+        stored = msgspec.json.decode(note, type=_Note)
+        term = replace(stored.read(), since=stored.since)
     except (ValueError, OverflowError, RecursionError):
         return None
     return term if term.until == until else None
 
 
 def write_pause_note(term: Term) -> str:
-    return msgspec.json.encode(_Term(until=term.until, by=term.by, reason=term.reason)).decode()
+    note = _Note(until=term.until, by=term.by, reason=term.reason, since=term.since)
+    return msgspec.json.encode(note).decode()

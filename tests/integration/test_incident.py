@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from tests.lab.namespace import cluster_spec
+from tests.lab.namespace import cluster_spec, worker_group
 from tests.lab.proxy import after, status
 
 OVERRIDE = "raydrift.io/override"
@@ -146,6 +146,15 @@ def test_a_scale_that_cannot_work_stores_nothing(ns, raydrift):
     assert (annotations(ns), ns.counts()) == ({}, (2, 1, 4))
 
 
+def test_a_scale_of_a_group_that_no_cluster_has_yet_is_not_done(ns, raydrift):
+    ns.managed(**USUAL)
+    groups = "/spec/rayClusterConfig/workerGroupSpecs/-"
+    ns.patch(
+        "RayService", "llm", [{"op": "add", "path": groups, "value": worker_group("b", (1, 1, 1))}]
+    )
+    assert 'has no group "b"' in raydrift("scale", "llm", "b=4", "--for", "1h", status=5).stdout
+
+
 def test_who_may_not_patch_clusters_leaves_the_scale_to_the_next_run(ns, raydrift, as_account):
     ns.managed(**USUAL)
     read = dict.fromkeys(["rayclusters.ray.io", "configmaps"], ("list", "get"))
@@ -180,7 +189,13 @@ def test_pause_and_resume_take_several_names_or_all(ns, new_namespace, api, rayd
     assert raydrift("pause", "--all", "-A", "--for", "2h", status=0).stdout.count("replaces") == 2
     assert paused() == [(True, "a"), (True, "b"), (False, "a")]
     ns.annotate("b", OVERRIDE, "mangled")
-    assert raydrift("resume", "--all", status=0).stdout.count("ended the pause") == 2
+    assert (
+        raydrift(
+            "resume", "--all", "--reason", "over", RAYDRIFT_ALL_NAMESPACES=1, status=0
+        ).stdout.count("ended the pause")
+        == 2
+    )
+    assert [message.endswith('Reason: "over".') for message in events(ns, "Resumed")] == [True] * 2
     assert paused() == [(False, "a")]
 
 

@@ -88,6 +88,36 @@ def test_it_says_what_kuberay_will_do_and_at_what_cost(ns, raydrift):
     assert table.endswith("New clusters and groups get 12 pods (59 GPUs).")
 
 
+@pytest.mark.needs_field("RayService.spec.suspend")
+def test_a_future_cluster_is_held_as_a_live_one_would_be(ns, raydrift):
+    ns.managed("suspended", **ONE)
+    suspend = ["--type=merge", "-p", '{"spec": {"suspend": true}}']
+    ns.plane.kubectl("patch", "rayservice", "suspended", "-n", ns.name, *suspend)
+    ns.managed("appended", live={"gpu": (8, 1, 8)}, desired={"gpu": (8, 1, 8)})
+    manifests = [
+        service("new"),
+        configmap("new-workers", gpu=(100, 1, 100)),
+        service("suspended", [worker_group("gpu", (2, 1, 8), rayStartParams={"a": "b"})]),
+        configmap("suspended-workers", gpu=(8, 1, 8)),
+        service("appended", {"gpu": (2, 1, 8), "cpu": (1, 1, 1)}),
+    ]
+    options = ["--max-workers", 16, "--fail-on", "worker-limit"]
+    found = {
+        n: s["rollout"] for n, s in plan(raydrift, *manifests, options=options, status=5).items()
+    }
+    assert {
+        name: (each["pods"], each["podsReset"], [hold["reason"] for hold in each["holds"]])
+        for name, each in found.items()
+    } == {
+        "new": (1, 0, ["worker-limit"]),
+        "suspended": (2, 0, ["suspended"]),
+        "appended": (1, 6, []),
+    }
+    table = words(raydrift("diff", "-f", "-", *options, stdin=yaml.safe_dump_all(manifests)).stdout)
+    assert "hold worker-limit (after the rollout)" in table
+    assert table.endswith("KubeRay's reset of other groups removes 6 pods (6 GPUs).")
+
+
 def test_labels_and_annotations_end_up_as_after_an_apply(ns, raydrift):
     ns.managed(labels={}, **ONE)
     observed = service(labels={}, annotations={"raydrift.io/mode": "observe"})

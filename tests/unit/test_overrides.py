@@ -12,6 +12,7 @@ from reconciler.model.snapshot import Writer
 from reconciler.model.temporary import Term
 from reconciler.plan.allocation import AUTOSCALER
 from reconciler.plan.overrides import after_resume, with_overrides
+from reconciler.plan.overrides import ended as ended_by_resume
 from reconciler.spec.annotations import OVERRIDE, read_settings
 from reconciler.spec.temporary import read_overrides, write_overrides
 from tests.unit.snapshots import NOW, cluster, layout, plan, reasons, snapshot, targets
@@ -112,10 +113,15 @@ def six():
         (6, "raydrift", -1, 4),
         (6, "kubectl-edit", -1, 4),
         (5, "raydrift", 1, 4),
-        (5, AUTOSCALER, 1, 4),
+        (
+            5,
+            AUTOSCALER,
+            1,
+            5,
+        ),  # any Python client has that name, and this cluster has no autoscaler
         (6, "kubectl-edit", 1, 6),
         (9, "raydrift", 1, 9),
-        (3, AUTOSCALER, 1, 3),
+        (3, "raydrift", 1, 3),
         (6, "raydrift", 25, 6),
     ],
 )
@@ -189,3 +195,31 @@ def test_a_note_of_another_pause_or_a_broken_one_is_ignored(note):
     annotations = {"raydrift.io/paused-until": "2031-01-01T00:00:00Z"}
     settings = read_settings("llm", annotations | {"notes.raydrift.io/pause": note}, {})
     assert (settings.errors, settings.pause_at(NOW).by) == ((), "")
+
+
+@pytest.fixture
+def long_over():
+    """It ended a month ago, and only the autoscaler has written since."""
+    view = snapshot({"gpu": (None, None, 8)}, cluster({"gpu": (2, 2, 8)}, autoscaling=True))
+    view = ended(after_run(scaled(view, gpu=6)), ago=720 * HOUR)
+    return written(view, {"gpu": (6, 6, 8)}, AUTOSCALER, NOW - HOUR)
+
+
+def paused(view, since, until):
+    return with_settings(view, paused_until=until, pause_note=Term(until, since=since))
+
+
+@pytest.mark.parametrize(("began_hours_ago", "minimum"), [(721, 2), (5, 6)])
+def test_only_a_pause_that_held_the_end_back_prolongs_it(long_over, began_hours_ago, minimum):
+    view = paused(long_over, NOW - began_hours_ago * HOUR, NOW - HOUR)
+    assert live(after_run(view))["gpu"][1] == minimum
+
+
+def test_ending_only_such_a_pause_keeps_what_is_owed(long_over):
+    kept = after_resume(paused(long_over, NOW - 721 * HOUR, NOW + HOUR), NOW, end=False)
+    assert live(after_run(with_settings(long_over, overrides=kept)))["gpu"][1] == 2
+
+
+def test_a_resume_that_cannot_read_the_clusters_revives_nothing(long_over):
+    (override,) = long_over.service.settings.overrides
+    assert ended_by_resume(override, NOW) == override

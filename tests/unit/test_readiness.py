@@ -4,17 +4,20 @@ from dataclasses import replace
 
 import pytest
 
+from reconciler.deadline import Deadline
 from reconciler.model.counts import Counts
 from reconciler.model.desired import Mode
 from reconciler.model.outcome import Patch, Report, Result, ServiceOutcome
 from reconciler.model.plan import Policy
 from reconciler.model.snapshot import Group
 from reconciler.model.strictness import Strictness
+from reconciler.model.temporary import Override, Term
 from reconciler.model.workers import Phase, Worker
 from reconciler.plan.fleet import plan_again
 from reconciler.plan.ledger import Ledger
 from reconciler.plan.readiness import is_left_alone, lacking
 from reconciler.read.decode import decode_service
+from reconciler.waiting import take_turns
 from tests.unit.snapshots import LONG_AGO, NOW, cluster, layout, plan, snapshot
 
 TWO = {"gpu": (2, 1, 4)}
@@ -55,6 +58,7 @@ def test_without_pods_kuberays_own_count_decides(available, ready):
 
 UP = cluster(TWO, available_workers=2)
 MORE = TWO | {"cpu": (1, 1, 1)}
+CPU_SCALED = {"overrides": (Override("cpu", 2, Term(NOW.replace(year=2031))),)}
 
 
 @pytest.mark.parametrize(
@@ -66,6 +70,11 @@ MORE = TWO | {"cpu": (1, 1, 1)}
         (snapshot({"gpu": (3, 1, 4)}, UP), "replicas 2, not 3", False),
         (snapshot({"gpu": (3, 1, 4)}, UP, settings={"mode": Mode.OBSERVE}), "hold observe", True),
         (snapshot(TWO, UP, serve_trouble="no application runs yet"), "Serve is not", False),
+        (snapshot(TWO, UP, refusal="ValidationFailed: no"), "Correct the RayService", False),
+        (snapshot(TWO, UP, refusal="InitializingTimeout: late"), "create it again", False),
+        (snapshot(TWO, UP, layout=layout(MORE)), 'no group "cpu" yet', False),
+        (snapshot(TWO, UP, layout=layout([Group("gpu", Counts(2, 1, 4), 2)])), "not begun", False),
+        (snapshot(TWO, UP, layout=layout(MORE), rolls=False, settings=CPU_SCALED), '"cpu"', False),
         (snapshot(TWO, UP, suspended=True), "suspended", True),
     ],
 )
@@ -128,3 +137,12 @@ def test_the_limits_of_a_wait_are_spent_for_a_minute():
         return plan_again(outcome(view), policy, NOW, {"c"}).plan.clusters[0].groups[0].target.size
 
     assert (next_step(159), next_step(160)) == (4, 2)
+
+
+@pytest.mark.parametrize(("second", "said"), [("ready", ""), ("short", "not 2"), ("cut", "once")])
+def test_one_ready_look_is_not_enough_even_at_the_deadline(second, said):
+    ready, short = (Report((outcome(snapshot(TWO, c)),)) for c in (UP, cluster(TWO)))
+    looks = iter([ready, {"ready": ready, "short": short, "cut": None}[second]])
+    _, missing = take_turns(lambda: next(looks), Deadline(0, "over"), lambda _: True)
+    text = " ".join(line for lines in missing.values() for line in lines)
+    assert (said in text, bool(text), list(looks)) == (True, bool(said), [])

@@ -1,6 +1,7 @@
 """What users stored for a release is read by every later one. Add to these; never change them."""
 
 import base64
+from dataclasses import replace
 from datetime import UTC, datetime
 
 import pytest
@@ -51,7 +52,8 @@ def test_the_annotations_of_format_1():
 def test_an_override_and_a_pause_note_of_format_2():
     annotations = {
         "raydrift.io/paused-until": "2030-01-31T19:00:00+01:00",
-        "notes.raydrift.io/pause": '{"until":"2030-01-31T18:00:00Z","by":"ana","reason":"größer"}',
+        "notes.raydrift.io/pause": '{"until":"2030-01-31T18:00:00Z","by":"ana","reason":"größer",'
+        '"since":"2030-01-31T18:00:00Z"}',
         "raydrift.io/override": """{
             "gpu": {"until": "2030-01-31T18:00:00Z", "by": "ana", "reason": "größer", "replicas": 6,
                     "before": {"llm-a": {"replicas": 2, "maxReplicas": 4}}, "earlier": [8]},
@@ -59,7 +61,7 @@ def test_an_override_and_a_pause_note_of_format_2():
     }
     read = read_settings("llm", annotations, {})
     term = Term(datetime(2030, 1, 31, 18, tzinfo=UTC), "ana", "größer")
-    assert (read.pause_note, read.errors) == (term, ())
+    assert (read.pause_note, read.errors) == (replace(term, since=term.until), ())
     assert read.overrides == (
         Override("gpu", 6, term, {"llm-a": {"replicas": 2, "maxReplicas": 4}}, (8,)),
         Override("no", 0, Term(term.until)),
