@@ -2,6 +2,8 @@ PYTHON ?= python3
 VENV := .cache/venv
 BIN := $(VENV)/bin
 READY := $(VENV)/ready
+# Each process starts servers of its own. ARGS=-n0 runs one, for -s or a debugger.
+PYTEST := $(BIN)/pytest --numprocesses=logical --maxprocesses=4
 
 .PHONY: help demo test test-operator test-cluster test-image bench lint generate lock clean
 
@@ -13,11 +15,11 @@ demo: $(READY) ## Mend drift on real local servers; KEEP=1 leaves them running
 
 test: $(READY) ## Run the tests on real local servers; ARGS go to pytest
 	$(BIN)/python -m tests.lab.tools
-	$(BIN)/pytest $(ARGS)
+	$(PYTEST) --dist=loadfile $(ARGS)
 
 test-operator: $(READY) ## Run beside the KubeRay operator; KUBERAY_VERSION picks its release
 	$(BIN)/python -m tests.lab.kuberay
-	$(BIN)/pytest -m operator $(ARGS)
+	$(PYTEST) -m operator $(ARGS)
 
 test-cluster: $(READY) ## As root: run the chart on a real node, beside KubeRay and Ray Serve
 	@exec $(BIN)/python -m tests.lab.node $(ARGS)

@@ -115,8 +115,8 @@ def test_autoscaling_is_read_from_each_live_cluster(ns, raydrift, metrics):
     [
         ((None, 5, None), "minReplicas 5 would be above maxReplicas 4"),
         ((None, None, 0), "minReplicas 1 would be above maxReplicas 0"),
-        ((6, None, None), "KubeRay would run 4"),
-        ((0, 1, 9), "KubeRay would run 1"),
+        ((6, None, None), "clamps it and would run 4"),
+        ((0, 1, 9), "clamps it and would run 1"),
     ],
 )
 def test_counts_that_clash_with_the_live_ones_change_nothing(ns, raydrift, desired, cause):

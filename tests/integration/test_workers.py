@@ -38,7 +38,7 @@ def test_the_counts_and_the_names_go_in_one_patch_as_diff_foretold(ns, shrinking
     (removing,) = raydrift("run", status=0).lines("removing", group="gpu")
     assert (ns.counts(), ns.named_for_deletion(), len(api.seen(PATCH))) == (TWO, SPARE, 1)
     assert removing["pods"] == SPARE
-    assert ns.all("Event")[0]["message"].endswith("; removes w-fffff, w-ccccc")
+    assert "; removes w-fffff, w-ccccc (" in ns.all("Event")[0]["message"]
 
 
 @pytest.mark.crd_dependent
