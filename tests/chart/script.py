@@ -1,13 +1,11 @@
 """The hook script as the chart renders it, on Python 3.9 and with the chart's own Role."""
 
 import ssl
-import threading
-from contextlib import contextmanager
 
 from tests.lab.helm import Helm
 from tests.lab.kubelet import run_script
 from tests.lab.process import wait_until
-from tests.lab.proxy import Proxy
+from tests.lab.proxy import proxy
 
 SCRIPT = {"hook": {"script": {"enabled": True, "image": "rayproject/ray:2.46.0"}}}
 ALONE = SCRIPT | {"cronJob": {"enabled": False}}
@@ -30,16 +28,8 @@ class Script:
         return result
 
 
-@contextmanager
 def tls_proxy(plane, authority=None):
     """The script speaks only TLS."""
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.load_cert_chain(*(authority or plane.authority).issue("proxy", addresses=["127.0.0.1"]))
-    with Proxy(plane.url, plane.http) as running:
-        running.socket = context.wrap_socket(running.socket, server_side=True)
-        threading.Thread(target=running.serve_forever, args=[0.02], daemon=True).start()
-        try:
-            yield running
-        finally:
-            running.closing.set()
-            running.shutdown()
+    return proxy(plane.url, plane.http, context)

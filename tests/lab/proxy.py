@@ -199,8 +199,10 @@ class Proxy(ThreadingHTTPServer):
 
 
 @contextmanager
-def proxy(target, http):
+def proxy(target, http, tls=None):
     with Proxy(target, http) as running:
+        if tls:
+            running.socket = tls.wrap_socket(running.socket, server_side=True)
         threading.Thread(target=running.serve_forever, args=[0.02], daemon=True).start()
         try:
             yield running
