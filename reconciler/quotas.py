@@ -11,7 +11,7 @@ from reconciler.kube.quantities import amount
 from reconciler.kube.resources import QUOTAS, Json
 from reconciler.model.outcome import Report
 from reconciler.model.snapshot import Key
-from reconciler.plan.quota import Growth, Room, excesses, growth_of
+from reconciler.plan.quota import Growth, QuotaLine, excesses, growth_of
 from reconciler.pool import stream
 
 _AT_ONCE = 8
@@ -30,8 +30,8 @@ def with_quota_warnings(api: Api, report: Report) -> Report:
     def check(namespace: str) -> Iterator[tuple[Key, str]]:
         if any(pods > 0 for changes in growth[namespace].values() for _, pods in changes):
             with suppress(RaydriftError):
-                quotas = api.list_all(QUOTAS, namespace, _rooms)
-                yield from excesses(growth[namespace], (room for each in quotas for room in each))
+                quotas = api.list_all(QUOTAS, namespace, _lines)
+                yield from excesses(growth[namespace], (line for each in quotas for line in each))
 
     warnings: defaultdict[Key, list[str]] = defaultdict(list)
     with suppress(OutOfTimeError):
@@ -46,12 +46,12 @@ def with_quota_warnings(api: Api, report: Report) -> Report:
     return replace(report, services=tuple(services))
 
 
-def _rooms(raw: Json) -> list[Room]:
+def _lines(raw: Json) -> list[QuotaLine]:
     """Empty for a quota that may not cover workers, such as that of one priority class."""
     spec, used = raw.get("spec") or {}, (raw.get("status") or {}).get("used") or {}
     if spec.get("scopeSelector") or not _SCOPES_OF_WORKERS.issuperset(spec.get("scopes") or ()):
         return []
     return [
-        Room(raw["metadata"]["name"], resource, amount(hard), amount(used.get(resource, "0")))
+        QuotaLine(raw["metadata"]["name"], resource, amount(hard), amount(used.get(resource, "0")))
         for resource, hard in (spec.get("hard") or {}).items()
     ]

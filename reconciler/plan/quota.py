@@ -13,9 +13,7 @@ Growth = list[tuple[Group, int]]  # pods gained, or lost if negative
 _IN_BYTES = ("memory", "storage", "hugepages")
 
 
-class Room(NamedTuple):
-    """One line of a ResourceQuota."""
-
+class QuotaLine(NamedTuple):
     quota: str
     resource: str
     hard: float
@@ -31,26 +29,26 @@ def growth_of(outcome: ServiceOutcome) -> Growth:
     return [*changes, *new_workers(outcome.plan)]
 
 
-def excesses(growth: Mapping[Key, Growth], rooms: Iterable[Room]) -> Iterator[tuple[Key, str]]:
+def excesses(growth: Mapping[Key, Growth], lines: Iterable[QuotaLine]) -> Iterator[tuple[Key, str]]:
     """The services of a namespace share its room, so their growth is added up."""
-    for room in rooms:
+    for line in lines:
         needs = {
-            key: sum(pods * _per_pod(group, room.resource) for group, pods in changes)
+            key: sum(pods * _per_pod(group, line.resource) for group, pods in changes)
             for key, changes in growth.items()
         }
-        total, left = round(sum(needs.values()), 3), round(room.hard - room.used, 3)
+        total, left = round(sum(needs.values()), 3), round(line.hard - line.used, 3)
         for key, need in needs.items():
             if need > 0 and total > max(0, left):
-                yield key, _warning(room, total, shared=round(need, 3) != total)
+                yield key, _warning(line, total, shared=round(need, 3) != total)
 
 
-def _warning(room: Room, total: float, *, shared: bool) -> str:
-    amounts = (total, max(0, room.hard - room.used), room.hard)
-    wanted, free, hard = (_amount(number, room.resource) for number in amounts)
+def _warning(line: QuotaLine, total: float, *, shared: bool) -> str:
+    amounts = (total, max(0, line.hard - line.used), line.hard)
+    wanted, free, hard = (_amount(number, line.resource) for number in amounts)
     others = " with the namespace's other services" if shared else ""
     return (
-        f"The new workers need {wanted} more {printable(room.resource)}{others}, but ResourceQuota "
-        f"{room.quota} has {free} of {hard} left. Raise it, or KubeRay cannot create them all."
+        f"The new workers need {wanted} more {printable(line.resource)}{others}, but ResourceQuota "
+        f"{line.quota} has {free} of {hard} left. Raise it, or KubeRay cannot create them all."
     )
 
 
