@@ -12,7 +12,7 @@ import click
 from click.core import ParameterSource
 
 from reconciler.cli.connection import connect, deadline_for
-from reconciler.cli.options import Access, ObjectName, access_options
+from reconciler.cli.options import Access, ObjectName, access_options, check_names_or_all
 from reconciler.errors import InvalidError, RaydriftError, UsageError
 from reconciler.model.desired import Source
 from reconciler.model.snapshot import Key, Service, Snapshot
@@ -52,8 +52,7 @@ def adopt(*, names: tuple[str, ...], everything: bool, folder: Path | None, acce
       raydrift adopt llm -n serving | kubectl apply -f -
       raydrift adopt --all -A --output-dir fleet
     """
-    if bool(names) == everything:
-        raise click.UsageError("Give either the names of services, or --all.")
+    check_names_or_all(names, everything=everything)
     source = click.get_current_context().get_parameter_source("all_namespaces")
     if names and source is ParameterSource.ENVIRONMENT:
         access = replace(access, all_namespaces=False)  # a variable must not bring in namesakes

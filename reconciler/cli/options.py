@@ -61,6 +61,11 @@ class ObjectName(click.types.StringParamType):
         return [CompletionItem(name) for name in names if name.startswith(incomplete)]
 
 
+def check_names_or_all(names: tuple[str, ...], *, everything: bool) -> None:
+    if bool(names) == everything:
+        raise click.UsageError("Give either the names of services, or --all.")
+
+
 def _not_blank(_context: click.Context, _option: click.Parameter, value: str | None) -> str | None:
     """An unset shell variable must not widen the selector or pick another cluster."""
     if value is not None and not value.strip():

@@ -9,7 +9,7 @@ import click
 from click.core import ParameterSource
 
 from reconciler.cli.connection import connect, deadline_for
-from reconciler.cli.options import Access, ObjectName, access_options
+from reconciler.cli.options import Access, ObjectName, access_options, check_names_or_all
 from reconciler.cli.term import end_of, for_option, reason_option
 from reconciler.errors import ExitStatus, OutOfTimeError, RaydriftError
 from reconciler.model.snapshot import Key, Service
@@ -188,8 +188,7 @@ def _for_each(
 
 def _checked(access: Access, names: tuple[str, ...], *, everything: bool) -> Access:
     """A name stands for one service, and never for its namesakes elsewhere."""
-    if bool(names) == everything:
-        raise click.UsageError("Give either NAME... or --all.")
+    check_names_or_all(names, everything=everything)
     source = click.get_current_context().get_parameter_source("all_namespaces")
     typed = source is ParameterSource.COMMANDLINE  # a variable must not widen a write unseen
     if names and (typed or len(access.namespace) > 1):
