@@ -51,6 +51,7 @@ class Group:
     resources: Resources = frozenset()
     offer: Compute = NO_COMPUTE  # of each pod
     to_delete: tuple[str, ...] | None = None  # its `workersToDelete`
+    images: tuple[str, ...] = ()
 
     def has_shape_of(self, other: "Group") -> bool:
         return (self.resources, self.hosts or 1) == (other.resources, other.hosts or 1)
@@ -70,6 +71,7 @@ class Layout:
     autoscaling: bool = False
     head_tolerations: tuple[Toleration, ...] = ()
     head_offer: Compute = NO_COMPUTE
+    head_images: tuple[str, ...] = ()
 
     def group(self, name: str) -> Group | None:
         if len(self.groups) > 8:  # for fewer, a search is as fast and needs no memory

@@ -55,15 +55,17 @@ def _clusters(snapshot: Snapshot, overridden: set[str]) -> Iterator[str]:
 
 def _groups(service: Service, cluster: Cluster, wanted: set[str]) -> Iterator[str]:
     """A slow operator may not have begun the roll or the rewrite that the service calls for."""
+    not_begun = "than in the RayService, and KubeRay has not begun a roll."
+    if service.rolls and cluster.layout.head_images != service.layout.head_images:
+        yield f"{cluster.name}: the head has another image {not_begun}"
     for group in service.layout.groups:
-        live = cluster.layout.group(group.name)
+        live, where = cluster.layout.group(group.name), f"{cluster.name}: group {quote(group.name)}"
         if live is None and (service.rolls or group.name in wanted):
             yield f"{cluster.name} has no group {quote(group.name)} yet."
         elif live and service.rolls and not live.has_shape_of(group):
-            yield (
-                f"{cluster.name}: group {quote(group.name)} has other pod resources or numOfHosts "
-                "than in the RayService, and KubeRay has not begun a roll."
-            )
+            yield f"{where} has other pod resources or numOfHosts {not_begun}"
+        elif live and service.rolls and live.images != group.images:
+            yield f"{where} has another image {not_begun}"
 
 
 def _counts(plan: ClusterPlan) -> Iterator[str]:

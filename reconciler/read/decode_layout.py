@@ -23,6 +23,7 @@ def decode_layout(spec: Json) -> Layout:
         autoscaling=bool(spec.get("enableInTreeAutoscaling")),
         head_tolerations=_tolerations(_pod(head)),
         head_offer=_sizes(head)[2],
+        head_images=_images(head),
     )
 
 
@@ -41,11 +42,17 @@ def _group(raw: Json) -> Group:
         resources=resources,
         offer=offer,
         to_delete=tuple(names) if isinstance(names, list) else None,
+        images=_images(raw),
     )
 
 
 def _pod(group: Json) -> Json:
     return (group.get("template") or {}).get("spec") or {}
+
+
+def _images(group: Json) -> tuple[str, ...]:
+    containers = _pod(group).get("containers") or ()
+    return tuple([intern(str(each.get("image") or "")) for each in containers])
 
 
 def _sizes(group: Json) -> tuple[Resources, float, Compute]:

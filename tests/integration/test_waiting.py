@@ -3,6 +3,8 @@
 import json
 import signal
 
+import pytest
+
 from tests.lab.command import finish
 from tests.lab.namespace import cluster_spec
 from tests.lab.process import wait_until
@@ -51,6 +53,22 @@ def test_at_its_timeout_wait_says_what_is_missing(ns, raydrift):
     assert lines[0] == f"{ns.name}/llm is not ready:"
     assert "replicas 1, not 2" in lines[1]
     assert "hold paused" in lines[2]
+
+
+@pytest.mark.parametrize(
+    ("part", "who"), [("headGroupSpec", "the head"), ("workerGroupSpecs/0", 'group "gpu"')]
+)
+def test_a_new_image_is_waited_for_while_kuberay_has_not_noticed_it(ns, raydrift, part, who):
+    ns.managed(live=TWO)
+    for pod in ("a", "b"):
+        ns.worker(pod)
+    image = {"op": "add", "value": "ray:new"}
+    path = f"{part}/template/spec/containers/0/image"
+    ns.patch("RayService", "llm", [image | {"path": f"/spec/rayClusterConfig/{path}"}])
+    waiting = raydrift.start("wait", "llm", "--timeout", 100)
+    until_it_says(waiting, f"{who} has another image than in the RayService")
+    ns.patch("RayCluster", "llm-active", [image | {"path": f"/spec/{path}"}])
+    assert finish(waiting).status == 0
 
 
 def test_wait_does_not_wait_for_what_cannot_come(ns, raydrift, as_account):
