@@ -31,7 +31,8 @@ def create():
     socket.sethostname(NODE_NAME)
     for command in (
         "ip link set lo up",
-        f"ip link add {BRIDGE} up type bridge",
+        # Without an address of its own, it takes that of a port, and changes it as pods come.
+        f"ip link add {BRIDGE} address 02:00:00:00:00:01 up type bridge",
         f"ip address add {NODE_ADDRESS}/24 dev {BRIDGE}",
         # A bridge with no port that is up has no carrier, and the first pod is yet to come.
         f"ip link add port up master {BRIDGE} type veth peer name plug",
