@@ -157,6 +157,11 @@ class Service:
     proposal: Proposal | None = None  # only under `diff -f`
 
     @property
+    def rolls_out(self) -> bool:
+        """Once the proposal is applied, KubeRay gives a cluster the service's own layout."""
+        return self.proposal is not None and self.proposal.rollout is not Rollout.BLOCKED
+
+    @property
     def configmap(self) -> Key | None:
         """The ConfigMap with its desired counts, if they are to come from one."""
         settings = self.settings

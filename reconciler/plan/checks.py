@@ -11,10 +11,11 @@ Layouts = Mapping[str, Layout]  # by the kind and name of the object that has it
 
 
 def layouts_of(snapshot: Snapshot) -> Layouts:
-    """Until there is a cluster, the service shows what it will be."""
+    """The service shows what a cluster that is yet to come will be."""
     service = snapshot.service
     live = {f"RayCluster {cluster.name}": cluster.layout for _, cluster in snapshot.managed}
-    return live or {f"RayService {service.key.name}": service.layout}
+    coming = {f"RayService {service.key.name}": service.layout}
+    return live | coming if service.rolls_out or not live else live
 
 
 def spec_errors(spec: Spec, layouts: Layouts) -> Iterator[Diagnostic]:

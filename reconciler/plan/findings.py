@@ -31,14 +31,17 @@ def _unknown_groups(snapshot: Snapshot, spec: Spec) -> Iterator[Finding]:
 
 
 def unknown_groups(snapshot: Snapshot, spec: Spec) -> Iterator[Diagnostic]:
-    layouts = [snapshot.service.layout, *(cluster.layout for _, cluster in snapshot.managed)]
+    service = snapshot.service
+    lasting = () if service.rolls_out else snapshot.managed
+    layouts = [service.layout, *(cluster.layout for _, cluster in lasting)]
+    verb = "will be" if service.rolls_out else "is"
     known = {group.name for layout in layouts for group in layout.groups}
     unknown = [group for group in spec.groups if group.name not in known]
     for position, group in enumerate(unknown):
         affordable = (position + 1) * len(known) <= _MOST_COMPARISONS
         guess = nearest(group.name, sorted(known)) if affordable else None
         advice = f"Did you mean {quote(guess)}?" if guess else "Correct the name, or remove it."
-        cause = f"group {quote(group.name)} is in neither the service nor its clusters."
+        cause = f"group {quote(group.name)} {verb} in neither the service nor its clusters."
         yield Diagnostic(group.line, f"{cause} {advice}")
 
 

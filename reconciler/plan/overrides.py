@@ -11,6 +11,7 @@ from reconciler.model.snapshot import Cluster, Group, Snapshot
 from reconciler.model.temporary import Override, Term
 from reconciler.plan.allocation import AUTOSCALER
 from reconciler.plan.checks import spec_errors
+from reconciler.plan.rollout import after_rollout
 from reconciler.spec.annotations import format_time
 
 Values = Mapping[Field, int]
@@ -40,7 +41,8 @@ def errors_beside_overrides(snapshot: Snapshot, now: datetime) -> list[Diagnosti
     if not (snapshot.service.settings.overrides and snapshot.managed and spec.groups):
         return None
     errors: list[Diagnostic] = []
-    for _, cluster in snapshot.managed:
+    rolled = after_rollout(snapshot, now)
+    for _, cluster in (*snapshot.managed, *([rolled] if rolled else [])):
         decided = {name: each.counts for name, each in overridden(snapshot, cluster, now).items()}
         groups = (
             replace(group, counts=group.counts.merged(decided.get(group.name, {})))

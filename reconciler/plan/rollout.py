@@ -14,7 +14,7 @@ _NEW = "(new)"
 def after_rollout(snapshot: Snapshot, now: datetime) -> tuple[Snapshot, Cluster] | None:
     """With the cluster that KubeRay will make or rewrite. It has the service's own counts."""
     service = snapshot.service
-    if service.proposal is None or service.proposal.rollout is Rollout.BLOCKED:
+    if not (service.proposal and service.rolls_out):
         return None
     key = Key(service.key.namespace, _NEW)
     cluster = Cluster(key, _NEW, now, service.layout, operator_version="latest")
