@@ -8,7 +8,7 @@ from reconciler.model.desired import DesiredGroup, Source
 from reconciler.model.snapshot import Key, Service, Snapshot
 from reconciler.plan.adoption import plan_adoption
 from reconciler.spec.annotations import ENABLED, is_object_name
-from reconciler.spec.renamed import renamings
+from reconciler.spec.renamed import renaming_advice, renamings
 from reconciler.text import quote
 
 Groups = tuple[DesiredGroup, ...]
@@ -57,6 +57,8 @@ def _pass_over(service: Service, existing: Collection[str], result: Onboarding) 
     has_counts = _has_counts(service, existing)
     if service.enabled_label not in {None, "true"}:
         why = f"its label {ENABLED} is {quote(service.enabled_label or '')}"
+    elif service.enabled_label and (renamed := _renamed(service, existing)):
+        why = f"its ConfigMap is missing, but {renaming_advice(renamed)}"
     elif has_counts and service.enabled_label:
         result.managed += 1
         return True
@@ -80,6 +82,11 @@ def _has_counts(service: Service, existing: Collection[str]) -> str | None:
     if renamed := renamings(service, existing):
         return f"Kustomize may have renamed its ConfigMap to {renamed[0]}"
     return None
+
+
+def _renamed(service: Service, existing: Collection[str]) -> list[str]:
+    lacks_it = service.configmap and service.configmap.name not in existing
+    return renamings(service, existing) if lacks_it else []
 
 
 def _adopt(

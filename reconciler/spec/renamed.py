@@ -21,15 +21,16 @@ def is_generated(name: str) -> bool:
 def renamings(service: Service, names: Iterable[str]) -> list[str]:
     """Those of `names` that may be its ConfigMap. A merely similar one is another service's."""
     wanted = service.settings.configmap
-    words = sorted(wanted.split("-"))
-    # A prefix or suffix changes the service's name as well, and with it the default.
     by_default = wanted == f"{service.key.name}-workers"
+    # A suffix goes on both names: llm-v2 looks for llm-v2-workers, and there is llm-workers-v2.
+    words = service.key.name.split("-")
+    suffixed = {"-".join([*words[:n], "workers", *words[n:]]) for n in range(1, len(words))}
 
     def matches(name: str) -> bool:
         stem = _HASH.sub("", name)
-        if len(stem) == len(wanted):
-            return sorted(stem.split("-")) == words
-        return not by_default and stem != name and f"-{wanted}-" in f"-{stem}-"
+        if by_default:
+            return stem == wanted or stem in suffixed
+        return stem != name and f"-{wanted}-" in f"-{stem}-"
 
     return sorted({name for name in names if name != wanted and matches(name)})
 

@@ -51,6 +51,17 @@ def test_all_passes_over_whatever_has_counts_or_has_opted_out(ns, raydrift, api)
     assert not [request for request in api.requests if "/pods" in request.path]
 
 
+def test_a_like_name_is_no_spec_and_a_renamed_one_is_not_in_use(ns, raydrift):
+    ns.managed("translate-en-de")
+    unmanaged(ns, "translate-de-en", labels=ENABLED)
+    unmanaged(ns, "hashed", labels=ENABLED)
+    ns.configmap("hashed-workers-2g4k5m6t7b", "the user's own")
+    result = raydrift("adopt", "--all", status=0)
+    assert names_in(result.stdout) == ["translate-de-en-workers"]
+    assert "1 service to adopt, 1 managed already." in result.stderr
+    assert "hashed: Passed over, because its ConfigMap is missing" in result.stderr
+
+
 def test_one_bad_service_does_not_stop_the_others(ns, raydrift):
     unmanaged(ns, "good")
     unmanaged(ns, "typo", mode="obsrve")
