@@ -141,7 +141,7 @@ def _planned(
 
 
 def _results(outcome: ServiceOutcome, sizes: Mapping[str, int]) -> Iterator[str]:
-    key, plan = outcome.key, outcome.plan
+    plan = outcome.plan
     yield from plan.errors
     if outcome.failures:
         yield "It could not be applied everywhere. The next run tries again."
@@ -161,10 +161,4 @@ def _results(outcome: ServiceOutcome, sizes: Mapping[str, int]) -> Iterator[str]
                 f"minReplicas {counts.minimum}, maxReplicas {counts.maximum}."
             )
         for hold in each.holds:
-            message = hold.message
-            if hold.reason is HoldReason.PAUSED:  # a plain `resume` would end the override too
-                message = (
-                    "Nothing is patched while the service is paused. To apply the override, run "
-                    f"`raydrift resume {key.name} -n {key.namespace} --only pause`."
-                )
-            yield f"hold {hold.reason}: {message}"
+            yield f"hold {hold.reason}: {hold.message}"

@@ -60,10 +60,11 @@ def standstills(plan: ClusterPlan, case: Circumstances) -> Iterator[Hold]:
     elif settings.mode is Mode.OBSERVE:
         yield Hold(HoldReason.OBSERVE, f"The service is only observed. Remove {MODE} to patch.")
     if settings.paused_until and case.now < settings.paused_until:
+        only = " --only pause" if settings.overrides_at(case.now) else ""  # or both would end
         yield Hold(
             HoldReason.PAUSED,
             f"Paused until {format_time(settings.paused_until)}. To end it sooner, run "
-            f"`raydrift resume {service.key.name} -n {service.key.namespace}`.",
+            f"`raydrift resume {service.key.name} -n {service.key.namespace}{only}`.",
         )
     if service.suspended or cluster.suspended:
         yield Hold(

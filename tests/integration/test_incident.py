@@ -122,7 +122,8 @@ def test_a_pause_holds_a_scale_back_until_only_the_pause_is_ended(ns, raydrift, 
 
     held = raydrift("scale", "llm", "gpu=5", "--for", "1h", status=5).stdout
     assert ns.counts() == (4, 1, 4)
-    advice = held.partition("To apply the override, run `raydrift ")[2].partition("`")[0]
+    advice = held.partition("To end it sooner, run `raydrift ")[2].partition("`")[0]
+    assert advice in " ".join(raydrift("diff", status=1).stdout.split())
     ended, going_on = raydrift(*advice.split(), status=0).stdout.splitlines()
     assert ended == f'{ns.name}/llm: ended the pause {term} ("a migration").'
     assert going_on.endswith("goes on.")
