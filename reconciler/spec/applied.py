@@ -68,7 +68,7 @@ class Applied:
 
     def __init__(self, manifest: Manifest, *, pods: bool) -> None:
         self._manifest = manifest
-        self._skipped = {"status"} if pods else {"status", *_PODS}
+        self._skipped = () if pods else _PODS
         self.errors: list[Diagnostic] = []
         self.warnings: list[Diagnostic] = []
         self.raw: dict[str, Any] = self._convert("", manifest.root, _SERVICE)
@@ -101,7 +101,7 @@ class Applied:
         if shape is _GROUP:
             self._check_counts(node)
         for key, child in values(node).items():
-            if key in self._skipped and "*" not in shape:
+            if (key in self._skipped and key in shape) or (key == "status" and shape is _SERVICE):
                 continue
             if shape and key not in shape and "*" not in shape:
                 self._check_spelling(key, child, shape)

@@ -164,12 +164,17 @@ def _service(manifest: Manifest, *, pods: bool) -> FileService:
 
 def _configmap(manifest: Manifest, position: int) -> FileConfigMap:
     data = manifest.texts("data") | manifest.texts("binaryData")
-    resembles = SPEC_KEY in data or any(map(LOOKS_LIKE_SPEC.search, data.values()))
+    labelled = manifest.text("metadata", "labels", ENABLED) == "true"
+    resembles = (
+        SPEC_KEY in data
+        or any(map(LOOKS_LIKE_SPEC.search, data.values()))
+        or (labelled and manifest.name.endswith("-workers") and spec_key(data) is not None)
+    )
     return FileConfigMap(
         manifest.name,
         manifest.namespace,
         manifest.line_of(manifest.root),
-        manifest.text("metadata", "labels", ENABLED) == "true",
+        labelled,
         manifest.document,
         position,
         _spec_in(manifest) if resembles else None,

@@ -255,8 +255,9 @@ def test_each_folder_of_an_environment_is_paired_by_itself(offline, tmp_path):
         (pair(LARGE, EIGHT, enableIntreeAutoscaling=True), "write enableInTreeAutoscaling"),
         (pair(LARGE, EIGHT, "LLM"), "takes no such name"),
         (pair(LARGE, None) + configmap_text(EIGHT, "big-llm-workers-2g4k5m6t7b"), "not in these"),
+        (pair(LARGE, None, "a-b") + configmap_text(EIGHT, "b-a-workers"), "not in these"),
     ],
-    ids=["not managed", "label", "repeat", "kind", "key", "name", "another's ConfigMap"],
+    ids=["not managed", "label", "repeat", "kind", "key", "name", "another's ConfigMap", "same words"],
 )
 def test_what_only_may_be_a_mistake_is_a_warning(text, warning):
     verdict = check_files({"f": text})
@@ -278,3 +279,12 @@ def test_a_generated_name_is_recognised_under_a_prefix_or_suffix(service, annota
     text = pair(LARGE, None, service, annotations=annotations) + configmap_text(EIGHT, name)
     (error,) = check_files({"f": text}).errors
     assert f"there is {name}, which Kustomize" in str(error)
+
+
+def test_a_labelled_spec_under_another_key_is_checked_without_its_service():
+    broken = """---
+kind: ConfigMap
+metadata: {name: chat-workers, labels: {raydrift.io/enabled: "true"}}
+data: {spec.yaml: "- {groupName: gpu, replicas: two}"}
+"""
+    assert "chat-workers" in str(check_files({"f": pair(LARGE, EIGHT) + broken}).errors[0])
