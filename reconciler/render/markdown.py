@@ -35,6 +35,8 @@ def diff_markdown(report: Report, warnings: Sequence[str] = ()) -> str:
     general = [*(Remark("error", e) for e in errors), *(Remark("warning", w) for w in warnings)]
     if general:
         blocks.append(_fenced(general[:MOST_LINES]))
+    if (unshown := len(general) - MOST_LINES) > 0:
+        blocks.append(f"{plural(unshown, 'more message')} did not fit; `raydrift diff` shows all.")
     room, left_out = _MOST_CHARACTERS - sum(map(len, blocks)), 0
     for service in report.services:
         section = _section(service)
@@ -80,7 +82,8 @@ def _code(text: str) -> str:
     if re.fullmatch(r"[\w./-]+", text, re.ASCII):
         return f"`{text}`"
     spelt = "".join(char if char.isalnum() else f"&#{ord(char)};" for char in printable(text))
-    return f"<code>{spelt}</code>"
+    # GitHub links an e-mail address even here, unless something parts it.
+    return f"<code>{spelt.replace('&#64;', '&#64;<!-- -->')}</code>"
 
 
 def _fenced(remarks: list[Remark]) -> str:

@@ -118,6 +118,30 @@ def test_a_future_cluster_is_held_as_a_live_one_would_be(ns, raydrift):
     assert table.endswith("KubeRay's reset of other groups removes 6 pods (6 GPUs).")
 
 
+@pytest.mark.parametrize("overridden", [False, True])
+@pytest.mark.parametrize(
+    ("group", "said"),
+    [
+        (worker_group("gpu", (1, 1, 2), rayStartParams={"a": "b"}), "replicas 8 is outside"),
+        (worker_group("a100", (8, 1, 10)), 'group "gpu" will be in neither'),
+    ],
+)
+def test_a_spec_that_the_roll_would_make_invalid_fails_now(ns, raydrift, group, said, overridden):
+    cpu = {"cpu": (1, 1, 2)}
+    ns.managed(live={"gpu": (8, 1, 10)} | cpu, desired={"gpu": (8, None, None)})
+    if overridden:
+        raydrift("scale", "llm", "cpu=2", "--for", "1h", status=0)
+    stdin = yaml.safe_dump(service(groups=[group, worker_group("cpu", cpu["cpu"])]))
+    assert said in words(raydrift("diff", "-f", "-", stdin=stdin, status=3).stdout)
+
+
+def test_a_pod_label_named_status_is_no_change(ns, raydrift):
+    group = worker_group("gpu", (1, 1, 4))
+    group["template"]["metadata"] = {"labels": {"status": "canary"}}
+    ns.managed(live=[group], desired=ONE["desired"])
+    assert plan(raydrift, service(groups=[group]), status=0)["llm"]["rollout"] is None
+
+
 def test_labels_and_annotations_end_up_as_after_an_apply(ns, raydrift):
     ns.managed(labels={}, **ONE)
     observed = service(labels={}, annotations={"raydrift.io/mode": "observe"})
@@ -156,6 +180,12 @@ def test_a_manifest_that_reaches_no_managed_service_is_named(ns, raydrift):
     assert len(result.lines("spec warning")) == 2
 
 
+def test_markdown_says_how_many_messages_it_leaves_out(ns, raydrift):
+    manifests = yaml.safe_dump_all(configmap(f"c{n}", gpu=(2, 1, 4)) for n in range(23))
+    text = raydrift("diff", "-f", "-", "-o", "markdown", stdin=manifests, status=0).stdout
+    assert (text.count("warning:"), "3 more messages did not fit" in text) == (20, True)
+
+
 def test_all_also_shows_services_that_have_not_opted_in(ns, raydrift):
     ns.managed(**ONE)
     ns.managed("other", labels={}, annotations={"raydrift.io/mode": "typo"})
@@ -187,6 +217,8 @@ def test_in_markdown_users_text_stays_text(ns, raydrift):
     html = MarkdownIt("commonmark").enable("table").render(text)
     assert (html.count("<td"), html.count("<h"), html.count("<pre>")) == (3 * 8, 1, 1)
     cell = html.split("<td><code>")[2].partition("</code>")[0]
+    assert "@<!-- -->h" in cell
+    cell = cell.replace("<!-- -->", "")
     assert "<" not in cell
     assert unescape(cell) == name.replace("\n", "\\n")
     assert "``` ```` </pre> @team" in words(unescape(html.partition("<pre>")[2]))
