@@ -7,6 +7,7 @@ import pytest
 import yaml
 
 from tests.lab.helm import CHART
+from tests.lab.tools import ROOT
 
 COUNTS = {"replicas": 2, "minReplicas": 0, "maxReplicas": 2147483647}
 PUSH = {"url": "http://gateway:9091"}
@@ -39,6 +40,16 @@ def test_set_reaches_one_count_and_null_removes_a_default(helm, parent):
     assert specs(helm.render(chart=parent, flags=flags)) == {
         ("ops", "llm-workers"): [COUNTS | {"groupName": "gpu", "replicas": 5}]
     }
+
+
+@pytest.mark.parametrize("unset", ["null", ""])
+def test_the_example_leaves_out_a_count_that_is_not_set(helm, tmp_path, unset):
+    example = shutil.copytree(ROOT / "docs" / "example-chart", tmp_path / "example")
+    shutil.copytree(CHART, example / "charts" / "raydrift")
+    flag = f"--set=raydrift.services.model.groups.gpu.maxReplicas={unset}"
+    (service,) = helm.render(chart=example, flags=[flag])["RayService"]
+    (group,) = service["spec"]["rayClusterConfig"]["workerGroupSpecs"]
+    assert ("replicas" in group, "maxReplicas" in group) == (True, False)
 
 
 def test_names_counts_and_the_selector_may_be_templates(helm, parent):

@@ -19,7 +19,10 @@ spec:
       - groupName: gpu
         {{- /* The same values as raydrift's, so that the two never disagree. */}}
         {{- range $field, $count := .Values.raydrift.services.model.groups.gpu }}
-        {{ $field }}: {{ kindIs "string" $count | ternary (tpl (toString $count) $) $count | int64 }}
+        {{- $count = kindIs "string" $count | ternary (tpl (toString $count) $) $count }}
+        {{- if not (or (kindIs "invalid" $count) (eq (toString $count) "")) }}{{/* empty is not 0 */}}
+        {{ $field }}: {{ int64 $count }}
+        {{- end }}
         {{- end }}
         rayStartParams: {}
         template:
