@@ -147,8 +147,8 @@ def read_setting(name: str, text: str) -> object:
     try:
         if name == "paused-until":
             return is_ahead(text) and text
-        if name == "override":  # the groups on which one is in force
-            return [group for group, its in json.loads(text).items() if is_ahead(its["until"])]
+        if name == "override":  # whether each group's is still in force
+            return {group: is_ahead(its["until"]) for group, its in json.loads(text).items()}
         if text in CHOICES.get(name, [text]):
             return text
     except (ValueError, LookupError, TypeError, AttributeError):
@@ -347,7 +347,12 @@ class Service:
 
     def patch(self) -> bool:
         """Whether it wrote anything."""
-        compared = [(cluster, self.compare(cluster)) for cluster in self.clusters]
+        if not self.clusters:  # the counts must suit the one that is to come
+            self.compare(f"RayService {self.meta['name']}", self.spec["rayClusterConfig"])
+        compared = [
+            (cluster, self.compare(f"RayCluster {cluster['metadata']['name']}", cluster["spec"]))
+            for cluster in self.clusters
+        ]
         plans = [(cluster, self.narrow(cluster, moves)) for cluster, moves in compared if moves]
         refusals = []
         for cluster, moves in plans:
@@ -360,15 +365,15 @@ class Service:
             raise max(refusals, key=lambda error: error.passing)
         return any(moves for _, moves in plans)
 
-    def compare(self, cluster: Json) -> list[Move]:
-        autoscaling, moves = bool(cluster["spec"].get("enableInTreeAutoscaling")), []
-        groups = cluster["spec"].get("workerGroupSpecs") or []
+    def compare(self, holder: str, spec: Json) -> list[Move]:
+        autoscaling, moves = bool(spec.get("enableInTreeAutoscaling")), []
+        groups, overrides = spec.get("workerGroupSpecs") or [], self.settings.get("override", {})
         for position, group in enumerate(groups):
             name = group["groupName"]
-            where = f"Group {name!r} on RayCluster {cluster['metadata']['name']}"
+            where = f"Group {name!r} on {holder}"
             if name not in self.desired:
                 continue
-            if name in self.settings.get("override", ()):
+            if overrides.get(name):
                 self.note("left alone", f"{where} has an override. `raydrift resume` ends it.")
                 continue
             wanted = {
@@ -379,8 +384,11 @@ class Service:
             if sum(each["groupName"] == name for each in groups) > 1:
                 raise InvalidError(f"{where} exists twice.")
             if target.minimum > target.maximum or (strict and target.size != target.replicas):
-                raise InvalidError(f"{where} would have counts that are out of order: {target}.")
-            if target != Counts.of(group):
+                if name not in overrides:
+                    raise InvalidError(f"{where} would have counts out of order: {target}.")
+                left = "has bounds from an ended override, which only `raydrift run` takes back"
+                self.note("left alone", f"{where} {left}. Or give both bounds in `services`.")
+            elif target != Counts.of(group):
                 moves.append(Move(position, group, autoscaling, target))
         return moves
 

@@ -200,6 +200,7 @@ CASES = {
     "reversed-no-cluster": Case(desired=(2, 3, 2), roles=(), invalid=True),
     "minimum-above-live": Case(desired=(None, 2, None), invalid=True),
     "would-be-clamped": Case(desired=(2, None, None), invalid=True),
+    "clamped-no-cluster": Case(desired=(9, 0, 8), roles=(), invalid=True),
     "unknown-group": Case(more_desired={"tpu": {"replicas": 1}}, after=TWO, invalid=True),
     "unclear-pause": annotated("paused-until", "tomorrow", invalid=True),
     "pause-without-zone": annotated("paused-until", "2999-01-01T00:00:00", invalid=True),

@@ -7,7 +7,18 @@ import pytest
 
 from reconciler.model.plan import HoldReason
 from reconciler.spec.annotations import ANNOTATIONS
-from tests.chart.hook_cases import CASES, FOUR, LATER, ONE, TWO, Case, names_of
+from tests.chart.hook_cases import (
+    AUTOSCALING,
+    CASES,
+    EARLIER,
+    FOUR,
+    LATER,
+    ONE,
+    TWO,
+    Case,
+    names_of,
+    override,
+)
 from tests.chart.script import ALONE, SCRIPT, Script, tls_proxy
 from tests.lab import proxy
 from tests.lab.admission import capping, refusing
@@ -100,6 +111,13 @@ def test_it_can_report_without_writing(ns, script, value, event):
 
 def test_alone_it_warns_that_kuberay_chooses_the_workers(script):
     assert "KubeRay chooses" in script(Case(FOUR))(0).message("spec warning")
+
+
+def test_the_bounds_that_an_ended_override_left_fail_no_release(ns, script):
+    ended = override("gpu", 6, EARLIER)
+    hook = script(Case((6, 6, 6), (None, None, 4), annotations=ended, cluster_spec=AUTOSCALING))
+    assert "ended override" in hook(0).message("left alone")
+    assert ns.counts() == (6, 6, 6)
 
 
 def test_alone_it_takes_any_lower_autoscaled_maximum_for_a_loss(ns, script):
