@@ -34,6 +34,7 @@ groups:
         # 2. A count rose twice. That is how a revert looks when a limit or a drain delays its
         #    mending. Edits made while the whole cluster was held are no reverts.
         # 3. They went to three clusters.
+        # A desired count that changed, or that joined the spec, explains them.
         expr: |
           max by (installation, rayservice_namespace, rayservice) (
             max by (installation, rayservice_namespace, rayservice, raycluster) (
@@ -67,6 +68,14 @@ groups:
           last_over_time(raydrift_patch_timestamp_seconds{installation=~".+"}[15m])
           unless on (installation, rayservice_namespace, rayservice)
           changes(raydrift_desired_replicas{installation=~".+"}[30m]) > 0
+          unless on (installation, rayservice_namespace, rayservice)
+          changes(
+            count by (installation, rayservice_namespace, rayservice) (
+              max by (installation, rayservice_namespace, rayservice, group, field) (
+                raydrift_desired_replicas{installation=~".+"}
+              )
+            )[30m:2m]
+          ) > 0
         for: 5m
         labels:
           severity: warning

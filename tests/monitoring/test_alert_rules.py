@@ -308,6 +308,18 @@ HARMLESS = {
         "Flapping",
         [("desired_replicas", COUNT, "1+1x300"), STEADY[1], EVERY_RUN],
     ),
+    "groups that join the spec one by one": (
+        "Flapping",
+        [
+            *STEADY,
+            *(
+                (metric, COUNT | {"group": f"g{n}"}, f"_x{5 * n} 2x200")
+                for metric in ("desired_replicas", "live_replicas")
+                for n in (1, 2, 3)
+            ),
+            ("patch_timestamp_seconds", CLUSTER, "_x5 1 stale _x3 2 stale _x3 3 stale"),
+        ],
+    ),
     "both clusters of an upgrade": ("Flapping", patched_once("ab")),
     "observe mode": ("HeldTooLong", [hold("observe"), hold("kueue")]),
     "a pause that ended": ("HeldTooLong", [hold("paused", "1x238 stale")]),
