@@ -14,7 +14,7 @@ from reconciler.deadline import Timetable
 from reconciler.errors import ExitStatus, InvalidError
 from reconciler.model.counts import MAX_COUNT
 from reconciler.model.outcome import Report, ServiceOutcome
-from reconciler.model.plan import HoldReason, Policy
+from reconciler.model.plan import Policy
 from reconciler.model.snapshot import Key, Service, Snapshot
 from reconciler.model.temporary import Override, Term
 from reconciler.plan.fleet import first_outcome

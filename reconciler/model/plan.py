@@ -106,6 +106,7 @@ class GroupPlan:
     begun: bool = False  # KubeRay has made the cluster's pods, so those that are absent are missing
     chooses: bool = False  # it names the workers that go
     overridden: Overridden | None = None  # those of `desired` that an override decides
+    unexplained: int = 0  # the cluster's pods beyond its spec, by KubeRay's own count
     remove: tuple[str, ...] = ()  # the pods that this run chooses to lose
     to_delete: tuple[str, ...] | None = None  # the new `workersToDelete`, if it changes
     drained: int = 0  # replicas whose drain has begun. They are lost, whatever the limits say.
@@ -165,6 +166,9 @@ class GroupPlan:
     def size(self) -> int:
         """The replicas that a patch could take away: those that exist, and would stay."""
         live = self.live.counts
+        if self.workers is None and self.autoscaling:  # `replicas` may be far below what runs
+            beyond = math.ceil(self.unexplained / max(1, self.live.pods_per_replica))
+            return min(live.size + beyond, max(0, live.maximum))
         if self.workers is None or not self.begun:
             return live.size
         pods = self.staying

@@ -53,6 +53,7 @@ class Account:
     drains: bool = True  # this Ray has the drain command
     moves_replicas: bool = True  # its Serve moves replicas off a draining node
     head_serves: bool = True  # the head is behind Serve's Service
+    asked: datetime | None = None  # it is no older than this
 
     def restless(self) -> "Account":
         """As if every worker that still takes work held some that stays."""

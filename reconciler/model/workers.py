@@ -24,6 +24,7 @@ class Worker:
     replica: str | None = None  # shared by the hosts of one replica, where a label says so
     gang: bool = False  # in a PodGroup that keeps its first size
     started: datetime | None = None  # when its Ray container did, if that runs
+    starting: bool = False  # its containers are being started, and Ray may run before that shows
 
     @property
     def ending(self) -> bool:

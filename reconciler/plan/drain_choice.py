@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from reconciler.model.plan import GroupPlan
-from reconciler.plan.removal import Replica, least_useful_first, replicas_of
+from reconciler.plan.removal import Replica, called, least_useful_first, replicas_of
 from reconciler.plan.room import Room
 from reconciler.plan.standing import RayView, Standing
 
@@ -20,7 +20,7 @@ class Choice:
     gone: list[Replica] = field(default_factory=list)  # they have no Ray node
     idle: list[Replica] = field(default_factory=list)
     busy: list[Replica] = field(default_factory=list)  # to be drained, or draining
-    obstacles: dict[str, str] = field(default_factory=dict)  # why not, by pod
+    obstacles: dict[str, str] = field(default_factory=dict)  # why not, by replica
 
     @property
     def chosen(self) -> list[Replica]:
@@ -77,12 +77,12 @@ def _choose_in_ray(
     while waiting:
         passed_over = []
         for choice, replica, lost in waiting:
-            choice.obstacles.pop(replica[0].name, None)
+            choice.obstacles.pop(called(replica), None)
             if not (lost or choice.surplus):
                 continue
             smaller, obstacles = _try_without(replica, view, room)
             if obstacles:
-                choice.obstacles[replica[0].name] = " and ".join(obstacles[:_MOST_REASONS])
+                choice.obstacles[called(replica)] = " and ".join(obstacles[:_MOST_REASONS])
                 passed_over.append((choice, replica, lost))
                 continue
             room = smaller

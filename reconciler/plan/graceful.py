@@ -2,16 +2,19 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from datetime import timedelta
 
 from reconciler.model.counts import Counts
-from reconciler.model.plan import ClusterPlan, GroupPlan, Hold, HoldReason
+from reconciler.model.plan import DRAIN_MARK, ClusterPlan, GroupPlan, Hold, HoldReason
 from reconciler.model.ray import Drain, Fate, NodeState, Unreachable
 from reconciler.plan.drain_choice import Choice, choose, drained
 from reconciler.plan.limits import down_to, step_down
-from reconciler.plan.removal import Replica, replicas_of, with_names
+from reconciler.plan.removal import Replica, called, replicas_of, with_names
 from reconciler.plan.room import NO_ROOM
 from reconciler.plan.standing import RayView, Standing
 from reconciler.text import plural, quote, some_of
+
+_TIME_TO_LAND = timedelta(seconds=45)  # a probe ends itself after 30 seconds at most
 
 
 def count_drained(plan: ClusterPlan, view: RayView) -> ClusterPlan:
@@ -26,8 +29,11 @@ def shrink_gracefully(plan: ClusterPlan, view: RayView) -> ClusterPlan:
     if plan.cluster.layout.autoscaling:
         return _spare_the_busy(plan, view)
     choices = choose([group for group in plan.groups if not group.live.suspend], view)
+    settled = _no_drain_is_on_its_way(plan, view)
     groups = tuple(
-        _carry_out(group, choices[group.name], view) if group.name in choices else group
+        _carry_out(group, choices[group.name], view, settled=settled)
+        if group.name in choices
+        else group
         for group in plan.groups
     )
     short = [old for old, new in zip(plan.groups, groups, strict=True) if old.target != new.target]
@@ -44,9 +50,10 @@ def unfinished_drains(plan: ClusterPlan) -> ClusterPlan:
     if not (pods := sorted(pod for group in plan.groups for pod in group.marked)):
         return plan
     message = (
-        f"A drain of {some_of(pods, ', ')} has begun, so its group loses no other worker. Only an "
-        "unheld `graceful` run finishes it. Or delete the pod once `ray list nodes` shows its "
-        "node as DEAD, and not before: it serves on after it is no longer Ready."
+        f"A drain of {some_of(pods, ', ')} may have begun, so its group loses no other worker. "
+        "Only an unheld `graceful` run finishes it. Or delete the pod once `ray list nodes` shows "
+        "its node as DEAD, and not before: it serves on after it is no longer Ready. If the node "
+        f"is not draining, remove {DRAIN_MARK}POD from the group's workersToDelete."
     )
     groups = tuple(replace(g, target=step_down(g, 0)) if g.marked else g for g in plan.groups)
     return replace(
@@ -75,7 +82,15 @@ def _narrowed(
     )
 
 
-def _carry_out(group: GroupPlan, choice: Choice, view: RayView) -> GroupPlan:
+def _no_drain_is_on_its_way(plan: ClusterPlan, view: RayView) -> bool:
+    """Another run may have just marked a pod, and its drain may land after Ray was read."""
+    writer = plan.cluster.last_writer
+    return view.account is not None and not (
+        writer and writer.time and view.read - writer.time < _TIME_TO_LAND
+    )
+
+
+def _carry_out(group: GroupPlan, choice: Choice, view: RayView, *, settled: bool) -> GroupPlan:
     replicas = replicas_of(group)
     if group.workers is None or replicas is None:
         return with_names(replace(group, target=step_down(group, 0)), ())
@@ -94,7 +109,7 @@ def _carry_out(group: GroupPlan, choice: Choice, view: RayView) -> GroupPlan:
         for node in view.live_nodes(worker.name)
         if node.state is not NodeState.DRAINING
     )
-    marks = set(_pods(choice.busy + lost)) if view.account else group.marked
+    marks = set(_pods(choice.busy + lost)) | (set() if settled else group.marked)
     return with_names(replace(group, target=target, drains=tuple(drains)), _pods(going), marks)
 
 
@@ -110,7 +125,7 @@ def _lose_at_most(group: GroupPlan, replicas: int) -> Counts:
 def _draining(choices: Iterable[Choice], view: RayView) -> Iterator[Hold]:
     replicas = [replica for choice in choices for replica in choice.busy]
     stuck = [
-        f"{replica[0].name} holds {work.what}"
+        f"{called(replica)} holds {work.what}"
         for replica in replicas
         for work in view.work_on(replica)
         if work.fate is Fate.STAYS
@@ -158,10 +173,15 @@ def _spare_the_busy(plan: ClusterPlan, view: RayView) -> ClusterPlan:
             for replica in replicas_of(group) or [(worker,) for worker in group.staying]
             if {Standing.BUSY, Standing.UNKNOWN} & set(map(view.standing, replica))
         ]
-        spare = 0 if group.workers is None else group.size - len(busy)
-        groups.append(replace(group, target=_lose_at_most(group, spare)))
-        if groups[-1].target != group.target:
-            kept += [f"{replica[0].name} holds {_contents(replica, view)}" for replica in busy]
+        if group.workers is None:
+            target = replace(
+                group.target, maximum=max(group.target.maximum, group.live.counts.maximum)
+            )
+        else:
+            target = _lose_at_most(group, group.size - len(busy))
+        groups.append(replace(group, target=target))
+        if target != group.target:
+            kept += [f"{called(replica)} holds {_contents(replica, view)}" for replica in busy]
             kept += ["the Pods could not be listed"] * (group.workers is None)
     holds: tuple[Hold, ...] = ()
     if kept and view.account is None:

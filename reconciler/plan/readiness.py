@@ -66,6 +66,12 @@ def _groups(service: Service, cluster: Cluster, wanted: set[str]) -> Iterator[st
             yield f"{where} has other pod resources or numOfHosts {not_begun}"
         elif live and service.rolls and live.images != group.images:
             yield f"{where} has another image {not_begun}"
+    for live in cluster.layout.groups if service.rolls else ():
+        if not (service.layout.group(live.name) or live.name in wanted):
+            yield (
+                f"{cluster.name}: group {quote(live.name)} is not in the RayService, "
+                "and KubeRay has not begun a roll."
+            )
 
 
 def _counts(plan: ClusterPlan) -> Iterator[str]:
@@ -74,6 +80,8 @@ def _counts(plan: ClusterPlan) -> Iterator[str]:
             live = group.live.counts
             fields = ", ".join(f"{f} {live[f]}, not {group.desired[f]}" for f in group.drift)
             yield f"{plan.cluster.name}: group {quote(group.name)} has {fields}."
+        elif group.remove:
+            yield f"{plan.cluster.name}: no run has replaced the drained {group.remove[0]} yet."
     for hold in plan.holds:
         yield f"{plan.cluster.name}: hold {hold.reason}: {hold.message}"
 
@@ -95,7 +103,8 @@ def _workers(cluster: Cluster, workers: tuple[Worker, ...] | None) -> Iterator[s
             yield f"{cluster.name}: KubeRay counts {pods} running, not {wanted.total()}."
         return
     existing = Counter(worker.group for worker in workers if worker.phase is not Phase.ENDED)
-    phases = Counter((worker.group, worker.phase) for worker in workers if not worker.ending)
+    named = {name for group in layout.groups for name in group.to_delete or ()}
+    phases = Counter((w.group, w.phase) for w in workers if not (w.ending or w.name in named))
     for name in wanted | existing:
         where = f"{cluster.name}: group {quote(name)}"
         if (running := phases[name, Phase.RUNNING]) < wanted[name]:

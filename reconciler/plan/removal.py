@@ -49,6 +49,10 @@ def replicas_of(group: GroupPlan) -> list[Replica] | None:
     return list(replicas.values())
 
 
+def called(replica: Replica) -> str:
+    return replica[0].name if len(replica) == 1 else f"the replica with {replica[0].name}"
+
+
 def least_useful_first(replicas: Iterable[Replica]) -> list[Replica]:
     """Those not running, then those not Ready, then the newest."""
 

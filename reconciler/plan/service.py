@@ -78,9 +78,10 @@ def _future(snapshot: Snapshot, policy: Policy, now: datetime) -> ClusterPlan | 
 def _unheld(
     snapshot: Snapshot, policy: Policy, valid: bool, moment: datetime
 ) -> Iterator[ClusterPlan]:
-    """The clusters that runs will patch at that moment, before any limit."""
+    """The clusters that runs may shrink at that moment, however many runs that takes."""
     case = Circumstances(snapshot.service, policy, moment, Allowance())
-    for role, cluster in snapshot.managed if valid else ():
+    may_shrink = valid and 0 not in {policy.max_scale_down, policy.max_shrinks}
+    for role, cluster in snapshot.managed if may_shrink else ():
         plan = _compare(snapshot, role, cluster, policy, moment)
         if not any(standstills(plan, case)):
             yield plan
@@ -105,6 +106,9 @@ def _compare(
         wanted[name] = {**wanted.get(name, {}), **override.counts}
     autoscaling, workers = cluster.layout.autoscaling, snapshot.workers_of(cluster)
     begun = bool(workers) or cluster.available_workers is not None
+    unexplained = (
+        max(0, (cluster.available_workers or 0) - cluster.layout.pods) if autoscaling else 0
+    )
     by_group: defaultdict[str, list[Worker]] = defaultdict(list)
     for worker in workers or ():
         by_group[worker.group].append(worker)
@@ -130,6 +134,7 @@ def _compare(
                 begun,
                 chooses,
                 overrides.get(live.name),
+                unexplained,
             )
         )
     return ClusterPlan(cluster, role, tuple(groups), _provenance(snapshot))

@@ -29,7 +29,7 @@ class RayView:
         self.workers = tuple(workers)
         self.answer = answer
         self.account = answer if isinstance(answer, Account) else None
-        self._now = now
+        self.read = (self.account and self.account.asked) or now
         self._nodes: defaultdict[str, list[Node]] = defaultdict(list)
         for node in self.account.nodes if self.account else ():
             if not node.head:
@@ -49,7 +49,7 @@ class RayView:
         return [work for work in self.account.work if work.nodes & nodes] if self.account else []
 
     def standing(self, worker: Worker) -> Standing:
-        if worker.phase is not Phase.RUNNING and worker.started is None:
+        if worker.phase is not Phase.RUNNING and not (worker.started or worker.starting):
             return Standing.GONE
         if states := {node.state for node in self.live_nodes(worker.name)}:
             if states == {NodeState.DRAINING}:
@@ -61,7 +61,7 @@ class RayView:
             return Standing.GONE
         if self.account is None or not self._all_matched:
             return Standing.UNKNOWN
-        return Standing.JOINING if self._now - started < _TIME_TO_JOIN else Standing.GONE
+        return Standing.JOINING if self.read - started < _TIME_TO_JOIN else Standing.GONE
 
     def is_up(self, worker: Worker) -> bool:
         """It can take work, as far as is known."""

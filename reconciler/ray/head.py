@@ -3,6 +3,8 @@
 import functools
 import math
 from collections.abc import Iterable
+from dataclasses import replace
+from datetime import UTC, datetime
 from importlib import resources
 
 from reconciler.errors import RaydriftError, explain
@@ -34,8 +36,9 @@ def ask_ray(api: Api, cluster: Cluster, drains: Iterable[Drain] = ()) -> Account
         name, container, serves = heads[0]
         seconds = min(api.deadline.length * _SHARE_OF_TIME, _MOST_SECONDS, api.deadline.check())
         command = [*probe_command(), str(math.ceil(seconds)), *orders]
+        asked = datetime.now(UTC)
         output = execute(api, Key(cluster.key.namespace, name), container, command, seconds)
-        return decode_account(output, head_serves=serves)
+        return replace(decode_account(output, head_serves=serves), asked=asked)
     except RaydriftError as error:
         if isinstance(error, RefusedError) and "cannot " in error.detail and error.status == 403:
             return Unreachable(f"{_NEEDS}. The chart grants them with scaleDown=graceful.")

@@ -44,7 +44,7 @@ def diff_table(report: Report, now: datetime, warnings: Iterable[str] = ()) -> I
 def _service_lines(service: ServiceOutcome, now: datetime) -> Iterator[str]:
     yield from _remarks(opening_remarks(service))
     for cluster in service.plan.clusters:
-        if cluster.drifted:
+        if cluster.drifted or any(group.remove for group in cluster.groups):
             yield from wrap(_cluster_heading(cluster, now), indent=2)
             for group in cluster.groups:
                 yield from _group_rows(group)

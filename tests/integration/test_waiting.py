@@ -138,7 +138,7 @@ def test_wait_sees_a_drain_without_entering_the_head(ns, api, raydrift):
     path = "/spec/workerGroupSpecs/0/scaleStrategy"
     ns.patch("RayCluster", "llm-active", [{"op": "add", "path": path, "value": mark}])
     waiting = raydrift.start("wait", "llm", "--timeout", 100)
-    until_it_says(waiting, "hold draining: A drain of drained has begun")
+    until_it_says(waiting, "hold draining: A drain of drained may have begun")
     waiting.send_signal(signal.SIGINT)
     assert finish(waiting).status == 4
     assert api.seen("/exec|node-type%3Dhead") == []

@@ -12,11 +12,13 @@ from reconciler.model.desired import ScaleDown
 from reconciler.model.outcome import Patch, Report, Result, ServiceOutcome
 from reconciler.model.plan import DRAIN_MARK, Allowance, Policy, ServicePlan
 from reconciler.model.ray import Account, Fate, Node, NodeState, Unreachable, Work
-from reconciler.model.snapshot import Group
+from reconciler.model.snapshot import Group, Writer
 from reconciler.model.workers import Phase, Worker
 from reconciler.plan.ledger import Ledger
+from reconciler.plan.readiness import lacking
 from reconciler.plan.removal import marks_first
 from reconciler.plan.service import plan_service
+from reconciler.render.table import diff_table
 from tests.unit.snapshots import LONG_AGO, NOW, cluster, reasons, snapshot
 
 GPU = {"GPU": 1}
@@ -181,10 +183,47 @@ def test_a_drained_pod_whose_container_restarted_is_no_longer_empty():
     assert summary(plan((restarted,), account, {"gpu": 0})) == ((1,), "", "", "workers-busy")
 
 
-def test_a_pending_pod_whose_ray_runs_is_asked_about():
-    (worker,), account = fleet(gpu="a")
-    waits_for_a_sidecar = replace(worker, phase=Phase.PENDING)
-    assert summary(plan((waits_for_a_sidecar,), account, {"gpu": 0}))[:2] == ((1,), "")
+@pytest.mark.parametrize("status", [{}, {"started": None, "starting": True}])
+def test_a_pending_pod_whose_ray_runs_is_asked_about(status):
+    (idle, busy), account = fleet(gpu="ia")
+    workers = (idle, replace(busy, phase=Phase.PENDING, **status))
+    assert plan(workers, None, {"gpu": 1}).asks_ray
+    assert summary(plan(workers, account, {"gpu": 1}))[:2] == ((1,), "i0")
+
+
+@pytest.mark.parametrize(("age", "removed"), [(0, "j1"), (30, "")])
+def test_the_time_to_join_is_counted_up_to_when_ray_was_asked(age, removed):
+    (busy, joining), account = fleet(gpu="aj")
+    workers = (busy, replace(joining, started=NOW - timedelta(seconds=125)))
+    account = replace(account, asked=NOW - timedelta(seconds=age))
+    assert summary(plan(workers, account, {"gpu": 1}))[1] == removed
+
+
+def in_sync_but_marked(letters, **more):
+    workers, account = fleet(gpu=letters)
+    group = Group("gpu", Counts(2, 0, 99), to_delete=(DRAIN_MARK + workers[0].name,))
+    view = snapshot({"gpu": (2, 0, 99)}, cluster([group], **more), workers={"c": workers})
+    policy = Policy(scale_down=ScaleDown.GRACEFUL)
+    return ServiceOutcome(view, plan_service(view, policy, NOW, {"c": Allowance()}, {"c": account}))
+
+
+@pytest.mark.parametrize(("age", "kept"), [(30, {"m0"}), (50, set())])
+def test_a_mark_stays_while_another_runs_drain_may_still_land(age, kept):
+    writer = Writer("raydrift", NOW - timedelta(seconds=age))
+    assert marks(in_sync_but_marked("mr", last_writer=writer).plan.clusters[0]) == kept
+
+
+def test_a_drained_pod_that_is_wanted_again_shows_in_diff_and_keeps_wait_waiting():
+    outcome = in_sync_but_marked("lr")
+    assert "removes l0" in "".join(diff_table(Report((outcome,)), NOW))
+    assert lacking(outcome) == ["c: no run has replaced the drained l0 yet."]
+
+
+def test_without_pods_an_autoscaled_maximum_is_not_lowered():
+    view = snapshot({"gpu": (None, 0, 1)}, cluster({"gpu": (1, 1, 4)}, autoscaling=True))
+    policy, accounts = Policy(scale_down=ScaleDown.GRACEFUL), {"c": Unreachable("")}
+    (planned,) = plan_service(view, policy, NOW, {"c": Allowance()}, accounts).clusters
+    assert (planned.groups[0].target, reasons(planned)) == (Counts(1, 0, 4), ["ray-unreachable"])
 
 
 @pytest.mark.parametrize(

@@ -160,7 +160,8 @@ def test_a_pause_outlasts_an_override_and_takes_over_its_cost(six):
     view = with_settings(six, paused_until=NOW + 2 * HOUR)
     assert [(bool(e.override), e.pods_lost) for e in plan(view).expiries] == [(False, 4), (True, 0)]
     assert reasons(plan(ended(view)).clusters[0]) == ["paused"]
-    assert [expiry.pods_lost for expiry in plan(view, observe=True).expiries] == [0, 0]
+    for policy in ({"observe": True}, {"max_scale_down": 0}, {"max_shrinks": 0}):
+        assert [expiry.pods_lost for expiry in plan(view, **policy).expiries] == [0, 0]
 
 
 def test_resume_keeps_a_record_only_while_a_count_must_come_back(six):

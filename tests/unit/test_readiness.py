@@ -49,6 +49,12 @@ def test_workers_must_run_and_need_not_be_ready(workers, autoscaling, said):
     assert lacking(outcome(view)) == ([f'c: group "gpu" {said}'] if said else [])
 
 
+def test_a_worker_that_is_named_for_deletion_does_not_count():
+    named = [Group("gpu", Counts(2, 1, 4), to_delete=("old",))]
+    view = snapshot(TWO, cluster(named), workers={"c": (IDLE, replace(IDLE, name="old"))})
+    assert lacking(outcome(view)) == ['c: group "gpu" has 1 of 2 worker pods running.']
+
+
 @pytest.mark.parametrize(("available", "ready"), [(None, False), (3, False), (4, True), (5, False)])
 def test_without_pods_kuberays_own_count_decides(available, ready):
     two_hosts = [Group("gpu", Counts(2, 1, 4), hosts=2)]
@@ -75,6 +81,7 @@ CPU_SCALED = {"overrides": (Override("cpu", 2, Term(NOW.replace(year=2031))),)}
         (snapshot(TWO, UP, layout=layout(MORE)), 'no group "cpu" yet', False),
         (snapshot(TWO, UP, layout=layout([Group("gpu", Counts(2, 1, 4), 2)])), "not begun", False),
         (snapshot(TWO, UP, layout=layout(MORE), rolls=False, settings=CPU_SCALED), '"cpu"', False),
+        (snapshot(TWO, cluster(MORE, available_workers=3), layout=layout(TWO)), "not begun", False),
         (snapshot(TWO, UP, suspended=True), "suspended", True),
     ],
 )

@@ -14,6 +14,7 @@ from reconciler.model.plan import Allowance, Policy
 from reconciler.model.snapshot import Group, Writer
 from reconciler.model.workers import Phase, Worker
 from reconciler.plan.service import plan_service
+from reconciler.read.decode_pods import decode_worker
 from tests.unit.snapshots import LONG_AGO, NOW, cluster, layout, plan, reasons, snapshot, targets
 
 KINDS = {
@@ -90,6 +91,33 @@ def test_limits_count_the_pods_that_exist(letters, live, desired, autoscaling, l
     ).clusters
     assert targets(result) == {"gpu": target}
     assert not (autoscaling and result.groups[0].to_delete)
+
+
+@pytest.mark.parametrize(("running", "limit", "maximum"), [(1, 0, 1), (3, 0, 4), (3, 1, 2)])
+def test_without_pods_an_autoscaled_group_counts_what_kuberay_reports(running, limit, maximum):
+    live = cluster({"gpu": (1, 1, 4)}, autoscaling=True, available_workers=running)
+    (result,) = plan(snapshot({"gpu": (None, 1, 1)}, live), max_scale_down=limit).clusters
+    assert targets(result) == {"gpu": (1, 1, maximum)}
+
+
+@pytest.mark.parametrize(
+    ("initialized", "reason", "starting"),
+    [
+        ("True", "PodInitializing", True),
+        ("True", "ContainerCreating", True),
+        ("False", "PodInitializing", False),
+        ("True", "ImagePullBackOff", False),
+    ],
+)
+def test_a_pending_pod_may_run_ray_once_its_containers_are_started(initialized, reason, starting):
+    meta = {"name": "w", "namespace": "ns", "labels": {}, "creationTimestamp": NOW.isoformat()}
+    status = {
+        "phase": "Pending",
+        "conditions": [{"type": "Initialized", "status": initialized}],
+        "containerStatuses": [{"name": "ray", "state": {"waiting": {"reason": reason}}}],
+    }
+    pod = {"metadata": meta, "spec": {"containers": [{"name": "ray"}]}, "status": status}
+    assert decode_worker(pod)[1].starting is starting
 
 
 def test_a_run_takes_back_only_those_of_its_own_workers_that_exist():

@@ -257,7 +257,16 @@ def test_each_folder_of_an_environment_is_paired_by_itself(offline, tmp_path):
         (pair(LARGE, None) + configmap_text(EIGHT, "big-llm-workers-2g4k5m6t7b"), "not in these"),
         (pair(LARGE, None, "a-b") + configmap_text(EIGHT, "b-a-workers"), "not in these"),
     ],
-    ids=["not managed", "label", "repeat", "kind", "key", "name", "another's ConfigMap", "same words"],
+    ids=[
+        "not managed",
+        "label",
+        "repeat",
+        "kind",
+        "key",
+        "name",
+        "another's ConfigMap",
+        "same words",
+    ],
 )
 def test_what_only_may_be_a_mistake_is_a_warning(text, warning):
     verdict = check_files({"f": text})
