@@ -176,7 +176,6 @@ def limit_options(command: Command) -> Command:
     count = {"type": click.IntRange(min=0), "metavar": "N"}
     return _options(
         with_policy,
-        option("--observe", is_flag=True, help="Report drift, and patch nothing."),
         option(
             "--scale-down",
             type=click.Choice([mode.value for mode in ScaleDown]),
@@ -213,6 +212,7 @@ def policy_options(command: Command) -> Command:
     return _options(
         with_strictness,
         limit_options,
+        option("--observe", is_flag=True, help="Report drift, and patch nothing."),
         option("--allow-invalid", is_flag=True, help="Turn exit status 3 into 0."),
         option(
             "--fail-on",

@@ -211,3 +211,7 @@ def test_a_change_names_the_writer_it_overrode_and_the_revision_of_its_source(ns
     }
     ending = f"(overrode kuberay-operator, from configmap/llm-workers at revision {revision})"
     assert any(message.endswith(ending) for message in events(ns, "DriftCorrected"))
+
+
+def test_scale_has_no_flag_that_looks_like_a_preview(offline):
+    assert "--observe" in offline("scale", "a", "b=0", "--for", "1h", "--observe", status=2).stderr
