@@ -51,7 +51,7 @@ class Group:
     resources: Resources = frozenset()
     offer: Compute = NO_COMPUTE  # of each pod
     to_delete: tuple[str, ...] | None = None  # its `workersToDelete`
-    images: tuple[str, ...] = ()
+    image: str = ""  # Ray's, without its registry and path
 
     def has_shape_of(self, other: "Group") -> bool:
         return (self.resources, self.hosts or 1) == (other.resources, other.hosts or 1)
@@ -71,7 +71,7 @@ class Layout:
     autoscaling: bool = False
     head_tolerations: tuple[Toleration, ...] = ()
     head_offer: Compute = NO_COMPUTE
-    head_images: tuple[str, ...] = ()
+    head_image: str = ""
 
     def group(self, name: str) -> Group | None:
         if len(self.groups) > 8:  # for fewer, a search is as fast and needs no memory
@@ -107,6 +107,7 @@ class Cluster:
     queue: str | None = None
     other_manager: str | None = None
     operator_version: str | None = None
+    counts_from: str | None = None  # the cluster whose counts `keepCounts` gave it
     available_workers: int | None = None  # None until the operator has written a status
     failure: str = ""  # why KubeRay last failed to create or delete a pod
     last_writer: Writer | None = None

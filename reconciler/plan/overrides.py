@@ -19,6 +19,7 @@ Values = Mapping[Field, int]
 _RAYDRIFT = "raydrift"  # its name in managedFields
 # A return may take many runs. Later than this, a write is no longer taken for one of its steps.
 _TIME_TO_RETURN = timedelta(days=1)
+_ONE_WRITE = timedelta(seconds=2)  # a new object's two timestamps may differ
 
 
 def overridden(snapshot: Snapshot, cluster: Cluster, now: datetime) -> dict[str, Overridden]:
@@ -140,8 +141,8 @@ class _Group(NamedTuple):
         return {field: n for field, n in counts.items() if field in self._writable}
 
     def before(self, override: Override) -> Values:
-        """A cluster that a roll made meanwhile began with the RayService's own counts."""
-        if (recorded := override.before.get(self.cluster.name)) is not None:
+        """A cluster with no record is of a later roll, and began with the RayService's counts."""
+        if (recorded := self._recorded(override)) is not None:
             return {field: n for field, n in recorded.items() if field in self._writable}
         own = self.snapshot.service.layout.group(self.live.name)
         if own is None or self.cluster.created > override.term.until:
@@ -166,6 +167,8 @@ class _Group(NamedTuple):
         """The counts that no spec would bring back, unless they have since become someone's own."""
         if not self._is_returning(override, now):
             return {}
+        if self._recorded(override) is None and now - self._end(override) > _TIME_TO_RETURN:
+            return {}  # the RayService's own counts may have been edited since
         live, managed = self.live.counts, self.managed
         sizes = (override.replicas, *override.earlier)
         back = {
@@ -174,24 +177,38 @@ class _Group(NamedTuple):
             if field not in managed and min(n, *sizes) <= live[field] <= max(n, *sizes)
         }
         # The spec may have taken the new size over, and the old bounds would not admit it.
+        # Yet a return never widens a bound.
         if Field.MIN in back:
-            back[Field.MIN] = min([back[Field.MIN], live.maximum, *managed.values()])
+            admitting = min([back[Field.MIN], live.maximum, *managed.values()])
+            back[Field.MIN] = max(admitting, min(back[Field.MIN], live.minimum))
         if Field.MAX in back:
             minimum = live.merged({**managed, **back}).minimum
-            back[Field.MAX] = max([back[Field.MAX], minimum, *managed.values()])
+            admitting = max([back[Field.MAX], minimum, *managed.values()])
+            back[Field.MAX] = min(admitting, max(back[Field.MAX], live.maximum))
         return {field: back[field] for field in live.differences(back)}
+
+    def _recorded(self, override: Override) -> Values | None:
+        """A cluster that was given another's counts owes what that one did."""
+        records, source = override.before, self.cluster.counts_from
+        if self.cluster.name in records or source is None:
+            return records.get(self.cluster.name)
+        return records.get(source, next(iter(records.values()), None))
+
+    def _end(self, override: Override) -> datetime:
+        until, pause = override.term.until, self.snapshot.service.settings.pause_note
+        if pause and pause.since and pause.since <= until:  # it held the return back
+            return max(until, pause.until)
+        return until
 
     def _is_returning(self, override: Override, now: datetime) -> bool:
         writer, until = self.cluster.last_writer, override.term.until
         written = (writer and writer.time) or now
         if written <= until:
             return True
-        end, pause = until, self.snapshot.service.settings.pause_note
-        if pause and pause.since and pause.since <= until:  # it held the return back
-            end = max(until, pause.until)
         own = (_RAYDRIFT, AUTOSCALER) if self.cluster.layout.autoscaling else (_RAYDRIFT,)
-        by_others = writer is not None and writer.manager not in own
-        return not by_others and written - end <= _TIME_TO_RETURN
+        as_copied = self.cluster.counts_from and written - self.cluster.created <= _ONE_WRITE
+        by_others = writer is not None and writer.manager not in own and not as_copied
+        return not by_others and written - self._end(override) <= _TIME_TO_RETURN
 
     def _resized(self, counts: Counts, size: int) -> Counts:
         maximum = max(counts.maximum, size)

@@ -56,7 +56,7 @@ def _clusters(snapshot: Snapshot, overridden: set[str]) -> Iterator[str]:
 def _groups(service: Service, cluster: Cluster, wanted: set[str]) -> Iterator[str]:
     """A slow operator may not have begun the roll or the rewrite that the service calls for."""
     not_begun = "than in the RayService, and KubeRay has not begun a roll."
-    if service.rolls and cluster.layout.head_images != service.layout.head_images:
+    if service.rolls and cluster.layout.head_image != service.layout.head_image:
         yield f"{cluster.name}: the head has another image {not_begun}"
     for group in service.layout.groups:
         live, where = cluster.layout.group(group.name), f"{cluster.name}: group {quote(group.name)}"
@@ -64,7 +64,7 @@ def _groups(service: Service, cluster: Cluster, wanted: set[str]) -> Iterator[st
             yield f"{cluster.name} has no group {quote(group.name)} yet."
         elif live and service.rolls and not live.has_shape_of(group):
             yield f"{where} has other pod resources or numOfHosts {not_begun}"
-        elif live and service.rolls and live.images != group.images:
+        elif live and service.rolls and live.image != group.image:
             yield f"{where} has another image {not_begun}"
     for live in cluster.layout.groups if service.rolls else ():
         if not (service.layout.group(live.name) or live.name in wanted):
@@ -82,6 +82,8 @@ def _counts(plan: ClusterPlan) -> Iterator[str]:
             yield f"{plan.cluster.name}: group {quote(group.name)} has {fields}."
         elif group.remove:
             yield f"{plan.cluster.name}: no run has replaced the drained {group.remove[0]} yet."
+        elif group.marked and not plan.holds:
+            yield f"{plan.cluster.name}: {min(group.marked)} is still marked for a drain."
     for hold in plan.holds:
         yield f"{plan.cluster.name}: hold {hold.reason}: {hold.message}"
 

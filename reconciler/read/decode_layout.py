@@ -23,7 +23,7 @@ def decode_layout(spec: Json) -> Layout:
         autoscaling=bool(spec.get("enableInTreeAutoscaling")),
         head_tolerations=_tolerations(_pod(head)),
         head_offer=_sizes(head)[2],
-        head_images=_images(head),
+        head_image=_image(head),
     )
 
 
@@ -42,7 +42,7 @@ def _group(raw: Json) -> Group:
         resources=resources,
         offer=offer,
         to_delete=tuple(names) if isinstance(names, list) else None,
-        images=_images(raw),
+        image=_image(raw),
     )
 
 
@@ -50,9 +50,10 @@ def _pod(group: Json) -> Json:
     return (group.get("template") or {}).get("spec") or {}
 
 
-def _images(group: Json) -> tuple[str, ...]:
-    containers = _pod(group).get("containers") or ()
-    return tuple([intern(str(each.get("image") or "")) for each in containers])
+def _image(group: Json) -> str:
+    """Admission may give a cluster sidecars, a mirror's host or a digest that its service lacks."""
+    ray = (_pod(group).get("containers") or [{}])[0]
+    return intern(str(ray.get("image") or "").rpartition("/")[2].partition("@")[0])
 
 
 def _sizes(group: Json) -> tuple[Resources, float, Compute]:

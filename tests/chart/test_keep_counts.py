@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 import pytest
 
+from reconciler.read.decode import decode_cluster
 from tests.chart.hook_cases import (
     AUTOSCALING,
     EARLIER,
@@ -139,6 +140,7 @@ def test_the_counts_after_a_rewrite_and_in_a_roll(guarded, name):
 def test_a_new_cluster_says_where_its_counts_came_from(guarded):
     new = rolled(guarded, "managed", Case().config(), NEWER)
     assert new["metadata"]["annotations"]["raydrift.io/counts-from"] == "managed-active"
+    assert decode_cluster(new).counts_from == "managed-active"
 
 
 def test_a_roll_by_kuberay_before_1_2_is_left_alone(guarded):

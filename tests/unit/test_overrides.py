@@ -142,10 +142,46 @@ def test_a_size_that_the_spec_took_over_stays(six):
 
 def test_the_cluster_of_a_roll_gets_the_override_and_returns_to_the_services_own_counts(six):
     own = {"gpu": (1, 0, 3)}
-    service = replace(six.service, layout=layout(own), named=(("active", "new"),))
-    rolled = after_run(replace(six, service=service, clusters=(cluster(own, "new"),)))
-    assert live(rolled) == {"gpu": (6, 0, 6)}
-    assert live(after_run(ended(rolled))) == {"gpu": (2, 0, 3)}
+    view = after_run(rolled(six, own, own, created=NOW - 2 * HOUR))
+    assert live(view) == {"gpu": (6, 0, 6)}
+    assert live(after_run(ended(view))) == {"gpu": (2, 0, 3)}
+
+
+def rolled(view, counts, own, **more):
+    """Its only cluster is now one that KubeRay has just made."""
+    autoscaling = view.clusters[0].layout.autoscaling
+    made = {"created": NOW, "last_writer": Writer("kuberay", NOW)} | more
+    service = replace(view.service, layout=layout(own, autoscaling), named=(("active", "new"),))
+    return replace(view, service=service, clusters=(cluster(counts, "new", autoscaling, **made),))
+
+
+@pytest.mark.parametrize("source", ["c", "one of an earlier roll"])
+def test_a_cluster_with_copied_counts_owes_only_what_the_old_one_did(source):
+    view = snapshot({"gpu": (None, 4, None)}, cluster({"gpu": (9, 4, 10)}, autoscaling=True))
+    view = after_run(scaled(view, gpu=6))
+    view = after_run(rolled(view, live(view), {"gpu": (1, 1, 2)}, counts_from=source))
+    assert (live(view), live(after_run(ended(view)))) == ({"gpu": (9, 6, 10)}, {"gpu": (9, 4, 10)})
+
+
+def test_counts_that_are_copied_between_the_end_and_the_return_still_return():
+    usual = {"gpu": (2, 0, 4)}
+    view = ended(after_run(scaled(snapshot({}, cluster(usual)), gpu=12)))
+    assert live(after_run(rolled(view, live(view), usual, counts_from="c"))) == usual
+
+
+def test_a_later_edit_of_the_service_does_not_revive_an_override():
+    then = NOW - 720 * HOUR
+    view = ended(after_run(scaled(snapshot({}, cluster({"gpu": (4, 0, 8)})), gpu=6)), 720 * HOUR)
+    returned = {"created": then - HOUR, "last_writer": Writer("raydrift", then + HOUR)}
+    assert not plan(rolled(view, {"gpu": (4, 0, 8)}, {"gpu": (0, 0, 8)}, **returned)).moves
+
+
+@pytest.mark.parametrize(("size", "typo"), [(1, 0), (6, 40)])
+def test_an_override_that_has_returned_admits_no_count_outside_the_bounds(size, typo):
+    view = snapshot({"gpu": (3, None, None)}, cluster({"gpu": (3, 2, 4)}))
+    view = after_run(ended(after_run(scaled(view, gpu=size))))
+    (error,) = plan(replace(view, desired=snapshot({"gpu": (typo, None, None)}).desired)).errors
+    assert f"replicas {typo} is outside minReplicas 2 to maxReplicas 4" in error
 
 
 def test_each_group_keeps_its_own_end_and_says_what_it_will_cost():
