@@ -147,8 +147,9 @@ def read_setting(name: str, text: str) -> object:
     try:
         if name == "paused-until":
             return is_ahead(text) and text
-        if name == "override":  # whether each group's is still in force
-            return {group: is_ahead(its["until"]) for group, its in json.loads(text).items()}
+        if name == "override":  # by group: whether it is still in force, and its size
+            stored = json.loads(text).items()
+            return {group: (is_ahead(its["until"]), its["replicas"]) for group, its in stored}
         if text in CHOICES.get(name, [text]):
             return text
     except (ValueError, LookupError, TypeError, AttributeError):
@@ -373,7 +374,8 @@ class Service:
             where = f"Group {name!r} on {holder}"
             if name not in self.desired:
                 continue
-            if overrides.get(name):
+            in_force, size = overrides.get(name, (False, None))
+            if in_force:
                 self.note("left alone", f"{where} has an override. `raydrift resume` ends it.")
                 continue
             wanted = {
@@ -384,10 +386,12 @@ class Service:
             if sum(each["groupName"] == name for each in groups) > 1:
                 raise InvalidError(f"{where} exists twice.")
             if target.minimum > target.maximum or (strict and target.size != target.replicas):
-                if name not in overrides:
+                if not autoscaling or "minReplicas" in wanted or target.minimum != size:
                     raise InvalidError(f"{where} would have counts out of order: {target}.")
-                left = "has bounds from an ended override, which only `raydrift run` takes back"
-                self.note("left alone", f"{where} {left}. Or give both bounds in `services`.")
+                left = (
+                    "has its minimum from an ended override, which only `raydrift run` takes back"
+                )
+                self.note("left alone", f"{where} {left}. Or give minReplicas in `services`.")
             elif target != Counts.of(group):
                 moves.append(Move(position, group, autoscaling, target))
         return moves

@@ -201,6 +201,9 @@ CASES = {
     "minimum-above-live": Case(desired=(None, 2, None), invalid=True),
     "would-be-clamped": Case(desired=(2, None, None), invalid=True),
     "clamped-no-cluster": Case(desired=(9, 0, 8), roles=(), invalid=True),
+    "clamped-after-override": Case(
+        (2, 0, 4), (8, None, None), annotations=override("gpu", 3, EARLIER), invalid=True
+    ),
     "unknown-group": Case(more_desired={"tpu": {"replicas": 1}}, after=TWO, invalid=True),
     "unclear-pause": annotated("paused-until", "tomorrow", invalid=True),
     "pause-without-zone": annotated("paused-until", "2999-01-01T00:00:00", invalid=True),
