@@ -172,8 +172,10 @@ def _growth_first(plan: ClusterPlan, case: Circumstances) -> ClusterPlan:
         """Pods that never started hold nothing, and may be what keeps the others Pending."""
         if not set(coming) - {group.name}:
             return group.target
-        replicas = replicas_of(group) or ()
-        pending = sum(all(w.phase is Phase.PENDING and not w.started for w in r) for r in replicas)
+        pending = sum(
+            all(w.phase is Phase.PENDING and not (w.started or w.starting) for w in replica)
+            for replica in replicas_of(group) or ()
+        )
         return step_down(group, group.drained + pending)
 
     return _hold(

@@ -67,7 +67,12 @@ def test_a_new_image_is_waited_for_while_kuberay_has_not_noticed_it(ns, raydrift
     ns.patch("RayService", "llm", [image | {"path": f"/spec/rayClusterConfig/{path}"}])
     waiting = raydrift.start("wait", "llm", "--timeout", 100)
     until_it_says(waiting, f"{who} has another image than in the RayService")
-    ns.patch("RayCluster", "llm-active", [image | {"path": f"/spec/{path}"}])
+    path = f"/spec/{part}/template/spec/containers"
+    as_admitted = [
+        {"op": "add", "path": f"{path}/0/image", "value": "mirror/ray:new"},
+        {"op": "add", "path": f"{path}/-", "value": {"name": "proxy", "image": "proxy"}},
+    ]
+    ns.patch("RayCluster", "llm-active", as_admitted)
     assert finish(waiting).status == 0
 
 

@@ -191,6 +191,13 @@ def test_a_pending_pod_whose_ray_runs_is_asked_about(status):
     assert summary(plan(workers, account, {"gpu": 1}))[:2] == ((1,), "i0")
 
 
+def test_a_pod_that_is_starting_lets_no_other_go_before_the_growth():
+    (*running, pending, idle, new), account = fleet(gpu="irp", other="ip")
+    workers = (*running, replace(pending, starting=True, created=NOW), idle, new)
+    planned = plan(workers, account, {"gpu": 0, "other": 2})
+    assert summary(planned) == ((3, 2), "", "", "waiting-for-workers")
+
+
 @pytest.mark.parametrize(("age", "removed"), [(0, "j1"), (30, "")])
 def test_the_time_to_join_is_counted_up_to_when_ray_was_asked(age, removed):
     (busy, joining), account = fleet(gpu="aj")
@@ -210,7 +217,9 @@ def in_sync_but_marked(letters, **more):
 @pytest.mark.parametrize(("age", "kept"), [(30, {"m0"}), (50, set())])
 def test_a_mark_stays_while_another_runs_drain_may_still_land(age, kept):
     writer = Writer("raydrift", NOW - timedelta(seconds=age))
-    assert marks(in_sync_but_marked("mr", last_writer=writer).plan.clusters[0]) == kept
+    outcome = in_sync_but_marked("mr", last_writer=writer)
+    assert marks(outcome.plan.clusters[0]) == kept
+    assert lacking(outcome) == ["c: m0 is still marked for a drain."]  # so `run --wait` drops it
 
 
 def test_a_drained_pod_that_is_wanted_again_shows_in_diff_and_keeps_wait_waiting():
