@@ -119,6 +119,8 @@ spec:
           {{- range list "minReplicas" "maxReplicas" }}
           + {{ include "raydrift.copyField" . | indent 10 | trim }}
           {{- end }}
+          + (size(variables.likes) == 0 ? [] : [JSONPatch{op: 'add', path: '/metadata/annotations/raydrift.io~1copied-groups',
+            value: variables.likes.filter(i, size(variables.likes[i]) == 1).map(i, string(variables.likes[i][0].groupName)).join(',')}])
 {{- range $name, $parameters := dict $keep $managed $copy (dict) }}
 ---
 apiVersion: {{ $api }}

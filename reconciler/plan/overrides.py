@@ -152,7 +152,7 @@ class _Group(NamedTuple):
 
     def imposed(self, override: Override) -> Values:
         before, live = self.before(override), self.live.counts
-        usual = live.merged({**before, **self.managed})
+        usual = live.merged({**self._admitting_the_spec(before), **self.managed})
         goal = self._resized(usual, override.replicas)
         size = Field.MIN if self.cluster.layout.autoscaling else Field.REPLICAS
         return {
@@ -169,15 +169,20 @@ class _Group(NamedTuple):
             return {}
         if self._recorded(override) is None and now - self._end(override) > _TIME_TO_RETURN:
             return {}  # the RayService's own counts may have been edited since
-        live, managed = self.live.counts, self.managed
-        sizes = (override.replicas, *override.earlier)
-        back = {
+        live, sizes = self.live.counts, (override.replicas, *override.earlier)
+        still_moved = {
             field: n
             for field, n in self.before(override).items()
-            if field not in managed and min(n, *sizes) <= live[field] <= max(n, *sizes)
+            if min(n, *sizes) <= live[field] <= max(n, *sizes)
         }
-        # The spec may have taken the new size over, and the old bounds would not admit it.
-        # Yet a return never widens a bound.
+        back = self._admitting_the_spec(still_moved)
+        return {field: back[field] for field in live.differences(back)}
+
+    def _admitting_the_spec(self, old: Values) -> Values:
+        """The unmanaged old counts. The spec may have taken over a size that the old bounds would
+        not admit, so those stop short of it, but are never wider than they are or were."""
+        live, managed = self.live.counts, self.managed
+        back = {field: n for field, n in old.items() if field not in managed}
         if Field.MIN in back:
             admitting = min([back[Field.MIN], live.maximum, *managed.values()])
             back[Field.MIN] = max(admitting, min(back[Field.MIN], live.minimum))
@@ -185,12 +190,16 @@ class _Group(NamedTuple):
             minimum = live.merged({**managed, **back}).minimum
             admitting = max([back[Field.MAX], minimum, *managed.values()])
             back[Field.MAX] = min(admitting, max(back[Field.MAX], live.maximum))
-        return {field: back[field] for field in live.differences(back)}
+        return back
+
+    @property
+    def _is_copy(self) -> bool:
+        return self.live.name in self.cluster.copied_groups.split(",")
 
     def _recorded(self, override: Override) -> Values | None:
-        """A cluster that was given another's counts owes what that one did."""
-        records, source = override.before, self.cluster.counts_from
-        if self.cluster.name in records or source is None:
+        """A group that was given another cluster's counts owes what that one did."""
+        records, source = override.before, self.cluster.counts_from or ""
+        if self.cluster.name in records or not self._is_copy:
             return records.get(self.cluster.name)
         return records.get(source, next(iter(records.values()), None))
 
@@ -206,7 +215,7 @@ class _Group(NamedTuple):
         if written <= until:
             return True
         own = (_RAYDRIFT, AUTOSCALER) if self.cluster.layout.autoscaling else (_RAYDRIFT,)
-        as_copied = self.cluster.counts_from and written - self.cluster.created <= _ONE_WRITE
+        as_copied = self._is_copy and written - self.cluster.created <= _ONE_WRITE
         by_others = writer is not None and writer.manager not in own and not as_copied
         return not by_others and written - self._end(override) <= _TIME_TO_RETURN
 

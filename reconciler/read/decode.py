@@ -75,6 +75,7 @@ def decode_cluster(raw: Json) -> Cluster:
         other_manager=_other_manager(spec),
         operator_version=_dig(meta, "annotations", VERSION_ANNOTATION),
         counts_from=_dig(meta, "annotations", "raydrift.io/counts-from"),
+        copied_groups=_dig(meta, "annotations", "raydrift.io/copied-groups") or "",
         available_workers=status.get("availableWorkerReplicas", 0) if status else None,
         failure=_failure(status or {}),
         last_writer=_last_writer(meta),

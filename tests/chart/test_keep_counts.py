@@ -140,7 +140,10 @@ def test_the_counts_after_a_rewrite_and_in_a_roll(guarded, name):
 def test_a_new_cluster_says_where_its_counts_came_from(guarded):
     new = rolled(guarded, "managed", Case().config(), NEWER)
     assert new["metadata"]["annotations"]["raydrift.io/counts-from"] == "managed-active"
-    assert decode_cluster(new).counts_from == "managed-active"
+    cluster = decode_cluster(new)
+    assert (cluster.counts_from, "gpu" in cluster.copied_groups) == ("managed-active", True)
+    reshaped = rolled(guarded, "reshaped", CASES["reshaped"].config(), NEWER)
+    assert "gpu" not in decode_cluster(reshaped).copied_groups
 
 
 def test_a_roll_by_kuberay_before_1_2_is_left_alone(guarded):
