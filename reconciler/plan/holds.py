@@ -9,10 +9,10 @@ from reconciler.model.counts import Counts
 from reconciler.model.desired import Mode
 from reconciler.model.plan import Allowance, ClusterPlan, GroupPlan, Hold, HoldReason, Policy
 from reconciler.model.snapshot import Role, Service
-from reconciler.model.workers import Phase
+from reconciler.model.workers import Phase, Worker
 from reconciler.plan.limits import step_down, workers_over_limit
 from reconciler.plan.removal import replicas_of
-from reconciler.plan.standing import RayView
+from reconciler.plan.standing import RayView, Standing
 from reconciler.spec.annotations import MODE, format_time
 from reconciler.text import plural, quote, some_of
 
@@ -160,7 +160,8 @@ def _growth_first(plan: ClusterPlan, case: Circumstances) -> ClusterPlan:
     if case.ray is None or not plan.shrinks or any(g.workers is None for g in plan.groups):
         return plan
     targets = {group.name: group.target for group in plan.groups}
-    up = Counter(each.group for each in case.ray.workers if case.ray.is_up(each))
+    ray = case.ray
+    up = Counter(each.group for each in ray.workers if ray.is_up(each))
     coming = {
         group.name: f"group {quote(group.name)} has {up[group.name]} of {plural(pods, 'worker')}"
         for group in plan.cluster.layout.groups
@@ -168,14 +169,16 @@ def _growth_first(plan: ClusterPlan, case: Circumstances) -> ClusterPlan:
         < (pods := targets.get(group.name, group.counts).size * group.pods_per_replica)
     }
 
+    def never_started(worker: Worker) -> bool:
+        """Until Ray has been asked, the step is allowed, so that it will be asked."""
+        no_node = ray.answer is None or ray.standing(worker) is Standing.GONE
+        return worker.phase is Phase.PENDING and not worker.started and no_node
+
     def only_the_empty(group: GroupPlan) -> Counts:
         """Pods that never started hold nothing, and may be what keeps the others Pending."""
         if not set(coming) - {group.name}:
             return group.target
-        pending = sum(
-            all(w.phase is Phase.PENDING and not (w.started or w.starting) for w in replica)
-            for replica in replicas_of(group) or ()
-        )
+        pending = sum(all(map(never_started, replica)) for replica in replicas_of(group) or ())
         return step_down(group, group.drained + pending)
 
     return _hold(

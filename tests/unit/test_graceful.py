@@ -191,11 +191,13 @@ def test_a_pending_pod_whose_ray_runs_is_asked_about(status):
     assert summary(plan(workers, account, {"gpu": 1}))[:2] == ((1,), "i0")
 
 
-def test_a_pod_that_is_starting_lets_no_other_go_before_the_growth():
+@pytest.mark.parametrize(("created", "size", "removed"), [(NOW, 3, ""), (LONG_AGO, 2, "p2")])
+def test_before_the_growth_a_starting_pod_goes_only_if_it_is_stuck(created, size, removed):
     (*running, pending, idle, new), account = fleet(gpu="irp", other="ip")
-    workers = (*running, replace(pending, starting=True, created=NOW), idle, new)
+    workers = (*running, replace(pending, starting=True, created=created), idle, new)
     planned = plan(workers, account, {"gpu": 0, "other": 2})
-    assert summary(planned) == ((3, 2), "", "", "waiting-for-workers")
+    assert summary(planned) == ((size, 2), removed, "", "waiting-for-workers")
+    assert plan(workers, None, {"gpu": 0, "other": 2}).asks_ray
 
 
 @pytest.mark.parametrize(("age", "removed"), [(0, "j1"), (30, "")])
