@@ -164,6 +164,25 @@ def a_move_between_groups_is_half_taken_back(llm, raydrift, busy):
     assert ["-spare-" in pod for pod in llm.busy_workers()] == [True, True]
 
 
+def test_a_replica_of_two_hosts_stays_or_goes_whole(plane, install, tmp_path):
+    with serving(plane, movable=True, hosts=2) as llm:
+        llm.wait_for_workers(2)
+        half_busy = set(llm.pods())
+        llm.ns.set_counts(llm.cluster(), size(2))
+        llm.wait_for_workers(4)
+        release = install(llm.ns, scaleDown="graceful", suspend=True)
+        raydrift = with_the_charts_account(release, tmp_path)
+        with llm.traffic() as requests:
+            llm.ns.desire(gpu=size(0))
+            assert "workers-busy" in holds(raydrift("run", status=0))
+            llm.wait_for_workers(2)
+            assert (llm.counts(), set(llm.pods())) == (size(1), half_busy)
+            llm.ns.desire(gpu=size(0), spare=size(1))
+            assert "draining" in run_until_in_sync(raydrift)
+            llm.wait_for_workers(1)
+        assert requests.lost == []
+
+
 def test_on_an_older_ray(plane, install, tmp_path):
     with serving(plane, version=images.OLD_RAY_VERSION) as llm:
         (busy,) = llm.pods()

@@ -70,7 +70,7 @@ class Serving:
     """
 
     def __init__(
-        self, ns, gpu=ONE, *, autoscaling=False, movable=False, version=images.RAY_VERSION
+        self, ns, gpu=ONE, *, autoscaling=False, movable=False, hosts=1, version=images.RAY_VERSION
     ):
         self.ns = ns
         files = {"model.py": Path(__file__).with_name("model.py").read_text(), "empty.yaml": "{}"}
@@ -81,7 +81,7 @@ class Serving:
                 version, 0, {"gcs-server": 6379, "dashboard": 8265, "serve": 8000}
             ),
             "workerGroupSpecs": [
-                counts_entry("gpu", gpu) | _ray_node(version, 1),
+                counts_entry("gpu", gpu) | _ray_node(version, 1) | {"numOfHosts": hosts},
                 counts_entry("spare", NONE) | _ray_node(version, int(movable)),
             ],
         }
