@@ -108,7 +108,7 @@ class Cluster:
     other_manager: str | None = None
     operator_version: str | None = None
     counts_from: str | None = None  # the cluster whose counts `keepCounts` gave it
-    copied_groups: str = ""  # for which groups, with commas between them
+    copied_groups: tuple[str, ...] = ()  # those that got them
     available_workers: int | None = None  # None until the operator has written a status
     failure: str = ""  # why KubeRay last failed to create or delete a pod
     last_writer: Writer | None = None

@@ -194,7 +194,7 @@ class _Group(NamedTuple):
 
     @property
     def _is_copy(self) -> bool:
-        return self.live.name in self.cluster.copied_groups.split(",")
+        return self.live.name in self.cluster.copied_groups
 
     def _recorded(self, override: Override) -> Values | None:
         """A group that was given another cluster's counts owes what that one did."""

@@ -61,6 +61,7 @@ def decode_service(raw: Json) -> Service:
 def decode_cluster(raw: Json) -> Cluster:
     meta, spec, status = raw["metadata"], raw.get("spec") or {}, raw.get("status")
     labels = meta.get("labels") or {}
+    copied = _dig(meta, "annotations", "raydrift.io/copied-groups")
     return Cluster(
         key=decode_key(raw),
         uid=meta["uid"],
@@ -75,7 +76,7 @@ def decode_cluster(raw: Json) -> Cluster:
         other_manager=_other_manager(spec),
         operator_version=_dig(meta, "annotations", VERSION_ANNOTATION),
         counts_from=_dig(meta, "annotations", "raydrift.io/counts-from"),
-        copied_groups=_dig(meta, "annotations", "raydrift.io/copied-groups") or "",
+        copied_groups=tuple(copied.split(",")) if copied else (),
         available_workers=status.get("availableWorkerReplicas", 0) if status else None,
         failure=_failure(status or {}),
         last_writer=_last_writer(meta),

@@ -159,7 +159,7 @@ def rolled(view, counts, own, **more):
 def test_a_cluster_with_copied_counts_owes_only_what_the_old_one_did(source):
     view = snapshot({"gpu": (None, 4, None)}, cluster({"gpu": (9, 4, 10)}, autoscaling=True))
     view = after_run(scaled(view, gpu=6))
-    copied = {"counts_from": source, "copied_groups": "cpu,gpu"}
+    copied = {"counts_from": source, "copied_groups": ("cpu", "gpu")}
     view = after_run(rolled(view, live(view), {"gpu": (1, 1, 2)}, **copied))
     assert (live(view), live(after_run(ended(view)))) == ({"gpu": (9, 6, 10)}, {"gpu": (9, 4, 10)})
 
@@ -167,12 +167,12 @@ def test_a_cluster_with_copied_counts_owes_only_what_the_old_one_did(source):
 def test_counts_that_are_copied_between_the_end_and_the_return_still_return():
     usual = {"gpu": (2, 0, 4)}
     view = ended(after_run(scaled(snapshot({}, cluster(usual)), gpu=12)))
-    view = rolled(view, live(view), usual, counts_from="c", copied_groups="gpu")
+    view = rolled(view, live(view), usual, counts_from="c", copied_groups=("gpu",))
     assert live(after_run(view)) == usual
 
 
 def test_a_group_that_was_not_copied_returns_to_the_services_own_counts():
-    own, others = {"gpu": (5, 0, 8)}, {"counts_from": "c", "copied_groups": "cpu"}
+    own, others = {"gpu": (5, 0, 8)}, {"counts_from": "c", "copied_groups": ("cpu",)}
     view = after_run(scaled(snapshot({}, cluster({"gpu": (2, 0, 4)})), gpu=6))
     during = after_run(rolled(view, own, own, created=NOW - 2 * HOUR, **others))
     assert live(after_run(ended(during))) == own
