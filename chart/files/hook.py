@@ -388,10 +388,11 @@ class Service:
             if target.minimum > target.maximum or (strict and target.size != target.replicas):
                 if not autoscaling or "minReplicas" in wanted or target.minimum != size:
                     raise InvalidError(f"{where} would have counts out of order: {target}.")
-                left = (
-                    "has its minimum from an ended override, which only `raydrift run` takes back"
+                self.note(
+                    "left alone",
+                    f"{where} has its minimum from an ended override, which only `raydrift run` "
+                    "takes back. Or give minReplicas in `services`.",
                 )
-                self.note("left alone", f"{where} {left}. Or give minReplicas in `services`.")
             elif target != Counts.of(group):
                 moves.append(Move(position, group, autoscaling, target))
         return moves

@@ -140,9 +140,9 @@ def _draining(choices: Iterable[Choice], view: RayView) -> Iterator[Hold]:
 
 
 def _busy(short: Iterable[GroupPlan], choices: Iterable[Choice]) -> Iterator[Hold]:
-    obstacles = [(pod, why) for choice in choices for pod, why in choice.obstacles.items()]
+    obstacles = [each for choice in choices for each in choice.obstacles.items()]
     lacks_room = any(NO_ROOM in why for _, why in obstacles)
-    reasons = [f"{pod} {why}" for pod, why in obstacles]
+    reasons = [f"{replica} {why}" for replica, why in obstacles]
     for group in short:
         if group.workers is None:
             reasons.append("the Pods could not be listed")

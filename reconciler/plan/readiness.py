@@ -55,23 +55,20 @@ def _clusters(snapshot: Snapshot, overridden: set[str]) -> Iterator[str]:
 
 def _groups(service: Service, cluster: Cluster, wanted: set[str]) -> Iterator[str]:
     """A slow operator may not have begun the roll or the rewrite that the service calls for."""
-    not_begun = "than in the RayService, and KubeRay has not begun a roll."
+    not_begun = "in the RayService, and KubeRay has not begun a roll."
     if service.rolls and cluster.layout.head_image != service.layout.head_image:
-        yield f"{cluster.name}: the head has another image {not_begun}"
+        yield f"{cluster.name}: the head has another image than {not_begun}"
     for group in service.layout.groups:
         live, where = cluster.layout.group(group.name), f"{cluster.name}: group {quote(group.name)}"
         if live is None and (service.rolls or group.name in wanted):
             yield f"{cluster.name} has no group {quote(group.name)} yet."
         elif live and service.rolls and not live.has_shape_of(group):
-            yield f"{where} has other pod resources or numOfHosts {not_begun}"
+            yield f"{where} has other pod resources or numOfHosts than {not_begun}"
         elif live and service.rolls and live.image != group.image:
-            yield f"{where} has another image {not_begun}"
+            yield f"{where} has another image than {not_begun}"
     for live in cluster.layout.groups if service.rolls else ():
         if not (service.layout.group(live.name) or live.name in wanted):
-            yield (
-                f"{cluster.name}: group {quote(live.name)} is not in the RayService, "
-                "and KubeRay has not begun a roll."
-            )
+            yield f"{cluster.name}: group {quote(live.name)} is not {not_begun}"
 
 
 def _counts(plan: ClusterPlan) -> Iterator[str]:
