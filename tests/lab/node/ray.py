@@ -17,7 +17,9 @@ from tests.lab.process import wait_until
 ONE, NONE = (1, 1, 1), (0, 0, 0)
 PATIENCE = {"seconds": 420, "every": 1}
 
+_HOME = "/home/ray"  # inside the container, as in Ray's own images
 _VARIABLES = {
+    "HOME": _HOME,
     "PYTHONPATH": "/opt/ray:/opt/app",
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_START_ULIMIT_OPEN_FILES": "4096",
@@ -34,7 +36,7 @@ _ACCESS_TO_RAY = {
         {"name": "ray", "mountPath": "/usr/local/bin/ray", "subPath": "bin/ray"},
         {"name": "app", "mountPath": "/opt/app"},
         # Unless this file exists, Ray asks the cloud's metadata address at its start.
-        {"name": "app", "mountPath": "/root/ray_bootstrap_config.yaml", "subPath": "empty.yaml"},
+        {"name": "app", "mountPath": f"{_HOME}/ray_bootstrap_config.yaml", "subPath": "empty.yaml"},
     ],
 }
 
