@@ -35,29 +35,36 @@ class Release:
         self.helm("upgrade", "--install", self.name, CHART, values=values)
 
     def uninstall(self):
-        self.helm("uninstall", self.name, "--cascade=foreground", "--wait")
+        """Helm's own --wait overlooks a Job made by hand, and Helm 4.2.0 often ends it early."""
+        self.helm("uninstall", self.name)
+        wait_until(lambda: not self._runs("Job") | self._runs("Pod"), "its runs to end", 120)
 
     def metrics(self):
         return self._gateway.metrics(f"{self.ns.name}.{self.name}")
 
-    def run_now(self):
-        """A run of the CronJob's own template. It must succeed."""
-        earlier, job = self._scheduled_pods(), f"{self.name}-{secrets.token_hex(2)}"
+    def start_run(self):
+        job = f"{self.name}-{secrets.token_hex(2)}"
         (cron,) = (c for c in self.ns.all("CronJob") if self.name in c["metadata"]["name"])
         source = f"--from=cronjob/{cron['metadata']['name']}"
         self.ns.plane.kubectl("create", "job", job, source, "-n", self.ns.name)
+
+    def run_now(self):
+        """A run of the CronJob's own template. It must succeed."""
+        earlier = self._runs("Pod")
+        self.start_run()
         return self._first_run_after(earlier)
 
     def next_run(self):
         """The first run that the schedule starts from now on. It must succeed."""
-        return self._first_run_after(self._scheduled_pods())
+        return self._first_run_after(self._runs("Pod"))
 
     def _first_run_after(self, earlier):
-        started = wait_until(lambda: self._scheduled_pods() - earlier, "a run", 150, every=0.5)
+        started = wait_until(lambda: self._runs("Pod") - earlier, "a run", 150, every=0.5)
         result = result_of(self.ns, min(started))
         assert result.status == 0, result.stderr
         return result
 
-    def _scheduled_pods(self):
-        names = (pod["metadata"]["name"] for pod in self.ns.all("Pod"))
+    def _runs(self, kind):
+        """The names of the CronJob's Jobs or Pods."""
+        names = (each["metadata"]["name"] for each in self.ns.all(kind))
         return {name for name in names if name.startswith(self.name) and "-hook-" not in name}
