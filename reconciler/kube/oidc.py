@@ -7,18 +7,15 @@ import base64
 import fcntl
 import json
 import math
-import os
 import time
 from contextlib import suppress
 from dataclasses import replace
-
-import structlog
 
 from reconciler.errors import RaydriftError
 from reconciler.kube.kubeconfig import MISSHAPEN, Entry, Settings, find_entry, read_kubeconfig
 from reconciler.kube.login import Login
 from reconciler.kube.oidc_issuer import cannot_renew, new_tokens
-from reconciler.kube.token_store import check_can_save, save_tokens
+from reconciler.kube.token_store import renew_in_file
 
 _FRESH_SECONDS = 20  # more than how early Credentials asks, or it would get the same token back
 
@@ -27,13 +24,18 @@ class OidcLogin:
     def __init__(self, user: Entry) -> None:
         self._user = user
         self._config: Settings = dict(user.settings["auth-provider"]["config"])
-        self._file_is_current = user.file.is_file() and os.access(user.file, os.W_OK)
 
     def __call__(self) -> Login:
-        if self._file_is_current and self._is_stale():
-            self._refresh_in_file()
-        elif self._is_stale() and self._config.get("refresh-token"):
-            self._refresh()
+        if self._is_stale():
+            try:
+                self._refresh()
+            except OSError as error:
+                if _expiry(self._config.get("id-token")) <= time.time():
+                    raise RaydriftError(
+                        "The kubeconfig's OIDC token has expired, and was not renewed because the "
+                        f"new one could not be saved ({error.strerror}). Make the kubeconfig a "
+                        "file that can be written, or renew the token where it comes from."
+                    ) from None
         token = self._config.get("id-token")
         if _expiry(token) <= time.time():
             raise cannot_renew("there is no valid id-token, and none could be had")
@@ -42,8 +44,11 @@ class OidcLogin:
     def _is_stale(self) -> bool:
         return _expiry(self._config.get("id-token")) < time.time() + _FRESH_SECONDS
 
-    def _refresh_in_file(self) -> None:
+    def _refresh(self) -> None:
+        """Raises OSError, before any token is spent, if the file cannot be written."""
         file = self._user.file
+        if not file.is_file():  # such as a pipe
+            raise OSError(0, "it is not a regular file")
         with file.open("r+b") as turn:
             fcntl.flock(turn, fcntl.LOCK_EX)  # two commands must not spend the same token
             # kubectl or another command may have renewed the tokens since we read them.
@@ -51,24 +56,8 @@ class OidcLogin:
             with suppress(*MISSHAPEN):
                 self._config = dict((user or self._user).settings["auth-provider"]["config"])
             if self._is_stale() and self._config.get("refresh-token"):
-                check_can_save(self._user)
-                self._refresh()
-
-    def _refresh(self) -> None:
-        tokens = new_tokens(replace(self._user, settings=self._config))
-        rotated = tokens["refresh-token"] != self._config["refresh-token"]
-        self._config |= tokens
-        if self._file_is_current:
-            try:
-                save_tokens(self._user, tokens)
-            except (OSError, RaydriftError):
-                self._file_is_current = False
-        if rotated and not self._file_is_current:
-            structlog.get_logger().warning(
-                "token not saved",
-                message="The OIDC issuer replaced the refresh token, but the kubeconfig cannot be "
-                "written; make it writable, and log in again.",
-            )
+                provider = replace(self._user, settings=self._config)
+                self._config |= renew_in_file(self._user, lambda: new_tokens(provider))
 
 
 def _expiry(token: str | None) -> float:

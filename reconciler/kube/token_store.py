@@ -1,9 +1,10 @@
 """Saves renewed OIDC tokens in a kubeconfig, and leaves every other character of it as it is."""
 
+import errno
 import json
 import os
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import cast
@@ -13,29 +14,37 @@ import yaml
 from reconciler.kube.kubeconfig import MISSHAPEN, Entry, unusable
 
 _LOCK_TRIES = 20  # a tenth of a second apart
+_ROOM_FOR_TOKENS = 64 << 10  # an ID token with hundreds of groups has a quarter of this
 
 
-def check_can_save(user: Entry) -> None:
-    _edited(user, {"id-token": "trial", "refresh-token": "trial"})
+def renew_in_file(user: Entry, renew: Callable[[], Mapping[str, str]]) -> Mapping[str, str]:
+    """Calls `renew` only once it is certain that its tokens can be saved.
+
+    The file is written in place, as kubectl writes it, which keeps its links, owner and mode.
+    """
+    with _kubectl_lock(user.file), user.file.open("r+b", buffering=0) as file:
+        original = file.read()
+        size = len(original)
+        _edited(user, {"id-token": "trial", "refresh-token": "trial"}, original)
+        try:
+            # Blank lines claim the room first, in case the disk is full.
+            if file.write(b"\n" * _ROOM_FOR_TOKENS) < _ROOM_FOR_TOKENS:
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+            os.fsync(file.fileno())
+            tokens = renew()
+            new = _edited(user, tokens, original).encode()
+            file.seek(0)
+            file.write(new.ljust(size, b"\n"))
+            size = len(new)
+        finally:
+            file.truncate(size)
+    return tokens
 
 
-def save_tokens(user: Entry, tokens: Mapping[str, str]) -> None:
-    """Written in place, as kubectl writes it, which keeps its links, owner and mode."""
-    with _kubectl_lock(user.file), user.file.open("r+b") as file:
-        new = _edited(user, tokens).encode()
-        # Blank lines claim the room first, so that a full disk cannot leave half a file.
-        old_size = file.seek(0, os.SEEK_END)
-        file.write(b"\n" * (len(new) - old_size))
-        file.flush()
-        file.seek(0)
-        file.write(new.ljust(old_size, b"\n"))
-        file.truncate(len(new))
-
-
-def _edited(user: Entry, tokens: Mapping[str, str]) -> str:
+def _edited(user: Entry, tokens: Mapping[str, str], original: bytes) -> str:
     """The file's new text, once parsing it has shown that only the tokens changed."""
     with suppress(yaml.YAMLError, StopIteration, *MISSHAPEN):
-        text = user.file.read_bytes().decode()
+        text = original.decode()
         expected = yaml.safe_load(text)
         position = [item.get("name") for item in expected["users"]].index(user.name)
         expected["users"][position]["user"]["auth-provider"]["config"].update(tokens)

@@ -2,15 +2,18 @@
 
 import json
 import os
+import resource
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import yaml
-from structlog.testing import capture_logs
 
 from reconciler.errors import RaydriftError
+from tests.lab.command import RAYDRIFT
 from tests.lab.identity import connect, kubectl_whoami, whoami
 from tests.lab.oidc import EXPIRED, oidc_issuer
+from tests.lab.process import clean_environment
 
 BY_HAND = """\
 # Zoë's clusters
@@ -120,14 +123,28 @@ def test_a_lock_left_by_kubectl_does_not_lose_the_token(issuer, expired, tmp_pat
     assert (tmp_path / "config.lock").exists()
 
 
-def test_a_kubeconfig_that_cannot_be_written_connects_and_warns(expired):
+def test_no_token_is_spent_if_the_kubeconfig_cannot_be_written(issuer, expired):
     pipe, feed = os.pipe()  # as with --kubeconfig <(...), which not even root can save to
     os.write(feed, expired().read_bytes())
     os.close(feed)
-    with capture_logs() as log:
-        assert whoami(connect(f"/dev/fd/{pipe}"))["username"].endswith(":person")
+    with pytest.raises(RaydriftError, match="could not be saved"):
+        connect(f"/dev/fd/{pipe}")
     os.close(pipe)
-    assert [line["event"] for line in log] == ["token not saved"]
+    assert issuer.refreshes == 0
+
+
+def test_no_token_is_spent_if_the_disk_is_full(issuer, expired, tmp_path):
+    file = expired()
+    before = file.read_bytes()
+    done = subprocess.run(
+        [RAYDRIFT, "diff", "--kubeconfig", file],
+        env=clean_environment(tmp_path),
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (len(before) + 9,) * 2),
+        capture_output=True,
+        check=False,
+    )
+    assert (done.returncode, b"could not be saved" in done.stderr) == (4, True)
+    assert (file.read_bytes(), issuer.refreshes) == (before, 0)
 
 
 @pytest.mark.parametrize(
