@@ -27,6 +27,8 @@ _CORE_TAGS = {None, "!"} | {
 _NULLS = {"~", "null", "Null", "NULL"}
 _FORBIDDEN = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ud800-\udfff\ufffe\uffff]")
 _SURROGATE_PAIR = re.compile(r"(?<!\\)\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}", re.IGNORECASE)
+# Without libyaml, PyYAML's words end with what it found.
+_QUOTED_FIND = re.compile(r"""(?:, but (?:found|got)|(?<=character)|(?<=handle)) ['"].*['"]""")
 _TYPING_SLIPS = (
     (re.compile(r"^ *\t"), "indent with spaces, not tabs"),
     (re.compile("[\u00a0\u2000-\u200b\u202f\u3000]"), "the line has an unusual space; retype it"),
@@ -78,8 +80,12 @@ class Node:
         return list(zip(self.children[::2], self.children[1::2], strict=True))
 
     def describe(self) -> str:
+        return self.kind if self.text is None else quote(self.text)
+
+    @property
+    def kind(self) -> str:
         if self.text is not None:
-            return quote(self.text)
+            return "text"
         return "a mapping" if self.is_mapping else "a list"
 
 
@@ -102,7 +108,7 @@ def parse_documents(text: str) -> Iterator[Node]:
     if forbidden := _FORBIDDEN.search(text):
         raise DocumentError(
             text.count("\n", 0, forbidden.start()) + 1,
-            f"the control character {quote(forbidden[0])} is not allowed; save it as UTF-8 text",
+            "a control character is not allowed; save it as UTF-8 text",
         )
     builder = _TreeBuilder()
     try:
@@ -132,7 +138,7 @@ def _syntax_error(error: yaml.MarkedYAMLError, text: str) -> DocumentError:
     for number in (*heading, *numbers, max(1, numbers[0] - 1)):
         if slip := typing_slip(lines[number - 1]):
             return DocumentError(number, f"broken YAML: {slip}")
-    cause = f"broken YAML: {error.problem}"
+    cause = f"broken YAML: {_QUOTED_FIND.sub('', str(error.problem))}"
     if error.context and numbers[-1] != numbers[0]:
         cause += f" ({error.context} from line {numbers[-1]})"
     return DocumentError(numbers[0], cause)
@@ -163,8 +169,9 @@ class _TreeBuilder:
             return self._attach(*self._open.pop())
         elif isinstance(event, yaml.AliasEvent):
             if event.anchor not in self._anchors:
-                alias = quote(f"*{event.anchor}")
-                raise DocumentError(line, f"the alias {alias} has no complete anchor above it")
+                # Not by its name, which may be a password that starts with a star.
+                cause = 'an alias has no complete anchor above it; quote text that starts with "*"'
+                raise DocumentError(line, cause)
             self._admit(self._anchors[event.anchor], line)
             return self._attach(self._anchors[event.anchor], None)
         return None

@@ -70,6 +70,12 @@ def nearest(word: str, choices: Iterable[str]) -> str | None:
     return by_fold[close[0]] if close else None
 
 
+def _may_be_ours(top_key: Node) -> bool:
+    return top_key.is_merge_key or bool(
+        nearest(top_key.text or "", [GROUPS_KEY, NAME_KEY, *FIELDS])
+    )
+
+
 def _in_order(diagnostics: list[Diagnostic]) -> tuple[Diagnostic, ...]:
     """Without the repeats that aliases cause."""
     return tuple(sorted(dict.fromkeys(diagnostics), key=lambda diagnostic: diagnostic.line or 0))
@@ -103,6 +109,9 @@ class _Reader:
         if not root.is_mapping:
             found = "a list" if root.is_list else "plain text"
             raise DocumentError(root.line, f'expected "{GROUPS_KEY}:" at the top, found {found}')
+        if root.children and not any(_may_be_ours(key) for key, _ in root.pairs()[:_MOST_GUESSES]):
+            # Nothing of it is quoted: it may be any file, or any ConfigMap's value.
+            raise DocumentError(root.line, f'expected "{GROUPS_KEY}:" at the top, found other keys')
         entries = self._keys(root, _TOP_KEYS).get(GROUPS_KEY)
         if entries is None or entries.is_empty:
             return []

@@ -155,7 +155,7 @@ INVALID = {
     "a template": (with_replicas("{{ .Values.n }}"), 3, "not rendered"),
     "a list as a count": (with_replicas("[2]"), 3, "but is a list"),
     "a tag": (with_replicas("!Ref 2"), 3, 'tagged "!Ref"'),
-    "an unknown alias": (with_replicas("*n"), 3, '"*n" has no complete anchor'),
+    "an unknown alias": (with_replicas("*n"), 3, "an alias has no complete anchor"),
     "an alias inside itself": ("workerGroupSpecs: &a [*a]", 1, "no complete anchor"),
 }
 

@@ -1,6 +1,7 @@
 import cProfile
 import json
 import pstats
+import re
 import resource
 import subprocess
 import sys
@@ -155,7 +156,10 @@ HOSTILE = {
     "doubling merges": (MERGES, "aliases expanded"),
     "doubling aliases in a manifest": ("kind: ConfigMap\n" + LAUGHS, "aliases expanded"),
     "wide": ("[" + "a," * 500_000 + "]", "more than 250,000 values"),
-    "all keys unknown": ("".join(f"k{n}: 1\n" for n in range(90_000)), "gave up after 1,000"),
+    "all keys unknown": (
+        "workerGroupSpecs:\n" + "".join(f"k{n}: 1\n" for n in range(90_000)),
+        "gave up after 1,000",
+    ),
     "one long key, many aliases": (
         "? &k " + "K" * 500_000 + "\n: 1\n" + "*k : 1\n" * 70_000,
         "aliases expanded",
@@ -297,3 +301,27 @@ metadata: {name: chat-workers, labels: {raydrift.io/enabled: "true"}}
 data: {spec.yaml: "- {groupName: gpu, replicas: two}"}
 """
     assert "chat-workers" in str(check_files({"f": pair(LARGE, EIGHT) + broken}).errors[0])
+
+
+SECRET = "apiVersion: v1\nkind: Secret\nmetadata: {name: db}\nstringData:\n  password: "
+ANNOTATED = "apiVersion: ray.io/v1\nkind: RayService\nmetadata:\n  name: a\n  annotations:\n"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *(
+            SECRET + value
+            for value in ("*s3cr3t", "!s3cr3t!a b", "@s3cr3t", '"\\s3cr3t"', "{s3cr3t", "|s3cr3t")
+        ),
+        "s3cr3t: a\n",
+        "s3cr3t=a\n",
+        "kind: ConfigMap\nmetadata: {name: a}\ndata: {users: 's3cr3t: admin'}",
+        ANNOTATED + "    raydrift.io/mode: observe\n    pin: 3333\n",
+    ],
+)
+@pytest.mark.parametrize("command", [("validate", "-"), ("diff", "-f", "-")])
+def test_no_error_quotes_a_value_that_is_not_ours(offline, command, text):
+    result = offline(*command, stdin=text)
+    assert result.status in {3, 4}
+    assert not {"s3cr3t", "3333"} & set(re.findall(r"\w+", result.stdout + result.stderr))
