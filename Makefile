@@ -36,14 +36,16 @@ lint: $(READY) ## Check style, types, import layers and generated files
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
 	$(BIN)/python -m dashboards.generate --check
-	@cmp -s $(PROBE) || { echo 'chart/files/probe.txt is out of date; run `make generate`.'; exit 1; }
+	@cmp -s $(PROBE) && cmp -s $(LAUNCH) || { echo 'The probe in chart/files is out of date; run `make generate`.'; exit 1; }
 
 generate: $(READY) ## Write the dashboard, and the chart's copies of it, the alerts and the probe
 	$(BIN)/python -m dashboards.generate
 	cp $(PROBE)
+	cp $(LAUNCH)
 
 # guardrails.countsOnly admits the exec of this program and no other.
 PROBE = reconciler/ray/probe.py chart/files/probe.txt
+LAUNCH = reconciler/ray/launch.sh chart/files/launch.txt
 
 lock: $(READY) ## Bring the lock files up to date; ARGS=--upgrade takes newer versions
 	$(BIN)/pip install --quiet uv

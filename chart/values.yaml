@@ -27,9 +27,10 @@ hook:
     enabled: false
     image: ""
 
+# null: on wherever the cluster serves its API, except in a subchart that keeps to its namespace.
 guardrails:
-  countsOnly: false
-  keepCounts: false
+  countsOnly: null
+  keepCounts: null
 
 networkPolicy:
   enabled: false
@@ -37,21 +38,24 @@ networkPolicy:
   pushgateway: []
   extraEgress: []
 
-# The options of `raydrift run`.
+# The policy, which commands and hooks obey too. A hook with no CronJob of its own takes what is
+# left null from the installation that manages the service.
 selector: raydrift.io/enabled=true
-observe: false
+observe: null  # false
+scaleDown: null  # graceful
+maxScaleDown: null  # no limit
+maxShrinks: null  # 10
+maxWorkers: null  # no limit
+
+# The other options of `raydrift run`.
 dryRun: false
 allowInvalid: true
-scaleDown: idle-first
-maxScaleDown: null
-maxShrinks: 10
-maxWorkers: null
 timeout: 50
 installation: ""
 logLevel: info
 logFormat: json
-kubeconfig: ""
-context: ""
+kubeconfig: null
+context: null
 
 pushgateway:
   url: ""
@@ -68,7 +72,7 @@ pushgateway:
     key: ca.crt
 
 schedule: "* * * * *"
-timeZone: ""
+timeZone: null
 suspend: false
 startingDeadlineSeconds: 60
 activeDeadlineSeconds: null

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from reconciler.deadline import Deadline, RunClock
 from reconciler.errors import ExitStatus, explain
 from reconciler.model.outcome import Patch, Report
-from reconciler.model.plan import Policy
+from reconciler.model.policy import Policy
 from reconciler.model.snapshot import Service
 from reconciler.model.strictness import Strictness
 from reconciler.plan.ledger import Ledger

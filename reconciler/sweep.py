@@ -6,7 +6,6 @@ Other threads only send values here. All that changes during a pass is in this t
 import random
 from collections.abc import Callable, Iterable, Iterator, Set
 from dataclasses import replace
-from datetime import UTC, datetime
 from enum import Enum, auto
 
 from reconciler.apply.mend import Mender
@@ -14,7 +13,8 @@ from reconciler.apply.progress import cut_short
 from reconciler.deadline import Deadline
 from reconciler.errors import OutOfTimeError
 from reconciler.model.outcome import Patch, Report, ServiceOutcome
-from reconciler.model.plan import Policy, ServicePlan
+from reconciler.model.plan import ServicePlan
+from reconciler.model.policy import Policy
 from reconciler.model.snapshot import Key, Service
 from reconciler.plan.fleet import first_outcome, grant_permits
 from reconciler.pool import stream
@@ -74,7 +74,7 @@ class _Pass:
         self._all_read = False
 
     def add(self, batch: Batch) -> None:
-        now = datetime.now(UTC)
+        now = self._reader.api.now()
         self._record(first_outcome(snapshot, self._policy, now) for snapshot in batch.snapshots)
         self._record(
             ServiceOutcome(snapshot, ServicePlan(snapshot.service), error=why, compared=False)
@@ -85,7 +85,8 @@ class _Pass:
         self._all_read = batch.last
 
     def grant_permits(self) -> Set[str]:
-        permits, replanned = grant_permits(self._outcomes.values(), self._policy, datetime.now(UTC))
+        now = self._reader.api.now()
+        permits, replanned = grant_permits(self._outcomes.values(), self._policy, now)
         self._record(replanned)
         return permits
 
@@ -122,7 +123,9 @@ class _Pass:
         kept = [each for each in self._outcomes.values() if not each.gone or each.patches]
         scope, found = self._scope, {outcome.key.name for outcome in kept}
         absent = () if self._unread else sorted(scope.names - found)
+        finder = self._reader.finder
         return Report(
+            policy_problems=frozenset(finder.problems) if finder else None,
             services=tuple(sorted(kept, key=lambda outcome: outcome.key)),
             unread=self._unread,
             nothing_read=len(self._unread) == len(scope.namespaces),

@@ -100,6 +100,12 @@ def raydrift(request, plane, ns, direct, tmp_path):
 
 
 @pytest.fixture
+def idle_first(raydrift):
+    """For tests in which running workers go, although there is no Ray to ask."""
+    raydrift.environment["RAYDRIFT_SCALE_DOWN"] = "idle-first"
+
+
+@pytest.fixture
 def gateway_proxy(gateway):
     with proxy(gateway.url, urllib3.PoolManager(retries=False)) as running:
         yield running

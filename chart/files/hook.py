@@ -1,7 +1,8 @@
 """Gives a release's RayClusters their worker counts, where there is no raydrift image.
 
 It needs only the standard library of Python 3.9. It decides as `raydrift run` does, and has the
-same exit statuses and log events: tests/chart/test_hook_script.py holds both to one table.
+same exit statuses and log events: tests/chart/test_hook_script.py holds both to one table. But it
+moves no work: it removes the workers that Ray says are idle, and leaves the others.
 """
 
 from __future__ import annotations
@@ -14,11 +15,14 @@ import os
 import re
 import signal
 import ssl
+import subprocess
 import sys
 import time
+from collections import Counter
 from dataclasses import dataclass
-from datetime import datetime, timezone
+from datetime import datetime
 from decimal import Decimal
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import quote
@@ -39,6 +43,18 @@ KUBERAY = "ray.io/kuberay-operator"
 QUEUE = "kueue.x-k8s.io/queue-name"
 FAILED_TEST = "the server rejected our request due to an error in our request"
 POWERS = {"n": -3, "u": -2, "m": -1, "k": 1, "K": 1, "M": 2, "G": 3, "T": 4, "P": 5, "E": 6}
+MARK = "draining:"
+USUAL_SELECTOR = "raydrift.io/enabled=true"
+POLICY: Json = {"observe": False, "scaleDown": "graceful", "maxShrinks": 10}
+POLICY |= {"maxScaleDown": None, "maxWorkers": None}
+TRAITS = {
+    (
+        "rayStartParams",
+    ): "num-cpus num-gpus memory object-store-memory resources labels labels-file",
+    (): "resources labels",
+    ("template", "spec"): "resourceClaims nodeSelector affinity nodeName runtimeClassName "
+    "schedulerName",
+}
 
 
 class InvalidError(Exception):
@@ -95,6 +111,16 @@ class Api:
                 raise
             return None
 
+    def items(self, namespace: str, plural: str, selector: str) -> list[Json] | None:
+        """None without the permission."""
+        path = f"/api/v1/namespaces/{namespace}/{plural}?labelSelector={quote(selector)}"
+        try:
+            return list(self.send("GET", path)["items"])
+        except ApiError as error:
+            if error.status != 403:
+                raise
+            return None
+
     def send(self, method: str, path: str, body: list[Json] | None = None) -> Json:
         host, port = self._address
         link = http.client.HTTPSConnection(
@@ -103,7 +129,12 @@ class Api:
         headers = {"Authorization": f"Bearer {self._token}", "User-Agent": "raydrift"}
         headers["Content-Type"] = "application/json-patch+json"
         try:
-            link.request(method, path, json.dumps(body) if body else None, headers)
+            link.request(
+                method,
+                path,
+                json.dumps(body, ensure_ascii=False).encode() if body else None,
+                headers,
+            )
             reply = link.getresponse()
             content: Json = json.loads(reply.read())
         except (OSError, ValueError, http.client.HTTPException) as error:
@@ -120,19 +151,67 @@ class Api:
         raise ApiError(message, reply.status, passing=passing)
 
 
-def is_ahead(text: str) -> bool:
-    """Whether an RFC 3339 time is still to come."""
+def unix_time(text: str) -> float:
+    """Of an RFC 3339 time."""
     plain = re.sub(r"\.\d+", "", text.strip().upper().replace(" ", "T"))
-    return datetime.strptime(plain, "%Y-%m-%dT%H:%M:%S%z") > datetime.now(timezone.utc)
+    return datetime.strptime(plain, "%Y-%m-%dT%H:%M:%S%z").timestamp()
 
 
-def is_selected(labels: Json, expressions: list[Json]) -> bool:
-    def holds(term: Json) -> bool:
-        value = labels.get(term["key"])
-        found = value in term["values"] if "values" in term else value is not None
-        return bool(found == (term["operator"] in {"In", "Exists"}))
+def is_ahead(text: str) -> bool:
+    return unix_time(text) > time.time()
 
-    return all(map(holds, expressions))
+
+def is_selected(labels: Json, selector: str) -> bool:
+    def holds(term: str) -> bool:
+        shape = r"\s*(!?)\s*([\w./-]+)(?:\s*(==?|!=)([\s\w.-]*)|\s+(in|notin)\s*\((.*)\))?\s*"
+        if (match := re.fullmatch(shape, term)) is None:
+            raise InvalidError(f"The selector term {term!r} cannot be read.")
+        absent, key, sign, value, word, values = match.groups("")
+        allowed = [each.strip() for each in (value or values).split(",")]
+        found = labels.get(key) in allowed if sign or word else key in labels
+        return found != bool(absent or sign == "!=" or word == "notin")
+
+    return all(map(holds, re.split(r",(?![^(]*\))", selector)))
+
+
+def find_installations(api: Api, service: Json) -> tuple[list[Json], str]:
+    """Those that manage a service, and a clause that says so."""
+    namespace, labels = service["namespace"], service.get("labels", {})
+    key, covering, unread = f"{namespace}/{service['name']}", [], []
+    for place in dict.fromkeys([namespace, "kube-public"]):
+        configmaps = api.items(place, "configmaps", PREFIX + "policy")
+        if configmaps is None and place == namespace:
+            unread.append(f"this account may not list ConfigMaps in namespace {place}")
+        for configmap in configmaps or ():
+            try:
+                its = json.loads(configmap["data"]["policy.json"])
+                reaches = place == namespace or not its["namespaces"]
+                if (
+                    reaches
+                    and key in its.get("services", [key])
+                    and is_selected(labels, its["selector"])
+                ):
+                    covering.append(((its["cronJob"], not its.get("observe")), its))
+            except (ValueError, LookupError, TypeError, InvalidError):  # noqa: PERF203
+                name = configmap["metadata"]["name"]
+                unread.append(f"ConfigMap {place}/{name} is not as the chart writes it")
+    best = max((rank for rank, _ in covering), default=None)
+    found = [its for rank, its in covering if rank == best]
+    names = ", ".join(str(its.get("installation")) for its in found)
+    said = [f"that of installation {names}"] if found else []
+    said += [f"one could not be read, as {'; '.join(unread)}"] if unread else []
+    said += [] if found else ["no installation was found, so the options and the defaults apply"]
+    return found, "; ".join(said)
+
+
+def strictest(installations: list[Json]) -> Json:
+    def caution(value: Any) -> int:  # noqa: ANN401 - JSON
+        if isinstance(value, str):
+            return CHOICES["scale-down"].index(value)
+        return int(value) if isinstance(value, bool) else -int(value)
+
+    values = {key: [its[key] for its in installations if key in its] for key in POLICY}
+    return {key: max(each, key=caution) for key, each in values.items() if each}
 
 
 def is_ours(key: str) -> bool:
@@ -207,6 +286,106 @@ def shape_of(group: Json) -> tuple[dict[tuple[str, str], Decimal], int]:
     return {key: total for key, total in totals.items() if total}, group.get("numOfHosts") or 1
 
 
+def traits_of(group: Json) -> set[str]:
+    """Its claims, what it offers to Ray and where it may run, without empty values."""
+
+    def leaves(path: str, value: object) -> set[str]:
+        if isinstance(value, (dict, list)):
+            inner = value.items() if isinstance(value, dict) else enumerate(value)
+            return {leaf for key, each in inner for leaf in leaves(f"{path}.{key}", each)}
+        return {f"{path}={value}"} if value or ".nodeSelector." in path else set()
+
+    containers = dig(group, "template", "spec", "containers") or ()
+    parts = {f"{at}.{key}": dig(group, *at, key) for at in TRAITS for key in TRAITS[at].split()}
+    parts["claims"] = list(filter(None, (dig(each, "resources", "claims") for each in containers)))
+    return leaves("", parts)
+
+
+def name_of(pod: Json) -> str:
+    return str(pod["metadata"]["name"])
+
+
+def ray_state(pod: Json) -> Json:
+    ray, statuses = pod["spec"]["containers"][0]["name"], dig(pod, "status", "containerStatuses")
+    return next((each["state"] for each in statuses or () if each["name"] == ray), {})
+
+
+def has_condition(holder: Json, kind: str) -> bool:
+    conditions = dig(holder, "status", "conditions") or ()
+    return any((each["type"], each["status"]) == (kind, "True") for each in conditions)
+
+
+def is_running(pod: Json) -> bool:
+    state = ray_state(pod)
+    return "running" in state if state else dig(pod, "status", "phase") == "Running"
+
+
+def may_run_ray(pod: Json) -> bool:
+    """A pod's status lags behind a postStart hook, or a sidecar's image."""
+    starts = dig(ray_state(pod), "waiting", "reason") in {"ContainerCreating", "PodInitializing"}
+    return is_running(pod) or (starts and has_condition(pod, "Initialized"))
+
+
+def has_given_up(cluster: Json, pods: list[Json]) -> bool:
+    """Whether something such as a quota keeps KubeRay from creating the missing pods."""
+    meta, status = cluster["metadata"], cluster.get("status") or {}
+    writers = meta.get("managedFields", ())
+    times = [
+        w["time"] for w in writers if dig(w, "fieldsV1", "f:spec", "f:workerGroupSpecs") is not None
+    ]
+    last_step = max([each["metadata"]["creationTimestamp"] for each in (cluster, *pods)] + times)
+    quiet = time.time() - unix_time(last_step) >= 60
+    if has_condition(cluster, "ReplicaFailure") or status.get("reason"):
+        return bool(quiet or status.get("lastUpdateTime", "") >= last_step)
+    return quiet and not status.get("conditions")
+
+
+class Ray:
+    """What a cluster's head says, when the probe asks it over the network from this pod."""
+
+    def __init__(self, address: str | None, seconds: int, drains: list[str]) -> None:
+        self.nodes: Json = {}
+        self.held: set[str] = set()
+        self.refused: Json = {}
+        self.problem = "" if address else "No head pod is running."
+        if address:
+            self._ask(address, seconds, drains)
+
+    def _ask(self, address: str, seconds: int, drains: list[str]) -> None:
+        probe = str(Path(__file__).with_name("probe.py"))
+        done = subprocess.run(  # noqa: S603 - the chart's own program, which ends itself in time
+            [sys.executable, probe, str(seconds), *(f"idle:{node}" for node in drains)],
+            env={**os.environ, "RAYDRIFT_HEAD": address},
+            capture_output=True,
+            check=False,
+        )
+        try:
+            account = json.loads(done.stdout.rpartition(b"\nraydrift ")[2].partition(b"\n")[0])
+        except ValueError:
+            said = done.stderr.decode(errors="replace").strip().rpartition("\n")[2][:300]
+            self.problem = f"The head gave no answer ({said or 'none in time'})."
+            return
+        self.nodes, self.refused = account["nodes"], account["refused"]
+        self.held = {actor["node"] for actor in account["actors"]}
+        self.held.update(node for group in account["groups"] for node in group["nodes"])
+
+    def nodes_of(self, pod: Json) -> dict[str, str]:
+        """Their states. A node from before the pod's container restarted does not count."""
+        started = dig(ray_state(pod), "running", "startedAt")
+        since = unix_time(started) if started else 0
+        return {
+            node: "RUNNING" if its["status"] == "IDLE" and node in self.held else its["status"]
+            for node, its in self.nodes.items()
+            if its["pod"] == name_of(pod)
+            if its["status"] != "DEAD" or its["started"] >= since
+        }
+
+    def states_of(self, hosts: list[Json]) -> set[str]:
+        """Without those of hosts that hold nothing and can be given nothing."""
+        running = filter(may_run_ray, hosts)
+        return {s for pod in running for s in self.nodes_of(pod).values() or ["UNKNOWN"]} - {"DEAD"}
+
+
 def is_ending(pod: Json) -> bool:
     ended = dig(pod, "status", "phase") in {"Succeeded", "Failed"}
     return ended or "deletionTimestamp" in pod["metadata"]
@@ -214,18 +393,8 @@ def is_ending(pod: Json) -> bool:
 
 def usefulness(hosts: list[Json]) -> tuple[bool, bool, float, str]:
     """Least for a replica that is not running, then for one not Ready, then for the newest."""
-    running, ready, created = True, False, 0.0
-    for pod in hosts:
-        status, ray = pod.get("status") or {}, pod["spec"]["containers"][0]["name"]
-        states = [
-            each["state"] for each in status.get("containerStatuses", ()) if each["name"] == ray
-        ]
-        running &= status.get("phase") == "Running" and all("running" in each for each in states)
-        ready |= any(
-            (c["type"], c["status"]) == ("Ready", "True") for c in status.get("conditions", ())
-        )
-        born = datetime.strptime(pod["metadata"]["creationTimestamp"], "%Y-%m-%dT%H:%M:%S%z")
-        created = max(created, born.timestamp())
+    running, ready = all(map(is_running, hosts)), any(has_condition(p, "Ready") for p in hosts)
+    created = max(unix_time(pod["metadata"]["creationTimestamp"]) for pod in hosts)
     return running, ready, -created, hosts[0]["metadata"]["name"]
 
 
@@ -238,6 +407,7 @@ class Move:
     autoscaling: bool
     target: Counts
     pods: list[Json] | None = None  # None if they were not listed
+    going: list[list[Json]] | None = None  # the replicas that Ray lets go, if it has a say
 
     @property
     def name(self) -> str:
@@ -251,6 +421,10 @@ class Move:
     def named(self) -> list[str]:
         return dig(self.group, "scaleStrategy", "workersToDelete") or []
 
+    @property
+    def changes(self) -> list[tuple[str, int, int]]:
+        return [each for each in zip(DEFAULTS, self.live, self.target) if each[1] != each[2]]
+
     def room(self, counts: Counts) -> int:
         return counts.maximum if self.autoscaling else counts.size
 
@@ -261,18 +435,50 @@ class Move:
         return out_of_order or self.room(self.target) < self.room(self.live)
 
     @property
-    def shrinks(self) -> bool:
+    def size(self) -> int:
+        """The replicas that a patch could take away."""
         if self.pods is None and self.autoscaling:  # `replicas` may be far below what runs
-            return self.lowers
-        if not (self.lowers and self.pods):
-            return self.room(self.target) < self.live.size
-        return self.room(self.target) < len(self.replicas() or self.pods)
+            return self.live.maximum
+        if not self.pods:
+            return self.live.size
+        hosts = self.group.get("numOfHosts") or 1
+        staying = [p for p in self.pods if not is_ending(p) and name_of(p) not in self.named]
+        return len(self.replicas()) or -(-len(staying) // hosts)
+
+    @property
+    def loss(self) -> int:
+        return max(0, self.size - self.room(self.target)) if self.lowers else 0
+
+    @property
+    def shrinks(self) -> bool:
+        return self.loss > 0
+
+    @property
+    def lacks_pods(self) -> bool:
+        """While some that run could be taken instead of those that KubeRay has yet to make."""
+        if self.autoscaling or not (self.lowers and any(map(is_running, self.pods or ()))):
+            return False
+        made = sum(name_of(pod) not in self.named for pod in self.pods or ())
+        wanted = self.live.size * (self.group.get("numOfHosts") or 1)
+        return self.live.minimum <= self.live.maximum and made < wanted
+
+    def lose_at_most(self, replicas: int) -> bool:
+        """Whether that keeps something back."""
+        if self.loss <= replicas:
+            return False
+        floor = self.size - replicas
+        step = self.target._replace(maximum=max(self.target.maximum, floor))
+        if self.room(step) < floor:  # only `replicas` or the minimum can hold it up
+            moves = step.replicas != self.live.replicas
+            step = step._replace(replicas=floor) if moves else step._replace(minimum=floor)
+        self.target = step
+        return True
 
     @property
     def is_draining(self) -> bool:
-        marks = {f"draining:{pod['metadata']['name']}" for pod in self.pods or ()}
+        marks = {MARK + name_of(pod) for pod in self.pods or ()}
         unlisted = self.pods is None
-        return any(n in marks or (unlisted and n.startswith("draining:")) for n in self.named)
+        return any(n in marks or (unlisted and n.startswith(MARK)) for n in self.named)
 
     def replicas(self) -> list[list[Json]]:
         """The pods that stay, by replica. Empty if nothing says which hosts belong together."""
@@ -293,28 +499,53 @@ class Move:
     def leaving(self) -> list[str]:
         """KubeRay counts a pod that is shutting down unless it is named, and would take another."""
         replicas = sorted(self.replicas(), key=usefulness)
-        surplus = replicas[: max(0, len(replicas) - self.target.size)]
+        surplus = replicas[: self.loss] if self.going is None else self.going
         pods = [*filter(is_ending, self.pods or ()), *(pod for hosts in surplus for pod in hosts)]
-        return [name for pod in pods if (name := pod["metadata"]["name"]) not in self.named]
+        return [name for pod in pods if (name := name_of(pod)) not in self.named]
+
+
+class Run:
+    """The options, and what the limits and later readings need to know of earlier ones."""
+
+    def __init__(self, options: Json) -> None:
+        self.options, self.dry_run = options, options["dry_run"]
+        self.api = Api(options["credentials"], options["timeout"] / 3)
+        self.lost: dict[str, Counter[str]] = {}  # replicas, by the cluster's UID and the group
+        self.undrained: set[str] = set()  # the marks of pods that Ray refused to drain
+        self.policies: set[str] = set()
+
+    def count_losses(self, cluster_uid: str, moves: list[Move]) -> None:
+        if losses := {move.name: move.loss for move in moves if move.shrinks}:
+            self.lost.setdefault(cluster_uid, Counter()).update(losses)
+
+    def policy_for(self, service: Json) -> Json | None:
+        """By a service's metadata. None if it is not managed."""
+        found, whose = list[Json](), "the options alone"
+        if not self.options.keys() >= {*POLICY, "selector"}:
+            found, whose = find_installations(self.api, service)
+        self.policies.add(whose)
+        managed = bool(found) and "selector" not in self.options
+        selector = self.options.get("selector", USUAL_SELECTOR)
+        if managed or is_selected(service.get("labels", {}), selector):
+            return {**POLICY, **strictest(found), **self.options}
+        return None
 
 
 class Service:
     """One reading of a RayService and its clusters, and the patches that follow from it."""
 
-    def __init__(self, api: Api, options: argparse.Namespace, given: Json) -> None:
-        self.api, self.options, self.namespace = api, options, given["namespace"]
+    def __init__(self, run: Run, given: Json) -> None:
+        self.run, self.api, self.namespace = run, run.api, given["namespace"]
         self.where = {"namespace": self.namespace, "service": given["name"]}
         self.notes: list[Json] = []  # logged for the last reading only
-        raw = api.get(self.path("rayservices", given["name"]))
-        exists = raw and "deletionTimestamp" not in raw["metadata"]
-        if not (
-            raw and exists and is_selected(raw["metadata"].get("labels", {}), options.selector)
-        ):
+        raw = self.api.get(self.path("rayservices", given["name"]))
+        policy = raw and run.policy_for(raw["metadata"])
+        if not (raw and policy) or "deletionTimestamp" in raw["metadata"]:
             raise InvalidError("There is no such RayService, or it does not match the selector.")
-        self.meta, self.spec = raw["metadata"], raw["spec"]
+        self.meta, self.spec, self.policy = raw["metadata"], raw["spec"], policy
         self.settings = read_settings(self.meta)
         self.desired = desired_counts(raw, self.settings, given)
-        self.scale_down = self.settings.get("scale-down", options.scale_down)
+        self.scale_down = self.settings.get("scale-down", policy["scaleDown"])
         self.own = {
             g["groupName"]: g for g in self.spec["rayClusterConfig"].get("workerGroupSpecs", ())
         }
@@ -354,17 +585,15 @@ class Service:
             (cluster, self.compare(f"RayCluster {cluster['metadata']['name']}", cluster["spec"]))
             for cluster in self.clusters
         ]
-        plans = [(cluster, self.narrow(cluster, moves)) for cluster, moves in compared if moves]
-        refusals = []
-        for cluster, moves in plans:
+        refusals, wrote = [], False
+        for cluster, moves in compared:
             try:
-                if moves:
-                    self.write(cluster, moves)
+                wrote |= bool(moves) and self.carry_out(cluster, self.narrow(cluster, moves))
             except ApiError as error:  # noqa: PERF203 - one cluster must not keep the other waiting
                 refusals.append(error)
         if refusals:
             raise max(refusals, key=lambda error: error.passing)
-        return any(moves for _, moves in plans)
+        return wrote
 
     def compare(self, holder: str, spec: Json) -> list[Move]:
         autoscaling, moves = bool(spec.get("enableInTreeAutoscaling")), []
@@ -404,7 +633,7 @@ class Service:
         queued = any(QUEUE in (meta.get("labels") or {}) for meta in metas)
         foreign = any(spec.get("managedBy") not in {None, "", KUBERAY} for spec in specs)
         reasons = {
-            "observe": (self.options.observe or mode == "observe") and "It is only observed.",
+            "observe": (self.policy["observe"] or mode == "observe") and "It is only observed.",
             "paused": until and f"It is paused until {until}.",
             "suspended": any(spec.get("suspend") for spec in specs) and "It is suspended.",
             "kueue": queued and mode != "enforce" and "A patch would bypass Kueue's quota.",
@@ -412,25 +641,23 @@ class Service:
         }
         return {reason: message for reason, message in reasons.items() if message}
 
+    def hold(self, cluster: str, moves: list[Move], held: list[Move], why: str, text: str) -> None:
+        if held:
+            self.note("held", text, cluster=cluster, reason=why)
+            moves[:] = [move for move in moves if move not in held]
+
     def narrow(self, cluster: Json, moves: list[Move]) -> list[Move]:
         """The moves that no hold keeps back."""
         name = cluster["metadata"]["name"]
-
-        def hold(held: list[Move], reason: str, message: str) -> list[Move]:
-            if held:
-                self.note("held", message, cluster=name, reason=reason)
-            return [move for move in moves if move not in held]
-
+        hold = partial(self.hold, name, moves)
         if reasons := self.standstills(cluster):
             for reason, message in reasons.items():
-                hold(moves, reason, message)
+                self.note("held", message, cluster=name, reason=reason)
             return []
-        moves = hold(
-            [m for m in moves if m.group.get("suspend")], "suspended", "A group is suspended."
-        )
+        hold([m for m in moves if m.group.get("suspend")], "suspended", "A group is suspended.")
         strategy = dig(self.spec, "upgradeStrategy", "type")
         if strategy == "NewClusterWithIncrementalUpgrade" and len(self.roles) == 2:
-            moves, wishes = only_higher_maximums(moves), moves
+            moves[:], wishes = only_higher_maximums(moves), [*moves]
             if moves != wishes:
                 message = "During an incremental upgrade only a higher maxReplicas is applied."
                 self.note("held", message, cluster=name, reason="incremental-upgrade")
@@ -441,74 +668,171 @@ class Service:
             and any(m.target[1:] != m.live[1:] for m in moves)
         ):
             message = "KubeRay before 1.2 recreates a pending cluster whose bounds change."
-            moves = hold(moves, "legacy-pending", message)
-        self.list_pods(name, [move for move in moves if move.lowers])
-        reshaped = [
-            move
-            for move in moves
-            if move.shrinks
-            and shape_of(move.group) != shape_of(self.own.get(move.name, move.group))
-        ]
-        moves = hold(reshaped, "reshaped", "The lower counts are meant for pods of another shape.")
-        draining = [move for move in moves if move.shrinks and move.is_draining]
-        moves = hold(draining, "draining", "A drain has begun, which only `raydrift run` finishes.")
-        if self.scale_down == "graceful" and any(move.lowers for move in moves):
-            message = "Only `raydrift run` can scale down gracefully, so no group shrinks."
-            self.note("left alone", message, cluster=name)
-            return [move for move in moves if not move.lowers]
+            hold(moves, "legacy-pending", message)
+        pods = self.list_pods(name, moves) if any(move.lowers for move in moves) else []
+        reshaped = [move for move in moves if move.shrinks and self.is_reshaped(name, move.group)]
+        hold(reshaped, "reshaped", "The lower counts are meant for pods of another shape.")
+        if self.scale_down != "any" and not has_given_up(cluster, pods):
+            message = "KubeRay may still be creating pods, and would then choose which to delete."
+            hold([m for m in moves if m.lacks_pods], "waiting-for-workers", message)
+        if self.scale_down != "graceful":
+            draining = [move for move in moves if move.shrinks and move.is_draining]
+            hold(draining, "draining", "A drain has begun, which only `graceful` finishes.")
+        self.limit_losses(cluster, moves)
         return moves
 
-    def list_pods(self, cluster: str, moves: list[Move]) -> None:
-        if not moves:
-            return
-        selector = quote(f"ray.io/node-type=worker,ray.io/cluster={cluster}")
-        path = f"/api/v1/namespaces/{self.namespace}/pods?labelSelector={selector}"
-        try:
-            pods = self.api.send("GET", path)["items"]
-        except ApiError as error:
-            if error.status != 403:
-                raise
-            return
-        for move in moves:
-            move.pods = [
-                p for p in pods if p["metadata"]["labels"].get("ray.io/group") == move.name
-            ]
+    def is_reshaped(self, cluster: str, group: Json) -> bool:
+        """Admission may give a cluster more traits, so those count only if it is superseded."""
+        own = self.own.get(group["groupName"], group)
+        rolls = dig(self.spec, "upgradeStrategy", "type") != "None"
+        superseded = not rolls or (len(self.roles) == 2 and self.roles[cluster] == "active")
+        live, wanted = traits_of(group), traits_of(own)
+        return shape_of(group) != shape_of(own) or bool(
+            wanted - live or (superseded and live - wanted)
+        )
 
-    def write(self, cluster: Json, moves: list[Move]) -> None:
-        meta, dry_run = cluster["metadata"], self.options.dry_run
-        where = {**self.where, "cluster": meta["name"]}
-        # The generation rises with each change of the spec, and a status update leaves it alone.
-        body = [
-            {"op": "test", "path": f"/metadata/{key}", "value": meta.get(key)}
-            for key in ("uid", "generation", "labels", "ownerReferences", "deletionTimestamp")
-        ]
-        lines: list[Json] = []
+    def limit_losses(self, cluster: Json, moves: list[Move]) -> None:
+        lost, most = self.run.lost.get(cluster["metadata"]["uid"]), self.policy["maxScaleDown"]
+        if lost is None and len(self.run.lost) >= self.policy["maxShrinks"]:
+            most = 0
+        if most is None:
+            return
+        if [m for m in moves if m.lose_at_most(max(0, most - (lost[m.name] if lost else 0)))]:
+            message = "maxScaleDown or maxShrinks leaves the rest to later runs."
+            self.note("held", message, cluster=name_of(cluster), reason="scale-down-limit")
+
+    def workers_over_limit(self, cluster: Json, moves: list[Move]) -> int | None:
+        spec, targets = cluster["spec"], {move.position: move.target for move in moves}
+        groups = [(n, g) for n, g in enumerate(spec["workerGroupSpecs"]) if not g.get("suspend")]
+
+        def pods(measure: str, counts: dict[int, Counts]) -> int:
+            return sum(
+                getattr(counts.get(n, Counts.of(group)), measure) * (group.get("numOfHosts") or 1)
+                for n, group in groups
+            )
+
+        limit = self.policy["maxWorkers"]
+        for measure in ("size", "maximum") if spec.get("enableInTreeAutoscaling") else ("size",):
+            if limit is not None and pods(measure, targets) > max(limit, pods(measure, {})):
+                return pods(measure, targets)
+        return None
+
+    def list_pods(self, cluster: str, moves: list[Move]) -> list[Json]:
+        selector = f"ray.io/node-type=worker,ray.io/cluster={cluster}"
+        pods = self.api.items(self.namespace, "pods", selector)
+        for move in moves if pods is not None else ():
+            labelled = ((p, p["metadata"]["labels"].get("ray.io/group")) for p in pods or ())
+            move.pods = [pod for pod, group in labelled if group == move.name]
+        return pods or []
+
+    def ask_ray(self, cluster: Json, drains: list[str]) -> Ray:
+        selector = f"ray.io/node-type=head,ray.io/cluster={name_of(cluster)}"
+        heads = self.api.items(self.namespace, "pods", selector) or ()
+        hosts = [dig(p, "status", "podIP") for p in heads if is_running(p) and not is_ending(p)]
+        port = dig(cluster, "spec", "headGroupSpec", "rayStartParams", "port") or 6379
+        host = next(filter(None, hosts), None)
+        address = host and (f"[{host}]:{port}" if ":" in host else f"{host}:{port}")
+        return Ray(address, max(1, self.policy["timeout"] // 3), drains)
+
+    def spare_the_busy(self, cluster: Json, moves: list[Move]) -> dict[str, str]:
+        """Narrows each move to the workers that are empty. Returns the pods to drain, by node."""
+        ray, drains = None, {}
+        for move in (move for move in moves if move.lowers and move.pods != []):
+            replicas = sorted(move.replicas(), key=usefulness)
+            going = [hosts for hosts in replicas if not any(map(may_run_ray, hosts))]
+            reason, why = "workers-busy", "The autoscaler removes the workers that are idle."
+            if move.pods is None:
+                reason, why = "ray-unreachable", "This account may not list Pods."
+            elif len(going) < move.loss and not move.autoscaling:
+                ray = ray or self.ask_ray(cluster, [])
+                reason = "ray-unreachable" if ray.problem else reason
+                why = ray.problem or "The others are not idle, and only `raydrift run` moves work."
+                states = [(hosts, ray.states_of(hosts)) for hosts in replicas]
+                lost_anyway = sum("DRAINING" in each for _, each in states)
+                going = [hosts for hosts, each in states if not each]
+                idle = [hosts for hosts, each in states if each == {"IDLE"}]
+                for hosts in idle[: max(0, move.loss - len(going) - lost_anyway)]:
+                    going.append(hosts)
+                    nodes = ((n, s, p) for p in hosts for n, s in ray.nodes_of(p).items())
+                    drains.update({n: name_of(pod) for n, state, pod in nodes if state == "IDLE"})
+            move.going = going[: move.loss]
+            if move.lose_at_most(len(move.going)):
+                message = f"Group {move.name!r} keeps {move.room(move.target)} replicas. {why}"
+                self.note("held", message, cluster=name_of(cluster), reason=reason)
+        return drains
+
+    def carry_out(self, cluster: Json, moves: list[Move]) -> bool:
+        """Whether it wrote anything. After a drain, the next reading finds those workers empty."""
+        drains = self.spare_the_busy(cluster, moves) if self.scale_down == "graceful" else {}
+        if (workers := self.workers_over_limit(cluster, moves)) is not None:
+            message = f"The patch would allow {workers} worker pods, above maxWorkers."
+            self.note("held", message, cluster=name_of(cluster), reason="worker-limit")
+            return False
+        if not drains or self.run.dry_run:
+            return self.write(cluster, moves)
+        steps = []
+        for move in moves:  # marks first, so that a later run knows, even if this one is killed
+            if pods := [name_of(p) for p in move.pods or () if name_of(p) in drains.values()]:
+                names = list(dict.fromkeys([*move.named, *(MARK + pod for pod in pods)]))
+                steps.append(names_step(move, names))
+        self.send(cluster, steps)
+        log("info", "draining", **self.where, cluster=name_of(cluster), pods=[*drains.values()])
+        refused = self.ask_ray(cluster, list(drains)).refused
+        self.run.undrained -= {MARK + pod for pod in drains.values()}
+        self.run.undrained |= {MARK + drains[node] for node in refused}
+        return True
+
+    def write(self, cluster: Json, moves: list[Move]) -> bool:
+        dry_run, steps, lines = self.run.dry_run, [], list[Json]()
         for move in moves:
             path = f"/spec/workerGroupSpecs/{move.position}"
-            for field, old, new in zip(DEFAULTS, move.live, move.target):
-                if old != new:
-                    body.append({"op": "add", "path": f"{path}/{field}", "value": new})
-                    change = {"group": move.name, "field": field, "old": old, "new": new}
-                    lines.append({"event": "would change" if dry_run else "changed", **change})
-            if self.scale_down == "any" or move.autoscaling or not move.lowers:
+            for field, old, new in move.changes:
+                steps.append({"op": "add", "path": f"{path}/{field}", "value": new})
+                change = {"group": move.name, "field": field, "old": old, "new": new}
+                lines.append({"event": "would change" if dry_run else "changed", **change})
+            if self.scale_down == "any" or move.autoscaling:
                 continue
-            if pods := move.leaving():
-                strategy = {
-                    **move.group.get("scaleStrategy", {}),
-                    "workersToDelete": move.named + pods,
-                }
-                body.append({"op": "add", "path": f"{path}/scaleStrategy", "value": strategy})
+            pods = move.leaving() if move.lowers else []
+            ended = self.run.undrained | {MARK + pod for pod in pods}
+            if (names := [name for name in move.named if name not in ended] + pods) != move.named:
+                steps.append(names_step(move, names))
+            if pods:
                 event = "would remove" if dry_run else "removing"
                 lines.append({"event": event, "group": move.name, "pods": pods})
             elif move.shrinks:
                 message = f"KubeRay chooses which workers leave group {move.name!r}, busy or not."
                 lines.append({"level": "warning", "event": "spec warning", "message": message})
-        query = "?fieldManager=raydrift" + ("&dryRun=All" if dry_run else "")
-        after = self.api.send("PATCH", self.path("rayclusters", meta["name"]) + query, body)
-        if any(Counts.of(after["spec"]["workerGroupSpecs"][m.position]) != m.target for m in moves):
-            raise ApiError(f"A webhook or policy changed the patch of RayCluster {meta['name']}.")
+        if not steps:
+            return False
+        groups = self.send(cluster, steps)["spec"]["workerGroupSpecs"]
+        if any(Counts.of(groups[move.position]) != move.target for move in moves):
+            raise ApiError(
+                f"A webhook or policy changed the patch of RayCluster {name_of(cluster)}."
+            )
+        self.run.count_losses(cluster["metadata"]["uid"], moves)
         for line in lines:
-            log(**{"level": "info", **where, **line})
+            log(**{"level": "info", **self.where, "cluster": name_of(cluster), **line})
+        return True
+
+    def send(self, cluster: Json, steps: list[Json]) -> Json:
+        # The generation rises with each change of the spec, and a status update leaves it alone.
+        # And the record of overrides changes with each `raydrift scale`.
+        keys = ("uid", "generation", "labels", "ownerReferences", "deletionTimestamp")
+        meta = cluster["metadata"]
+        tests = [{"op": "test", "path": f"/metadata/{key}", "value": meta.get(key)} for key in keys]
+        if "annotations" in meta:
+            owed = meta["annotations"].get(PREFIX + "owed")
+            path = "/metadata/annotations/raydrift.io~1owed"
+            tests.append({"op": "test", "path": path, "value": owed})
+        query = "?fieldManager=raydrift" + ("&dryRun=All" if self.run.dry_run else "")
+        path = self.path("rayclusters", meta["name"]) + query
+        return self.api.send("PATCH", path, tests + steps)
+
+
+def names_step(move: Move, names: list[str]) -> Json:
+    strategy = {**move.group.get("scaleStrategy", {}), "workersToDelete": names}
+    path = f"/spec/workerGroupSpecs/{move.position}/scaleStrategy"
+    return {"op": "add", "path": path, "value": strategy}
 
 
 def only_higher_maximums(moves: list[Move]) -> list[Move]:
@@ -519,13 +843,13 @@ def only_higher_maximums(moves: list[Move]) -> list[Move]:
     ]
 
 
-def mend(api: Api, options: argparse.Namespace, given: Json) -> None:
+def mend(run: Run, given: Json) -> None:
     """Ends with a reading that needs no patch, so a cluster that came meanwhile is not missed."""
     failure, setbacks = ApiError("Gave up, because the counts kept changing."), 0
     for _ in range(MOST_ROUNDS):
         try:
-            service = Service(api, options, given)
-            if service.patch() and not options.dry_run:
+            service = Service(run, given)
+            if service.patch() and not run.dry_run:
                 continue
         except ApiError as error:
             if not error.passing:
@@ -546,31 +870,44 @@ def out_of_time(*_: object) -> None:
     sys.exit(FAILED)
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
+def read_options() -> Json:
+    """One that is not given is absent, and is left to the installation that manages a service."""
+
+    def limit(text: str) -> int | None:
+        return None if text == "none" else int(text)
+
+    parser = argparse.ArgumentParser(description=__doc__, argument_default=argparse.SUPPRESS)
     parser.add_argument("services", nargs="+", type=json.loads, help="as the chart renders them")
     parser.add_argument("--credentials", type=Path, required=True, help="has token and ca.crt")
-    parser.add_argument("--selector", type=json.loads, required=True, help="as matchExpressions")
-    parser.add_argument("--scale-down", choices=("any", "idle-first"), default="idle-first")
     parser.add_argument("--timeout", type=int, required=True)
-    parser.add_argument("--observe", action="store_true")
-    parser.add_argument("--dry-run", action="store_true")
-    options = parser.parse_args()
+    parser.add_argument("--dry-run", action="store_true", default=False)
+    parser.add_argument("--selector")
+    parser.add_argument("--observe", action=argparse.BooleanOptionalAction)
+    parser.add_argument("--scale-down", dest="scaleDown", choices=CHOICES["scale-down"])
+    parser.add_argument("--max-scale-down", dest="maxScaleDown", type=limit)
+    parser.add_argument("--max-shrinks", dest="maxShrinks", type=int)
+    parser.add_argument("--max-workers", dest="maxWorkers", type=limit)
+    return vars(parser.parse_args())
+
+
+def main() -> int:
+    options = read_options()
     for number in (signal.SIGALRM, signal.SIGTERM):
         signal.signal(number, out_of_time)
-    signal.alarm(options.timeout)
-    api, status = Api(options.credentials, options.timeout / 3), 0
-    for given in options.services:
+    signal.alarm(options["timeout"])
+    run, status = Run(options), 0
+    for given in options["services"]:
         where = {"namespace": given["namespace"], "service": given["name"]}
         try:
-            mend(api, options, given)
+            mend(run, given)
         except InvalidError as error:
             log("error", "invalid", **where, message=str(error))
             status = max(status, INVALID)
         except ApiError as error:
             log("error", "failed", **where, message=str(error))
             status = FAILED
-    log("info", "summary", services=len(options.services), exit_status=status)
+    policy = " | ".join(sorted(run.policies))
+    log("info", "summary", services=len(options["services"]), policy=policy, exit_status=status)
     return status
 
 

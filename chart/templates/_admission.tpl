@@ -17,6 +17,13 @@ object.spec.workerGroupSpecs.transformMap(i, new, {{ . }}.spec.workerGroupSpecs.
   && old.?numOfHosts.orValue(1) == new.?numOfHosts.orValue(1)
   && {{ include "raydrift.podResources" "old" }}
   == {{ include "raydrift.podResources" "new" }}
+  {{- range list "num-cpus" "num-gpus" "memory" "object-store-memory" "resources" "labels" "labels-file" }}
+  && old.?rayStartParams[?'{{ . }}'].orValue('') == new.?rayStartParams[?'{{ . }}'].orValue('')
+  {{- end }}
+  && old.?resources.orValue({}) == new.?resources.orValue({}) && old.?labels.orValue({}) == new.?labels.orValue({})
+  {{- range $key, $absent := dict "resourceClaims" "[]" "nodeSelector" "{}" "affinity" "{}" "nodeName" "''" "runtimeClassName" "''" "schedulerName" "''" }}
+  && old.template.spec.?{{ $key }}.orValue({{ $absent }}) == new.template.spec.?{{ $key }}.orValue({{ $absent }})
+  {{- end }}
   && 0 <= old.minReplicas && old.minReplicas <= old.maxReplicas))
 {{- end -}}
 
@@ -28,4 +35,16 @@ object.spec.workerGroupSpecs.transformMap(i, new, {{ . }}.spec.workerGroupSpecs.
 {{- define "raydrift.copyField" -}}
 variables.likes.filter(i, size(variables.likes[i]) == 1 && has(variables.likes[i][0].{{ . }})).map(i,
   JSONPatch{op: 'add', path: '/spec/workerGroupSpecs/' + string(i) + '/{{ . }}', value: variables.likes[i][0].{{ . }}})
+{{- end -}}
+
+{{/* CEL for the lines of the given cluster's raydrift.io/owed that belong to the copied groups. */}}
+{{- define "raydrift.owedOfLikes" -}}
+size(variables.likes) == 0 ? '' :
+string({{ . }}.metadata.?annotations[?'raydrift.io/owed'].orValue('')).split('\n').filter(line, variables.likes.exists(i,
+  size(variables.likes[i]) == 1 && line.startsWith('{"group":"' + string(variables.likes[i][0].groupName) + '",'))).join('\n')
+{{- end -}}
+
+{{/* CEL for the patch that lets copied counts keep the record of what an override must give back. */}}
+{{- define "raydrift.copyOwed" -}}
+(variables.owed == '' ? [] : [JSONPatch{op: 'add', path: '/metadata/annotations/raydrift.io~1owed', value: variables.owed}])
 {{- end -}}

@@ -1,13 +1,18 @@
-{{/* It runs for this release's services by name, so that only their specs can fail the upgrade. */}}
-{{- define "raydrift.runHookSpec" -}}
+{{/* A JSON list of the services that the hook is for, each with `name` and `namespace`. */}}
+{{- define "raydrift.hookServices" -}}
 {{- $own := list -}}
 {{- range .Values.hook.services -}}
 {{- $name := include "raydrift.objectName" (dict "root" $ "value" .name "at" "hook.services") -}}
 {{- $namespace := include "raydrift.namespaceOf" (dict "root" $ "name" $name "namespace" .namespace) -}}
 {{- $own = append $own (dict "name" $name "namespace" $namespace) -}}
 {{- end -}}
+{{- toJson (concat $own (include "raydrift.services" . | fromJsonArray) | default list) -}}
+{{- end -}}
+
+{{/* It runs for this release's services by name, so that only their specs can fail the upgrade. */}}
+{{- define "raydrift.runHookSpec" -}}
 {{- $runs := dict -}}
-{{- range concat $own (include "raydrift.services" . | fromJsonArray) -}}
+{{- range include "raydrift.hookServices" . | fromJsonArray -}}
 {{- $arguments := get $runs .namespace | default (printf "- --namespace=%s" .namespace) -}}
 {{- $_ := set $runs .namespace (printf "%s\n- %s" $arguments (quote .name)) -}}
 {{- end -}}
@@ -30,7 +35,12 @@
 {{/* The deadline includes the pull, and a Ray image has many gigabytes. */}}
 {{- define "raydrift.scriptHookSpec" -}}
 {{- $volumes := toYaml (list (dict "name" "script" "configMap" (dict "name" (include "raydrift.scriptName" .)))) -}}
-{{- include "raydrift.jobSpec" (dict "root" . "containers" (include "raydrift.scriptContainer" .) "volumes" $volumes "moreSeconds" 600) -}}
+{{- /* With no user, the kubelet refuses an image that runs as root. OpenShift sets its own. */ -}}
+{{- $context := deepCopy (.Values.podSecurityContext | default dict) -}}
+{{- if and $context.runAsNonRoot (not (hasKey $context "runAsUser")) (not (.Capabilities.APIVersions.Has "security.openshift.io/v1")) -}}
+{{- $_ := set $context "runAsUser" 1000 -}}{{/* as in Ray's own images */}}
+{{- end -}}
+{{- include "raydrift.jobSpec" (dict "root" . "containers" (include "raydrift.scriptContainer" .) "volumes" $volumes "moreSeconds" 600 "podSecurityContext" $context) -}}
 {{- end -}}
 
 {{- define "raydrift.scriptContainer" -}}
@@ -39,19 +49,14 @@
 {{- fail (printf "hook.script.image gives %q, which has no tag. A template here sees .Release and .Values.global." $image) -}}
 {{- end -}}
 - name: raydrift
-  image: {{ required "hook.script.enabled needs hook.script.image: any image with python3 3.9 or newer, such as your Ray image." $image | quote }}
+  image: {{ required "hook.script.enabled needs hook.script.image: your Ray image." $image | quote }}
   command: [python3, -I, /etc/raydrift/script/hook.py]
   args:
     - --credentials=/var/run/secrets/kubernetes.io/serviceaccount
     - --timeout={{ int64 .Values.timeout }}
-    - {{ printf "--selector=%s" (include "raydrift.matchExpressions" .) | quote }}
-    {{- with .Values.scaleDown }}
-    - --scale-down={{ . }}
-    {{- end }}
-    {{- range $key := list "observe" "dryRun" }}
-    {{- if get $.Values $key }}
-    - --{{ kebabcase $key }}
-    {{- end }}
+    {{- include "raydrift.policyArgs" . | indent 4 }}
+    {{- if .Values.dryRun }}
+    - --dry-run
     {{- end }}
     {{- range $service := include "raydrift.services" . | fromJsonArray }}
     {{- $groups := dict }}

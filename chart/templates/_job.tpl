@@ -1,6 +1,6 @@
 {{/*
 What the CronJob's and the hook's Jobs share. Takes `root`, the `containers` and their `volumes` as
-YAML, and any `moreSeconds` that they need beyond those of one run.
+YAML, any `moreSeconds` that they need beyond those of one run, and any other `podSecurityContext`.
 */}}
 {{- define "raydrift.jobSpec" -}}
 {{- $root := .root -}}
@@ -32,7 +32,7 @@ template:
     {{- end }}
     {{- end }}
     securityContext:
-      {{- toYaml ($values.podSecurityContext | default dict) | nindent 6 }}
+      {{- toYaml (.podSecurityContext | default $values.podSecurityContext | default dict) | nindent 6 }}
     containers:
       {{- .containers | trim | nindent 6 }}
     {{- with concat (.volumes | default "" | fromYamlArray) ($values.extraVolumes | default list) }}
@@ -78,25 +78,15 @@ volumeMounts:
 {{- end -}}
 
 {{- define "raydrift.sharedArgs" -}}
-- {{ printf "--selector=%s" (include "raydrift.selector" .) | quote }}
-{{- /* The default goes unsaid, so that a pinned older image still runs. */}}
-{{- if and .Values.scaleDown (ne .Values.scaleDown "idle-first") }}
-- --scale-down={{ .Values.scaleDown }}
-{{- end }}
+{{- include "raydrift.policyArgs" . }}
 {{- range $key := list "logLevel" "logFormat" "kubeconfig" "context" }}
 {{- with get $.Values $key }}
 - {{ printf "--%s=%s" (kebabcase $key) . | quote }}
 {{- end }}
 {{- end }}
-{{- range $key := list "timeout" "maxScaleDown" "maxShrinks" "maxWorkers" }}
-{{- if not (kindIs "invalid" (index $.Values $key)) }}{{/* 0 is a limit too */}}
-- --{{ kebabcase $key }}={{ int64 (index $.Values $key) }}
-{{- end }}
-{{- end }}
-{{- range $key := list "observe" "dryRun" }}
-{{- if get $.Values $key }}
-- --{{ kebabcase $key }}
-{{- end }}
+- --timeout={{ int64 .Values.timeout }}
+{{- if .Values.dryRun }}
+- --dry-run
 {{- end }}
 {{- range .Values.extraArgs }}
 - {{ quote . }}

@@ -21,7 +21,6 @@
 
 {{/*
 Argo CD fails a sync on a CronJob whose last Job failed, so as a subchart a failed push fails no Job.
-That is a variable, because an older image would refuse an option that it does not know.
 Secrets are optional to the kubelet: a missing one must fail the push, and not stop the patches.
 */}}
 {{- define "raydrift.pushEnv" -}}

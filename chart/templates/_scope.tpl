@@ -28,7 +28,7 @@
 {{- end -}}
 
 {{/* A template that gives nothing would make every service a managed one. */}}
-{{- define "raydrift.selector" -}}
+{{- define "raydrift.selectorValue" -}}
 {{- $selector := include "raydrift.text" (dict "root" . "value" .Values.selector) | required "selector gives nothing." -}}
 {{- if and (contains "{{" .Values.selector) (regexMatch "=\\s*(,|$)" $selector) -}}
 {{- fail (printf "selector gives %q, which has an empty value. A template here sees .Release and .Values.global." $selector) -}}
@@ -44,7 +44,7 @@
 {{- range $term := regexFindAll "(?:\\([^)]*\\)|[^,])+" (include "raydrift.selector" .) -1 -}}
 {{- $operator := get $operators (regexReplaceAll $shape $term "${1}${3}${5}") -}}
 {{- if not (and $operator (regexMatch $shape $term)) -}}
-{{- fail (printf "selector: the hook script and guardrails.keepCounts cannot use %q. They take =, !=, in, notin, KEY and !KEY." $term) -}}
+{{- fail (printf "selector: guardrails.keepCounts cannot use %q. It takes =, !=, in, notin, KEY and !KEY." $term) -}}
 {{- end -}}
 {{- $expression := dict "key" (regexReplaceAll $shape $term "${2}") "operator" $operator -}}
 {{- if hasSuffix "In" $operator -}}

@@ -1,12 +1,11 @@
-{{- if (.Values.guardrails).countsOnly }}
+{{- if include "raydrift.countsOnly" . }}
 {{- $api := "admissionregistration.k8s.io/v1" }}
-{{- /* `helm template` knows no kinds at all. */}}
-{{- if and (.Capabilities.APIVersions.Has "v1/Pod") (not (.Capabilities.APIVersions.Has (printf "%s/ValidatingAdmissionPolicy" $api))) }}
+{{- if not (include "raydrift.servesValidatingPolicies" .) }}
 {{- fail "guardrails.countsOnly needs ValidatingAdmissionPolicy, which this cluster does not serve. It came with Kubernetes 1.30." }}
 {{- end }}
 {{- $account := include "raydrift.serviceAccountName" . }}
 {{- if eq $account "default" }}
-{{- fail "guardrails.countsOnly would confine every pod that uses the default service account. Give raydrift its own." }}
+{{- fail "guardrails.countsOnly would confine every pod that uses the default service account. Give raydrift its own, or set guardrails.countsOnly=false." }}
 {{- end }}
 {{- $name := include "raydrift.policyName" (dict "root" . "purpose" "counts-only") }}
 apiVersion: {{ $api }}
@@ -40,6 +39,8 @@ spec:
       expression: variables.action == 'CONNECT /v1/pods/exec'
     - name: probe
       expression: {{ .Files.Get "files/probe.txt" | toJson | toJson }}
+    - name: launch
+      expression: {{ .Files.Get "files/launch.txt" | toJson | toJson }}
     - {name: new, expression: dyn(object)}
     - {name: old, expression: dyn(oldObject)}
     - {name: newGroups, expression: "variables.new.spec.?workerGroupSpecs.orValue([])"}
@@ -48,11 +49,12 @@ spec:
     - message: raydrift may only patch RayClusters, record Events and ask Ray's head
       reason: Forbidden
       expression: variables.patchesCluster || variables.writesEvent || variables.execs
-    - message: raydrift may not change a RayCluster's metadata
+    - message: raydrift may change nothing in a RayCluster's metadata but raydrift.io/owed
       reason: Forbidden
       expression: >-
         !variables.patchesCluster
-        || {{ include "raydrift.sameBut" (list "variables.new.metadata" "variables.old.metadata" "generation" "managedFields" "resourceVersion") }}
+        || {{ include "raydrift.sameBut" (list "variables.new.metadata" "variables.old.metadata" "annotations" "generation" "managedFields" "resourceVersion") }}
+        && {{ include "raydrift.sameBut" (list "variables.new.metadata.?annotations.orValue({})" "variables.old.metadata.?annotations.orValue({})" "raydrift.io/owed") }}
     - message: raydrift may change nothing in a RayCluster but its worker groups
       reason: Forbidden
       expression: >-
@@ -91,10 +93,11 @@ spec:
         are of different versions
       reason: Forbidden
       expression: >-
-        !variables.execs || variables.new.command != null && size(variables.new.command) >= 4
-        && variables.new.command[0] == 'python3' && variables.new.command[1] == '-c'
-        && variables.new.command[2] == variables.probe && variables.new.command[3].matches('^[0-9]+$')
-        && size(variables.new.command.filter(word, !word.matches('^(idle|busy):[0-9a-f]+$'))) == 4
+        !variables.execs || variables.new.command != null && size(variables.new.command) >= 5
+        && variables.new.command[0] == '/bin/bash' && variables.new.command[1] == '-c'
+        && variables.new.command[2] == variables.launch && variables.new.command[3] == variables.probe
+        && variables.new.command[4].matches('^[0-9]+$')
+        && size(variables.new.command.filter(word, !word.matches('^(idle|busy):[0-9a-f]+$'))) == 5
 ---
 apiVersion: {{ $api }}
 kind: ValidatingAdmissionPolicyBinding

@@ -1,18 +1,12 @@
 {{- if include "raydrift.hasHookScript" . }}
 {{- /* The script must not seem to obey a setting that only `raydrift run` knows. */}}
 {{- $unknown := list }}
-{{- range $key := list "maxScaleDown" "maxWorkers" }}
-{{- if not (kindIs "invalid" (index $.Values $key)) }}
-{{- $unknown = append $unknown $key }}
-{{- end }}
-{{- end }}
 {{- $others := pick .Values "kubeconfig" "context" "extraArgs" }}
 {{- $_ := set $others "hook.wait" .Values.hook.wait }}
 {{- $_ := set $others "hook.services" .Values.hook.services }}
-{{- $_ := set $others "scaleDown: graceful" (eq (toString .Values.scaleDown) "graceful") }}
 {{- range .Values.extraEnv }}
 {{- $name := toString .name }}
-{{- $_ := set $others (printf "extraEnv %s" $name) (and (hasPrefix "RAYDRIFT_" $name) (not (regexMatch "^RAYDRIFT_(LOG_|INSTALLATION|.*PUSH)" $name))) }}
+{{- $_ := set $others (printf "extraEnv %s" $name) (and (hasPrefix "RAYDRIFT_" $name) (not (regexMatch "^RAYDRIFT_(LOG_|INSTALLATION|.*PUSH|MAX_|SCALE_DOWN|OBSERVE|SELECTOR)" $name))) }}
 {{- end }}
 {{- range $key, $given := $others }}
 {{- if $given }}
@@ -22,12 +16,8 @@
 {{- with $unknown }}
 {{- fail (printf "The hook script cannot honour %s. Unset that, or turn hook.script off and use hook.enabled, with the raydrift image." (join ", " .)) }}
 {{- end }}
-{{- $clusters := include "raydrift.services" . | fromJsonArray | len | mul 2 }}
-{{- if not $clusters }}
+{{- if not (include "raydrift.services" . | fromJsonArray) }}
 {{- fail "hook.script.enabled needs services: the script takes its counts from there." }}
-{{- end }}
-{{- if lt (kindIs "invalid" .Values.maxShrinks | ternary 10 .Values.maxShrinks | int64) $clusters }}
-{{- fail (printf "The hook script cannot honour maxShrinks: it may shrink the active and the pending cluster of each service. Set maxShrinks to %d or more." $clusters) }}
 {{- end }}
 apiVersion: v1
 kind: ConfigMap
@@ -38,4 +28,6 @@ metadata:
 data:
   hook.py: |
     {{- .Files.Get "files/hook.py" | trim | nindent 4 }}
+  probe.py: |
+    {{- .Files.Get "files/probe.txt" | trim | nindent 4 }}
 {{- end }}

@@ -7,12 +7,7 @@ Two policies, because each can look at only one kind of object besides the clust
                so it asks to run again after the other.
 */}}
 {{- if include "raydrift.keepsCounts" . }}
-{{- $api := "" }}
-{{- range list "admissionregistration.k8s.io/v1beta1" "admissionregistration.k8s.io/v1" }}
-{{- if $.Capabilities.APIVersions.Has (printf "%s/MutatingAdmissionPolicy" .) }}
-{{- $api = . }}
-{{- end }}
-{{- end }}
+{{- $api := include "raydrift.mutatingPolicyApi" . }}
 {{- if not $api }}
 {{- fail "guardrails.keepCounts needs MutatingAdmissionPolicy, which this cluster does not serve. Kubernetes 1.36 has it. On 1.34 and 1.35, start the API server with --feature-gates=MutatingAdmissionPolicy=true and --runtime-config=admissionregistration.k8s.io/v1beta1=true. `helm template` asks no cluster: give it --api-versions admissionregistration.k8s.io/v1/MutatingAdmissionPolicy, or v1beta1." }}
 {{- end }}
@@ -79,12 +74,16 @@ spec:
       expression: |-
         oldObject == null || !variables.applies ? {} :
         {{- include "raydrift.likeGroups" "oldObject" | nindent 8 }}
+    - name: owed
+      expression: |-
+        {{- include "raydrift.owedOfLikes" "oldObject" | nindent 8 }}
   mutations:
     - patchType: JSONPatch
       jsonPatch:
         {{- /* Without the names in workersToDelete, a shrink under way would take other workers. */}}
         expression: |-
           (variables.rolls ? [JSONPatch{op: 'add', path: '/metadata/annotations/raydrift.io~1counts-from', value: variables.active}] : [])
+          + {{ include "raydrift.copyOwed" . }}
           {{- range list "replicas" "minReplicas" "maxReplicas" "scaleStrategy" }}
           + {{ include "raydrift.copyField" . | indent 10 | trim }}
           {{- end }}
@@ -111,6 +110,9 @@ spec:
       expression: |-
         object.metadata.?annotations[?'raydrift.io/counts-from'].orValue('') != params.metadata.name ? {} :
         {{- include "raydrift.likeGroups" "params" | nindent 8 }}
+    - name: owed
+      expression: |-
+        {{- include "raydrift.owedOfLikes" "params" | nindent 8 }}
   mutations:
     - patchType: JSONPatch
       jsonPatch:
@@ -119,6 +121,7 @@ spec:
           {{- range list "minReplicas" "maxReplicas" }}
           + {{ include "raydrift.copyField" . | indent 10 | trim }}
           {{- end }}
+          + {{ include "raydrift.copyOwed" . }}
           + (size(variables.likes) == 0 ? [] : [JSONPatch{op: 'add', path: '/metadata/annotations/raydrift.io~1copied-groups',
             value: variables.likes.filter(i, size(variables.likes[i]) == 1).map(i, string(variables.likes[i][0].groupName)).join(',')}])
 {{- range $name, $parameters := dict $keep $managed $copy (dict) }}

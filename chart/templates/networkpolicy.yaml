@@ -43,6 +43,17 @@ spec:
         {{- toYaml . | nindent 8 }}
       {{- end }}
     {{- end }}
+    {{- if and (include "raydrift.hasHookScript" $) (eq (include "raydrift.scaleDown" $) "graceful") }}
+    {{- $namespaces := list }}
+    {{- range include "raydrift.services" $ | fromJsonArray }}{{ $namespaces = append $namespaces .namespace }}{{ end }}
+    - ports:
+        - {protocol: TCP, port: 6379}
+      to:
+        - podSelector: {matchLabels: {ray.io/node-type: head}}
+          namespaceSelector:
+            matchExpressions:
+              - {key: kubernetes.io/metadata.name, operator: In, values: {{ $namespaces | uniq | toJson }}}
+    {{- end }}
     {{- with .extraEgress }}
     {{- toYaml . | nindent 4 }}
     {{- end }}

@@ -1,5 +1,7 @@
 {{- if .Values.rbac.create }}
 {{- $script := include "raydrift.hasHookScript" . }}
+{{- $observes := include "raydrift.observes" . }}
+{{- $chooses := ne (include "raydrift.scaleDown" .) "any" }}
 {{- range include "raydrift.namespaces" . | fromJsonArray | default (list "") }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -17,23 +19,31 @@ rules:
     verbs: [get]
   - apiGroups: [ray.io]
     resources: [rayclusters]
-    verbs: [get{{ if not $.Values.observe }}, patch{{ end }}]
+    verbs: [get{{ if not $observes }}, patch{{ end }}]
+  {{- if $chooses }}
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [list]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list]
+  {{- end }}
   {{- else }}
   - apiGroups: [ray.io]
     resources: [rayservices]
     verbs: [list{{ if $script }}, get{{ end }}]
   - apiGroups: [ray.io]
     resources: [rayclusters]
-    verbs: [list, get{{ if not $.Values.observe }}, patch{{ end }}]
+    verbs: [list, get{{ if not $observes }}, patch{{ end }}]
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [list, get]
-  {{- if ne (toString $.Values.scaleDown) "any" }}
+  {{- if $chooses }}
   - apiGroups: [""]
     resources: [pods]
     verbs: [list]
   {{- end }}
-  {{- if and (eq (toString $.Values.scaleDown) "graceful") (not $.Values.observe) }}
+  {{- if include "raydrift.execs" $ }}
   - apiGroups: [""]
     resources: [pods/exec]
     verbs: [get, create]

@@ -3,17 +3,17 @@
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
-from reconciler.errors import InvalidError, RaydriftError
+from reconciler.errors import InvalidError, OutOfTimeError, RaydriftError, TransientError
 from reconciler.kube.api import Api
 from reconciler.kube.rejections import RefusedError
 from reconciler.kube.resources import SELF_REVIEWS, SERVICES
 from reconciler.model.snapshot import Service
 from reconciler.read.fleet import FleetReader
 from reconciler.read.survey import not_managed
-from reconciler.spec.annotations import OVERRIDE
 
 Annotations = Mapping[str, str | None]  # None removes one
 
+IN_DOUBT = "It may have been stored all the same: `raydrift diff` shows whether it was."
 _TRIES = 8
 _SECONDS_FOR_A_NAME = 5
 
@@ -34,14 +34,17 @@ def annotate(
 ) -> Service:
     """Returns the service as it was just before.
 
-    One annotation holds every group's override, so a write of it must not cross another's.
+    What is written rests on what was there, so it must not cross another person's write.
     """
     key = service.key
     for _ in range(_TRIES):
-        annotations = change(service)
-        guard = {"resourceVersion": service.revision} if OVERRIDE in annotations else {}
+        if not (annotations := change(service)):
+            return service
+        meta = {"annotations": annotations, "resourceVersion": service.revision}
         try:
-            reader.api.merge(SERVICES, key, {"metadata": {"annotations": annotations, **guard}})
+            reader.api.merge(SERVICES, key, {"metadata": meta})
+        except (TransientError, OutOfTimeError) as error:
+            raise RaydriftError(f"{error} {IN_DOUBT}") from None
         except RefusedError as error:
             if error.reason != "Conflict":
                 raise

@@ -5,9 +5,11 @@ A resourceVersion would be simpler, but status updates and the autoscaler would 
 
 from reconciler.kube.resources import Json
 from reconciler.model.counts import FIELDS, Field
-from reconciler.model.plan import ClusterPlan, GroupPlan, Policy
+from reconciler.model.plan import ClusterPlan, GroupPlan
+from reconciler.model.policy import Policy
 from reconciler.model.snapshot import Cluster, Group
 from reconciler.read.decode import KUBERAY, QUEUE_LABEL, VERSION_ANNOTATION
+from reconciler.spec.owed import OWED, write_owed
 
 # A JSON pointer and the exact value stored there, None if absent.
 Guard = tuple[str, object]
@@ -48,12 +50,12 @@ def build_patch(plan: ClusterPlan, owner_uid: str, policy: Policy, *, fresh: boo
         for position, group in moving.items()
         for change in group.changes_to(group.target)
     ]
-    return [*tests, *writes, *names]
+    return [*tests, *writes, *names, *([_owed_write(plan)] if plan.records else [])]
 
 
 def missed_counts(plan: ClusterPlan, cluster: Cluster) -> list[str]:
     """Where `cluster` does not have the counts that the plan's patch leaves."""
-    missed = []
+    missed = [f"{OWED} is not as it was sent"] if plan.owed != cluster.owed else []
     for group in (group for group in plan.groups if group.writes):
         found = cluster.layout.group(group.name)
         if found and group.to_delete not in {None, found.to_delete or ()}:
@@ -79,6 +81,14 @@ def _names_write(group: GroupPlan) -> Json:
     return {"op": "add", "path": path, "value": value}
 
 
+def _owed_write(plan: ClusterPlan) -> Json:
+    path, text = "/metadata/annotations", write_owed(plan.owed)
+    if "annotations" in plan.cluster.unset:
+        return {"op": "add", "path": path, "value": {OWED: text}}
+    path += "/" + OWED.replace("/", "~1")
+    return {"op": "add", "path": path, "value": text} if text else {"op": "remove", "path": path}
+
+
 def _cluster_guards(cluster: Cluster) -> list[Guard]:
     guards: list[Guard] = [("/metadata/uid", cluster.uid), ("/metadata/deletionTimestamp", None)]
     for key, value in (
@@ -90,6 +100,8 @@ def _cluster_guards(cluster: Cluster) -> list[Guard]:
     for section, key, entry in (
         ("labels", QUEUE_LABEL, cluster.queue),
         ("annotations", VERSION_ANNOTATION, cluster.operator_version),
+        # Each `scale` changes this, which stops a patch that was planned before it.
+        ("annotations", OWED, cluster.owed_text),
     ):
         # A patch cannot test for an absent key inside a map that is itself absent.
         inner = "" if section in cluster.unset else "/" + key.replace("/", "~1")

@@ -1,16 +1,15 @@
 """Brings one service's clusters to its plan. Every patch follows a fresh read and a new plan."""
 
 import time
-from collections.abc import Generator, Iterable, Iterator, Set
+from collections.abc import Generator, Iterator, Sequence, Set
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
 
 from reconciler.apply.progress import after_patch, after_read, cut_short, with_doubts_reported
 from reconciler.apply.send import send_patch
 from reconciler.errors import RaydriftError, TransientError, explain
 from reconciler.model.outcome import Patch, Result, ServiceOutcome
-from reconciler.model.plan import Policy
-from reconciler.model.ray import Account, Drain, Unreachable
+from reconciler.model.policy import Policy
+from reconciler.model.ray import Account, Drain, LeftToTheRun, Unreachable
 from reconciler.model.snapshot import Cluster
 from reconciler.plan.fleet import plan_again
 from reconciler.plan.removal import marks_first
@@ -74,10 +73,14 @@ class Mender:
         """Only asks Ray, for a plan that is not to be carried out."""
         for cluster in outcome.to_ask:
             outcome = self._with_account(outcome, cluster)
-        yield self._planned(outcome)
+        accounts = {
+            uid: LeftToTheRun() if isinstance(answer, Unreachable) and answer.forbidden else answer
+            for uid, answer in outcome.accounts.items()
+        }
+        yield self._planned(replace(outcome, accounts=accounts))
 
     def _with_account(
-        self, outcome: ServiceOutcome, cluster: Cluster, drains: Iterable[Drain] = ()
+        self, outcome: ServiceOutcome, cluster: Cluster, drains: Sequence[Drain] = ()
     ) -> ServiceOutcome:
         answer = ask_ray(self.reader.api, cluster, drains)
         rounds = sum(
@@ -121,7 +124,8 @@ class Mender:
         api.deadline.check()
         on_its_way = Patch(plan, Result.REFUSED if self.dry_run else Result.UNKNOWN, time.time())
         yield after_patch(outcome, on_its_way, dry_run=self.dry_run)
-        patch = send_patch(api, plan, owner, self.policy, fresh=fresh, dry_run=self.dry_run)
+        policy = self.policy.under(outcome.snapshot.service.installations)
+        patch = send_patch(api, plan, owner, policy, fresh=fresh, dry_run=self.dry_run)
         if patch.setback:
             patch = replace(patch, final=not backoff.allows(patch.retry_after))
         yield (outcome := self._planned(after_patch(outcome, patch, dry_run=self.dry_run)))
@@ -130,7 +134,7 @@ class Mender:
         return outcome
 
     def _planned(self, outcome: ServiceOutcome) -> ServiceOutcome:
-        return plan_again(outcome, self.policy, datetime.now(UTC), self.permits)
+        return plan_again(outcome, self.policy, self.reader.api.now(), self.permits)
 
 
 def _rests_on_workers(outcome: ServiceOutcome) -> bool:

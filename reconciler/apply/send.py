@@ -8,7 +8,8 @@ from reconciler.kube.api import Api
 from reconciler.kube.rejections import PostponedError, RefusedError
 from reconciler.kube.resources import CLUSTERS
 from reconciler.model.outcome import Patch, Result
-from reconciler.model.plan import ClusterPlan, Policy
+from reconciler.model.plan import ClusterPlan
+from reconciler.model.policy import Policy
 from reconciler.read.decode import decode_cluster
 
 # All that the API server says of a failed `test`. Validation and admission give 422 too.

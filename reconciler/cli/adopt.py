@@ -86,11 +86,11 @@ def _survey(access: Access, names: tuple[str, ...]) -> "Onboarding":
     reader = replace(reader, pods=False)
     snapshots: list[Snapshot] = []
     configmaps: list[Key] = []
-    for namespace in scope.namespaces:
-        listing = deadline.call(partial(reader.list_namespace, namespace, scope.names))
+    for namespace in scope.namespaces:  # every service, since another may share a ConfigMap
+        listing = deadline.call(partial(reader.list_namespace, namespace, frozenset()))
         snapshots += [*listing.complete, *listing.lacking_spec]
         configmaps += deadline.call(partial(reader.configmap_keys, namespace))
-    result = plan_onboarding(snapshots, configmaps, named=bool(names))
+    result = plan_onboarding(snapshots, configmaps, scope.names)
     absent = scope.names - {each.service.key.name for each in snapshots}
     result.problems += (not_managed(name, scope.namespaces, None) for name in sorted(absent))
     return result

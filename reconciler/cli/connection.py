@@ -9,6 +9,7 @@ import click
 
 from reconciler.cli.options import Access
 from reconciler.deadline import Deadline, out_of_time
+from reconciler.model.policy import Policy
 
 if TYPE_CHECKING:
     from reconciler.read.fleet import FleetReader
@@ -33,15 +34,27 @@ def on_stop_signal(stop: Callable[[str], None]) -> None:
 
 
 def connect(
-    access: Access, deadline: Deadline, names: Iterable[str] = ()
+    access: Access, deadline: Deadline, names: Iterable[str] = (), policy: Policy | None = None
 ) -> tuple["FleetReader", "Scope"]:
+    """Installations are looked for only if the options leave something to them.
+
+    The chart's CronJob gives every option, so nothing that a tenant stores can loosen it.
+    """
     from reconciler.kube.api import Api
     from reconciler.kube.credentials import load_credentials
     from reconciler.kube.transport import Transport
     from reconciler.read.fleet import FleetReader
+    from reconciler.read.installations import InstallationFinder
     from reconciler.read.survey import Scope
 
     credentials = deadline.call(lambda: load_credentials(access.kubeconfig, access.context))
-    reader = FleetReader(Api(Transport(credentials), deadline), access.selector)
+    selector_given = access.selector_given or access.selector is None
+    all_given = selector_given and (policy is None or policy.is_all_given)
+    reader = FleetReader(
+        Api(Transport(credentials), deadline),
+        access.selector,
+        finder=None if all_given else InstallationFinder(),
+        selector_given=selector_given,
+    )
     listed = tuple(dict.fromkeys(access.namespace)) or (credentials.namespace,)
     return reader, Scope((None,) if access.all_namespaces else listed, frozenset(names))

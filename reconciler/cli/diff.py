@@ -3,17 +3,16 @@
 import json
 import os
 from dataclasses import replace
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import TYPE_CHECKING
 
 import click
 
 from reconciler.cli.connection import connect, deadline_for, on_stop_signal
 from reconciler.cli.options import Access, ObjectName, access_options, policy_options
-from reconciler.deadline import Deadline
 from reconciler.errors import ExitStatus, InvalidError
 from reconciler.model.outcome import Report
-from reconciler.model.plan import Policy
+from reconciler.model.policy import Policy
 from reconciler.model.strictness import Strictness
 from reconciler.publish.logs import log_failures, log_file_warning, log_offences
 from reconciler.text import plural
@@ -59,8 +58,8 @@ def diff(  # noqa: PLR0913 - one argument for each group of options
 ) -> ExitStatus:
     """Show desired against live counts, with holds and findings. It only reads.
 
-    Give it the limits that `run` has, and it shows what the next run would do. The exit status
-    is 1 if anything differs.
+    It takes the mode and the limits of the installation that manages a service, and so shows what
+    the next run would do. The exit status is 1 if anything differs.
 
     \b
     Example:
@@ -72,12 +71,19 @@ def diff(  # noqa: PLR0913 - one argument for each group of options
 
     deadline = deadline_for(access)
     on_stop_signal(lambda reason: deadline.cut(0, reason))
-    reader, scope, manifests = _connect(access, deadline, names, paths, everything=everything)
+    if paths and len(set(access.namespace)) > 1:
+        raise click.UsageError("With -f, -n is for manifests that name none; give it once.")
+    inventory = _usable(deadline.call(lambda: _read(paths))) if paths else None
+    access = replace(access, all_namespaces=access.all_namespaces and not paths)
+    reader, scope = connect(access, deadline, names, policy)
+    manifests = None
+    if inventory or everything:
+        reader, scope, manifests = _preview(reader, scope, inventory, everything=everything)
     report = with_quota_warnings(reader.api, sweep(reader, scope, policy, Effect.PLAN))
     warnings: list[str] = []
     if manifests and not (names or report.unread):
         warnings += manifests.without_effect([each.plan.service for each in report.services])
-    _print(report, output, warnings)
+    _print(report, output, warnings, reader.api.now())
     for warning in warnings:
         log_file_warning(warning)
     log_failures(report)
@@ -86,30 +92,25 @@ def diff(  # noqa: PLR0913 - one argument for each group of options
     return max(drift, strictness.exit_status(report))
 
 
-def _connect(
-    access: Access,
-    deadline: Deadline,
-    names: tuple[str, ...],
-    paths: tuple[str, ...],
-    *,
-    everything: bool,
-) -> tuple["FleetReader", "Scope", "Manifests | None"]:
-    if not (paths or everything):
-        return *connect(access, deadline, names), None
+def _read(paths: tuple[str, ...]) -> "Inventory":
     from reconciler.read.files import read_paths
+
+    return read_paths(paths)
+
+
+def _preview(
+    live: "FleetReader", scope: "Scope", inventory: "Inventory | None", *, everything: bool
+) -> tuple["FleetReader", "Scope", "Manifests | None"]:
     from reconciler.read.preview import Manifests, PreviewReader
 
-    manifests = None
-    if paths:
-        if len(set(access.namespace)) > 1:
-            raise click.UsageError("With -f, -n is for manifests that name none; give it once.")
-        inventory = _usable(deadline.call(lambda: read_paths(paths)))
-        reader, scope = connect(replace(access, all_namespaces=False), deadline, names)
+    manifests, finder = None, live.finder
+    if inventory:
         manifests = Manifests.of(inventory, str(scope.namespaces[0]))
         scope = replace(scope, namespaces=manifests.namespaces)
-    else:
-        reader, scope = connect(access, deadline, names)
-    preview = PreviewReader(reader.api, reader.selector, manifests=manifests, everything=everything)
+        finder = finder and replace(finder, proposed=manifests.policies)
+    preview = live.as_preview(
+        PreviewReader, finder=finder, manifests=manifests, everything=everything
+    )
     return preview, scope, manifests
 
 
@@ -133,15 +134,20 @@ def _usable(inventory: "Inventory") -> "Inventory":
     return inventory
 
 
-def _print(report: Report, output: str | None, warnings: list[str]) -> None:
+def _print(report: Report, output: str | None, warnings: list[str], now: datetime) -> None:
     from reconciler.render.diff_json import diff_json
     from reconciler.render.markdown import diff_markdown
-    from reconciler.render.table import diff_table
 
     if output == "json":
         click.echo(json.dumps(diff_json(report), indent=2))
     elif output == "markdown":
         click.echo(diff_markdown(report, warnings))
     else:
-        table = "\n".join(diff_table(report, datetime.now(UTC), warnings))
-        click.echo(table, color=False if os.environ.get("NO_COLOR") else None)
+        print_table(report, now, warnings)
+
+
+def print_table(report: Report, now: datetime, warnings: list[str]) -> None:
+    from reconciler.render.table import diff_table
+
+    table = "\n".join(diff_table(report, now, warnings))
+    click.echo(table, color=False if os.environ.get("NO_COLOR") else None)

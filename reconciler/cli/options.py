@@ -12,7 +12,7 @@ from click.core import ParameterSource
 from click.shell_completion import CompletionItem
 
 from reconciler.model.desired import ScaleDown
-from reconciler.model.plan import DEFAULT_MAX_SHRINKS, Policy
+from reconciler.model.policy import DEFAULT_MAX_SHRINKS, SETTINGS, Policy
 from reconciler.model.strictness import CONDITIONS, Strictness
 from reconciler.publish.logs import FORMATS, LEVELS, configure_logging
 from reconciler.spec.annotations import DEFAULT_SELECTOR, is_object_name
@@ -34,6 +34,7 @@ class Access:
     timeout: float
     selector: str | None = None
     all_namespaces: bool = False
+    selector_given: bool = False
 
 
 def option(name: str, *more: str, **settings: Any) -> Decorator:  # noqa: ANN401 - click's
@@ -93,6 +94,11 @@ def _take(kind: type[Any], given: dict[str, Any]) -> dict[str, Any]:
     return {field.name: given.pop(field.name) for field in fields(kind) if field.name in given}
 
 
+def _is_given(name: str) -> bool:
+    source = click.get_current_context().get_parameter_source(name)
+    return source in {ParameterSource.COMMANDLINE, ParameterSource.ENVIRONMENT}
+
+
 def access_options(
     *, fleet: bool, selector: bool = True, timeout: int = DEFAULT_TIMEOUT
 ) -> Decorator:
@@ -106,7 +112,7 @@ def access_options(
             typed = {name for name in given if source(name) is ParameterSource.COMMANDLINE}
             if fleet and "namespace" in typed and "all_namespaces" not in typed:
                 given["all_namespaces"] = False  # a flag beats the environment
-            access = Access(**_take(Access, given))
+            access = Access(**_take(Access, given), selector_given=_is_given("selector"))
             if not fleet and len(access.namespace) > 1:
                 raise click.UsageError("This command works in one namespace; give -n once.")
             return command(access=access, **given)
@@ -118,8 +124,7 @@ def access_options(
             "-l",
             default=DEFAULT_SELECTOR,
             callback=_not_blank,
-            show_default=True,
-            help="Label selector of the managed services.",
+            help=f"Label selector. Default: {DEFAULT_SELECTOR}, and the installations'.",
         )
         return _options(
             with_access,
@@ -165,32 +170,36 @@ def access_options(
     return decorate
 
 
+def _limit(context: click.Context, option: click.Parameter, text: Any) -> int | None:  # noqa: ANN401
+    return None if text in {None, "none"} else click.IntRange(min=0).convert(text, option, context)
+
+
 def limit_options(command: Command) -> Command:
-    """Passes `policy`."""
+    """Passes `policy`. What is not given comes from the installation that manages a service."""
 
     @functools.wraps(command)
     def with_policy(**given: object) -> object:
-        policy = Policy(**_take(Policy, given))
+        policy = Policy(**_take(Policy, given), given=frozenset(filter(_is_given, SETTINGS)))
         return command(policy=policy, **given)
 
-    count = {"type": click.IntRange(min=0), "metavar": "N"}
+    count = {"callback": _limit, "metavar": "N|none"}
     return _options(
         with_policy,
         option(
             "--scale-down",
             type=click.Choice([mode.value for mode in ScaleDown]),
-            default=ScaleDown.IDLE_FIRST.value,
+            default=ScaleDown.GRACEFUL.value,
             callback=lambda _context, _option, mode: ScaleDown(mode),
-            show_default=True,
-            help="Which workers a shrinking group loses.",
+            help="Which workers a shrinking group loses. Default: the installation's, or graceful.",
         ),
         option("--max-scale-down", **count, help="A group loses at most N replicas a run."),
         option(
             "--max-shrinks",
-            **count,
+            type=click.IntRange(min=0),
+            metavar="N",
             default=DEFAULT_MAX_SHRINKS,
-            show_default=True,
-            help="At most N clusters lose workers in a run.",
+            help="At most N clusters lose workers in a run. "
+            f"Default: the installation's, or {DEFAULT_MAX_SHRINKS}.",
         ),
         option("--max-workers", **count, help="Never raise a cluster above N worker pods."),
     )
@@ -212,7 +221,11 @@ def policy_options(command: Command) -> Command:
     return _options(
         with_strictness,
         limit_options,
-        option("--observe", is_flag=True, help="Report drift, and patch nothing."),
+        click.option(
+            "--observe/--no-observe",
+            envvar="RAYDRIFT_OBSERVE",
+            help="Report drift, and patch nothing. Default: as the installation does.",
+        ),
         option("--allow-invalid", is_flag=True, help="Turn exit status 3 into 0."),
         option(
             "--fail-on",

@@ -1,8 +1,9 @@
 """`raydrift pause` and `raydrift resume`."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import replace
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, NamedTuple
 
 import click
@@ -14,7 +15,7 @@ from reconciler.cli.term import end_of, for_option, reason_option
 from reconciler.errors import ExitStatus, OutOfTimeError, RaydriftError
 from reconciler.model.snapshot import Key, Service
 from reconciler.model.temporary import Term
-from reconciler.plan.overrides import after_resume, ended
+from reconciler.plan.overrides import ended, still_needed
 from reconciler.pool import stream
 from reconciler.publish.logs import log_failure
 from reconciler.render.terms import override_text, term_text
@@ -52,6 +53,8 @@ def pause(
 ) -> ExitStatus:
     """Leave the counts of RayServices alone for a while. Their drift is still reported.
 
+    With --all, a pause that would last longer stays as it is.
+
     \b
     Example:
       raydrift pause llm -n serving --for 2h --reason INC-1
@@ -59,15 +62,23 @@ def pause(
     from reconciler.apply.annotate import annotate
     from reconciler.publish.events import PAUSED
 
-    until = end_of(duration)
-
     def pause_one(reader: "FleetReader", service: Service, caller: str) -> _Done:
-        now = datetime.now(UTC).replace(microsecond=0)
-        earlier = service.settings.pause_at(now)
-        term = Term(until, caller, reason, since=(earlier and earlier.since) or now)
-        annotations = {PAUSED_UNTIL: format_time(until), PAUSE_NOTE: write_pause_note(term)}
-        annotate(reader, service, lambda _: annotations)
-        sentences = [f"{service.key} is paused until {format_time(until)}."]
+        now = reader.api.now()
+        term = Term(end_of(duration, now), caller, reason, since=now.replace(microsecond=0))
+
+        def outlasts(earlier: Term | None) -> bool:
+            return everything and earlier is not None and earlier.until > term.until
+
+        def paused(fresh: Service) -> "Annotations":
+            if outlasts(earlier := fresh.settings.pause_at(now)):
+                return {}
+            note = replace(term, since=(earlier and earlier.since) or term.since)
+            return {PAUSED_UNTIL: format_time(term.until), PAUSE_NOTE: write_pause_note(note)}
+
+        earlier = annotate(reader, service, paused).settings.pause_at(now)
+        if earlier and outlasts(earlier):
+            return _Done([f"{service.key} keeps its longer pause {term_text(earlier)}."])
+        sentences = [f"{service.key} is paused until {format_time(term.until)}."]
         if earlier:
             sentences.append(f"{service.key}: this replaces the pause {term_text(earlier)}.")
         return _Done(sentences, (PAUSED, f"Paused {term_text(term)}."))
@@ -94,7 +105,7 @@ def resume(
     from reconciler.publish.events import RESUMED
 
     def resume_one(reader: "FleetReader", service: Service, caller: str) -> _Done:
-        settings, now = service.settings, datetime.now(UTC)
+        settings, now = service.settings, reader.api.now()
         if everything and not (settings.paused_until or settings.overrides or settings.errors):
             return _Done([])
         before = annotate(reader, service, lambda fresh: _resumed(reader, fresh, only, now))
@@ -118,12 +129,14 @@ def _resumed(
     annotations: dict[str, str | None] = {}
     if only != "override":
         annotations |= {PAUSED_UNTIL: None, PAUSE_NOTE: None}
-    kept, end = service.settings.overrides, only != "pause"
-    if end or len(service.settings.overrides_at(now)) < len(kept):
-        try:
-            kept = kept and after_resume(reader.snapshot_of(service), now, end=end)
-        except RefusedError:  # it cannot be known whether counts must still be given back
-            kept = tuple(ended(each, now) if end else each for each in kept)
+    stored, end = service.settings.overrides, only != "pause"
+    if end or len(service.settings.overrides_at(now)) < len(stored):
+        kept = [ended(each, now) if end else each for each in stored]
+        kept = [each for each in kept if now < each.term.until or not each.recorded]
+        if not all(each.recorded for each in kept):
+            after = replace(service, settings=replace(service.settings, overrides=tuple(kept)))
+            with suppress(RefusedError):  # then it cannot be known whether they owe anything
+                kept = still_needed(reader.snapshot_of(after), now)
         annotations[OVERRIDE] = write_overrides(kept)
     return annotations
 
@@ -144,7 +157,7 @@ def _for_each(
     action: _Action, names: tuple[str, ...], access: Access, *, everything: bool
 ) -> ExitStatus:
     """One service that fails does not keep the others from their turn."""
-    from reconciler.apply.annotate import who_am_i
+    from reconciler.apply.annotate import IN_DOUBT, who_am_i
     from reconciler.publish.events import EventRecorder
     from reconciler.read.survey import not_managed
 
@@ -170,7 +183,7 @@ def _for_each(
     try:
         results.update(stream(tasks, _AT_ONCE, deadline))
     except OutOfTimeError as error:
-        results = dict.fromkeys(services, error) | results
+        results = dict.fromkeys(services, RaydriftError(f"{error} {IN_DOUBT}")) | results
     status, said = ExitStatus.INVALID if absent else ExitStatus.OK, []
     for key, result in sorted(results.items()):
         if isinstance(result, RaydriftError):

@@ -16,7 +16,7 @@ from reconciler.cli.options import (
 )
 from reconciler.deadline import RunClock
 from reconciler.errors import ExitStatus
-from reconciler.model.plan import Policy
+from reconciler.model.policy import Policy
 from reconciler.model.strictness import Strictness
 
 _FILE = {"type": click.Path(path_type=Path, readable=False), "metavar": "FILE"}
@@ -69,6 +69,8 @@ def run(  # noqa: PLR0913 - one argument for each group of options
 ) -> ExitStatus:
     """Patch the worker counts of managed RayServices' clusters to the desired ones, once.
 
+    A mode or limit that is not given is that of the installation that manages the service.
+
     With --wait it goes on until the services are ready, as `raydrift wait` judges that. The limits
     then hold for each minute, and --timeout for each pass.
 
@@ -89,7 +91,7 @@ def run(  # noqa: PLR0913 - one argument for each group of options
 
     gateway = Pushgateway(pushgateway, installation, username, **files) if pushgateway else None
     return Run(
-        lambda deadline: connect(access, deadline, names),
+        lambda deadline: connect(access, deadline, names, policy),
         policy,
         clock,
         strictness,

@@ -1,30 +1,36 @@
 """`raydrift scale`."""
 
 import re
-from collections.abc import Iterator, Mapping
-from dataclasses import replace
-from datetime import UTC, datetime, timedelta
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from datetime import timedelta
+from typing import TYPE_CHECKING
 
 import click
 
 from reconciler.cli.connection import connect, on_stop_signal, started
-from reconciler.cli.options import Access, ObjectName, access_options, limit_options
+from reconciler.cli.diff import print_table
+from reconciler.cli.options import Access, ObjectName, access_options, limit_options, option
 from reconciler.cli.term import end_of, for_option, reason_option
 from reconciler.deadline import Timetable
-from reconciler.errors import ExitStatus, InvalidError
+from reconciler.errors import ExitStatus, InvalidError, OutOfTimeError, RaydriftError
 from reconciler.model.counts import MAX_COUNT
 from reconciler.model.outcome import Report, ServiceOutcome
-from reconciler.model.plan import Policy
-from reconciler.model.snapshot import Key, Service, Snapshot
+from reconciler.model.policy import Policy
+from reconciler.model.snapshot import Key, Service
 from reconciler.model.temporary import Override, Term
-from reconciler.plan.fleet import first_outcome
-from reconciler.plan.overrides import with_overrides
+from reconciler.plan.scaling import plan_scale
 from reconciler.publish.logs import log_failures
+from reconciler.render.policy import policy_text
+from reconciler.render.scale import lost_meanwhile, scale_results
 from reconciler.render.terms import override_text
 from reconciler.spec.annotations import OVERRIDE, format_time
-from reconciler.spec.reader import nearest
 from reconciler.spec.temporary import write_overrides
 from reconciler.text import printable, quote
+
+if TYPE_CHECKING:
+    from reconciler.read.fleet import FleetReader
+    from reconciler.read.survey import Scope
 
 
 def _sizes(
@@ -48,6 +54,7 @@ def _sizes(
 @reason_option
 @access_options(fleet=False)
 @limit_options
+@option("--dry-run", is_flag=True, help="Print the plan, and store nothing.")
 def scale(  # noqa: PLR0913 - one argument for each group of options
     *,
     name: str,
@@ -56,109 +63,120 @@ def scale(  # noqa: PLR0913 - one argument for each group of options
     reason: str,
     access: Access,
     policy: Policy,
+    dry_run: bool,
 ) -> ExitStatus:
     """Override the replicas of worker groups for a while, and apply that at once.
 
     Bounds widen to admit N. Under autoscaling N is the minimum. Runs keep the size through a roll,
     and take it back at the end. `raydrift resume` ends it sooner.
 
-    The CronJob's limits do not bind this command, but they bind all that the CronJob does later.
-    The exit status is 5 if the override is stored but held back.
+    It obeys the mode and the limits of the installation that manages the service, and refuses a
+    size above its maxWorkers. The exit status is 5 if the override is stored but held back.
 
     \b
     Example:
       raydrift scale llm gpu=6 -n serving --for 2h --reason INC-1
     """
-    from reconciler.apply.annotate import Annotations, annotate, who_am_i
-    from reconciler.publish.events import OVERRIDDEN, EventRecorder
-    from reconciler.quotas import with_quota_warnings
+    from reconciler.apply.annotate import who_am_i
     from reconciler.read.survey import not_managed
-    from reconciler.runner import sweep_aloud
 
     times = Timetable.of(started(), access.timeout, pushes=False)
     on_stop_signal(times.stop)
-    reader, scope = connect(access, times.work, [name])
-    policy = replace(policy, groups=frozenset(sizes))  # other drift is for the CronJob's limits
+    reader, scope = connect(access, times.work, [name], policy)
     found = times.work.call(lambda: reader.service(Key(str(scope.namespaces[0]), name)))
     if found is None:
         raise InvalidError(not_managed(name, scope.namespaces, access.selector))
-    term = Term(end_of(duration), who_am_i(reader.api), reason)
-    warnings: list[str] = []
-
-    def stored(service: Service) -> Annotations:
-        planned = _planned(reader.snapshot_of(service), sizes, term, policy)
-        (checked,) = with_quota_warnings(reader.api, Report((planned,))).services
-        warnings[:] = checked.plan.warnings[len(planned.plan.warnings) :]
-        return {OVERRIDE: write_overrides(planned.plan.service.settings.overrides)}
-
-    service = times.work.call(lambda: annotate(reader, found, stored))
-    texts = [override_text(Override(group, size, term)) for group, size in sizes.items()]
-    click.echo("\n".join(f"{service.key}: stored the override of {text}." for text in texts))
-    events = EventRecorder(replace(reader.api, deadline=times.closing))
-    events.record(service, OVERRIDDEN, f"Overrode {', and '.join(texts)}.")
-    report = sweep_aloud(reader, scope, policy, events)
-    log_failures(report)
-    for outcome in report.services:
-        warnings += outcome.plan.warnings
-        lines = [*_results(outcome, sizes), *(f"warning: {each}" for each in warnings)]
-        click.echo("\n".join(f"  {printable(line)}" for line in lines))
-    click.echo(
-        f"At {format_time(term.until)} the usual counts return. To end it sooner, run "
-        f"`raydrift resume {name} -n {service.key.namespace}`."
-    )
-    events.finish()
-    if report.failed:
-        return ExitStatus.FAILED
-    if report.not_found or any(outcome.plan.errors for outcome in report.services):
-        return ExitStatus.INVALID
-    clusters = [plan for outcome in report.services for plan in outcome.plan.clusters]
-    nowhere = clusters and set(sizes) - {group.name for plan in clusters for group in plan.groups}
-    return ExitStatus.UNMET if report.drifted or nowhere else ExitStatus.OK
+    term = Term(end_of(duration, reader.api.now()), who_am_i(reader.api), reason)
+    policy = replace(policy, groups=frozenset(sizes))  # other drift is left to the CronJob
+    scaling = _Scaling(reader, scope, policy, sizes, term)
+    return scaling.preview(found) if dry_run else scaling.carry_out(found, times)
 
 
-def _planned(
-    snapshot: Snapshot, sizes: Mapping[str, int], term: Term, policy: Policy
-) -> ServiceOutcome:
-    """The plan with the new overrides. Raises InvalidError unless runs could keep and end them."""
-    service, now = snapshot.service, datetime.now(UTC)
-    settings = replace(service.settings, overrides=with_overrides(snapshot, sizes, term, now))
-    overridden = replace(snapshot, service=replace(service, settings=settings))
-    # At its end too: an override can hide an error in the spec, and would then never be undone.
-    plans = (first_outcome(overridden, Policy(), moment).plan for moment in (now, term.until))
-    if errors := [error for plan in plans for error in plan.errors]:
-        raise InvalidError(
-            f"Nothing was changed, because no run patches an invalid service. {errors[0]}. Correct "
-            "that, or `raydrift pause` the service and edit its RayCluster."
+@dataclass(frozen=True, slots=True)
+class _Scaling:
+    reader: "FleetReader"
+    scope: "Scope"
+    policy: Policy
+    sizes: Mapping[str, int]
+    term: Term
+    _plans: list[ServiceOutcome] = field(default_factory=list)  # one for each try to store it
+
+    def preview(self, service: Service) -> ExitStatus:
+        from reconciler.quotas import with_quota_warnings
+        from reconciler.read.preview import ScaledReader
+        from reconciler.sweep import Effect, sweep
+
+        api = self.reader.api
+        overrides = api.deadline.call(lambda: self._plan(service)).plan.service.settings.overrides
+        reader = self.reader.as_preview(ScaledReader, overrides=overrides)
+        report = with_quota_warnings(api, sweep(reader, self.scope, self.policy, Effect.PLAN))
+        print_table(report, api.now(), [])
+        self._say_what_is_replaced(service, "would replace")
+        click.echo("Nothing was stored.")
+        log_failures(report)
+        return report.exit_status(allow_invalid=False)
+
+    def carry_out(self, found: Service, times: Timetable) -> ExitStatus:
+        from reconciler.publish.events import OVERRIDDEN, EventRecorder
+        from reconciler.runner import sweep_aloud
+
+        service, warnings = self._store(found)
+        key, until = service.key, format_time(self.term.until)
+        texts = [override_text(Override(group, n, self.term)) for group, n in self.sizes.items()]
+        click.echo("\n".join(f"{key}: stored the override of {text}." for text in texts))
+        self._say_what_is_replaced(service, "replaces")
+        events = EventRecorder(replace(self.reader.api, deadline=times.closing))
+        events.record(service, OVERRIDDEN, f"Overrode {', and '.join(texts)}.")
+        report = sweep_aloud(self.reader, self.scope, self.policy, events)
+        log_failures(report)
+        for outcome in report.services:
+            warnings += (*lost_meanwhile(self._plans[0].snapshot, outcome), *outcome.plan.warnings)
+            lines = [*scale_results(outcome, self.sizes), *(f"warning: {w}" for w in warnings)]
+            click.echo("\n".join(f"  {printable(line)}" for line in lines))
+        click.echo(f"Policy: {policy_text(report)}.")
+        click.echo(
+            f"At {until} the usual counts return. To end it sooner, run "
+            f"`raydrift resume {key.name} -n {key.namespace}`."
         )
-    layouts = [service.layout, *(cluster.layout for _, cluster in snapshot.managed)]
-    known = sorted({group.name for layout in layouts for group in layout.groups})
-    for name in sizes:
-        if name not in known:
-            guess, some = nearest(name, known[:200]), ", ".join(map(quote, known[:10])) or "none"
-            advice = f"did you mean {quote(guess)}?" if guess else f"it has {some}."
-            raise InvalidError(f"RayService {service.key} has no group {quote(name)}; {advice}")
-    return first_outcome(overridden, policy, now)
+        events.finish()
+        return self._exit_status(report)
 
+    def _plan(self, service: Service) -> ServiceOutcome:
+        snapshot = self.reader.snapshot_of(service)
+        return plan_scale(snapshot, self.sizes, self.term, self.policy, self.reader.api.now())
 
-def _results(outcome: ServiceOutcome, sizes: Mapping[str, int]) -> Iterator[str]:
-    plan = outcome.plan
-    yield from plan.errors
-    if outcome.failures:
-        yield "It could not be applied everywhere. The next run tries again."
-    elif not (plan.clusters or plan.errors):
-        yield "There is no cluster yet. A run applies it once there is."
-    for each in plan.clusters:
-        cluster = each.cluster
-        for name in sizes:
-            group = cluster.layout.group(name)
-            if group is None:
-                yield f"{cluster.name} ({each.role}) has no group {quote(name)}."
-                continue
-            counts = group.counts
-            size = "autoscales" if cluster.layout.autoscaling else f"has replicas {counts.replicas}"
-            yield (
-                f"{cluster.name} ({each.role}): {quote(name)} {size}, "
-                f"minReplicas {counts.minimum}, maxReplicas {counts.maximum}."
-            )
-        for hold in each.holds:
-            yield f"hold {hold.reason}: {hold.message}"
+    def _store(self, found: Service) -> tuple[Service, list[str]]:
+        """The service as it was just before, and warnings about quotas."""
+        from reconciler.apply.annotate import IN_DOUBT, Annotations, annotate
+        from reconciler.quotas import with_quota_warnings
+
+        warnings: list[str] = []
+
+        def stored(service: Service) -> Annotations:
+            planned = self._plan(service)
+            (checked,) = with_quota_warnings(self.reader.api, Report((planned,))).services
+            warnings[:] = checked.plan.warnings[len(planned.plan.warnings) :]
+            self._plans.append(planned)
+            return {OVERRIDE: write_overrides(planned.plan.service.settings.overrides)}
+
+        try:
+            service = self.reader.api.deadline.call(lambda: annotate(self.reader, found, stored))
+        except OutOfTimeError as error:
+            raise RaydriftError(f"{error} {IN_DOUBT}" if self._plans else str(error)) from None
+        return service, warnings
+
+    def _say_what_is_replaced(self, service: Service, verb: str) -> None:
+        for old in service.settings.overrides_at(self.reader.api.now()):
+            # After a reply that was lost, the second try finds this very override.
+            is_this_one = (old.replicas, old.term) == (self.sizes.get(old.group), self.term)
+            if old.group in self.sizes and not is_this_one:
+                click.echo(f"{service.key}: this {verb} the override of {override_text(old)}.")
+
+    def _exit_status(self, report: Report) -> ExitStatus:
+        if report.failed:
+            return ExitStatus.FAILED
+        if report.not_found or any(outcome.plan.errors for outcome in report.services):
+            return ExitStatus.INVALID
+        clusters = [plan for outcome in report.services for plan in outcome.plan.clusters]
+        nowhere = clusters and set(self.sizes) - {g.name for plan in clusters for g in plan.groups}
+        return ExitStatus.UNMET if report.drifted or nowhere else ExitStatus.OK

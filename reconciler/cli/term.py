@@ -1,7 +1,7 @@
 """`--for` and `--reason`, which `pause` and `scale` share."""
 
 import re
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 
 import click
 
@@ -29,9 +29,9 @@ def _reason(_context: click.Context, _option: click.Parameter, text: str) -> str
     return reason
 
 
-def end_of(duration: timedelta) -> datetime:
+def end_of(duration: timedelta, now: datetime) -> datetime:
     """Annotations have whole seconds. This rounds up, so that a term never ends early."""
-    return (datetime.now(UTC) + duration + timedelta(microseconds=999_999)).replace(microsecond=0)
+    return (now + duration + timedelta(microseconds=999_999)).replace(microsecond=0)
 
 
 def for_option(command: Command) -> Command:

@@ -9,13 +9,13 @@ from reconciler.cli.connection import connect, deadline_for, on_stop_signal
 from reconciler.cli.options import DEFAULT_TIMEOUT, Access, ObjectName, access_options
 from reconciler.errors import ExitStatus, OutOfTimeError
 from reconciler.model.outcome import Report
-from reconciler.model.plan import Policy
+from reconciler.model.policy import Policy
 from reconciler.model.strictness import Strictness
 from reconciler.publish.logs import log_failure, log_failures
 from reconciler.text import printable
 
-# It does not know the CronJob's limits, so it must not name one as the reason.
-_ONLY_LOOKING = Policy(max_shrinks=sys.maxsize, may_ask_ray=False)
+# It sees only some services, so it cannot tell whose turn it is to shrink.
+_ONLY_LOOKING = Policy(max_shrinks=sys.maxsize, given=frozenset(["max_shrinks"]), may_ask_ray=False)
 
 
 @click.command(short_help="Wait until services have their workers, and Serve is healthy.")
@@ -40,7 +40,7 @@ def wait(names: tuple[str, ...], access: Access) -> ExitStatus:
         deadline.cut(0, reason)
 
     on_stop_signal(stop)
-    reader, scope = connect(access, deadline, names)
+    reader, scope = connect(access, deadline, names, _ONLY_LOOKING)
 
     def look() -> Report | None:
         api = replace(reader.api, deadline=deadline.within(DEFAULT_TIMEOUT))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from datetime import datetime
 from typing import TypeVar
 from urllib.parse import urlencode
 
@@ -67,6 +68,10 @@ class Api:
 
     def authenticate(self) -> None:
         self.transport.authenticate()
+
+    def now(self) -> datetime:
+        """By the API server's clock, once it has answered a request."""
+        return self.transport.clock.now()
 
     def list_all(
         self,

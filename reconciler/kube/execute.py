@@ -16,6 +16,7 @@ from reconciler.text import printable, shorten
 
 _PROTOCOL = "v4.channel.k8s.io"
 _OUTPUT, _ERRORS, _STATUS = b"\x01", b"\x02", b"\x03"  # the first byte of each message
+_PLAIN = "(),:/*!$@'"  # a query may have these as they are, which keeps a program's URL short
 _MOST_BYTES = 16 << 20
 
 
@@ -27,7 +28,7 @@ class _Status(msgspec.Struct):
 def execute(api: Api, pod: Key, container: str, command: Sequence[str], seconds: float) -> bytes:
     """Its output, if it ends well within that time. It is never tried again."""
     query = {"container": container, "stdout": "true", "stderr": "true", "command": command}
-    target = f"{PODS.path(*pod)}/exec?{urlencode(query, doseq=True)}"
+    target = f"{PODS.path(*pod)}/exec?{urlencode(query, doseq=True, safe=_PLAIN)}"
     try:
         messages = api.transport.listen(target, _PROTOCOL, api.deadline, seconds, _MOST_BYTES)
     except SilenceError:
@@ -45,5 +46,5 @@ def execute(api: Api, pod: Key, container: str, command: Sequence[str], seconds:
     if ended.status != "Success":
         lines = channel(_ERRORS).decode(errors="replace").strip().splitlines() or [ended.message]
         said = printable(shorten(lines[-1].strip(), 300)).rstrip(".")
-        raise RaydriftError(f"`{command[0]}` failed in pod {pod.name} ({said}).")
+        raise RaydriftError(f"The command failed in pod {pod.name} ({said}).")
     return channel(_OUTPUT)

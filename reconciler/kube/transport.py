@@ -5,12 +5,14 @@ The Kubernetes client's generated APIs and models are skipped: they cost seconds
 
 import json
 import threading
+import time
 from dataclasses import dataclass, replace
 
 from urllib3 import HTTPHeaderDict
 
 from reconciler.deadline import Deadline
 from reconciler.errors import RaydriftError
+from reconciler.kube.clock import ServerClock
 from reconciler.kube.credentials import Credentials
 from reconciler.kube.login import Login
 from reconciler.net.http import HttpClient, Request, Response, SilenceError, Wording
@@ -28,6 +30,7 @@ class Reply:
 
 class Transport:
     def __init__(self, credentials: Credentials) -> None:
+        self.clock = ServerClock()
         self._credentials = credentials
         self._wording = Wording(
             f"the API server at {address_of(credentials.server.url)}",
@@ -65,11 +68,13 @@ class Transport:
         silences = self._silences.pop(target, 0)
         if patience is None:
             patience = _default_patience(deadline, silences)
+        sent = time.time()
         try:
             response = self._client_for(login).exchange(request, deadline, patience)
         except SilenceError:
             self._silences[target] = silences + 1
             raise
+        self.clock.adjust(response.headers.get("Date"), sent)
         return self._reply(response, login)
 
     def listen(

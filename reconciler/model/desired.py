@@ -58,6 +58,10 @@ class Overridden(NamedTuple):
 
     counts: Mapping[Field, int]
     provenance: Provenance
+    until: datetime
+    before: Mapping[Field, int]  # what it owes
+    ended: bool = False
+    keeps_record: bool = False  # an empty one, once it owes nothing
 
 
 class Mode(StrEnum):

@@ -141,6 +141,8 @@ class Report:
     nothing_read: bool = False
     pod_failures: frozenset[str] = frozenset()  # why Pods could not be listed, though it is allowed
     not_found: tuple[str, ...] = ()  # a sentence for each NAME that matched no managed service
+    # Why an installation's policy could not be read. None if the options left nothing to look for.
+    policy_problems: frozenset[str] | None = None
 
     @property
     def failed(self) -> bool:

@@ -7,29 +7,15 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from reconciler.model.counts import FIELDS, Counts, Field
-from reconciler.model.desired import Overridden, Provenance, ScaleDown
+from reconciler.model.desired import Overridden, Provenance
 from reconciler.model.ray import Drain
 from reconciler.model.snapshot import Cluster, Group, Role, Service
-from reconciler.model.temporary import Expiry
+from reconciler.model.temporary import Expiry, Owed
 from reconciler.model.workers import Worker
 
-DEFAULT_MAX_SHRINKS = 10
 # Before a pod's name in `workersToDelete`, it says that Ray must be asked about that pod. No pod
 # can have such a name, so KubeRay deletes nothing for it.
 DRAIN_MARK = "draining:"
-
-
-@dataclass(frozen=True, slots=True)
-class Policy:
-    observe: bool = False
-    max_scale_down: int | None = None
-    max_shrinks: int = DEFAULT_MAX_SHRINKS
-    max_workers: int | None = None
-    scale_down: ScaleDown = ScaleDown.IDLE_FIRST
-    may_ask_ray: bool = True  # `wait` only reads, and that takes an exec in the head pod
-    groups: frozenset[str] | None = None  # only these, for `scale`
-    # Under --wait, by cluster UID: the replicas that each group has lost in the last minute.
-    spent: Mapping[str, Mapping[str, int]] = dataclasses.field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)
@@ -133,6 +119,16 @@ class GroupPlan:
         return self.moves or self.to_delete is not None
 
     @property
+    def owed(self) -> Owed | None:
+        """What an override owes once the group is at its target."""
+        if (override := self.overridden) is None:
+            return None
+        if override.ended and not self.target.differences(override.counts):
+            return Owed(override.until, {}, {}) if override.keeps_record else None
+        written = {field: self.target[field] for field in override.before}
+        return Owed(override.until, override.before, written)
+
+    @property
     def marked(self) -> set[str]:
         """Its pods whose drain may have begun."""
         names = (name for name in self.live.to_delete or () if name.startswith(DRAIN_MARK))
@@ -216,6 +212,7 @@ class ClusterPlan:
     lacks_permit: bool = False  # it would lose more workers if it had one
     needs_permit: bool = False  # it loses workers that this run did not add
     asks_ray: bool = False  # it is held only until Ray's account has been read
+    frozen: bool = False  # a hold forbids any write
 
     @property
     def drifted(self) -> bool:
@@ -230,13 +227,25 @@ class ClusterPlan:
         return [drain for group in self.groups for drain in group.drains]
 
     @property
+    def owed(self) -> Mapping[str, Owed]:
+        """The cluster's record of its overrides, as this plan leaves it."""
+        changes = {g.name: g.owed for g in self.groups if g.overridden and not self.frozen}
+        if not changes:
+            return self.cluster.owed
+        return {name: each for name, each in {**self.cluster.owed, **changes}.items() if each}
+
+    @property
+    def records(self) -> bool:
+        return self.owed != self.cluster.owed
+
+    @property
     def only_tidies(self) -> bool:
-        """It mends no drift: at most it drops the names of pods that have gone."""
+        """It mends no drift: at most it drops old names, or renews the record of overrides."""
         return not any(group.moves or group.drains or group.remove for group in self.groups)
 
     @property
     def writes(self) -> bool:
-        return any(group.writes or group.drains for group in self.groups)
+        return any(group.writes or group.drains for group in self.groups) or self.records
 
     @property
     def rests_on_workers(self) -> bool:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from enum import Enum, auto
+from typing import NamedTuple
 
 Amounts = Mapping[str, float]  # by the name of a Ray resource
 
@@ -34,15 +35,34 @@ class Fate(Enum):
     STAYS = auto()  # so the drain would never end
 
 
+class LabelRule(NamedTuple):
+    key: str
+    values: frozenset[str]
+    negated: bool = False
+
+    def admits(self, labels: Mapping[str, str]) -> bool:
+        return (labels.get(self.key) in self.values) != self.negated
+
+
+Selector = tuple[LabelRule, ...]  # a node must pass every rule
+
+
+class Need(NamedTuple):
+    """What some work asks of one node."""
+
+    amounts: Amounts
+    selectors: tuple[Selector, ...] = ((),)  # its own and its fallbacks, of which one must match
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class Work:
     what: str
     fate: Fate
     nodes: frozenset[str]
     anchors: frozenset[str] = frozenset()  # it moves only if one of these is drained
-    needs: tuple[Amounts, ...] = ()  # each on one node
+    needs: tuple[Need, ...] = ()
     apart: bool = False  # no two of those on the same node
-    selects: frozenset[str] = frozenset()  # node labels that its new place must share
+    serve_state: str | None = "RUNNING"  # of a Serve replica; None if Serve did not say
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,7 +70,6 @@ class Account:
     nodes: tuple[Node, ...]
     work: tuple[Work, ...] = ()
     version: str = ""
-    drains: bool = True  # this Ray has the drain command
     moves_replicas: bool = True  # its Serve moves replicas off a draining node
     head_serves: bool = True  # the head is behind Serve's Service
     asked: datetime | None = None  # it is no older than this
@@ -65,9 +84,15 @@ class Account:
 @dataclass(frozen=True, slots=True)
 class Unreachable:
     cause: str
+    forbidden: bool = False  # the caller lacks the permission to ask
 
 
-Accounts = Mapping[str, Account | Unreachable]  # by cluster UID; only of those that were asked
+class LeftToTheRun:
+    """A preview may not ask Ray, although the run that it foretells will."""
+
+
+Answer = Account | Unreachable | LeftToTheRun
+Accounts = Mapping[str, Answer]  # by cluster UID; only of those that were asked
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,13 +2,15 @@
 
 import functools
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
 from typing import NamedTuple
 
 from reconciler.model.counts import Counts
 from reconciler.model.desired import Settings, Spec
+from reconciler.model.policy import Installation
+from reconciler.model.temporary import Owed
 from reconciler.model.workers import Worker
 
 Toleration = tuple[str, str, str, str, int | None]
@@ -52,9 +54,12 @@ class Group:
     offer: Compute = NO_COMPUTE  # of each pod
     to_delete: tuple[str, ...] | None = None  # its `workersToDelete`
     image: str = ""  # Ray's, without its registry and path
+    traits: frozenset[str] = frozenset()  # its claims, its offer to Ray and where it may run
 
-    def has_shape_of(self, other: "Group") -> bool:
-        return (self.resources, self.hosts or 1) == (other.resources, other.hosts or 1)
+    def has_shape_of(self, wanted: "Group") -> bool:
+        """Admission may give a cluster traits that its service lacks, as Kueue does a node pool."""
+        same_size = (self.resources, self.hosts or 1) == (wanted.resources, wanted.hosts or 1)
+        return same_size and self.traits >= wanted.traits
 
     @property
     def pods_per_replica(self) -> int:
@@ -111,6 +116,10 @@ class Cluster:
     copied_groups: tuple[str, ...] = ()  # those that got them
     available_workers: int | None = None  # None until the operator has written a status
     failure: str = ""  # why KubeRay last failed to create or delete a pod
+    reports_failures: bool = False  # its status has conditions, as from KubeRay 1.3
+    status_time: datetime | None = None
+    owed: Mapping[str, Owed] = field(default_factory=dict)  # by group
+    owed_text: str | None = None  # that annotation, as it is stored
     last_writer: Writer | None = None
     unset: frozenset[str] = frozenset()  # keys of its metadata and spec that are absent
 
@@ -157,6 +166,7 @@ class Service:
     serve_trouble: str = ""  # why its status does not show Serve as healthy
     opted_in: bool = True  # only `diff --all` sees one that has not
     proposal: Proposal | None = None  # only under `diff -f`
+    installations: tuple[Installation, ...] = ()  # those that manage it, if they were looked for
 
     @property
     def rolls_out(self) -> bool:

@@ -17,14 +17,24 @@ class Term:
 
 @dataclass(frozen=True, slots=True)
 class Override:
-    """It outlasts its term, because a run never edits a RayService."""
+    """Its entry outlasts its term, because a run never edits a RayService."""
 
     group: str
     replicas: int
     term: Term
-    # By cluster: the counts that it moved, as they were. Only these can be given back.
+    # Only in format 2: by cluster, the counts that it moved; and the sizes that it replaced.
     before: Mapping[str, Mapping[Field, int]] = field(default_factory=dict)
-    earlier: tuple[int, ...] = ()  # the sizes of the overrides that it replaced
+    earlier: tuple[int, ...] = ()
+    recorded: bool = False  # all that it owes is recorded on the clusters
+
+
+@dataclass(frozen=True, slots=True)
+class Owed:
+    """What a cluster records of one group's override."""
+
+    until: datetime
+    before: Mapping[Field, int]  # the counts to give back
+    written: Mapping[Field, int]  # each is owed only while it still has this value
 
 
 @dataclass(frozen=True, slots=True)

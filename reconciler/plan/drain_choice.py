@@ -50,7 +50,7 @@ def choose(groups: Sequence[GroupPlan], view: RayView) -> Mapping[str, Choice]:
         surplus = len(replicas) - group.target.size if group.lowers else 0
         choices[group.name] = choice = Choice(max(0, surplus - len(lost)))
         for replica in sorted(replicas, key=lambda each: each not in lost):
-            if not _all_in(view, replica, Standing.GONE):
+            if not view.all_in(replica, Standing.GONE):
                 candidates.append((choice, replica, replica in lost))
             elif replica in lost or choice.surplus:
                 choice.gone.append(replica)
@@ -69,7 +69,7 @@ def _choose_in_ray(
 
     def cost(candidate: tuple[Choice, Replica, bool]) -> tuple[bool, bool, int]:
         _, replica, lost = candidate
-        busy = not _all_in(view, replica, Standing.GONE, Standing.IDLE)
+        busy = not view.all_in(replica, Standing.GONE, Standing.IDLE)
         return not lost, busy, sum(load[node] for node in view.node_ids(replica))
 
     waiting = sorted(candidates, key=cost)
@@ -86,7 +86,7 @@ def _choose_in_ray(
                 passed_over.append((choice, replica, lost))
                 continue
             room = smaller
-            is_idle = _all_in(view, replica, Standing.GONE, Standing.IDLE)
+            is_idle = view.all_in(replica, Standing.GONE, Standing.IDLE)
             (choice.idle if is_idle else choice.busy).append(replica)
             choice.surplus -= not lost
         waiting = passed_over if len(passed_over) < len(waiting) else []
@@ -100,15 +100,9 @@ def _try_without(replica: Replica, view: RayView, room: Room) -> tuple[Room, lis
         return room, ["cannot be matched to a Ray node"]
     if not (nodes := view.node_ids(replica) - room.leaving):
         return room, []
-    if not room.account.drains:
-        return room, [f"cannot be drained: Ray {room.account.version} has no drain command"]
     smaller, obstacles = room.without(nodes)
     if not room.account.head_serves and any(worker.ready for worker in replica):
         others = (each for each in view.workers if each.ready)
         if not any(node in smaller.nodes for node in view.node_ids(others)):
             obstacles.append("has the last proxy behind Serve's Service, which leaves out the head")
     return smaller, list(dict.fromkeys(obstacles))
-
-
-def _all_in(view: RayView, replica: Replica, *standings: Standing) -> bool:
-    return all(view.standing(worker) in standings for worker in replica)

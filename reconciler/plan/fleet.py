@@ -1,13 +1,14 @@
 """Plans the whole fleet, within the limits that its services share."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Set
 from dataclasses import replace
 from datetime import datetime
 
 from reconciler.errors import explain
 from reconciler.model.outcome import Result, ServiceOutcome
-from reconciler.model.plan import Allowance, Policy, ServicePlan
+from reconciler.model.plan import Allowance, ServicePlan
+from reconciler.model.policy import Policy
 from reconciler.model.snapshot import Cluster, Snapshot
 from reconciler.plan.allocation import allocate
 from reconciler.plan.service import plan_service
@@ -40,17 +41,32 @@ def grant_permits(
 ) -> tuple[Set[str], list[ServiceOutcome]]:
     """Every permit that now holds, and the services whose plans the new ones change.
 
-    A permit is used up only by a patch that took workers, or may have, or in `diff` would.
+    Each installation has permits of its own, unless --max-shrinks is given.
     """
-    used = {uid for outcome in outcomes for uid in _shrunk(outcome)} | policy.spent.keys()
+    pools: defaultdict[tuple[int, tuple[str, ...]], list[ServiceOutcome]] = defaultdict(list)
+    for outcome in outcomes:
+        managers = () if "max_shrinks" in policy.given else outcome.snapshot.service.installations
+        names = tuple(each.name for each in managers)
+        pools[policy.under(managers).max_shrinks, names].append(outcome)
+    granted = [_grant(pool, most, policy, now) for (most, _), pool in pools.items()]
+    permits = {uid for uids, _ in granted for uid in uids}
+    return permits, [outcome for _, replanned in granted for outcome in replanned]
+
+
+def _grant(
+    outcomes: list[ServiceOutcome], most: int, policy: Policy, now: datetime
+) -> tuple[Set[str], list[ServiceOutcome]]:
+    """A permit is used up only by a patch that took workers, or may have, or in `diff` would."""
+    used = {uid for outcome in outcomes for uid in _shrunk(outcome)}
+    used |= {c.uid for each in outcomes for c in each.snapshot.clusters if c.uid in policy.spent}
     planned = (each for each in outcomes if any(c.needs_permit for c in each.plan.clusters))
     used |= {c.cluster.uid for each in planned for c in each.to_patch if c.needs_permit}
-    if len(used) >= policy.max_shrinks:
+    if len(used) >= most:
         return used, []
     waiting = [each for each in outcomes if any(c.lacks_permit for c in each.plan.clusters)]
     hopes = [plan_again(outcome, policy, now, _uids(outcome)) for outcome in waiting]
     wanting = (plan.cluster for hope in hopes for plan in hope.to_patch if plan.needs_permit)
-    granted = allocate(wanting, policy.max_shrinks - len(used))
+    granted = allocate(wanting, most - len(used))
     permits = used | granted
     lucky = (outcome for outcome in waiting if granted & _uids(outcome))
     # Where a permit would change nothing, the limit is not the reason to give.

@@ -6,15 +6,21 @@ from datetime import timedelta
 
 from reconciler.model.counts import Counts
 from reconciler.model.plan import DRAIN_MARK, ClusterPlan, GroupPlan, Hold, HoldReason
-from reconciler.model.ray import Drain, Fate, NodeState, Unreachable
+from reconciler.model.ray import Fate, Unreachable
+from reconciler.plan.autoscaled import lower_maximum
 from reconciler.plan.drain_choice import Choice, choose, drained
 from reconciler.plan.limits import down_to, step_down
 from reconciler.plan.removal import Replica, called, replicas_of, with_names
-from reconciler.plan.room import NO_ROOM
-from reconciler.plan.standing import RayView, Standing
-from reconciler.text import plural, quote, some_of
+from reconciler.plan.room import NO_ROOM, OLD_RAY
+from reconciler.plan.standing import RayView
+from reconciler.text import quote, some_of
 
 _TIME_TO_LAND = timedelta(seconds=45)  # a probe ends itself after 30 seconds at most
+_WAYS_OUT = {
+    NO_ROOM: "Lower Serve's replicas, or add room for them.",
+    OLD_RAY: "Lower Serve's replicas until a worker is idle, or roll the cluster with the new "
+    "counts, or upgrade Ray. To take a worker and lose its requests, ask for `idle-first`.",
+}
 
 
 def count_drained(plan: ClusterPlan, view: RayView) -> ClusterPlan:
@@ -42,6 +48,7 @@ def shrink_gracefully(plan: ClusterPlan, view: RayView) -> ClusterPlan:
         holds = [_unreachable(view)] if short or any(g.marked for g in groups) else []
     lost = [replica for group in plan.groups for replica in drained(group, view)]
     loses = any(replica not in lost for choice in choices.values() for replica in choice.chosen)
+    loses |= any(group.shrinks and not group.begun for group in groups)  # counted by its spec
     return _narrowed(plan, groups, tuple(holds), view, loses=loses)
 
 
@@ -102,21 +109,14 @@ def _carry_out(group: GroupPlan, choice: Choice, view: RayView, *, settled: bool
     if target.size <= group.goal.size or not group.lowers:
         going += [replica for replica in empty if replica in lost and replica not in going]
     to_drain = choice.busy + [replica for replica in choice.idle if replica in going]
-    drains = (
-        Drain(worker.name, node.id, idle=node.state is NodeState.IDLE)
-        for replica in to_drain
-        for worker in replica
-        for node in view.live_nodes(worker.name)
-        if node.state is not NodeState.DRAINING
-    )
+    drains = view.drains_of(to_drain)
     marks = set(_pods(choice.busy + lost)) | (set() if settled else group.marked)
-    return with_names(replace(group, target=target, drains=tuple(drains)), _pods(going), marks)
+    return with_names(replace(group, target=target, drains=drains), _pods(going), marks)
 
 
 def _lose_at_most(group: GroupPlan, replicas: int) -> Counts:
     """Even with none to lose, the count falls to the workers that exist, so that no more come."""
-    live = group.live.counts
-    has_vacancies = group.size < (live.maximum if group.autoscaling else live.size)
+    has_vacancies = group.size < group.live.counts.size
     if replicas <= 0 and group.shrinks and group.workers and has_vacancies:
         return down_to(group, group.size)
     return step_down(group, max(0, replicas))
@@ -141,19 +141,23 @@ def _draining(choices: Iterable[Choice], view: RayView) -> Iterator[Hold]:
 
 def _busy(short: Iterable[GroupPlan], choices: Iterable[Choice]) -> Iterator[Hold]:
     obstacles = [each for choice in choices for each in choice.obstacles.items()]
-    lacks_room = any(NO_ROOM in why for _, why in obstacles)
     reasons = [f"{replica} {why}" for replica, why in obstacles]
-    for group in short:
-        if group.workers is None:
-            reasons.append("the Pods could not be listed")
-        elif replicas_of(group) is None:
-            reasons.append(
-                f"the pods of group {quote(group.name)} do not say which hosts form a replica, "
-                "as they do from KubeRay 1.6"
-            )
+    reasons += filter(None, map(_why_replicas_are_unknown, short))
     if reasons:
-        advice = " Lower Serve's replicas, or add room for them." if lacks_room else ""
-        yield Hold(HoldReason.WORKERS_BUSY, f"No other worker can go: {some_of(reasons)}.{advice}")
+        advice = (way for cause, way in _WAYS_OUT.items() if any(cause in each for each in reasons))
+        message = " ".join([f"No other worker can go: {some_of(reasons)}.", *advice])
+        yield Hold(HoldReason.WORKERS_BUSY, message)
+
+
+def _why_replicas_are_unknown(group: GroupPlan) -> str | None:
+    if group.workers is None:
+        return "the Pods could not be listed"
+    if replicas_of(group) is None:
+        return (
+            f"the pods of group {quote(group.name)} do not say which hosts form a replica, "
+            "as they do from KubeRay 1.6"
+        )
+    return None
 
 
 def _unreachable(view: RayView) -> Hold:
@@ -165,38 +169,18 @@ def _unreachable(view: RayView) -> Hold:
 
 
 def _spare_the_busy(plan: ClusterPlan, view: RayView) -> ClusterPlan:
-    """The autoscaler takes the nodes above a maximum, idle ones first. It must find enough."""
-    groups, kept = [], []
-    for group in plan.groups:
-        busy = [
-            replica
-            for replica in replicas_of(group) or [(worker,) for worker in group.staying]
-            if {Standing.BUSY, Standing.UNKNOWN} & set(map(view.standing, replica))
-        ]
-        if group.workers is None:
-            target = replace(
-                group.target, maximum=max(group.target.maximum, group.live.counts.maximum)
-            )
-        else:
-            target = _lose_at_most(group, group.size - len(busy))
-        groups.append(replace(group, target=target))
-        if target != group.target:
-            kept += [f"{called(replica)} holds {_contents(replica, view)}" for replica in busy]
-            kept += ["the Pods could not be listed"] * (group.workers is None)
-    holds: tuple[Hold, ...] = ()
-    if kept and view.account is None:
-        holds = (_unreachable(view),)
-    elif kept:
+    lowered = [lower_maximum(g, view, _why_replicas_are_unknown(g)) for g in plan.groups]
+    groups = tuple(each.group for each in lowered)
+    holds = []
+    if leaving := _pods(replica for each in lowered for replica in each.leaving):
+        message = f"maxReplicas falls once the autoscaler has removed {some_of(leaving, ', ')}."
+        holds.append(Hold(HoldReason.DRAINING, message))
+    if obstacles := [obstacle for each in lowered for obstacle in each.obstacles]:
         advice = "It falls further as the autoscaler or Serve frees workers."
-        message = f"maxReplicas stays at the number that are busy: {some_of(kept)}. {advice}"
-        holds = (Hold(HoldReason.WORKERS_BUSY, message),)
-    return _narrowed(plan, tuple(groups), holds, view, loses=any(g.shrinks for g in groups))
-
-
-def _contents(replica: Replica, view: RayView) -> str:
-    held = [work.what for work in view.work_on(replica)]
-    more = f" and {plural(len(held) - 1, 'other thing')}" if len(held) > 1 else ""
-    return held[0] + more if held else "unknown work"
+        message = f"maxReplicas stays at the number that are busy: {some_of(obstacles)}. {advice}"
+        holds.append(Hold(HoldReason.WORKERS_BUSY, message) if view.account else _unreachable(view))
+    loses = any(group.shrinks or group.drains for group in groups)
+    return _narrowed(plan, groups, tuple(holds), view, loses=loses)
 
 
 def _pods(replicas: Iterable[Replica]) -> list[str]:

@@ -4,17 +4,22 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime
+from functools import partial
 
 from reconciler.model.counts import Counts
 from reconciler.model.desired import Mode
-from reconciler.model.plan import Allowance, ClusterPlan, GroupPlan, Hold, HoldReason, Policy
+from reconciler.model.plan import Allowance, ClusterPlan, GroupPlan, Hold, HoldReason
+from reconciler.model.policy import Policy
 from reconciler.model.snapshot import Role, Service
 from reconciler.model.workers import Phase, Worker
+from reconciler.plan.creation import has_given_up, pods_to_come
 from reconciler.plan.limits import step_down, workers_over_limit
 from reconciler.plan.removal import replicas_of
 from reconciler.plan.standing import RayView, Standing
 from reconciler.spec.annotations import MODE, format_time
-from reconciler.text import plural, quote, some_of
+from reconciler.text import plural, printable, quote, some_of
+
+ANOTHER_SHAPE = "other resources, claims, start parameters, scheduling or numOfHosts"
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,6 +28,7 @@ class Circumstances:
     policy: Policy
     now: datetime
     allowance: Allowance
+    workers: tuple[Worker, ...] = ()  # of the whole cluster
     ray: RayView | None = None  # only in `graceful`
 
 
@@ -36,6 +42,8 @@ def apply_holds(plan: ClusterPlan, case: Circumstances) -> ClusterPlan:
         _incremental,
         _legacy_pending,
         _reshaped,
+        _stalled,
+        _still_creating,
         _growth_first,
         _scale_down,
         _worker_limit,
@@ -56,7 +64,13 @@ def standstills(plan: ClusterPlan, case: Circumstances) -> Iterator[Hold]:
             f"`raydrift adopt {service.key.name} -n {service.key.namespace}`.",
         )
     elif case.policy.observe:
-        yield Hold(HoldReason.OBSERVE, "This run only observes. Drop --observe to patch.")
+        message = "This run only observes. Drop --observe to patch."
+        if service.installations and "observe" not in case.policy.given:
+            message = (
+                f"Installation {printable(service.installations[0].name)} only observes. Turn its "
+                "`observe` off, or patch once with `raydrift run --no-observe`."
+            )
+        yield Hold(HoldReason.OBSERVE, message)
     elif settings.mode is Mode.OBSERVE:
         yield Hold(HoldReason.OBSERVE, f"The service is only observed. Remove {MODE} to patch.")
     if settings.paused_until and case.now < settings.paused_until:
@@ -133,11 +147,14 @@ def _legacy_pending(plan: ClusterPlan, _case: Circumstances) -> ClusterPlan:
 
 def _reshaped(plan: ClusterPlan, case: Circumstances) -> ClusterPlan:
     service = case.service
+    # Then even a trait that only the cluster has may be one that the service has dropped.
+    superseded = (len(service.named) == 2 and plan.role is Role.ACTIVE) or not service.rolls
     names = [
         group.name
         for group in plan.groups
         if group.shrinks and (wanted := service.layout.group(group.name))
         if not group.live.has_shape_of(wanted)
+        or (superseded and group.live.traits != wanted.traits)
     ]
     if not names:
         return plan
@@ -151,8 +168,51 @@ def _reshaped(plan: ClusterPlan, case: Circumstances) -> ClusterPlan:
         plan,
         lambda group: _stay(group) if group.name in names else group.target,
         HoldReason.RESHAPED,
-        f"Group {some_of([*map(quote, names)], ', ')} has other pod resources or numOfHosts than "
-        f"in the RayService, so the lower counts are not meant for it. {advice}",
+        f"Group {some_of([*map(quote, names)], ', ')} has {ANOTHER_SHAPE} than in the RayService, "
+        f"so the lower counts are not meant for it. {advice}",
+    )
+
+
+def _stalled(plan: ClusterPlan, case: Circumstances) -> ClusterPlan:
+    """From 1.6, bounds that are out of order stop KubeRay for the whole cluster."""
+    layout = plan.cluster.layout
+    mends = any(not group.live.counts.in_order and group.moves for group in plan.groups)
+    if case.ray is None or layout.autoscaling or not mends:
+        return plan
+    moving = {group.name: group for group in plan.groups if group.moves}
+    named = {name for group in layout.groups for name in group.to_delete or ()}
+    pods = Counter(w.group for w in case.workers if not w.ending and w.name not in named)
+    exposed = [
+        quote(group.name)
+        for group in layout.groups
+        if not ((move := moving.get(group.name)) and move.lowers)
+        if pods[group.name] > (move.target if move else group.counts).size * group.pods_per_replica
+    ]
+    return _hold(
+        plan,
+        _stay if exposed else lambda group: group.target,
+        HoldReason.WORKERS_BUSY,
+        f"Once the bounds are in order, KubeRay would choose which surplus workers of group "
+        f"{some_of(exposed, ', ')} go. First raise its live replicas to those that run.",
+    )
+
+
+def _still_creating(plan: ClusterPlan, case: Circumstances) -> ClusterPlan:
+    at_risk = {
+        group.name: f"{plural(missing, 'pod')} of group {quote(group.name)}"
+        for group in plan.groups
+        if group.chooses and group.lowers and not group.autoscaling
+        if (missing := pods_to_come(group)) > 0
+        if any(worker.phase is Phase.RUNNING or worker.started for worker in group.staying)
+    }
+    if not at_risk or has_given_up(plan.cluster, case.workers, case.now):
+        return plan
+    return _hold(
+        plan,
+        lambda group: _stay(group) if group.name in at_risk else group.target,
+        HoldReason.WAITING_FOR_WORKERS,
+        f"KubeRay may still be creating {some_of([*at_risk.values()])}. With a lower count it "
+        "would then choose which to delete, so the count falls once it has finished or failed.",
     )
 
 
@@ -169,17 +229,9 @@ def _growth_first(plan: ClusterPlan, case: Circumstances) -> ClusterPlan:
         < (pods := targets.get(group.name, group.counts).size * group.pods_per_replica)
     }
 
-    def never_started(worker: Worker) -> bool:
-        """Until Ray has been asked, the step is allowed, so that it will be asked."""
-        no_node = ray.answer is None or ray.standing(worker) is Standing.GONE
-        return worker.phase is Phase.PENDING and not worker.started and no_node
-
     def only_the_empty(group: GroupPlan) -> Counts:
         """Pods that never started hold nothing, and may be what keeps the others Pending."""
-        if not set(coming) - {group.name}:
-            return group.target
-        pending = sum(all(map(never_started, replica)) for replica in replicas_of(group) or ())
-        return step_down(group, group.drained + pending)
+        return _without_the_empty(group, ray) if set(coming) - {group.name} else group.target
 
     return _hold(
         plan,
@@ -189,6 +241,22 @@ def _growth_first(plan: ClusterPlan, case: Circumstances) -> ClusterPlan:
         f"or look at `kubectl get pods -n {plan.cluster.key.namespace} "
         f"-l ray.io/cluster={plan.cluster.name}`.",
     )
+
+
+def _without_the_empty(group: GroupPlan, ray: RayView) -> Counts:
+    """As far as a group is sure to shrink: by replicas that are drained, or never started."""
+
+    def never_started(worker: Worker) -> bool:
+        """Until Ray has been asked, the step is allowed, so that it will be asked."""
+        no_node = ray.answer is None or ray.standing(worker) is Standing.GONE
+        return worker.phase is Phase.PENDING and not worker.started and no_node
+
+    if group.workers == ():
+        return group.target
+    if group.workers is None and group.autoscaling:
+        return replace(group.target, maximum=max(group.target.maximum, group.live.counts.maximum))
+    pending = sum(all(map(never_started, replica)) for replica in replicas_of(group) or ())
+    return step_down(group, group.drained + pending)
 
 
 def _scale_down(plan: ClusterPlan, case: Circumstances) -> ClusterPlan:
@@ -220,7 +288,11 @@ def _scale_down(plan: ClusterPlan, case: Circumstances) -> ClusterPlan:
 
 def _worker_limit(plan: ClusterPlan, case: Circumstances) -> ClusterPlan:
     limit = case.policy.max_workers
-    if limit is None or (workers := workers_over_limit(plan, limit)) is None:
+    if limit is None:
+        return plan
+    # Ray may keep back the rest of a shrink, so that makes no room for growth.
+    surely = _retarget(plan, partial(_without_the_empty, ray=case.ray)) if case.ray else plan
+    if (workers := workers_over_limit(surely, limit)) is None:
         return plan
     # All of it: a move between groups must not lose the old workers without gaining the new.
     return _hold(

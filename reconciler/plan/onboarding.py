@@ -24,9 +24,9 @@ class Onboarding:
 
 
 def plan_onboarding(
-    snapshots: Iterable[Snapshot], configmaps: Iterable[Key], *, named: bool
+    snapshots: Collection[Snapshot], configmaps: Iterable[Key], names: Collection[str]
 ) -> Onboarding:
-    """`configmaps` are all that exist. Only a service that was `named` loses a spec that it has."""
+    """`configmaps` are all that exist. Only a service in `names` loses a spec that it has."""
     existing: dict[str, set[str]] = defaultdict(set)
     for key in configmaps:
         existing[key.namespace].add(key.name)
@@ -34,20 +34,29 @@ def plan_onboarding(
     sharing: dict[Key, list[tuple[Service, Groups]]] = defaultdict(list)
     for snapshot in sorted(snapshots, key=lambda each: each.service.key):
         service = snapshot.service
-        names = existing[service.key.namespace]
-        if (named or not _pass_over(service, names, result)) and (
-            groups := _adopt(snapshot, names, result, named=named)
-        ):
+        here = existing[service.key.namespace]
+        chosen = service.key.name in names if names else not _pass_over(service, here, result)
+        if chosen and (groups := _adopt(snapshot, here, result, named=bool(names))):
             key = Key(service.key.namespace, service.settings.configmap)
             sharing[key].append((service, groups))
+    adopting = {service.key for users in sharing.values() for service, _ in users}
+    bystanders: dict[Key | None, list[Snapshot]] = defaultdict(list)
+    for snapshot in snapshots:
+        if snapshot.service.key not in adopting:
+            bystanders[snapshot.service.configmap].append(snapshot)
     for key, users in sharing.items():
-        if all(groups == users[0][1] for _, groups in users):
+        others = [
+            (each.service, plan_adoption(each).groups)
+            for each in bystanders[key]
+            if each.service.enabled_label == "true" or key.name in existing[key.namespace]
+        ]
+        if all(groups == users[0][1] for _, groups in (*users, *others)):
             result.configmaps[key] = users[0][1]
             result.adopted += (service for service, _ in users)
         else:
             result.problems.append(
-                f"{' and '.join(str(service.key) for service, _ in users)} share ConfigMap "
-                f"{key.name}, but their live counts differ; give each its own."
+                f"{' and '.join(str(service.key) for service, _ in (*users, *others))} share "
+                f"ConfigMap {key.name}, but their live counts differ; give each its own."
             )
     return result
 

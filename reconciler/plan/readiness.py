@@ -7,6 +7,7 @@ from reconciler.model.outcome import ServiceOutcome
 from reconciler.model.plan import ClusterPlan, FindingKind, HoldReason
 from reconciler.model.snapshot import Cluster, Role, Service, Snapshot
 from reconciler.model.workers import Phase, Worker
+from reconciler.plan.holds import ANOTHER_SHAPE
 from reconciler.text import plural, quote
 
 _CAUSES = (FindingKind.SERVICE_REFUSED, FindingKind.QUOTA_EXCEEDED, FindingKind.FOREIGN_CLUSTER)
@@ -63,7 +64,7 @@ def _groups(service: Service, cluster: Cluster, wanted: set[str]) -> Iterator[st
         if live is None and (service.rolls or group.name in wanted):
             yield f"{cluster.name} has no group {quote(group.name)} yet."
         elif live and service.rolls and not live.has_shape_of(group):
-            yield f"{where} has other pod resources or numOfHosts than {not_begun}"
+            yield f"{where} has {ANOTHER_SHAPE} than {not_begun}"
         elif live and service.rolls and live.image != group.image:
             yield f"{where} has another image than {not_begun}"
     for live in cluster.layout.groups if service.rolls else ():

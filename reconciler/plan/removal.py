@@ -94,7 +94,7 @@ def marks_first(plan: ClusterPlan) -> ClusterPlan:
 
     def marked(group: GroupPlan) -> GroupPlan:
         still = replace(group, target=group.live.counts, remove=(), to_delete=None)
-        if not group.drains:
+        if not group.drains or group.autoscaling:  # the autoscaler removes a drained pod by itself
             return still
         still = with_names(still, (), group.marked | {drain.pod for drain in group.drains})
         return replace(still, to_delete=still.to_delete or group.live.to_delete)

@@ -3,11 +3,15 @@
 from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass, replace
 
-from reconciler.model.ray import Account, Amounts, Fate, Node, NodeState, Work
+from reconciler.model.ray import Account, Amounts, Fate, Need, Node, NodeState, Selector, Work
 
 # Serve's max_replicas_per_node. Every node has one of each, and lists it only once it is used.
 _IMPLICIT = "node:__internal_implicit_resource_"
 NO_ROOM = "for which no other worker has room"
+OLD_RAY = "which Serve moves only from Ray 2.60 on"
+# A drain makes Serve stop these at once, with no other started first.
+_STOPPED_AT_ONCE = {"STARTING": "still loading", "UPDATING": "being updated"}
+_SAFE_TO_DRAIN = ("RUNNING", "PENDING_MIGRATION", "STOPPING")
 _SLACK = 1e-4  # Ray's own precision
 
 _Places = tuple[tuple[str, Amounts], ...]
@@ -47,7 +51,7 @@ class Room:
                 obstacles.append(f"holds {work.what}, {why}")
             elif work not in places and work not in displaced:
                 displaced.append(work)
-        for work in sorted(displaced, key=_size, reverse=True):
+        for work in sorted(displaced, key=lambda each: _hardest(each, nodes), reverse=True):
             if (found := self._place(work, nodes)) is None:
                 verb = "holds" if work.nodes & going else "is needed for"
                 obstacles.append(f"{verb} {work.what}, {NO_ROOM}")
@@ -59,28 +63,32 @@ class Room:
         if work.fate is Fate.STAYS:
             return "which a drain does not move"
         if work.fate is Fate.MOVES and not self.account.moves_replicas:
-            return f"which Serve moves only from Ray 2.60 on (this is {self.account.version})"
+            return f"{OLD_RAY} (this is {self.account.version})"
+        if state := _STOPPED_AT_ONCE.get(work.serve_state or ""):
+            return f"which is {state}, so a drain would stop it at once"
+        if work.serve_state not in _SAFE_TO_DRAIN:
+            return "which Serve does not report as running"
         if work.fate is Fate.MOVES and not work.anchors & leaving:
             return "which spans workers and moves only with its first"
         return None
 
     def _place(self, work: Work, nodes: dict[str, Node]) -> _Places | None:
         """Takes the room out of `nodes`, if there is enough."""
-        homes = [node for node in self.account.nodes if work.selects and node.id in work.nodes]
         taken: dict[str, Node] = {}
         found = []
-        for need in sorted(work.needs, key=_amount, reverse=True):
+        for need in sorted(work.needs, key=lambda each: _difficulty(each, nodes), reverse=True):
             fitting = (
                 node
+                for selector in need.selectors
                 for node_id, untouched in nodes.items()
                 if not (work.apart and node_id in taken)
-                if _fits(need, node := taken.get(node_id, untouched))
-                if all(node.labels.get(k) == h.labels.get(k) for k in work.selects for h in homes)
+                if _fits(need.amounts, node := taken.get(node_id, untouched))
+                if _matches(selector, node)
             )
             if (chosen := next(fitting, None)) is None:
                 return None
-            taken[chosen.id] = _with(chosen, need, -1)
-            found.append((chosen.id, need))
+            taken[chosen.id] = _with(chosen, need.amounts, -1)
+            found.append((chosen.id, need.amounts))
         nodes.update(taken)
         return tuple(found)
 
@@ -98,9 +106,17 @@ def _with(node: Node, need: Amounts, sign: int) -> Node:
     return replace(node, free={**node.free, **changed})
 
 
-def _amount(need: Amounts) -> tuple[float, float]:
-    return need.get("GPU", 0), need.get("CPU", 0)
+def _matches(selector: Selector, node: Node) -> bool:
+    return all(rule.admits(node.labels) for rule in selector)
 
 
-def _size(work: Work) -> tuple[float, float]:
-    return max(map(_amount, work.needs), default=(0, 0))
+def _difficulty(need: Need, nodes: Mapping[str, Node]) -> tuple[int, float, float]:
+    """The choosiest is placed first, so that no other takes the only node that suits it."""
+    unsuited = 0
+    if all(need.selectors):
+        unsuited = sum(not any(_matches(s, n) for s in need.selectors) for n in nodes.values())
+    return unsuited, need.amounts.get("GPU", 0), need.amounts.get("CPU", 0)
+
+
+def _hardest(work: Work, nodes: Mapping[str, Node]) -> tuple[int, float, float]:
+    return max((_difficulty(need, nodes) for need in work.needs), default=(0, 0, 0))

@@ -2,13 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from datetime import datetime
 from functools import partial
 
 from reconciler.model.counts import Field
 from reconciler.model.desired import Provenance, ScaleDown, Spec
-from reconciler.model.plan import DRAIN_MARK, Allowance, ClusterPlan, GroupPlan, Policy, ServicePlan
-from reconciler.model.ray import Accounts
+from reconciler.model.plan import DRAIN_MARK, Allowance, ClusterPlan, GroupPlan, ServicePlan
+from reconciler.model.policy import Policy
+from reconciler.model.ray import Accounts, LeftToTheRun
 from reconciler.model.snapshot import Cluster, Role, Snapshot
 from reconciler.model.workers import Worker
 from reconciler.plan.checks import layouts_of, spec_errors, spec_warnings
@@ -21,6 +23,7 @@ from reconciler.plan.removal import name_workers, unnamed_losses
 from reconciler.plan.rollout import after_rollout
 from reconciler.plan.serve_need import shortfalls
 from reconciler.plan.standing import RayView
+from reconciler.plan.unrecorded import left_as_they_are
 from reconciler.plan.worker_findings import find_worker_problems
 from reconciler.text import quote
 
@@ -34,22 +37,31 @@ def plan_service(
 ) -> ServicePlan:
     """`allowances` is by cluster UID."""
     service, spec = snapshot.service, snapshot.desired
+    policy = policy.under(service.installations)
     mode = service.settings.scale_down or policy.scale_down
     layouts = layouts_of(snapshot)
     errors = errors_beside_overrides(snapshot, now)
     if errors is None:
         errors = list(spec_errors(spec, layouts))
     warnings = [warning.at(spec.origin) for warning in spec_warnings(spec, layouts)]
+    warnings += left_as_they_are(snapshot, now)
     clusters = []
     for role, cluster in () if errors else snapshot.managed:
-        wished = _compare(snapshot, role, cluster, policy, now)
-        if not (wished.moves or any(group.live.to_delete for group in wished.groups)):
+        wished = compare(snapshot, role, cluster, policy, now)
+        if not (wished.writes or any(group.live.to_delete for group in wished.groups)):
             clusters.append(wished)
             continue
         ray, answer = None, (accounts or {}).get(cluster.uid)
+        workers = snapshot.workers_of(cluster) or ()
         if mode is ScaleDown.GRACEFUL and policy.may_ask_ray:
-            ray = RayView(snapshot.workers_of(cluster) or (), answer, now)
-        plan = _narrow(wished, Circumstances(service, policy, now, allowances[cluster.uid], ray))
+            ray = RayView(workers, answer, now)
+        case = Circumstances(service, policy, now, allowances[cluster.uid], workers, ray)
+        plan = _narrow(wished, case)
+        if isinstance(answer, LeftToTheRun):
+            warnings.append(
+                f"This account may not ask Ray which workers of {cluster.name} are idle. The run "
+                "will ask Ray, and may take others or wait: it takes no worker that is busy."
+            )
         if mode is ScaleDown.IDLE_FIRST:
             warnings += unnamed_losses(plan)
         if wished.moves:
@@ -60,7 +72,7 @@ def plan_service(
         tuple(clusters),
         errors=tuple(error.at(spec.origin) for error in errors),
         warnings=tuple(warnings),
-        skipped=() if errors else tuple(_skipped(snapshot, spec)),
+        skipped=() if errors else tuple(_skipped(snapshot, spec, now)),
         findings=(*find_problems(snapshot, spec, now), *find_worker_problems(snapshot, now)),
         expiries=expiries(service.settings, now, partial(_unheld, snapshot, policy, not errors)),
         future=None if errors else _future(snapshot, policy, now),
@@ -71,7 +83,7 @@ def _future(snapshot: Snapshot, policy: Policy, now: datetime) -> ClusterPlan | 
     if (rolled := after_rollout(snapshot, now)) is None:
         return None
     snapshot, cluster = rolled
-    wished = _compare(snapshot, Role.PENDING, cluster, policy, now)
+    wished = compare(snapshot, Role.PENDING, cluster, policy, now)
     return apply_holds(wished, Circumstances(snapshot.service, policy, now, Allowance()))
 
 
@@ -82,7 +94,7 @@ def _unheld(
     case = Circumstances(snapshot.service, policy, moment, Allowance())
     may_shrink = valid and 0 not in {policy.max_scale_down, policy.max_shrinks}
     for role, cluster in snapshot.managed if may_shrink else ():
-        plan = _compare(snapshot, role, cluster, policy, moment)
+        plan = compare(snapshot, role, cluster, policy, moment)
         if not any(standstills(plan, case)):
             yield plan
 
@@ -90,15 +102,16 @@ def _unheld(
 def _narrow(wished: ClusterPlan, case: Circumstances) -> ClusterPlan:
     """Applies the holds, and chooses the workers that go."""
     if any(standstills(wished, case)):
-        return unfinished_drains(apply_holds(wished, case))
-    if case.ray:
+        return replace(unfinished_drains(apply_holds(wished, case)), frozen=True)
+    if case.ray and not isinstance(case.ray.answer, LeftToTheRun):
         return shrink_gracefully(apply_holds(count_drained(wished, case.ray), case), case.ray)
     return name_workers(unfinished_drains(apply_holds(wished, case)))
 
 
-def _compare(
+def compare(
     snapshot: Snapshot, role: Role, cluster: Cluster, policy: Policy, now: datetime
 ) -> ClusterPlan:
+    """The plan before any hold or limit."""
     chooses = (snapshot.service.settings.scale_down or policy.scale_down) is not ScaleDown.ANY
     wanted = {group.name: group.counts for group in snapshot.desired.groups}
     overrides = overridden(snapshot, cluster, now)
@@ -149,7 +162,7 @@ def _provenance(snapshot: Snapshot) -> Provenance:
     return Provenance(f"rayservice/{service.key.name}", str(service.generation))
 
 
-def _skipped(snapshot: Snapshot, spec: Spec) -> Iterator[str]:
+def _skipped(snapshot: Snapshot, spec: Spec, now: datetime) -> Iterator[str]:
     service = snapshot.service
     if not service.named:
         yield "The service's status names no cluster yet."
@@ -166,3 +179,23 @@ def _skipped(snapshot: Snapshot, spec: Spec) -> Iterator[str]:
         for group in spec.groups:
             if group.name in absent:
                 yield f"The {role} cluster {cluster.name} has no group {quote(group.name)}."
+    yield from _held_back(snapshot, spec, now)
+
+
+def _held_back(snapshot: Snapshot, spec: Spec, now: datetime) -> Iterator[str]:
+    """A new count in the spec must not seem to be live while an override is."""
+    if not snapshot.service.settings.overrides:
+        return
+    for _, cluster in snapshot.managed[:1]:
+        overrides = overridden(snapshot, cluster, now)
+        for group in spec.groups:
+            if (override := overrides.get(group.name)) is None:
+                continue
+            waiting = (
+                f"{f} {n}" for f, n in group.counts.items() if override.counts.get(f, n) != n
+            )
+            if counts := " and ".join(waiting):
+                yield (
+                    f"The spec gives group {quote(group.name)} {counts}, which is held back by "
+                    f"its override until {override.provenance.revision}."
+                )

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from datetime import datetime, timedelta
 from enum import Enum, auto
 
-from reconciler.model.ray import Account, Node, NodeState, Unreachable, Work
+from reconciler.model.ray import Account, Answer, Drain, Node, NodeState, Work
 from reconciler.model.workers import Phase, Worker
 
 _TIME_TO_JOIN = timedelta(minutes=2)
@@ -23,9 +23,7 @@ class Standing(Enum):
 class RayView:
     """A cluster's worker pods beside Ray's account, which is None until it has been asked for."""
 
-    def __init__(
-        self, workers: Iterable[Worker], answer: Account | Unreachable | None, now: datetime
-    ) -> None:
+    def __init__(self, workers: Iterable[Worker], answer: Answer | None, now: datetime) -> None:
         self.workers = tuple(workers)
         self.answer = answer
         self.account = answer if isinstance(answer, Account) else None
@@ -62,6 +60,18 @@ class RayView:
         if self.account is None or not self._all_matched:
             return Standing.UNKNOWN
         return Standing.JOINING if self.read - started < _TIME_TO_JOIN else Standing.GONE
+
+    def all_in(self, workers: Iterable[Worker], *standings: Standing) -> bool:
+        return all(self.standing(worker) in standings for worker in workers)
+
+    def drains_of(self, replicas: Iterable[Iterable[Worker]]) -> tuple[Drain, ...]:
+        return tuple(
+            Drain(worker.name, node.id, idle=node.state is NodeState.IDLE)
+            for replica in replicas
+            for worker in replica
+            for node in self.live_nodes(worker.name)
+            if node.state is not NodeState.DRAINING
+        )
 
     def is_up(self, worker: Worker) -> bool:
         """It can take work, as far as is known."""

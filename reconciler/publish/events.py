@@ -4,7 +4,7 @@ import hashlib
 import time
 from concurrent.futures import Future
 from dataclasses import replace
-from datetime import UTC, datetime
+from datetime import datetime
 
 import structlog
 
@@ -45,7 +45,8 @@ class EventRecorder:
     def record(self, service: Service, reason: str, message: str, detail: str = "") -> None:
         """Events that differ only in `detail` count as repeats."""
         detail = shorten(detail, _LONGEST_MESSAGE // 2)
-        event = _event(service, reason, shorten(message, _LONGEST_MESSAGE - len(detail)), detail)
+        message = shorten(message, _LONGEST_MESSAGE - len(detail))
+        event = _event(service, reason, message, detail, self._api.now())
         pool = self._pools[event["type"]]
         self._sending.append(pool.submit(service.key.namespace, lambda: self._send(event)))
         self._last_success = time.monotonic()  # so that it has its time, however late it comes
@@ -113,11 +114,11 @@ def _origin(patch: Patch) -> str:
     return f" ({overrode}from {origin})" if sources else ""
 
 
-def _event(service: Service, reason: str, message: str, detail: str) -> Json:
+def _event(service: Service, reason: str, message: str, detail: str, moment: datetime) -> Json:
     """The name is the same each time that the same thing happens, so repeats share one object."""
     identity = f"{service.uid} {reason} {'' if reason in _WARNINGS else message}"
     suffix = hashlib.sha256(identity.encode()).hexdigest()[:16]
-    now = format_time(datetime.now(UTC))
+    now = format_time(moment)
     namespace, name = service.key
     return {
         "apiVersion": "v1",

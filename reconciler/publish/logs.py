@@ -21,6 +21,7 @@ from reconciler.render.bounds import (
     groups_shown,
     omissions,
 )
+from reconciler.render.policy import policy_text
 from reconciler.text import printable
 
 LEVELS = ("debug", "info", "warning", "error")
@@ -128,6 +129,7 @@ def log_summary(report: Report, **facts: object) -> None:
         **{state.replace("-", "_"): states[state] for state in State},
         patches=sum(len(service.applied) for service in report.services),
         findings=sum(len(service.plan.findings) for service in report.services),
+        policy=policy_text(report),
         **facts,
     )
 

@@ -4,18 +4,20 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from datetime import UTC, datetime
+from itertools import chain
 from typing import Annotated, Literal
 
 import msgspec
 
 from reconciler.errors import RaydriftError
-from reconciler.model.ray import Account, Fate, Node, NodeState, Work
+from reconciler.model.ray import Account, Fate, LabelRule, Need, Node, NodeState, Selector, Work
 from reconciler.text import printable, quote, shorten
 
 _MARK = b"\nraydrift "  # Ray may log to the same stream
 _REPLICA, _PROXY = "SERVE_REPLICA::", "SERVE_PROXY_ACTOR"
 _FIRST_TO_MOVE_REPLICAS = (2, 60)  # before it, Serve takes no notice of a drain
 _OBJECTS = "object_store_memory"
+_NOT_IN = 2  # as a LabelSelectorOperator
 _STATES = {"IDLE": NodeState.IDLE, "DRAINING": NodeState.DRAINING, "DEAD": NodeState.LEFT}
 # Ray's bookkeeping, which no task asks for by itself.
 _INTERNAL = re.compile(rf"_group_(\d+_)?[0-9a-f]{{36}}$|^node:|^{_OBJECTS}$")
@@ -41,7 +43,8 @@ class _Actor(msgspec.Struct):
     node: str
     group: str
     needs: _Amounts
-    selects: list[str]
+    selector: dict[str, str]
+    fallbacks: list[list[tuple[str, int, frozenset[str]]]]  # a key, an operator and values
 
 
 class _Group(msgspec.Struct):
@@ -50,15 +53,15 @@ class _Group(msgspec.Struct):
     strategy: str
     nodes: list[str]
     needs: list[_Amounts]
-    selects: list[str]
+    selectors: list[dict[str, str]]
 
 
 class _Reply(msgspec.Struct):
     version: Annotated[str, msgspec.Meta(pattern=r"^\d{1,4}\.\d{1,4}", max_length=40)]
-    drains: bool
     nodes: dict[_NodeId, _Node]
     actors: list[_Actor]
     groups: list[_Group]
+    replicas: dict[str, str]  # their states, by the name of the actor
     accepted: list[str]
     refused: dict[str, str]
 
@@ -78,7 +81,6 @@ def decode_account(output: bytes, *, head_serves: bool) -> Account:
         nodes=tuple(_node(reply, node_id, holds=node_id in held) for node_id in reply.nodes),
         work=work,
         version=printable(reply.version),
-        drains=reply.drains,
         moves_replicas=release >= _FIRST_TO_MOVE_REPLICAS,
         head_serves=head_serves,
     )
@@ -107,15 +109,19 @@ def _groups(reply: _Reply) -> Iterator[Work]:
             name = quote(group.name or group.id[:12])
             yield Work(f"a bundle of placement group {name}", Fate.STAYS, nodes)
             continue
-        packed = group.strategy == "STRICT_PACK"
+        selectors = [_selector(each) for each in group.selectors]
+        needs = [Need(a, (s,)) for a, s in zip(group.needs, selectors, strict=False)]
+        if group.strategy == "STRICT_PACK":
+            needs = [Need(_total(group.needs), (tuple(chain(*selectors)),))]
+        states = {reply.replicas.get(owner.name) for owner in owners}  # a gang has several
         yield Work(
             _replica_name(owners[0]),
             Fate.MOVES,
             nodes,
             anchors=frozenset(actor.node for actor in owners),
-            needs=(_total(group.needs),) if packed else tuple(group.needs),
+            needs=tuple(needs),
             apart=group.strategy == "STRICT_SPREAD",
-            selects=frozenset(group.selects),
+            serve_state=next(iter(states - {"RUNNING"}), "RUNNING"),
         )
 
 
@@ -126,12 +132,27 @@ def _actors(reply: _Reply) -> Iterator[Work]:
         if not actor.node or actor.group in groups:
             continue
         if actor.name.startswith(_REPLICA):
-            selects = frozenset(actor.selects)
-            yield Work(_replica_name(actor), Fate.MOVES, here, here, (actor.needs,), False, selects)
+            fallbacks = (
+                tuple(LabelRule(key, values, operator == _NOT_IN) for key, operator, values in each)
+                for each in actor.fallbacks
+            )
+            need = Need(actor.needs, (_selector(actor.selector), *fallbacks))
+            state = reply.replicas.get(actor.name)
+            yield Work(_replica_name(actor), Fate.MOVES, here, here, (need,), serve_state=state)
         elif actor.name.startswith(_PROXY):
             yield Work("a Serve proxy", Fate.ENDS, here)
         else:
             yield Work(f"actor {quote(actor.name or actor.kind)}", Fate.STAYS, here)
+
+
+def _selector(written: dict[str, str]) -> Selector:
+    """Each value is like `a`, `!a`, `in(a, b)` or `!in(a, b)`."""
+
+    def rule(key: str, text: str) -> LabelRule:
+        values = text.removeprefix("!").removeprefix("in(").removesuffix(")").split(",")
+        return LabelRule(key, frozenset(map(str.strip, values)), text.startswith("!"))
+
+    return tuple(rule(key, text) for key, text in written.items())
 
 
 def _unlisted(reply: _Reply, listed: list[Work]) -> Iterator[Work]:
@@ -155,7 +176,7 @@ def _unlisted(reply: _Reply, listed: list[Work]) -> Iterator[Work]:
             why = printable(shorten(reply.refused[node_id], 120)).rstrip(".")
             yield Work(f"new work ({why})", Fate.STAYS, here)
         elif used and node.status != "DEAD":
-            yield Work("tasks", Fate.ENDS, here, needs=(used,))
+            yield Work("tasks", Fate.ENDS, here, needs=(Need(used),))
         elif node_id not in held and (found := _by_its_activity(node)):
             yield Work(*found, here)
 

@@ -2,9 +2,8 @@
 
 import functools
 import math
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import replace
-from datetime import UTC, datetime
 from importlib import resources
 
 from reconciler.errors import RaydriftError, explain
@@ -18,30 +17,37 @@ from reconciler.ray.decode import decode_account
 
 _SHARE_OF_TIME, _MOST_SECONDS = 1 / 3, 30
 _NEEDS = "`graceful` needs `list` on pods, and `get` and `create` on pods/exec"
+# The program and its arguments travel in a URL, and many proxies refuse one above 8 kB.
+DRAINS_IN_ONE_EXEC, _ID_DIGITS = 20, 16
 
 
 @functools.cache
 def probe_command() -> tuple[str, ...]:
-    return "python3", "-c", resources.files(__package__).joinpath("probe.py").read_text("utf-8")
+    folder = resources.files(__package__)
+    texts = (folder.joinpath(name).read_text("utf-8") for name in ("launch.sh", "probe.py"))
+    return "/bin/bash", "-c", *texts  # KubeRay starts Ray with that shell, so the image has it
 
 
-def ask_ray(api: Api, cluster: Cluster, drains: Iterable[Drain] = ()) -> Account | Unreachable:
+def ask_ray(api: Api, cluster: Cluster, drains: Sequence[Drain] = ()) -> Account | Unreachable:
     """Ray's account, after it has been told of these drains."""
     selector = f"ray.io/node-type=head,ray.io/cluster={cluster.name}"
-    orders = [f"{'idle' if drain.idle else 'busy'}:{drain.node}" for drain in drains]
+    orders = [f"{'idle' if d.idle else 'busy'}:{d.node[:_ID_DIGITS]}" for d in drains]
     try:
         heads = list(filter(None, api.list_all(PODS, cluster.key.namespace, _head, selector)))
         if len(heads) != 1:
             return Unreachable(f"{len(heads)} head pods are running, not 1.")
         name, container, serves = heads[0]
-        seconds = min(api.deadline.length * _SHARE_OF_TIME, _MOST_SECONDS, api.deadline.check())
-        command = [*probe_command(), str(math.ceil(seconds)), *orders]
-        asked = datetime.now(UTC)
-        output = execute(api, Key(cluster.key.namespace, name), container, command, seconds)
+        head = Key(cluster.key.namespace, name)
+        for first in range(0, max(1, len(orders)), DRAINS_IN_ONE_EXEC):
+            seconds = min(api.deadline.length * _SHARE_OF_TIME, _MOST_SECONDS, api.deadline.check())
+            arguments = [str(math.ceil(seconds)), *orders[first : first + DRAINS_IN_ONE_EXEC]]
+            asked = api.now()
+            output = execute(api, head, container, [*probe_command(), *arguments], seconds)
         return replace(decode_account(output, head_serves=serves), asked=asked)
     except RaydriftError as error:
         if isinstance(error, RefusedError) and "cannot " in error.detail and error.status == 403:
-            return Unreachable(f"{_NEEDS}. The chart grants them with scaleDown=graceful.")
+            advice = "The chart grants them, unless its scaleDown names another mode."
+            return Unreachable(f"{_NEEDS}. {advice}", forbidden=True)
         return Unreachable(explain(error))
 
 

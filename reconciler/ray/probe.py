@@ -1,6 +1,6 @@
-"""Runs in a Ray head, on its own Python. Arguments: SECONDS, then idle:NODE or busy:NODE to drain.
+"""Prints what Ray knows. Arguments: SECONDS, then idle:NODE or busy:NODE for each node to drain.
 
-It prints what Ray knows, and decides nothing. An admission policy may pin this very text.
+An admission policy may pin this very text, and it travels in a URL, so keep it short.
 """
 
 import json
@@ -8,17 +8,19 @@ import os
 import signal
 import sys
 import time
+from contextlib import suppress
 from typing import Any
+from urllib.request import ProxyHandler, Request, build_opener
 
-signal.alarm(int(sys.argv[1]))  # once nobody waits for it, it must not drain
+signal.alarm(seconds := int(sys.argv[1]))  # once nobody waits for it, it must not drain
 
-import ray  # noqa: E402
-from ray._raylet import GcsClient, GcsClientOptions, GlobalStateAccessor  # noqa: E402
-from ray.core.generated import autoscaler_pb2, common_pb2, gcs_pb2  # noqa: E402
+import ray
+from ray._raylet import GcsClient, GcsClientOptions, GlobalStateAccessor
+from ray.core.generated import autoscaler_pb2, common_pb2, gcs_pb2
 
-REASONS = {"idle": "DRAIN_NODE_REASON_IDLE_TERMINATION", "busy": "DRAIN_NODE_REASON_PREEMPTION"}
-
-address = "127.0.0.1:" + os.environ.get("RAY_PORT", "6379")
+if tuple(map(int, ray.__version__.split(".")[:2])) < (2, 34):
+    sys.exit(f"This is Ray {ray.__version__}, and only 2.34 or newer can be asked")
+address = os.getenv("RAYDRIFT_HEAD") or "127.0.0.1:" + os.getenv("RAY_PORT", "6379")
 gcs = GcsClient(address=address)
 tables = GlobalStateAccessor(
     GcsClientOptions.create(address, None, allow_cluster_id_nil=True, fetch_cluster_id_if_nil=False)
@@ -26,7 +28,7 @@ tables = GlobalStateAccessor(
 tables.connect()
 
 
-def nodes() -> dict[str, dict[str, Any]]:
+def nodes() -> dict[str, Any]:
     reply = autoscaler_pb2.GetClusterResourceStateReply.FromString(gcs.get_cluster_resource_state())
     states = {each.node_id: each for each in reply.cluster_resource_state.node_states}
     return {
@@ -45,41 +47,71 @@ def nodes() -> dict[str, dict[str, Any]]:
     }
 
 
-def actors() -> list[dict[str, Any]]:
+def actors() -> list[Any]:
+    node_field = "node_id" if hasattr(common_pb2.Address(), "node_id") else "raylet_id"
     return [
         {
             "name": actor.name,
             "kind": actor.class_name,
-            "node": (actor.address.node_id or actor.node_id).hex(),
+            "node": (getattr(actor.address, node_field) or actor.node_id).hex(),
             "group": actor.placement_group_id.hex(),
             "needs": dict(actor.required_resources),
-            "selects": list(actor.label_selector),
+            "selector": dict(getattr(actor, "label_selector", {})),
+            "fallbacks": [
+                [[c.label_key, c.operator, [*c.label_values]] for c in selector.label_constraints]
+                for option in getattr(getattr(actor, "fallback_strategy", None), "options", ())
+                for selector in [option.label_selector]
+            ],
         }
         for state in ("PENDING_CREATION", "RESTARTING", "ALIVE")
         for actor in map(gcs_pb2.ActorTableData.FromString, tables.get_actor_table(None, state))
     ]
 
 
-def groups() -> list[dict[str, Any]]:
+def groups() -> list[Any]:
     return [
         {
             "id": group.placement_group_id.hex(),
             "name": group.name,
             "strategy": common_pb2.PlacementStrategy.Name(group.strategy),
-            "nodes": [bundle.node_id.hex() for bundle in group.bundles],
-            "needs": [dict(bundle.unit_resources) for bundle in group.bundles],
-            "selects": [key for bundle in group.bundles for key in bundle.label_selector],
+            "nodes": [each.node_id.hex() for each in group.bundles],
+            "needs": [dict(each.unit_resources) for each in group.bundles],
+            "selectors": [dict(getattr(each, "label_selector", {})) for each in group.bundles],
         }
-        for text in tables.get_placement_group_table()
-        for group in [gcs_pb2.PlacementGroupTableData.FromString(text)]
+        for group in map(
+            gcs_pb2.PlacementGroupTableData.FromString, tables.get_placement_group_table()
+        )
         if group.state != group.REMOVED
     ]
 
 
-refused, awaited = {}, {}
-for kind, node in (order.split(":") for order in sys.argv[2:]):
-    reason = autoscaler_pb2.DrainNodeReason.Value(REASONS[kind])
-    accepted, why = gcs.drain_node(node, reason, "raydrift scales down", 0)
+def replicas() -> dict[str, str]:
+    with suppress(Exception):  # then no replica is known to be running
+        from ray._private.authentication.http_token_authentication import (
+            get_auth_headers_if_auth_enabled as login,
+        )
+
+        dashboard = gcs.internal_kv_get(b"dashboard", b"dashboard").decode()
+        request = Request(f"http://{dashboard}/api/serve/applications/", headers=login({}))
+        serve = json.load(build_opener(ProxyHandler({})).open(request, timeout=seconds / 3))
+        return {
+            replica["actor_name"]: replica["state"]
+            for application in serve["applications"].values()
+            for deployment in application["deployments"].values()
+            for replica in deployment["replicas"]
+        }
+    return {}
+
+
+orders = {node: o[:4] for node in nodes() for o in sys.argv[2:] if node.startswith(o[5:])}
+refused, awaited, states = {}, {}, replicas()
+loading = {a["node"] for a in actors() if states.get(a["name"]) in {"STARTING", "UPDATING"}}
+for node, kind in orders.items():
+    name = "DRAIN_NODE_REASON_" + ("IDLE_TERMINATION" if kind == "idle" else "PREEMPTION")
+    accepted, why = False, "a Serve replica has begun to load or update"
+    if kind == "idle" or not loading.intersection(orders):
+        reason = autoscaler_pb2.DrainNodeReason.Value(name)
+        accepted, why = gcs.drain_node(node, reason, "raydrift scales down", 0)
     if accepted:
         awaited[node] = {"DEAD"} if kind == "idle" else {"DEAD", "DRAINING"}
     else:
@@ -92,10 +124,10 @@ for _ in range(20):
 
 account = {
     "version": ray.__version__,
-    "drains": hasattr(gcs, "drain_node"),
     "nodes": seen,
     "actors": actors(),
     "groups": groups(),
+    "replicas": states,
     "accepted": list(awaited),
     "refused": refused,
 }

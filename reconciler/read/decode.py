@@ -1,6 +1,7 @@
 """API objects as domain values, keeping only what decisions need."""
 
 import functools
+from collections.abc import Mapping
 from dataclasses import replace
 from datetime import datetime
 from sys import intern
@@ -9,9 +10,11 @@ from typing import Any
 from reconciler.kube.resources import Json
 from reconciler.model.desired import Spec
 from reconciler.model.snapshot import Cluster, Key, Role, Service, Writer
+from reconciler.model.temporary import Owed
 from reconciler.read.decode_layout import decode_layout
 from reconciler.spec.annotations import ENABLED, read_settings
 from reconciler.spec.configmap import read_configmap
+from reconciler.spec.owed import OWED, read_owed
 from reconciler.text import quote, shorten
 
 KUBERAY = "ray.io/kuberay-operator"
@@ -20,6 +23,7 @@ VERSION_ANNOTATION = "ray.io/kuberay-version"
 _DEFAULT_DELETION_DELAY = 60
 _REFUSALS = ("ValidationFailed", "InitializingTimeout")
 _LONGEST_SERVE_CONFIG = 32 * 1024  # it is kept for every service, and only a warning rests on it
+_NOTHING_OWED: Mapping[str, Owed] = {}  # shared, since a fleet has many clusters
 _OPTIONAL_KEYS = frozenset(
     ["labels", "annotations", "enableInTreeAutoscaling", "suspend", "managedBy"]
 )
@@ -62,6 +66,7 @@ def decode_cluster(raw: Json) -> Cluster:
     meta, spec, status = raw["metadata"], raw.get("spec") or {}, raw.get("status")
     labels = meta.get("labels") or {}
     copied = _dig(meta, "annotations", "raydrift.io/copied-groups")
+    owed = _dig(meta, "annotations", OWED)
     return Cluster(
         key=decode_key(raw),
         uid=meta["uid"],
@@ -79,6 +84,10 @@ def decode_cluster(raw: Json) -> Cluster:
         copied_groups=tuple(copied.split(",")) if copied else (),
         available_workers=status.get("availableWorkerReplicas", 0) if status else None,
         failure=_failure(status or {}),
+        reports_failures=bool(_dig(status, "conditions")),
+        status_time=_time(_dig(status, "lastUpdateTime")),
+        owed=read_owed(owed) if owed else _NOTHING_OWED,
+        owed_text=owed,
         last_writer=_last_writer(meta),
         unset=_shared(_OPTIONAL_KEYS.difference(meta, spec)),
     )

@@ -3,6 +3,7 @@
 import functools
 import math
 import re
+from collections.abc import Iterator
 from sys import intern
 
 from reconciler.kube.quantities import amount
@@ -14,6 +15,26 @@ _GPU_RESOURCE = re.compile(r"gpu$|^nvidia\.com/mig-")  # as KubeRay counts them
 # Counted as GPUs in costs, though Ray's own GPU resource does not include them.
 _OTHER_ACCELERATOR = re.compile(r"google\.com/tpu|aws\.amazon\.com/neuron(core|device)?")
 _Written = tuple[tuple[str, str, str], ...]  # `requests` or `limits`, a resource, a quantity
+# Beside its resources, these decide what a worker offers. The chart's `raydrift.likeGroups` has
+# them too. Tolerations are left out, because KubeRay starts no new cluster for them.
+START_TRAITS = (
+    "num-cpus",
+    "num-gpus",
+    "memory",
+    "object-store-memory",
+    "resources",
+    "labels",
+    "labels-file",
+)
+GROUP_TRAITS = ("resources", "labels")
+POD_TRAITS = (
+    "resourceClaims",
+    "nodeSelector",
+    "affinity",
+    "nodeName",
+    "runtimeClassName",
+    "schedulerName",
+)
 
 
 def decode_layout(spec: Json) -> Layout:
@@ -43,7 +64,39 @@ def _group(raw: Json) -> Group:
         offer=offer,
         to_delete=tuple(names) if isinstance(names, list) else None,
         image=_image(raw),
+        traits=_traits(raw),
     )
+
+
+def _traits(group: Json) -> frozenset[str]:
+    pod, start = _pod(group), group.get("rayStartParams") or {}
+    found = [
+        (f"{where}.{key}", part[key])
+        for where, part, keys in (
+            ("start", start, START_TRAITS),
+            ("group", group, GROUP_TRAITS),
+            ("pod", pod, POD_TRAITS),
+        )
+        for key in keys
+        if key in part
+    ]
+    claims = (each.get("resources") or {} for each in pod.get("containers") or ())
+    found.append(("claims", [each["claims"] for each in claims if each.get("claims")]))
+    return _one_copy(frozenset(leaf for path, value in found for leaf in _leaves(path, value)))
+
+
+def _leaves(path: str, value: object) -> Iterator[str]:
+    """Without empty values, because the operator drops those when it copies a spec."""
+    if isinstance(value, dict | list):
+        for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _leaves(f"{path}.{key}", inner)
+    elif value or path.startswith("pod.nodeSelector"):
+        yield f"{path}={value}"
+
+
+@functools.lru_cache(maxsize=1024)
+def _one_copy(traits: frozenset[str]) -> frozenset[str]:
+    return traits
 
 
 def _pod(group: Json) -> Json:
@@ -99,7 +152,8 @@ def _measure(
     others = sum(
         n for each in most for name, n in each.items() if _OTHER_ACCELERATOR.fullmatch(name)
     )
-    return resources, sum(gpus_of) + others, offer
+    # GPUs that come by a claim show only in what Ray is told.
+    return resources, (sum(gpus_of) + others) or offer.gpus, offer
 
 
 def _tolerations(pod: Json) -> tuple[Toleration, ...]:

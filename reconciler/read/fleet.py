@@ -2,10 +2,11 @@
 
 import threading
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from concurrent.futures import Future
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, TypeVar
 
 from reconciler.deadline import Deadline, in_background
 from reconciler.errors import RaydriftError, UsageError
@@ -24,10 +25,12 @@ from reconciler.read.decode import (
     decode_service,
 )
 from reconciler.read.decode_pods import CLUSTER_LABEL, WORKER_PODS, decode_worker
+from reconciler.read.installations import Coverage, InstallationFinder
 from reconciler.spec.annotations import DEFAULT_SELECTOR, is_object_name
 from reconciler.spec.configmap import missing_configmap
 from reconciler.spec.desired import desired_spec
 from reconciler.spec.renamed import renamings
+from reconciler.spec.selector import matcher
 
 # `notin` also matches clusters that lack the label, such as those of KubeRay 1.0.
 _NOT_OF_A_JOB = "ray.io/originated-from-crd notin (RayJob,RayCronJob)"
@@ -39,6 +42,7 @@ _POD_WAIT = 1 / 4  # of the time, after the other lists have come
 _LARGE_SPEC = 32 * 1024
 _one_large_spec_at_a_time = threading.Lock()  # parsing one can take tens of MiB
 
+R = TypeVar("R", bound="FleetReader")
 _WorkersByCluster = dict[Key, list[Worker]]
 
 
@@ -54,11 +58,16 @@ class FleetReader:
     api: Api
     selector: str | None  # None also finds services that are not managed
     pods: bool = True  # whether `list_namespace` reads the workers
+    finder: InstallationFinder | None = None  # None if no installation's policy is wanted
+    selector_given: bool = True  # if not, a service that an installation selects is managed too
     _configmap_names: dict[str, list[str]] = field(default_factory=dict)  # by namespace
 
     def once(self, deadline: Deadline) -> "FleetReader":
         """A reader that never waits to try again."""
         return replace(self, api=replace(self.api, deadline=deadline, attempts=1))
+
+    def as_preview(self, kind: type[R], **more: Any) -> R:  # noqa: ANN401 - its own fields
+        return kind(**{each.name: getattr(self, each.name) for each in fields(self)} | more)
 
     def list_namespace(self, namespace: str | None, names: frozenset[str]) -> Listing:
         """Four lists at once. They may be slightly out of step, so `refresh` before a write."""
@@ -98,6 +107,8 @@ class FleetReader:
 
     def services(self, namespace: str | None, names: frozenset[str]) -> list[Service]:
         """All of them, if there are no names."""
+        if self.finder:
+            self.finder.read(self.api, namespace)
         found = self._services(namespace, next(iter(names)) if len(names) == 1 else None)
         return [service for service in found if not names or service.key.name in names]
 
@@ -182,13 +193,29 @@ class FleetReader:
         return self._configmap_names[namespace]
 
     def _services(self, namespace: str | None, name: str | None) -> list[Service]:
+        coverage = self._coverage(namespace)
+        sifts = not self.selector_given and coverage.goes_beyond_the_label
+
+        def convert(raw: Json) -> Service | None:
+            service, labels = decode_service(raw), raw["metadata"].get("labels") or {}
+            service = coverage.applied_to(service, labels)
+            return service if not sifts or self._selects(service, labels) else None
+
         try:
-            found = self.api.list_all(SERVICES, namespace, decode_service, self.selector, name)
+            selector = None if sifts else self.selector
+            found = self.api.list_all(SERVICES, namespace, convert, selector, name)
         except RefusedError as error:
             if error.reason == "BadRequest" and self.selector not in {None, DEFAULT_SELECTOR}:
                 raise UsageError(f"--selector is not a label selector: {error.detail}.") from None
             raise
-        return [service for service in found if not service.deleting]
+        return [service for service in found if service and not service.deleting]
+
+    def _coverage(self, namespace: str | None) -> Coverage:
+        return self.finder.known(self.api, namespace) if self.finder else Coverage()
+
+    def _selects(self, service: Service, labels: Mapping[str, str]) -> bool:
+        by_installation = bool(service.installations) and not self.selector_given
+        return by_installation or matcher(self.selector or DEFAULT_SELECTOR)(labels)
 
     def _specs(self, namespace: str | None, wanted: Future[set[Key | None]]) -> dict[Key, Spec]:
         """A ConfigMap that no service uses is neither parsed nor kept."""

@@ -1,4 +1,4 @@
-"""The fleet as it would be: with some manifests applied, or with every service opted in."""
+"""The fleet as it would be: with manifests applied, every service opted in, or an override set."""
 
 import json
 from collections.abc import Collection, Iterator, Mapping
@@ -11,6 +11,7 @@ from reconciler.errors import InvalidError
 from reconciler.kube.resources import SERVICES, Json
 from reconciler.model.desired import Settings, Source, Spec
 from reconciler.model.snapshot import Key, Proposal, Rollout, Service
+from reconciler.model.temporary import Override
 from reconciler.read.decode import decode_key, decode_service
 from reconciler.read.files import service_from
 from reconciler.read.fleet import FleetReader
@@ -50,6 +51,10 @@ class Manifests:
                 )
         return cls(services, configmaps, tuple(sorted({key.namespace for key in keys})))
 
+    @property
+    def policies(self) -> dict[Key, str]:
+        return {key: c.policy for key, c in self.configmaps.items() if c.policy is not None}
+
     def without_effect(self, planned: Collection[Service]) -> Iterator[str]:
         """A wrong name, namespace or label must not pass for a change that changes nothing."""
         keys = {service.key for service in planned}
@@ -79,14 +84,18 @@ class PreviewReader(FleetReader):
 
     def _services(self, namespace: str | None, name: str | None) -> list[Service]:
         """The selector is applied here, since a manifest may change the labels."""
-        selects = matcher(self.selector or DEFAULT_SELECTOR)
+        matcher(self.selector or DEFAULT_SELECTOR)  # a bad one fails, also with no service
+        coverage = self._coverage(namespace)
         proposed = self.manifests.services if self.manifests else {}
+
+        def judged(service: Service, labels: Mapping[str, str]) -> tuple[Service, bool]:
+            service = coverage.applied_to(service, labels)
+            return service, self._selects(service, labels)
 
         def convert(raw: Json) -> tuple[Service, bool]:
             if manifest := proposed.get(decode_key(raw)):
-                service, labels = self._applied(raw, manifest)
-                return service, selects(labels)
-            return decode_service(raw), selects(raw["metadata"].get("labels") or {})
+                return judged(*self._applied(raw, manifest))
+            return judged(decode_service(raw), raw["metadata"].get("labels") or {})
 
         found = self.api.list_all(SERVICES, namespace, convert, None, name)
         live = {service.key for service, _ in found}
@@ -95,7 +104,7 @@ class PreviewReader(FleetReader):
                 new = replace(
                     service_from(manifest, key.namespace), proposal=Proposal(Rollout.CREATE)
                 )
-                found.append((new, selects(manifest.labels)))
+                found.append(judged(new, manifest.labels))
         return [
             service if selected else _against_own_spec(service)
             for service, selected in found
@@ -132,6 +141,19 @@ class PreviewReader(FleetReader):
             return None
         spec = configmap.read().spec
         return replace(spec, origin=f"{configmap.file}:{configmap.line}: {spec.origin}")
+
+
+@dataclass(frozen=True, slots=True)
+class ScaledReader(FleetReader):
+    """For `scale --dry-run`: as if these were the overrides of the service."""
+
+    overrides: tuple[Override, ...] = ()
+
+    def _services(self, namespace: str | None, name: str | None) -> list[Service]:
+        return [
+            replace(each, settings=replace(each.settings, overrides=self.overrides))
+            for each in FleetReader._services(self, namespace, name)
+        ]
 
 
 def _surviving(live: Json, *path: str) -> Json:

@@ -9,6 +9,7 @@ from reconciler.model.plan import ClusterPlan, GroupPlan
 from reconciler.model.temporary import Expiry
 from reconciler.model.workers import Census
 from reconciler.plan.rollout import new_workers, reset_workers
+from reconciler.render.policy import policy_text
 from reconciler.spec.annotations import format_time
 
 
@@ -17,6 +18,7 @@ def diff_json(report: Report) -> dict[str, Any]:
         "drift": report.drifted,
         "services": [_service(service) for service in report.services],
         "errors": sorted({*report.unread.values(), *report.not_found}),
+        "policy": policy_text(report),
     }
 
 
@@ -36,6 +38,7 @@ def _service(service: ServiceOutcome) -> dict[str, Any]:
         ],
         "clusters": [_cluster(cluster) for cluster in plan.clusters],
         "managed": plan.service.opted_in,
+        "installations": [each.name for each in plan.service.installations],
         "pause": next((_expiry(each) for each in plan.expiries if not each.override), None),
         "overrides": [_expiry(each) for each in plan.expiries if each.override],
         "rollout": _rollout(service),

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from reconciler.model.outcome import Report, ServiceOutcome
 from reconciler.model.plan import ClusterPlan
 from reconciler.render.bounds import MOST_LINES
+from reconciler.render.policy import policy_text
 from reconciler.render.remarks import (
     STATES,
     Remark,
@@ -37,7 +38,8 @@ def diff_markdown(report: Report, warnings: Sequence[str] = ()) -> str:
         blocks.append(_fenced(general[:MOST_LINES]))
     if (unshown := len(general) - MOST_LINES) > 0:
         blocks.append(f"{plural(unshown, 'more message')} did not fit; `raydrift diff` shows all.")
-    room, left_out = _MOST_CHARACTERS - sum(map(len, blocks)), 0
+    policy = [_fenced([Remark("policy", f"{policy_text(report)}.")])] if report.services else []
+    room, left_out = _MOST_CHARACTERS - sum(map(len, blocks + policy)), 0
     for service in report.services:
         section = _section(service)
         if len(section) > room:
@@ -47,7 +49,7 @@ def diff_markdown(report: Report, warnings: Sequence[str] = ()) -> str:
             room -= len(section) + 2
     if left_out:
         blocks.append(f"{plural(left_out, 'more service')} did not fit; `raydrift diff` shows all.")
-    return "\n\n".join(blocks)
+    return "\n\n".join(blocks + policy)
 
 
 def _section(service: ServiceOutcome) -> str:

@@ -9,6 +9,7 @@ from click import style
 from reconciler.model.counts import Field
 from reconciler.model.outcome import Report, ServiceOutcome
 from reconciler.model.plan import ClusterPlan, GroupPlan
+from reconciler.render.policy import policy_text
 from reconciler.render.remarks import (
     STATES,
     Remark,
@@ -38,6 +39,8 @@ def diff_table(report: Report, now: datetime, warnings: Iterable[str] = ()) -> I
             yield from lines
             yield ""
     yield from _remarks(Remark("warning", message, "yellow") for message in warnings)
+    if report.services:
+        yield from wrap(f"Policy: {policy_text(report)}.", indent=0)
     yield from wrap(totals(report), indent=0)
 
 

@@ -52,6 +52,7 @@ _SERVICE: Shape = {
     },
 }
 _WANTED = {str: "text in quotes", int: "a whole number without quotes", bool: "true or false"}
+_TYPES: dict[type, str] = {int: "a number", float: "a number", bool: "a boolean"}
 
 _BOOLEANS = {
     spelling: meaning
@@ -91,9 +92,9 @@ class Applied:
         advice = typing_slip(node.text or "") or f"the API server takes only {wanted}"
         if node.is_mapping and node.children and node.children[0].is_mapping:
             advice = "it looks like a template that was not rendered"
-        self._add(
-            self.errors, node, f"{printable(shorten(key, 80))} is {node.describe()}; {advice}"
-        )
+        # Only a count is quoted: an annotation or a start parameter may be a secret.
+        found = node.describe() if key in _DEFAULTS else _TYPES.get(type(value), node.kind)
+        self._add(self.errors, node, f"{printable(shorten(key, 80))} is {found}; {advice}")
         return node.text if shape is str else None
 
     def _mapping(self, node: Node, shape: Mapping[str, Shape]) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from reconciler.spec.annotations import ENABLED, PREFIX
 from reconciler.spec.applied import Applied
 from reconciler.spec.configmap import SPEC_KEY, read_configmap, spec_key
 from reconciler.spec.document import DocumentError, normalise
+from reconciler.spec.installation import POLICY_KEY, POLICY_LABEL
 from reconciler.spec.manifests import (
     LOOKS_LIKE_SPEC,
     Document,
@@ -93,6 +94,7 @@ class FileConfigMap:
     document: Document
     position: int
     kept: FileSpec | None
+    policy: str | None  # what a release of the chart publishes in it
 
     @property
     def file(self) -> str:
@@ -178,6 +180,7 @@ def _configmap(manifest: Manifest, position: int) -> FileConfigMap:
         manifest.document,
         position,
         _spec_in(manifest) if resembles else None,
+        data.get(POLICY_KEY) if manifest.text("metadata", "labels", POLICY_LABEL) else None,
     )
 
 

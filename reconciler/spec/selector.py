@@ -1,5 +1,6 @@
 """Label selectors, for labels that the API server has not seen."""
 
+import functools
 import re
 from collections.abc import Callable, Mapping
 
@@ -17,6 +18,7 @@ _TERM = re.compile(
 )
 
 
+@functools.lru_cache(maxsize=256)
 def matcher(selector: str) -> Callable[[Labels], bool]:
     terms = [_term(text) for text in _BETWEEN_TERMS.split(selector)]
     return lambda labels: all(term(labels) for term in terms)

@@ -32,7 +32,8 @@ class _Note(_Term, kw_only=True):
 
 class _Override(_Term, forbid_unknown_fields=True, kw_only=True):
     replicas: _Count
-    before: dict[str, dict[Field, _Count]] = {}
+    # Format 2 leaves it out when it is empty, so an empty one says that the clusters have a record.
+    before: dict[str, dict[Field, _Count]] | None = None
     earlier: tuple[_Count, ...] = ()
 
 
@@ -41,7 +42,14 @@ def read_overrides(text: str) -> tuple[Override, ...]:
     try:
         stored = msgspec.json.decode(text, type=dict[str, _Override])
         return tuple(
-            Override(group, each.replicas, each.read(), each.before, each.earlier)
+            Override(
+                group,
+                each.replicas,
+                each.read(),
+                each.before or {},
+                each.earlier,
+                each.before == {},
+            )
             for group, each in stored.items()
         )
     except (ValueError, OverflowError, RecursionError) as error:
@@ -59,7 +67,8 @@ def write_overrides(overrides: Iterable[Override]) -> str | None:
             until=each.term.until,
             by=each.term.by,
             reason=each.term.reason,
-            before={cluster: dict(counts) for cluster, counts in each.before.items()},
+            before={name: dict(counts) for name, counts in each.before.items()}
+            or ({} if each.recorded else None),
             earlier=each.earlier,
         )
         for each in overrides

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from tests.bench import measure
 from tests.bench.inputs import real_sized_spec
+from tests.lab.command import WHOLE_POLICY
 from tests.lab.control_plane import JSON_PATCH
 from tests.lab.namespace import OPERATOR_ANNOTATIONS, Namespace, cluster_spec
 from tests.lab.process import clean_environment
@@ -77,7 +78,7 @@ class Fleet:
 
     def run(self, *more):
         command = [self.command, "run", "-n", self.ns.name, "--pushgateway", self.gateway.url]
-        return measure.process([*command, "--timeout=600", *more], self._environment)
+        return measure.process([*command, *WHOLE_POLICY, "--timeout=600", *more], self._environment)
 
     def requests_of_a_run(self):
         with proxy(self._plane.url, self._plane.http) as recorder:

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 
 import pytest
 
-from tests.lab.namespace import ENABLED, FIELDS, cluster_spec, worker_group
+from reconciler.read.decode_layout import START_TRAITS
+from tests.lab.namespace import ENABLED, FIELDS, cluster_spec, pod_template, worker_group
 
 ONE, TWO, FOUR = (1, 1, 1), (2, 2, 2), (4, 4, 4)
 LATER, EARLIER = "2999-01-01T00:00:00Z", "2001-01-01T00:00:00Z"
@@ -27,6 +28,24 @@ def names_of(cases):
 def pods_with(**resources):
     container = {"name": "ray", "image": "ray", "resources": resources}
     return {"template": {"spec": {"containers": [container]}}}
+
+
+def pods_at(**placement):
+    return {"template": {"spec": pod_template(gpus=1)["spec"] | placement}}
+
+
+ZONE = {"matchExpressions": [{"key": "zone", "operator": "In", "values": ["a"]}]}
+REQUIRED = {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [ZONE]}}
+# Each changes what a worker offers, for `run`, the script and guardrails.keepCounts alike.
+OTHER_SHAPES = {
+    **{f"start-{key}": {"rayStartParams": {key: "4"}} for key in START_TRAITS},
+    "pool": pods_at(nodeSelector={"pool": "h100"}),
+    "zone": pods_at(affinity={"nodeAffinity": REQUIRED}),
+    "node": pods_at(nodeName="big"),
+    "runtime": pods_at(runtimeClassName="nvidia"),
+    "scheduler": pods_at(schedulerName="volcano"),
+    "claims": pods_at(resourceClaims=[{"name": "g"}]),
+}
 
 
 def override(group, replicas, until):
@@ -74,6 +93,8 @@ class Case:
             ns.cluster(
                 f"{name}-{role}", service, config(self.live, self.group), **self.cluster_meta
             )
+        if self.workers:
+            ns.worker(f"{name}-cpu", "idle", f"{name}-active", "cpu")
         for worker, state in self.workers.items():
             labels = {REPLICA: worker[0]} if len(worker) == 2 else {}
             pod, ending = f"{name}-{worker}", state == "ending"
@@ -187,6 +208,19 @@ CASES = {
         held=["reshaped"],
         needs=["RayCluster.spec.workerGroupSpecs.numOfHosts"],
     ),
+    **{
+        f"other-{name}": Case(FOUR, own_group=shape, held=["reshaped"])
+        for name, shape in OTHER_SHAPES.items()
+    },
+    "other-flag": Case(FOUR, own_group={"rayStartParams": {"verbose": "true"}}, after=TWO),
+    "pool-from-admission": Case(FOUR, group=OTHER_SHAPES["pool"], after=TWO),
+    "pool-dropped": Case(
+        FOUR,
+        group=OTHER_SHAPES["pool"],
+        service_spec={"upgradeStrategy": {"type": "None"}},
+        held=["reshaped"],
+        needs=["RayService.spec.upgradeStrategy"],
+    ),
     "reshaped-grows": Case(own_group=pods_with(limits={"nvidia.com/gpu": 4}), after=TWO),
     "same-shape-respelt": Case(
         FOUR,
@@ -225,7 +259,7 @@ CASES = {
         TWO, ONE, ONE, workers={"a": "idle", "b": "crashing"}, removed="b"
     ),
     "one-is-leaving": Case(
-        FOUR, ONE, ONE, workers={"a": "ending", "b": "idle", "c": "ready"}, removed="ab"
+        (3, 3, 3), ONE, ONE, workers={"a": "ending", "b": "idle", "c": "ready"}, removed="ab"
     ),
     "drains": Case(
         TWO,
@@ -235,7 +269,18 @@ CASES = {
         held=["draining"],
         removed=["draining:drains-a"],  # the mark stays, and no pod is named
     ),
-    "none-to-lose": Case(FOUR, after=TWO, workers={"a": "idle", "b": "ready"}),
+    "none-runs": Case(FOUR, after=TWO, workers={"a": "pending", "b": "pending"}),
+    "still-creating": Case(FOUR, workers={"a": "idle", "b": "ready"}, held=["waiting-for-workers"]),
+    "no-ray": annotated(
+        "scale-down",
+        "graceful",
+        live=(3, 3, 3),
+        desired=ONE,
+        after=(2, 1, 2),
+        workers={"a": "idle", "b": "ready", "c": "pending"},
+        held=["ray-unreachable"],
+        removed="c",
+    ),
     "whole-replicas": Case(
         TWO,
         ONE,

@@ -55,7 +55,7 @@ def confined(plane, tmp_path_factory):
     subjects = [{"kind": "ServiceAccount", "name": "raydrift", "namespace": ns.name}]
     everything = {"kind": "ClusterRole", "name": "cluster-admin"}
     plane.create(ns.manifest(RBAC, "RoleBinding", "all", subjects=subjects, roleRef=everything))
-    with release(ns, tmp_path_factory.mktemp("helm"), ONLY):
+    with release(ns, tmp_path_factory.mktemp("helm"), {}):
         ns.token = plane.token_of(ns.name, "raydrift")
         wait_until(lambda: ns.refuses(add("/spec/rayVersion", "0")), "the policy to take effect")
         yield ns
@@ -114,6 +114,7 @@ def test_of_all_fields_in_the_crd_only_the_promised_ones_may_change(plane, confi
         [remove("/metadata/labels")],
         [add("/metadata/annotations/ray.io~1kuberay-version", "v0")],
         [remove("/metadata/annotations/ray.io~1hash-without-replicas-and-workers-to-delete")],
+        [add("/metadata/annotations/raydrift.io~1counts-from", "other")],
         [add("/metadata/finalizers", ["example.com/stay"])],
         [remove("/metadata/ownerReferences")],
         [add("/metadata/ownerReferences/0/uid", "another")],
@@ -189,8 +190,9 @@ HEAD = "llm-abcde-head-x7k2p"
         (HEAD, [], {}, False),
         (HEAD, PROBE, {}, False),
         (HEAD, ["sh", *PROBE[1:], "10"], {}, False),
-        (HEAD, [PROBE[0], "-m", PROBE[2], "10"], {}, False),
-        (HEAD, [*PROBE[:2], PROBE[2] + "pass", "10"], {}, False),
+        (HEAD, [PROBE[0], "-l", *PROBE[2:], "10"], {}, False),
+        (HEAD, [*PROBE[:2], PROBE[2] + "true", PROBE[3], "10"], {}, False),
+        (HEAD, [*PROBE[:3], PROBE[3] + "pass", "10"], {}, False),
         (HEAD, [*PROBE, "soon"], {}, False),
         (HEAD, [*PROBE, "10", "idle:0a1b", "more"], {}, False),
     ],
@@ -216,10 +218,16 @@ def test_a_run_needs_nothing_that_it_refuses(plane, confined, tmp_path):
         confined.patch(
             "RayCluster", "chat-active", [add("/spec/workerGroupSpecs/0/scaleStrategy", {})]
         )
-        Command(tmp_path, {"KUBECONFIG": kubeconfig})("run", "chat", status=0)
+        Command(tmp_path, {"KUBECONFIG": kubeconfig})(
+            "run", "chat", "--scale-down=idle-first", status=0
+        )
     assert confined.counts("chat-active") == (1, 1, 1)
     assert confined.named_for_deletion("chat-active") == ["chat-idle"]
     assert [e["count"] for e in confined.all("Event") if e.get("reason") == "DriftCorrected"] == [2]
+
+
+def test_it_may_record_what_an_override_owes(confined):
+    assert not confined.refuses(add("/metadata/annotations/raydrift.io~1owed", "{}"))
 
 
 def test_the_chart_refuses_it_for_a_shared_account_or_an_old_cluster(helm):

@@ -27,10 +27,9 @@ from tests.lab.helm import CHART
 from tests.lab.namespace import Namespace, worker_group
 from tests.lab.pki import Authority
 
-# They come from settings beside which the chart refuses the script.
-NEVER_THE_SCRIPTS = {"scale-down-limit", "worker-limit"}
-NEVER_THE_SCRIPTS |= {"waiting-for-workers", "workers-busy", "ray-unreachable"}
-NEVER_THE_SCRIPTS |= {"unmanaged"}  # only `diff --all` has it
+NOT_IN_THE_TABLE = {"scale-down-limit", "worker-limit"}  # integration/test_policy.py has them
+NOT_IN_THE_TABLE |= {"workers-busy"}  # it needs a Ray
+NOT_IN_THE_TABLE |= {"unmanaged"}  # only `diff --all` has it
 
 
 @pytest.fixture(scope="module")
@@ -42,7 +41,10 @@ def outcomes(request, plane, tmp_path_factory):
     for with_workers in (False, True):
         cases = {n: c for n, c in CASES.items() if n in chosen and bool(c.workers) == with_workers}
         values = {"services": {name: case.values() for name, case in cases.items()}}
-        values |= (SCRIPT if with_workers else ALONE) | {"maxShrinks": 1000}
+        values |= (SCRIPT if with_workers else ALONE) | {
+            "maxShrinks": 1000,
+            "scaleDown": "idle-first",
+        }
         for program in ("script", "run") if cases else ():
             ns = Namespace(plane, f"test-{secrets.token_hex(4)}")
             folder = tmp_path_factory.mktemp(program)
@@ -51,7 +53,7 @@ def outcomes(request, plane, tmp_path_factory):
             script = Script(ns, folder, values)
             kubeconfig = plane.write_kubeconfig(folder / "kubeconfig", namespace=ns.name)
             run = Command(folder, {"KUBECONFIG": kubeconfig})
-            result = script() if program == "script" else run("run", "--max-shrinks=1000", *cases)
+            result = script() if program == "script" else run("run", *cases)
             assert result.status == (3 if any(c.invalid for c in cases.values()) else 0)
             for name, case in cases.items():
                 found[program, name] = case.seen(ns, name, result)
@@ -66,7 +68,7 @@ def test_the_script_and_run_agree(outcomes, program, hook_case):
 
 
 def test_the_table_has_every_hold_and_annotation():
-    assert set(HoldReason) - NEVER_THE_SCRIPTS == {r for case in CASES.values() for r in case.held}
+    assert set(HoldReason) - NOT_IN_THE_TABLE == {r for case in CASES.values() for r in case.held}
     assert set(ANNOTATIONS) <= {key for case in CASES.values() for key in case.annotations}
 
 
@@ -109,8 +111,9 @@ def test_it_can_report_without_writing(ns, script, value, event):
     assert ns.versions() == before
 
 
-def test_alone_it_warns_that_kuberay_chooses_the_workers(script):
-    assert "KubeRay chooses" in script(Case(FOUR))(0).message("spec warning")
+def test_under_any_it_shrinks_with_no_leave_to_list_anything(ns, script):
+    summary = script(Case(FOUR), scaleDown="any")(0).summary
+    assert (ns.counts(), "may not list ConfigMaps" in summary["policy"]) == (TWO, True)
 
 
 def test_the_bounds_that_an_ended_override_left_fail_no_release(ns, script):
@@ -122,16 +125,27 @@ def test_the_bounds_that_an_ended_override_left_fail_no_release(ns, script):
 
 def test_alone_it_takes_any_lower_autoscaled_maximum_for_a_loss(ns, script):
     case = replace(CASES["reshaped-autoscaled"], workers={})
-    assert script(case)(0).lines("held", reason="reshaped")
+    assert script(case, scaleDown="any")(0).lines("held", reason="reshaped")
     assert ns.counts() == case.live
 
 
-def test_it_leaves_a_graceful_scale_down_to_the_cronjob(ns, script):
-    graceful = {"raydrift.io/scale-down": "graceful"}
+def test_in_an_image_without_ray_it_leaves_running_workers_and_says_why(ns, script):
     more = {"cpu": {"maxReplicas": 3}}
-    result = script(Case(FOUR, annotations=graceful, more_desired=more))(0)
-    assert (ns.counts(), ns.counts(group="cpu")) == (FOUR, (1, 1, 3))
-    assert "gracefully" in result.message("left alone")
+    hook = script(Case(TWO, ONE, more_desired=more, workers={"a": "idle", "b": "ready"}))
+    ns.head()
+    ns.patch("Pod", "llm-head/status", {"status": {"podIP": "127.0.0.1"}})
+    assert "No module named 'ray'" in hook(0).message("held", reason="ray-unreachable")
+    assert (ns.counts()[0], ns.counts(group="cpu"), ns.named_for_deletion(position=1)) == (
+        2,
+        (1, 1, 3),
+        [],
+    )
+
+
+def test_under_autoscaling_it_lowers_a_maximum_only_to_the_workers_that_run(ns, script):
+    workers = {"a": "idle", "b": "ready", "c": "pending"}
+    result = script(Case((3, 3, 8), ONE, cluster_spec=AUTOSCALING, workers=workers))(0)
+    assert (ns.counts(), bool(result.lines("held", reason="workers-busy"))) == ((3, 1, 2), True)
 
 
 @pytest.mark.parametrize(
@@ -207,31 +221,39 @@ def test_a_server_that_hangs_or_is_not_trusted_fails_it(plane, script, between, 
 SERVICES = {"services": {"llm": Case().values()}}
 
 
-def test_alone_its_role_has_only_what_it_needs(helm):
-    manifests = helm.render(ALONE | SERVICES)
-    assert set(manifests) == {"ConfigMap", "Job", "ServiceAccount", "Role", "RoleBinding"}
-    assert manifests["Role"][0]["rules"] == [
+@pytest.mark.parametrize(("mode", "lists"), [("any", []), (None, ["configmaps", "pods"])])
+def test_alone_its_role_has_only_what_it_needs(helm, mode, lists):
+    assert helm.render(ALONE | SERVICES | {"scaleDown": mode})["Role"][0]["rules"] == [
         {"apiGroups": ["ray.io"], "resources": ["rayservices"], "verbs": ["get"]},
         {"apiGroups": ["ray.io"], "resources": ["rayclusters"], "verbs": ["get", "patch"]},
+        *({"apiGroups": [""], "resources": [each], "verbs": ["list"]} for each in lists),
     ]
+
+
+@pytest.mark.parametrize(
+    ("context", "flags", "user"),
+    [
+        ({}, [], 1000),
+        ({"runAsUser": 7}, [], 7),
+        ({}, ["--api-versions=security.openshift.io/v1"], None),
+    ],
+)
+def test_it_has_a_user_so_that_an_image_of_roots_starts(helm, context, flags, user):
+    (job,) = helm.render(ALONE | SERVICES | {"podSecurityContext": context}, flags=flags)["Job"]
+    assert job["spec"]["template"]["spec"]["securityContext"].get("runAsUser") == user
 
 
 @pytest.mark.parametrize(
     ("values", "complaint"),
     [
-        ({"maxScaleDown": 0}, "cannot honour maxScaleDown"),
-        ({"maxWorkers": 8}, "cannot honour maxWorkers"),
-        ({"maxShrinks": 1}, "Set maxShrinks to 2 or more"),
-        ({"scaleDown": "graceful"}, "cannot honour scaleDown: graceful"),
         ({"extraArgs": ["--max-workers=1"], "context": "c"}, "honour context, extraArgs"),
-        ({"extraEnv": [{"name": "RAYDRIFT_MAX_WORKERS", "value": "1"}]}, "RAYDRIFT_MAX_WORKERS"),
+        ({"extraEnv": [{"name": "RAYDRIFT_FAIL_ON", "value": "held"}]}, "RAYDRIFT_FAIL_ON"),
         ({"hook": SCRIPT["hook"] | {"wait": 60}}, "cannot honour hook.wait"),
         ({"hook": SCRIPT["hook"] | {"services": [{"name": "a"}]}}, "honour hook.services"),
         ({"hook": {"script": {"enabled": True}}}, "needs hook.script.image"),
         ({"hook": {"script": {"enabled": True, "image": "ray:{{ .Values.no }}"}}}, "no tag"),
         ({"selector": "team={{ .Values.no }},a=b"}, "an empty value"),
         ({"services": {}}, "needs services"),
-        ({"selector": "size>2"}, 'cannot use "size>2"'),
     ],
 )
 def test_the_chart_refuses_it_beside_what_it_cannot_honour(helm, values, complaint):

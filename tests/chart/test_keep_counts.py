@@ -3,15 +3,19 @@
 import json
 import secrets
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 
 import pytest
 
+from reconciler.model.temporary import Owed
 from reconciler.read.decode import decode_cluster
+from reconciler.spec.owed import OWED, write_owed
 from tests.chart.hook_cases import (
     AUTOSCALING,
     EARLIER,
     INCREMENTAL,
     LATER,
+    OTHER_SHAPES,
     QUEUED,
     names_of,
     override,
@@ -106,6 +110,7 @@ CASES = {
     "autoscaling-turned-on": left_alone(new_spec=AUTOSCALING),
     "bounds-reversed": left_alone(live=(8, 9, 2)),
     "reshaped": left_alone(new_group=pods_with(limits={"nvidia.com/gpu": "4"})),
+    **{f"other-{name}": left_alone(new_group=shape) for name, shape in OTHER_SHAPES.items()},
     "more-hosts": left_alone(
         new_group={"numOfHosts": 2}, needs=["RayCluster.spec.workerGroupSpecs.numOfHosts"]
     ),
@@ -144,6 +149,18 @@ def test_a_new_cluster_says_where_its_counts_came_from(guarded):
     assert (cluster.counts_from, "gpu" in cluster.copied_groups) == ("managed-active", True)
     reshaped = rolled(guarded, "reshaped", CASES["reshaped"].config(), NEWER)
     assert "gpu" not in decode_cluster(reshaped).copied_groups
+
+
+def test_what_an_override_owes_goes_with_the_counts_that_are_copied(guarded):
+    owed = Owed(datetime(2030, 1, 1, tzinfo=UTC), {"replicas": 1}, {"replicas": 8})
+    for name, copied in (("parked", ["cpu", "gpu"]), ("other-pool", ["cpu"])):
+        record = {OWED: write_owed({"cpu": owed, "gpu": owed, "gone": owed})}
+        guarded.patch("RayCluster", f"{name}-active", {"metadata": {"annotations": record}})
+        rewrite = rewritten(guarded, f"{name}-active", CASES[name].config(), NEWER | {OWED: ""})
+        assert decode_cluster(rewrite).owed == dict.fromkeys(copied, owed)
+        wait_until_counts_are_kept(guarded)
+        roll = rolled(guarded, name, CASES[name].config(), NEWER)
+        assert decode_cluster(roll).owed == dict.fromkeys(copied, owed)
 
 
 def test_a_roll_by_kuberay_before_1_2_is_left_alone(guarded):

@@ -102,7 +102,7 @@ def test_install_upgrade_and_uninstall_in_each_scope(
     installation = re.search(r'installation="(.*)"', notes)[1]
     assert gateway.metrics(installation).value("patches", result="applied") == sum(reached)
 
-    assert len(grants(ns)) == {"own": 2, "listed": 4, "cluster": 2}[scope]
+    assert len(grants(ns)) == {"own": 2, "listed": 4, "cluster": 4}[scope]
     helm("uninstall", release)
     fetch(f"{gateway.url}/metrics/job/raydrift/installation/{ns.name}.{release}", "DELETE")
     wait_until(lambda: not gateway.metrics(installation).samples, "its series to go")
@@ -135,8 +135,10 @@ def test_the_schedule_makes_a_pod_that_patches_and_pushes_with_its_secrets(helm,
 
 
 @pytest.mark.parametrize("helm_version", ["helm4"])
-def test_each_permission_granted_is_needed(helm, ns, raydrift, as_account):
-    granted = permissions(helm.render()["Role"][0])
+def test_each_permission_granted_is_needed(helm, ns, raydrift, as_account, idle_first):
+    granted = permissions(helm.render({"scaleDown": "idle-first"})["Role"][0])
+    execs = {("get", "pods/exec"), ("create", "pods/exec")}
+    assert permissions(helm.render()["Role"][0]) == granted | execs
     assert {verb for verb, _ in granted} == {"list", "get", "patch", "create"}
     assert {resource for verb, resource in granted if verb not in {"list", "get"}} == {
         "rayclusters.ray.io",
@@ -214,7 +216,7 @@ def test_two_releases_of_the_example_each_scale_their_own_service(helm, ns, tmp_
 
 def test_an_upgrade_from_the_first_release_can_reuse_its_values(helm, ns, tmp_path):
     first = shutil.copytree(CHART, tmp_path / "first")
-    shutil.copyfile(ROOT / "tests/chart/released-values.yaml", first / "values.yaml")
+    shutil.copyfile(ROOT / "tests/chart/values-0.1.0.yaml", first / "values.yaml")
     ns.managed()
     ns.delete("ConfigMap", "llm-workers")
     services = {"llm": {"workerGroupSpecs": [counts_entry("gpu", TWO)]}}

@@ -14,6 +14,7 @@ from tests.lab.helm import CHART
 GROUPS = [{"groupName": "no", "replicas": 0, "minReplicas": 1_000_000, "maxReplicas": 2147483647}]
 SERVICES = {"llm": {"workerGroupSpecs": GROUPS}}
 PUSH = {"pushgateway": {"url": "http://gateway:9091"}}
+COUNTS_ONLY = {"ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding"}
 DEFAULTS = yaml.safe_load((CHART / "values.yaml").read_text())
 
 
@@ -39,7 +40,14 @@ def test_it_lints_and_carries_the_version_of_the_program(helm):
 
 def test_by_default_it_runs_every_minute_once_and_within_a_deadline(helm):
     manifests = helm.render()
-    assert set(manifests) == {"CronJob", "ServiceAccount", "Role", "RoleBinding"}
+    assert set(manifests) == {
+        "CronJob",
+        "ConfigMap",
+        "ServiceAccount",
+        "Role",
+        "RoleBinding",
+        *COUNTS_ONLY,
+    }
     cron, job = manifests["CronJob"][0]["spec"], job_of(manifests)
     del cron["jobTemplate"]
     assert cron == {
@@ -110,7 +118,7 @@ def test_the_usual_values_land_where_they_belong(helm):
         "extraVolumeMounts": [{"name": "v", "mountPath": "/v"}],
     }
     manifests = helm.render(values)
-    assert set(manifests) == {"CronJob"}
+    assert set(manifests) == {"CronJob", "ConfigMap", *COUNTS_ONLY}
     cron, pod, container = (
         manifests["CronJob"][0],
         job_of(manifests)["template"],
@@ -168,8 +176,8 @@ def test_a_mistake_in_the_values_is_refused(helm, values, complaint):
 @pytest.mark.parametrize(
     ("values", "verbs"),
     [
-        ({"scaleDown": "graceful"}, ["get", "create"]),
-        ({"scaleDown": "graceful", "observe": True}, []),
+        ({}, ["get", "create"]),
+        ({"observe": True}, []),
         ({"scaleDown": "idle-first"}, []),
     ],
 )

@@ -29,6 +29,7 @@ def specs(manifests):
             each["data"]["workers.yaml"]
         )["workerGroupSpecs"]
         for each in manifests["ConfigMap"]
+        if "workers.yaml" in each["data"]
     }
 
 

@@ -1,4 +1,4 @@
-"""`graceful` under load, on a Ray that demands a token, with only the chart's permissions."""
+"""Scale-downs under load, with no safety option given and only the chart's permissions."""
 
 import re
 import secrets
@@ -7,13 +7,14 @@ from contextlib import contextmanager
 import pytest
 
 from reconciler.model.plan import DRAIN_MARK
-from reconciler.model.ray import NodeState
+from reconciler.model.ray import LabelRule, NodeState
 from reconciler.ray.decode import decode_account
 from reconciler.ray.head import probe_command
+from tests.lab.admission import slow_new_pods
 from tests.lab.command import Command
 from tests.lab.namespace import Namespace
 from tests.lab.node import images
-from tests.lab.node.ray import PATIENCE, Serving
+from tests.lab.node.ray import ON_EITHER_CARD, ON_TWO_WORKERS_WITH_NO_PROXY, PATIENCE, Serving
 from tests.lab.process import wait_until
 
 pytestmark = [pytest.mark.cluster, pytest.mark.timeout(1200)]
@@ -48,8 +49,8 @@ def size(replicas):
 
 
 @contextmanager
-def serving(plane, **kind):
-    llm = Serving(Namespace(plane, f"graceful-{secrets.token_hex(2)}"), size(1), **kind)
+def serving(plane, workers=1, **kind):
+    llm = Serving(Namespace(plane, f"graceful-{secrets.token_hex(2)}"), size(workers), **kind)
     yield llm
     llm.ns.delete("RayService", "llm")
 
@@ -60,7 +61,12 @@ def with_the_charts_account(release, folder):
     (account,) = (a for a in ns.all("ServiceAccount") if release.name in a["metadata"]["name"])
     user = {"token": ns.plane.token_of(ns.name, account["metadata"]["name"])}
     kubeconfig = ns.plane.write_kubeconfig(folder / "account", user=user, namespace=ns.name)
-    return Command(folder, {"KUBECONFIG": kubeconfig, "RAYDRIFT_SCALE_DOWN": "graceful"})
+    return Command(folder, {"KUBECONFIG": kubeconfig})
+
+
+def as_a_person(ns, folder):
+    kubeconfig = ns.plane.write_kubeconfig(folder / "person", namespace=ns.name)
+    return Command(folder, {"KUBECONFIG": kubeconfig})
 
 
 def holds(run):
@@ -77,35 +83,37 @@ def run_until_in_sync(raydrift):
 
 def test_no_request_is_lost_through_every_kind_of_scale_down(plane, install, tmp_path):
     """One story, because each step needs the workers that the last one left."""
-    with serving(plane, movable=True) as llm:
+    with serving(plane, movable=True, serve=ON_EITHER_CARD) as llm:
         llm.ns.set_counts(llm.cluster(), size(4))
         llm.wait_for_workers(4)
         llm.scale_model(2)
         busy = llm.wait_for_replicas(2)
         llm.ns.desire(gpu=size(4), spare=size(0))
-        release = install(
-            llm.ns, scaleDown="graceful", suspend=True, guardrails={"countsOnly": True}
-        )
+        release = install(llm.ns, suspend=True)
         raydrift = with_the_charts_account(release, tmp_path)
         with llm.traffic() as requests:
             workers_with_other_work_stay(llm, raydrift, busy)
             four_become_the_two_that_are_busy(llm, release, busy)
             a_shrink_below_serves_need_is_held(llm, raydrift, busy)
+            a_scale_below_serves_need_is_held(llm, as_a_person(llm.ns, tmp_path), busy)
             a_stuck_scale_up_is_undone(llm, raydrift, busy)
+            a_growth_is_corrected_at_once(llm, raydrift, busy)
             a_move_between_groups_is_half_taken_back(llm, raydrift, busy)
+            a_replica_that_is_loading_is_not_drained(llm, raydrift)
+            the_cronjob_moves_both_replicas_back(llm, release)
         assert requests.lost == []
 
 
 def workers_with_other_work_stay(llm, raydrift, busy):
     bundle, actor = sorted(set(llm.pods()) - busy)
     addresses = [llm.pods()[name]["status"]["podIP"] for name in (bundle, actor)]
-    llm.in_head("python3", "-c", OTHER_WORK, *addresses)
+    llm.in_head(images.RAY_PYTHON, "-c", OTHER_WORK, *addresses)
     llm.ns.desire(gpu=size(2), spare=size(0))
     message = holds(raydrift("run", status=0))["workers-busy"]
     assert f'{bundle} holds a bundle of placement group "reserved"' in message
     assert f'{actor} holds actor "loading"' in message
     assert (llm.counts(), llm.ns.named_for_deletion(llm.cluster())) == (size(4), [])
-    llm.in_head("python3", "-c", END_OTHER_WORK)
+    llm.in_head(images.RAY_PYTHON, "-c", END_OTHER_WORK)
 
     def would_go():
         (cluster,) = raydrift("diff", "-o", "json", status=1).json["services"][0]["clusters"]
@@ -129,6 +137,26 @@ def a_shrink_below_serves_need_is_held(llm, raydrift, busy):
     for pod in busy:
         assert f'{pod} holds a Serve replica of "model/Model", for which no other' in message
     assert (llm.counts(), llm.ns.named_for_deletion(llm.cluster())) == (size(2), [])
+
+
+def a_scale_below_serves_need_is_held(llm, person, busy):
+    llm.ns.desire(gpu=size(2), spare=size(0))
+    said = person("scale", "llm", "gpu=1", "--for", "1h", status=5).stdout
+    assert "hold workers-busy" in said
+    assert f"Policy: that of installation {llm.ns.name}.drift-" in said
+    person("resume", "llm", status=0)
+    assert (llm.counts(), set(llm.pods())) == (size(2), busy)
+
+
+def a_growth_is_corrected_at_once(llm, raydrift, busy):
+    """The new pods stay Pending, since this machine could not run them all."""
+    with llm.no_room_for_new_pods(), slow_new_pods(llm.ns):
+        llm.ns.desire(gpu=(22, 0, 22), spare=size(0))
+        raydrift("run", status=0)
+        wait_until(lambda: len(llm.pods()) > 2, "KubeRay to begin")
+        llm.ns.desire(gpu=size(2), spare=size(0))
+        assert run_until_in_sync(raydrift) == {"waiting-for-workers"}
+    assert (llm.counts(), set(llm.pods())) == (size(2), busy)
 
 
 def a_stuck_scale_up_is_undone(llm, raydrift, busy):
@@ -164,13 +192,74 @@ def a_move_between_groups_is_half_taken_back(llm, raydrift, busy):
     assert ["-spare-" in pod for pod in llm.busy_workers()] == [True, True]
 
 
+def a_replica_that_is_loading_is_not_drained(llm, raydrift):
+    """It takes the one free worker, and would have room on the next."""
+    (loading,) = set(llm.pods()) - llm.busy_workers()
+    placed = {"label_selector": {"card": "none"}, "fallback_strategy": [{"label_selector": {}}]}
+    endless = {"name": "Endless", "ray_actor_options": {"num_cpus": 1} | placed}
+    application = {"name": "slow", "route_prefix": "/slow", "import_path": "model:never_loads"}
+    llm.scale_model(2, application | {"deployments": [endless]})
+
+    def work():
+        return next((each for each in ray_account(llm).work if "Endless" in each.what), None)
+
+    (need,) = wait_until(work, "the replica to be placed", **PATIENCE).needs
+    assert need.selectors == ((LabelRule("card", frozenset(["none"])),), ())
+    llm.ns.desire(gpu=size(1), spare=size(3))
+    raydrift("run", status=0)
+    llm.wait_for_workers(4)
+    llm.ns.desire(gpu=size(0), spare=size(3))
+    message = holds(raydrift("run", status=0))["workers-busy"]
+    assert f'{loading} holds a Serve replica of "slow/Endless", which is still loading' in message
+    llm.ns.desire(gpu=size(1), spare=size(3))
+    llm.scale_model(2)
+    wait_until(lambda: not work(), "the replica to stop", **PATIENCE)
+
+
+def the_cronjob_moves_both_replicas_back(llm, release):
+    llm.ns.desire(gpu=size(2), spare=size(0))
+    wait_until(lambda: release.run_now().summary["in_sync"], "the move", seconds=420, every=5)
+    llm.wait_for_workers(2)
+    assert ["-gpu-" in pod for pod in llm.busy_workers()] == [True, True]
+
+
+def test_a_model_that_spans_workers_and_has_no_proxies_keeps_them(plane, install):
+    with serving(plane, workers=3, serve=ON_TWO_WORKERS_WITH_NO_PROXY) as llm:
+        llm.wait_for_workers(3)
+        account = ray_account(llm)
+        (model,) = (work for work in account.work if "Model" in work.what)
+        its_workers = {node.pod for node in account.nodes if node.id in model.nodes}
+        assert (len(its_workers), llm.ready_workers()) == (2, set())
+        release = install(llm.ns, suspend=True)
+        with llm.traffic() as requests:
+            llm.ns.desire(gpu=size(1))
+            assert "workers-busy" in holds(release.run_now())
+            llm.wait_for_workers(2)
+            assert "workers-busy" in holds(release.run_now())
+        assert (llm.counts(), set(llm.pods()), requests.lost) == (size(2), its_workers, [])
+
+
+def test_under_autoscaling_a_half_busy_replica_of_two_hosts_stays(plane, tmp_path):
+    with serving(plane, autoscaling=True, hosts=2) as llm:
+        llm.wait_for_workers(2)
+        half_busy, raydrift = set(llm.pods()), as_a_person(llm.ns, tmp_path)
+        llm.ns.desire(gpu=(None, 2, 2))
+        raydrift("run", status=0)
+        llm.wait_for_workers(4)
+        with llm.traffic() as requests:
+            llm.ns.desire(gpu=(None, 1, 1))
+            assert run_until_in_sync(raydrift) == {"draining"}
+            llm.wait_for_workers(2)
+        assert (llm.counts()[1:], set(llm.pods()), requests.lost) == ((1, 1), half_busy, [])
+
+
 def test_a_replica_of_two_hosts_stays_or_goes_whole(plane, install, tmp_path):
     with serving(plane, movable=True, hosts=2) as llm:
         llm.wait_for_workers(2)
         half_busy = set(llm.pods())
         llm.ns.set_counts(llm.cluster(), size(2))
         llm.wait_for_workers(4)
-        release = install(llm.ns, scaleDown="graceful", suspend=True)
+        release = install(llm.ns, suspend=True)
         raydrift = with_the_charts_account(release, tmp_path)
         with llm.traffic() as requests:
             llm.ns.desire(gpu=size(0))
@@ -188,7 +277,7 @@ def test_on_an_older_ray(plane, install, tmp_path):
         (busy,) = llm.pods()
         llm.ns.set_counts(llm.cluster(), size(2))
         llm.wait_for_workers(2)
-        release = install(llm.ns, scaleDown="graceful", suspend=True)
+        release = install(llm.ns, suspend=True)
         raydrift = with_the_charts_account(release, tmp_path)
         with llm.traffic() as requests:
             nothing_is_drained_that_could_not_be_removed(llm, raydrift, tmp_path)
@@ -197,10 +286,12 @@ def test_on_an_older_ray(plane, install, tmp_path):
         assert requests.lost == []
 
 
+def ray_account(llm, *drains):
+    return decode_account(llm.in_head(*probe_command(), "60", *drains).encode(), head_serves=True)
+
+
 def ray_nodes(llm, *drains):
-    output = llm.in_head(*probe_command(), "60", *drains).encode()
-    nodes = decode_account(output, head_serves=True).nodes
-    return {node.pod: node for node in nodes if not node.head}
+    return {node.pod: node for node in ray_account(llm, *drains).nodes if not node.head}
 
 
 def nothing_is_drained_that_could_not_be_removed(llm, raydrift, folder):
@@ -233,6 +324,8 @@ def the_drain_of_a_killed_run_is_finished(llm, raydrift, busy):
 
 def the_idle_worker_goes_and_the_one_that_serve_would_not_leave_stays(llm, raydrift, busy):
     llm.ns.desire(gpu=size(0))
-    assert "Serve moves only from Ray 2.60 on" in holds(raydrift("run", status=0))["workers-busy"]
+    message = holds(raydrift("run", status=0))["workers-busy"]
+    assert f"only from Ray 2.60 on (this is {images.OLD_RAY_VERSION})" in message
+    assert "Lower Serve's replicas until a worker is idle" in message
     llm.wait_for_workers(1)
     assert (llm.counts(), set(llm.pods())) == (size(1), {busy})

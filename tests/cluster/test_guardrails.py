@@ -1,10 +1,11 @@
-"""With no raydrift image and no CronJob: the hook script and both guardrails, under load."""
+"""With no raydrift image and no CronJob: the hook script and the guardrails, under load."""
 
 import pytest
 
 from tests.lab.containers import DEBIAN_BASE
 from tests.lab.guardrails import VERSION, wait_until_counts_are_kept
 from tests.lab.namespace import FIELDS
+from tests.lab.node import images
 from tests.lab.node.ray import ONE, PATIENCE
 from tests.lab.process import wait_until
 
@@ -14,14 +15,30 @@ TWO = (2, 2, 2)
 
 
 def values(counts):
+    """The image runs as root. With this volume it has Ray, as a Ray image would."""
+    ray = {"path": str(images.ray_library(images.RAY_VERSION))}
     return {
         "cronJob": {"enabled": False},
         "hook": {"script": {"enabled": True, "image": DEBIAN_BASE}},
-        "podSecurityContext": {"runAsUser": 1000},
-        "guardrails": {"countsOnly": True, "keepCounts": True},
+        "extraVolumes": [{"name": "ray", "hostPath": ray}],
+        "extraVolumeMounts": [{"name": "ray", "mountPath": images.RAY_FOLDER}],
+        "extraEnv": [{"name": "PYTHONPATH", "value": images.RAY_FOLDER}],
         "networkPolicy": {"enabled": True},
         "services": {"llm": {"groups": {"gpu": dict(zip(FIELDS, counts, strict=True))}}},
     }
+
+
+def test_the_script_takes_the_idle_workers_and_no_other(llm, install):
+    llm.ns.set_counts(llm.cluster(), (4, 0, 4))
+    llm.wait_for_workers(4)
+    llm.scale_model(2)  # now, so that the busy ones need not be the oldest
+    busy = llm.wait_for_replicas(2)
+    with llm.traffic() as requests:
+        install(llm.ns, **values((1, 0, 4)))
+        assert llm.counts() == (2, 0, 4)
+        llm.wait_for_workers(2)
+    assert (set(llm.pods()), requests.lost) == (busy, [])
+    assert not [name for name in llm.ns.named_for_deletion(llm.cluster()) if "draining" in name]
 
 
 def test_the_scripts_counts_outlast_a_rewrite_and_a_roll(llm, install):

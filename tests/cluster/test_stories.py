@@ -83,7 +83,7 @@ def test_new_bounds_land_and_hold_and_replicas_stays_the_autoscalers(autoscaled,
         llm.wait_for_workers(4)
         busy = llm.wait_for_replicas(3)
         llm.ns.desire(gpu=(None, 1, 1))
-        assert direct("run", "--scale-down=graceful", status=0).lines("held", reason="workers-busy")
+        assert direct("run", status=0).lines("held", reason="workers-busy")
         llm.wait_for_workers(3)
     assert (llm.counts()[1:], set(llm.pods())) == ((1, 3), busy)
     assert (llm.identity(), requests.lost) == (identity, [])

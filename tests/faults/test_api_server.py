@@ -9,7 +9,7 @@ import pytest
 
 from reconciler.kube.api import FIRST_PAGE_ITEMS
 from tests.lab import proxy as faults
-from tests.lab.command import finish
+from tests.lab.command import WHOLE_POLICY, finish
 from tests.lab.process import wait_until
 
 ONE, TWO = (1, 1, 1), (2, 2, 2)
@@ -74,7 +74,7 @@ def test_lists_are_paged_and_gzipped_and_requests_do_not_follow_services(
 ):
     for number in range(20):
         ns.managed(f"more-{number}", live={"gpu": TWO})
-    raydrift("run", "--observe", status=0)
+    raydrift("run", *WHOLE_POLICY, "--observe", status=0)
     assert len(api.requests) == 5
     first, second = api.seen("configmaps")
     assert first.reply_headers["Content-Encoding"] == "gzip"
@@ -83,7 +83,7 @@ def test_lists_are_paged_and_gzipped_and_requests_do_not_follow_services(
 
 def test_an_expired_continue_token_starts_the_list_again(ns, api, raydrift, two_pages):
     api.on("continue=", faults.status(410, "Expired"), times=1)
-    raydrift("run", status=0)
+    raydrift("run", *WHOLE_POLICY, status=0)
     assert (len(api.seen(r"configmaps\?")), ns.counts()) == (4, TWO)
     api.on("continue=", faults.status(410, "Expired"))
     assert "HTTP 410" in raydrift("run", status=4).message("failed")

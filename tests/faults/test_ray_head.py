@@ -6,14 +6,17 @@ import pytest
 from wsproto.connection import Connection, ConnectionType
 from wsproto.events import BytesMessage
 
-from tests.lab.namespace import pod_template
+from reconciler.kube.api import Api
+from reconciler.model.ray import Drain
+from reconciler.ray.head import ask_ray
+from reconciler.read.decode import decode_cluster
+from tests.lab.identity import connect, within
 from tests.lab.proxy import forward, hang, html, reset, status
 
 EXEC = r"GET .*/exec\?"
-GRACEFUL = "--scale-down=graceful"
 WORKERS = {"w-bbbbb": "ready", "w-ccccc": "idle", "w-ddddd": "pending"}
 SUCCESS = b'\x03{"status": "Success"}'
-NO_NODES = {"version": "2.60.0", "drains": True, "nodes": {}, "refused": {}}
+NO_NODES = {"version": "2.60.0", "replicas": {}, "nodes": {}, "refused": {}}
 NO_NODES |= {"actors": [], "groups": [], "accepted": []}
 
 
@@ -21,9 +24,7 @@ def with_head(ns, name="llm", desired=1):
     ns.managed(name, live={"gpu": (3, 0, 4)}, desired={"gpu": (desired, 0, 4)})
     for pod, state in WORKERS.items():
         ns.worker(f"{name}-{pod}", state, cluster=f"{name}-active")
-    labels = {"ray.io/node-type": "head", "ray.io/cluster": f"{name}-active"}
-    ns.plane.create(ns.manifest("v1", "Pod", f"{name}-head", {"labels": labels}, **pod_template()))
-    ns.set_state(f"{name}-head", "ready")
+    ns.head(f"{name}-head", f"{name}-active")
 
 
 def says(*messages, cut=None):
@@ -62,7 +63,7 @@ def output(account):
 def test_a_reply_that_is_not_whole_lets_only_the_pending_pod_go(ns, api, raydrift, fault, cause):
     with_head(ns)
     api.on(EXEC, fault)
-    assert cause in raydrift("run", GRACEFUL, status=0).message("held", reason="ray-unreachable")
+    assert cause in raydrift("run", status=0).message("held", reason="ray-unreachable")
     assert (ns.counts(), ns.named_for_deletion()) == ((2, 0, 4), ["llm-w-ddddd"])
     assert len(api.seen(EXEC)) == 1
 
@@ -70,22 +71,53 @@ def test_a_reply_that_is_not_whole_lets_only_the_pending_pod_go(ns, api, raydrif
 @pytest.mark.parametrize("pods", [{"pods": ["list"]}, {}])
 def test_without_the_permission_the_hold_names_it(ns, raydrift, as_account, pods):
     with_head(ns)
-    ns.annotate("llm", "raydrift.io/scale-down", "graceful")
     kubeconfig = as_account(
         {"rayservices.ray.io": ["list"], "configmaps": ["list", "get"], **pods}
         | {"rayclusters.ray.io": ["list", "get", "patch"]}
     )
     result = raydrift("run", status=0, KUBECONFIG=kubeconfig)
-    assert "scaleDown=graceful" in result.message("held", reason="ray-unreachable")
+    assert "`get` and `create` on pods/exec" in result.message("held", reason="ray-unreachable")
     assert ns.counts() == (2 if pods else 3, 0, 4)
+
+
+@pytest.mark.parametrize("pods", [{"pods": ["list"]}, {}])
+def test_a_diff_that_may_not_exec_says_what_would_go_and_is_not_held(
+    ns, raydrift, as_account, pods
+):
+    with_head(ns)
+    reads = dict.fromkeys(
+        ["rayservices.ray.io", "rayclusters.ray.io", "configmaps"], ("list", "get")
+    )
+    result = raydrift(
+        "diff", "-o", "json", "--fail-on=held", KUBECONFIG=as_account(reads | pods), status=1
+    )
+    (service,) = result.json["services"]
+    (group,) = service["clusters"][0]["groups"]
+    going = ["llm-w-ddddd", "llm-w-ccccc"] if pods else []
+    assert (service["state"], group["next"]["replicas"], group["remove"]) == ("patched", 1, going)
+    assert "The run will ask Ray" in service["warnings"][0]
+
+
+def test_many_drains_go_in_several_execs_that_each_pass_a_proxy(plane, ns, api, tmp_path):
+    with_head(ns)
+    head = {"pod": "h", "head": True, "started": 1, "labels": {}, "status": "IDLE"}
+    head |= {"total": {}, "free": {}, "activity": []}
+    api.on(EXEC, says(output(NO_NODES | {"nodes": {"0": head}}), SUCCESS))
+    client = Api(connect(plane.write_kubeconfig(tmp_path / "config", url=api.url)), within(60))
+    drains = [Drain("pod", f"{number:04x}" * 14, idle=True) for number in range(50)]
+    assert ask_ray(client, decode_cluster(ns.get("RayCluster", "llm-active")), drains).nodes
+    paths = [request.path for request in api.seen(EXEC)]
+    longest_names = 3 * 63  # of the namespace, the pod and its container
+    assert sum(path.count("command=idle:") for path in paths) == 50
+    assert max(map(len, paths)) + longest_names < 8000
 
 
 def test_only_a_cluster_that_would_lose_a_running_worker_is_asked(ns, api, raydrift):
     for name, desired in (("same", 3), ("grows", 4), ("pending", 2), ("paused", 1), ("llm", 1)):
         with_head(ns, name, desired)
     ns.annotate("paused", "raydrift.io/paused-until", "2999-01-01T00:00:00Z")
-    assert "hold ray-unreachable" in raydrift("diff", GRACEFUL, status=1).stdout
-    raydrift("run", GRACEFUL, status=0)
+    assert "hold ray-unreachable" in raydrift("diff", status=1).stdout
+    raydrift("run", status=0)
     assert ["/llm-head/" in request.path for request in api.seen(EXEC)] == [True, True]
 
 
@@ -95,7 +127,7 @@ def test_a_hung_head_delays_no_other_service_and_gives_its_permit_back(ns, api, 
     with_head(ns, "grows", 4)
     with_head(ns, "shrinks", 2)
     api.on(EXEC, hang)
-    result = raydrift("run", GRACEFUL, "--timeout=12", "--max-shrinks=1", status=0)
+    result = raydrift("run", "--timeout=12", "--max-shrinks=1", status=0)
     assert "did not answer" in result.message("held", service="a-hung")
     assert [ns.counts(f"{name}-active")[0] for name in ("a-hung", "grows", "shrinks")] == [3, 4, 2]
     order = [request.path for request in api.seen(r"PATCH .*/grows-active|GET .*a-hung-workers")]
@@ -105,7 +137,7 @@ def test_a_hung_head_delays_no_other_service_and_gives_its_permit_back(ns, api, 
 def test_diff_hands_out_no_more_permits_after_it_has_asked_ray(ns, raydrift):
     for name in "abc":
         with_head(ns, name)
-    services = raydrift("diff", GRACEFUL, "--max-shrinks=1", "-o", "json").json["services"]
+    services = raydrift("diff", "--max-shrinks=1", "-o", "json").json["services"]
     assert sorted(each["clusters"][0]["groups"][0]["next"]["replicas"] for each in services) == [
         2,
         3,

@@ -12,7 +12,7 @@ from reconciler.kube.credentials import load_credentials
 from reconciler.kube.resources import CLUSTERS, CONFIGMAPS
 from reconciler.kube.transport import Transport
 from reconciler.model.outcome import Result
-from reconciler.model.plan import Policy
+from reconciler.model.policy import Policy
 from reconciler.read.fleet import FleetReader
 from tests.lab import proxy as faults
 from tests.unit.snapshots import plan

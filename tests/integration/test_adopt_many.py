@@ -110,3 +110,10 @@ def test_a_variable_does_not_widen_a_name_to_every_namespace(ns, new_namespace, 
 @pytest.mark.parametrize("arguments", [[], ["llm", "--all"], ["--all", "--output-dir", ""]])
 def test_wrong_usage(offline, arguments):
     assert not offline("adopt", *arguments, status=2).stdout
+
+
+def test_a_configmap_that_another_service_uses_is_not_replaced(ns, raydrift):
+    ns.managed("prod", live={"gpu": (8, 1, 8)}, desired={"gpu": (8, 1, 8)})
+    unmanaged(ns, "canary", configmap="prod-workers")
+    result = raydrift("adopt", "canary", status=3)
+    assert (result.stdout, f"{ns.name}/prod share ConfigMap" in result.stderr) == ("", True)

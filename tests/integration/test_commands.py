@@ -29,6 +29,7 @@ TABLE = """\
   hold scale-down-limit: A group loses at most 1 replica a run. Wait for later runs, or raise
       --max-scale-down.
 
+Policy: no installation was found, so the options and the defaults apply.
 1 service: 1 held. The next run adds 4 pods (16 GPUs) and removes 1 pod.
 """
 
@@ -77,7 +78,14 @@ def test_diff_as_json(ns, two_hosts, raydrift):
     (cluster,) = output["services"][0].pop("clusters")
     service = {"namespace": ns.name, "name": "llm", "state": "patched", "drift": True}
     service |= {"errors": [], "warnings": [], "skipped": [], "findings": []}
-    service |= {"managed": True, "pause": None, "overrides": [], "rollout": None}
+    service |= {
+        "managed": True,
+        "installations": [],
+        "pause": None,
+        "overrides": [],
+        "rollout": None,
+    }
+    assert output.pop("policy").startswith("no installation was found")
     assert output == {"drift": True, "errors": [], "services": [service]}
     assert datetime.fromisoformat(cluster["lastWriter"].pop("time")) <= datetime.now(UTC)
     assert cluster.pop("groups")[1] == {

@@ -17,7 +17,7 @@ def test_lasting_problems_count_up_on_one_event_each(ns, raydrift):
     ns.managed("bad")
     with refusing(ns, "llm-active"):
         for typo in ("a", "b", "c"):
-            ns.configmap("bad-workers", f"{typo}: 1")
+            ns.configmap("bad-workers", f"workerGroupSpecs:\n{typo}: 1")
             raydrift("run", status=4)
     events = {event["reason"]: event for event in ns.all("Event")}
     assert [(event["type"], event["count"]) for event in ns.all("Event")] == [("Warning", 3)] * 2

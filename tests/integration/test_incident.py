@@ -2,11 +2,12 @@
 
 import json
 from datetime import UTC, datetime, timedelta
+from email.utils import format_datetime
 
 import pytest
 
 from tests.lab.namespace import cluster_spec, worker_group
-from tests.lab.proxy import after, status
+from tests.lab.proxy import after, hang, lose_reply, status
 
 OVERRIDE = "raydrift.io/override"
 USUAL = {"live": {"gpu": (2, 1, 4)}, "desired": {"gpu": (2, 1, 4)}}
@@ -68,7 +69,7 @@ def test_a_scale_applies_at_once_shows_everywhere_survives_a_roll_and_ends(ns, r
     assert annotations(ns) == {}
 
 
-def test_scale_leaves_other_groups_to_the_cronjob_whose_limits_bind_only_itself(ns, raydrift):
+def test_scale_leaves_other_groups_to_the_next_run(ns, raydrift):
     ns.managed(
         live={"gpu": (2, 1, 4), "cpu": (5, 0, 5)}, desired={"gpu": (2, 1, 4), "cpu": (1, 0, 5)}
     )
@@ -198,6 +199,162 @@ def test_pause_and_resume_take_several_names_or_all(ns, new_namespace, api, rayd
     )
     assert [message.endswith('Reason: "over".') for message in events(ns, "Resumed")] == [True] * 2
     assert paused() == [(False, "a")]
+
+
+def owed(ns):
+    return ns.get("RayCluster", "llm-active")["metadata"]["annotations"].get("raydrift.io/owed")
+
+
+@pytest.fixture
+def left_out(ns):
+    """The spec manages only `cpu`."""
+    ns.managed(live={"gpu": (2, 1, 4), "cpu": (1, 1, 4)}, desired={"cpu": (1, 1, 4)})
+
+
+def test_the_counts_and_what_is_owed_change_in_one_patch(ns, api, raydrift, left_out):
+    raydrift("scale", "llm", "gpu=6", "--for", "1h", status=0)
+    record = json.loads(owed(ns))
+    assert record.pop("until") == json.loads(annotations(ns)[OVERRIDE])["gpu"]["until"]
+    assert record == {
+        "group": "gpu",
+        "before": {"replicas": 2, "maxReplicas": 4},
+        "written": {"replicas": 6, "maxReplicas": 6},
+    }
+    raydrift("run", status=0)
+    let_time_pass(ns)
+    ns.set_counts("llm-active", (3, None, None), position=1)
+    raydrift("run", status=0)
+    assert (ns.counts(), owed(ns), len(api.seen("PATCH .*/rayclusters/"))) == ((2, 1, 4), None, 2)
+
+    ns.set_counts("llm-active", (5, 1, 6))
+    ns.desire(cpu=(2, 1, 4))
+    assert "removes 0 pods" in raydrift("diff", status=1).stdout
+    raydrift("run", status=0)
+    assert ns.counts() == (5, 1, 6)
+
+
+def test_a_size_that_the_spec_took_over_is_owed_no_more(ns, raydrift, left_out):
+    raydrift("scale", "llm", "gpu=6", "--for", "1h", status=0)
+    ns.desire(gpu=(6, 1, 6), cpu=(1, 1, 4))
+    let_time_pass(ns)
+    assert (raydrift("run", status=0).summary["in_sync"], owed(ns)) == (1, None)
+    ns.desire(cpu=(1, 1, 4))
+    raydrift("run", status=0)
+    assert ns.counts() == (6, 1, 6)
+
+
+def test_the_old_count_returns_after_the_service_is_replaced(ns, raydrift, left_out):
+    service = ns.get("RayService", "llm")
+    raydrift("scale", "llm", "gpu=6", "--for", "1h", status=0)
+    del service["metadata"]["resourceVersion"]
+    ns.plane.kubectl("replace", "-f", "-", stdin=json.dumps(service))
+    raydrift("diff", status=1)
+    raydrift("run", status=0)
+    assert ns.counts() == (2, 1, 4)
+
+
+def test_a_resume_between_the_two_writes_of_a_scale_ends_it(ns, api, raydrift, direct, left_out):
+    api.on("PATCH .*/rayclusters/", after(lambda: direct("resume", "llm", status=0)), times=1)
+    raydrift("scale", "llm", "gpu=6", "--for", "1h")
+    assert (ns.counts(), owed(ns), annotations(ns)) == ((2, 1, 4), None, {})
+
+
+@pytest.mark.parametrize("ends", ["by resume", "by itself"])
+def test_an_override_of_format_2_is_kept_and_ended(ns, raydrift, left_out, ends):
+    ns.set_counts("llm-active", (6, 1, 6))
+    before = {"llm-active": {"replicas": 2, "maxReplicas": 4}}
+    entry = {"until": "2999-01-01T00:00:00Z", "replicas": 6, "before": before}
+    ns.annotate("llm", OVERRIDE, json.dumps({"gpu": entry}))
+    raydrift("diff", status=0)
+    let_time_pass(ns) if ends == "by itself" else raydrift("resume", "llm", status=0)
+    raydrift("run", status=0)
+    assert ns.counts() == (2, 1, 4)
+    raydrift("resume", "llm", status=0)
+    raydrift("run", status=0)
+    assert (annotations(ns), owed(ns)) == ({}, None)
+
+
+@pytest.fixture
+def six_workers(ns):
+    ns.managed(live={"gpu": (6, 1, 6)}, desired={"gpu": (2, 1, 6)})
+    for number in range(6):
+        ns.worker(f"worker-{number}", "pending")
+
+
+def test_a_scale_stops_a_shrink_that_is_on_its_way(ns, api, raydrift, direct, six_workers):
+    keep = after(lambda: direct("scale", "llm", "gpu=6", "--for", "1h", status=0))
+    api.on("PATCH .*/rayclusters/", keep, times=1)
+    raydrift("run", status=0)
+    assert (ns.counts(), ns.named_for_deletion()) == ((6, 1, 6), [])
+
+
+@pytest.mark.parametrize("lands", ["rayservices", "rayclusters"])
+def test_a_scale_that_comes_too_late_says_so(ns, api, raydrift, direct, six_workers, lands):
+    names = [{"op": "add", "path": "/spec/workerGroupSpecs/0/replicas", "value": 2}]
+    shrink = after(lambda: ns.patch("RayCluster", "llm-active", names))
+    api.on(f"PATCH .*/{lands}/", shrink, times=1)
+    said = raydrift("scale", "llm", "gpu=6", "--for", "1h", status=0).stdout
+    assert ('4 workers of group "gpu" were lost' in said, ns.counts()) == (True, (6, 1, 6))
+
+
+def test_a_second_scale_says_whose_it_replaces_and_a_new_count_is_not_hidden(ns, raydrift):
+    ns.managed(**USUAL)
+    raydrift("scale", "llm", "gpu=3", "--for", "1h", "--reason", "INC-1", status=0)
+    for flags, verb in ((["--dry-run"], "would replace"), ([], "replaces")):
+        said = raydrift("scale", "llm", "gpu=4", "--for", "1h", *flags, status=0).stdout
+        (line,) = (each for each in said.splitlines() if f"this {verb}" in each)
+        assert ('group "gpu" at 3' in line, line.endswith('by admin ("INC-1").')) == (True, True)
+    ns.desire(gpu=(8, 1, 8))
+    assert '"gpu" replicas 8, which is held back by its override' in " ".join(
+        raydrift("diff").stdout.split()
+    )
+
+
+@pytest.mark.parametrize("command", [("scale", "llm", "gpu=3"), ("pause", "llm")])
+@pytest.mark.parametrize("fault", [hang, status(504)], ids=["hangs", "504"])
+def test_a_write_with_no_answer_says_that_it_may_be_stored(ns, api, raydrift, command, fault):
+    ns.managed(**USUAL)
+    api.on("PATCH .*/rayservices/", fault)
+    result = raydrift(*command, "--for", "1h", "--timeout=5", status=4)
+    assert "may have been stored" in result.message("failed")
+
+
+def test_a_scale_whose_reply_is_lost_does_not_replace_itself(ns, api, raydrift):
+    ns.managed(**USUAL)
+    api.on("PATCH .*/rayservices/", lose_reply, times=1)
+    assert "replaces" not in raydrift("scale", "llm", "gpu=3", "--for", "1h", status=0).stdout
+
+
+def test_pausing_all_never_shortens_a_pause(ns, raydrift):
+    ns.managed("long")
+    ns.managed("other")
+    raydrift("pause", "long", "--for", "8h", "--reason", "migration", status=0)
+    before = annotations(ns, "long")
+    said = raydrift("pause", "--all", "--for", "30m", status=0).stdout
+    assert f"{ns.name}/long keeps its longer pause" in said
+    assert (annotations(ns, "long"), len(annotations(ns, "other"))) == (before, 2)
+    assert '("migration")' in raydrift("pause", "long", "--for", "30m", status=0).stdout
+    assert annotations(ns, "long") != before
+
+
+def test_times_are_the_api_servers(ns, api, raydrift):
+    """As on a machine whose clock is an hour slow."""
+
+    def an_hour_later(exchange):
+        code, headers, body = exchange.upstream()
+        date = format_datetime(datetime.now(UTC) + timedelta(hours=1), usegmt=True)
+        exchange.answer(code, headers | {"Date": date}, body)
+
+    ns.managed(**USUAL)
+    api.on("", an_hour_later)
+    raydrift("scale", "llm", "gpu=3", "--for", "30m", status=0)
+    raydrift("pause", "llm", "--for", "30m", status=0)
+    stored = annotations(ns)
+    for end in (stored["raydrift.io/paused-until"], json.loads(stored[OVERRIDE])["gpu"]["until"]):
+        assert round((datetime.fromisoformat(end) - datetime.now(UTC)) / timedelta(minutes=10)) == 9
+    soon = (datetime.now(UTC) + timedelta(minutes=30)).isoformat()
+    ns.annotate("llm", "raydrift.io/paused-until", soon)
+    assert raydrift("diff", "-o", "json").json["services"][0]["pause"] is None
 
 
 def test_a_change_names_the_writer_it_overrode_and_the_revision_of_its_source(ns, raydrift):

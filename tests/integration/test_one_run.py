@@ -4,7 +4,7 @@ import copy
 
 import pytest
 
-from tests.lab.command import finish
+from tests.lab.command import WHOLE_POLICY, finish
 from tests.lab.namespace import OPERATOR_ANNOTATIONS, cluster_spec, spec_text, worker_group
 from tests.lab.proxy import after
 
@@ -31,7 +31,7 @@ def test_a_second_run_writes_nothing_and_logs_only_its_summary(ns, api, raydrift
     ns.managed()
     raydrift("run", status=0)
     api.requests.clear()
-    result = raydrift("run", status=0)
+    result = raydrift("run", *WHOLE_POLICY, status=0)
     assert [request.method for request in api.requests] == ["GET"] * 4
     assert [(line["event"], line["in_sync"]) for line in result.log] == [("summary", 1)]
 

@@ -45,6 +45,7 @@ def test_it_plans_only_what_the_manifests_touch_and_only_reads(ns, raydrift, as_
     ns.managed("untouched")
     for name, state in (("busy", "ready"), ("idle", "idle"), ("stuck", "pending")):
         ns.worker(name, state)
+    ns.head()
     versions, reader = ns.versions(), as_account(READ_ONLY | {"pods": ["list"]})
     elsewhere = {
         "apiVersion": "v1",
@@ -215,7 +216,7 @@ def test_in_markdown_users_text_stays_text(ns, raydrift):
     raydrift("pause", "llm", "--for", "1h", "--reason", "``` ```` </pre> @team", status=0)
     text = raydrift("diff", "-o", "markdown", status=1).stdout
     html = MarkdownIt("commonmark").enable("table").render(text)
-    assert (html.count("<td"), html.count("<h"), html.count("<pre>")) == (3 * 8, 1, 1)
+    assert (html.count("<td"), html.count("<h"), html.count("<pre>")) == (3 * 8, 1, 2)
     cell = html.split("<td><code>")[2].partition("</code>")[0]
     assert "@<!-- -->h" in cell
     cell = cell.replace("<!-- -->", "")

@@ -5,6 +5,8 @@ import pytest
 from tests.lab.namespace import cluster_spec
 from tests.lab.proxy import after, hang, status
 
+pytestmark = pytest.mark.usefixtures("idle_first")
+
 PATCH = "PATCH .*/rayclusters/"
 FOUR, TWO = (4, 0, 4), (2, 0, 4)
 STATES = {"w-bbbbb": "ready", "w-ccccc": "idle", "w-ddddd": "ready", "w-fffff": "pending"}

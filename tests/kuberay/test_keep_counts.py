@@ -16,7 +16,7 @@ pytestmark = pytest.mark.operator
 
 @pytest.fixture
 def keeping(ns, tmp_path):
-    with release(ns, tmp_path, {"guardrails": {"keepCounts": True}}):
+    with release(ns, tmp_path, {}):
         wait_until_counts_are_kept(ns)
         yield
 
@@ -45,3 +45,20 @@ def test_rewrites_take_no_worker_and_a_roll_starts_at_full_size(ns, keeping, run
     identity = story.identity()
     time.sleep(SEVERAL_RECONCILES / 2)
     assert (story.cluster()["metadata"]["generation"], story.identity()) == (1, identity)
+
+
+@pytest.mark.needs_field("RayService.spec.upgradeStrategy")  # before 1.2 no roll is copied
+def test_what_an_override_owes_stays_with_its_counts(ns, keeping, running_operator, raydrift):
+    story = Story(ns, ONE)
+    story.promote()
+    ns.desire(gpu=(None, 1, None))
+    raydrift("scale", "llm", "gpu=3", "--for", "1h", status=0)
+    ns.patch("RayCluster", story.name, {"metadata": {"annotations": {VERSION: "v1.2.0"}}})
+    wait_until(lambda: story.cluster()["metadata"]["annotations"][VERSION] != "v1.2.0", "it")
+    image = f"{CONFIG}/workerGroupSpecs/0/template/spec/containers/0/image"
+    ns.patch("RayService", "llm", [{"op": "add", "path": image, "value": "rayproject/ray:2.47.0"}])
+    clusters = [story.name, wait_until(story.pending_cluster, "the new cluster")]
+    assert [ns.counts(each) for each in clusters] == [(3, 1, 3)] * 2
+    raydrift("resume", "llm", status=0)
+    raydrift("run", status=0)
+    assert [ns.counts(each) for each in clusters] == [ONE] * 2

@@ -6,10 +6,11 @@ import pytest
 
 from reconciler.model.plan import DRAIN_MARK
 from tests.kuberay.story import CONFIG, SEVERAL_RECONCILES, Story
+from tests.lab.admission import slow_new_pods
 from tests.lab.namespace import cluster_spec, worker_group
 from tests.lab.process import wait_until
 
-pytestmark = [pytest.mark.operator, pytest.mark.usefixtures("running_operator")]
+pytestmark = [pytest.mark.operator, pytest.mark.usefixtures("running_operator", "idle_first")]
 
 
 def serving(ns, counts, **more):
@@ -28,6 +29,24 @@ def test_undoing_a_stuck_scale_up_keeps_the_workers_that_run(ns, raydrift):
         raydrift("run", status=0)
         story.wait_for_workers(replicas)
     assert story.pods("worker") == running
+
+
+@pytest.mark.parametrize("mode", ["graceful", "idle-first"])
+def test_a_growth_that_is_corrected_at_once_keeps_the_workers_that_run(ns, raydrift, mode):
+    story = serving(ns, (4, 0, 60))
+    running = story.pods("worker")
+    with slow_new_pods(ns):
+        ns.desire(gpu=(20, 0, 60))
+        raydrift("run", status=0)
+        ns.desire(gpu=(6, 0, 60))
+        held = raydrift("run", f"--scale-down={mode}", status=0).message("held")
+        assert "KubeRay may still be creating" in held
+        wait_until(
+            lambda: raydrift("run", f"--scale-down={mode}").summary["patched"], "the fall", 90
+        )
+    story.wait_for_workers(6)
+    time.sleep(SEVERAL_RECONCILES / 2)
+    assert running < story.pods("worker")
 
 
 def test_a_step_of_one_costs_one_pod_however_long_pods_take_to_end(ns, raydrift):
@@ -105,6 +124,31 @@ def test_counts_for_a_new_shape_do_not_shrink_the_old_one(ns, raydrift):
     ns.desire(gpu=(1, 1, 1))
     assert "Rolls are off" in raydrift("run", status=0).message("held", reason="reshaped")
     assert story.counts() == (4, 4, 4)
+
+
+@pytest.mark.parametrize("change", ["claims", "nodeSelector"])
+def test_counts_for_other_claims_or_nodes_do_not_shrink_the_cluster_that_serves(
+    ns, raydrift, change
+):
+    def group(counts, gpus, pool):
+        ray = {"name": "ray", "image": "ray:1", "resources": {"claims": [{"name": "g"}]}}
+        claims = [{"name": "g", "resourceClaimTemplateName": f"gpus-{gpus}"}]
+        pod = {"containers": [ray], "resourceClaims": claims, "nodeSelector": {"pool": pool}}
+        start = {"num-gpus": str(gpus)}
+        return worker_group("gpu", counts, template={"spec": pod}, rayStartParams=start)
+
+    story = serving(ns, (4, 0, 4), config=cluster_spec([group((4, 0, 4), 1, "a")]))
+    new = group((1, 0, 4), 4, "a") if change == "claims" else group((1, 0, 4), 1, "b")
+    ns.patch(
+        "RayService",
+        "llm",
+        [{"op": "replace", "path": f"{CONFIG}/workerGroupSpecs/0", "value": new}],
+    )
+    ns.desire(gpu=(1, 0, 4))
+    wait_until(story.pending_cluster, "the new cluster")
+    assert "Let the roll finish" in raydrift("run", status=0).message("held", reason="reshaped")
+    planned = raydrift("diff", "-o", "json").json["services"][0]["clusters"][0]["groups"][0]
+    assert (story.counts(), planned["gpuChange"]) == ((4, 0, 4), -3)
 
 
 @pytest.mark.needs_field("RayService.spec.upgradeStrategy")  # 1.3: on 1.2 no status says so

@@ -1,9 +1,11 @@
 """Real admission policies on updates of one namespace's RayClusters."""
 
 import socket
+import time
 from contextlib import contextmanager
 
 from tests.lab.control_plane import ApiError, path_of
+from tests.lab.namespace import pod_template
 from tests.lab.process import wait_until
 
 _GROUP = "admissionregistration.k8s.io"
@@ -39,13 +41,36 @@ def capping(ns, cluster, maximum):
 @contextmanager
 def hanging(ns, cluster, seconds):
     """A webhook on the namespace's clusters that takes each call and never answers."""
+    with _deaf_webhook(ns, _UPDATES, timeoutSeconds=seconds):
+        wait_until(lambda: _passes(ns, cluster) is None, "the webhook")
+        yield
+
+
+@contextmanager
+def slow_new_pods(ns):
+    """Creating a pod takes a second, as it may behind webhooks."""
+    creates = {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"]}
+    pod = ns.manifest("v1", "Pod", "trial", **pod_template())
+
+    def is_slow():
+        began = time.monotonic()
+        ns.plane.request("POST", ns.path("Pod") + "?dryRun=All", pod)
+        return time.monotonic() - began >= 1
+
+    rule = creates | {"resources": ["pods"]}
+    with _deaf_webhook(ns, rule, timeoutSeconds=1, failurePolicy="Ignore"):
+        wait_until(is_slow, "the webhook")
+        yield
+
+
+@contextmanager
+def _deaf_webhook(ns, rule, **more):
     with socket.create_server(("127.0.0.1", 0), backlog=512) as deaf:
-        webhook = {
+        webhook = more | {
             "name": "quota.tenant.example",
             "clientConfig": {"url": f"https://127.0.0.1:{deaf.getsockname()[1]}"},
-            "rules": [_UPDATES],
+            "rules": [rule],
             "namespaceSelector": _only(ns),
-            "timeoutSeconds": seconds,
             "sideEffects": "None",
             "admissionReviewVersions": ["v1"],
         }
@@ -55,7 +80,6 @@ def hanging(ns, cluster, seconds):
             {"apiVersion": kind[0], "kind": kind[1], "metadata": meta, "webhooks": [webhook]}
         )
         try:
-            wait_until(lambda: _passes(ns, cluster) is None, "the webhook")
             yield
         finally:
             ns.plane.request("DELETE", path_of(*kind, name=ns.name))

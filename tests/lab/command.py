@@ -9,6 +9,11 @@ from pathlib import Path
 from tests.lab.process import clean_environment
 
 RAYDRIFT = Path(sys.executable).with_name("raydrift")
+# As the chart's CronJob has them, so that no installation is looked for.
+WHOLE_POLICY = (
+    *("--selector=raydrift.io/enabled=true", "--scale-down=graceful", "--no-observe"),
+    *("--max-scale-down=none", "--max-shrinks=10", "--max-workers=none"),
+)
 
 
 @dataclass

@@ -128,6 +128,12 @@ class Namespace:
         self.plane.create(self.manifest("v1", "Pod", name, meta, **pod_template()))
         self.set_state(name, state)
 
+    def head(self, name="llm-head", cluster="llm-active"):
+        """A head Pod that runs, as far as its status says. The namespace must have a worker."""
+        labels = {"ray.io/node-type": "head", "ray.io/cluster": cluster}
+        self.plane.create(self.manifest("v1", "Pod", name, {"labels": labels}, **pod_template()))
+        self.set_state(name, "ready")
+
     def set_state(self, pod, state):
         """`pending`, `crashing`, `idle` or `ready`."""
         if state == "pending":

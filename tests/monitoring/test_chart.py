@@ -73,7 +73,7 @@ def test_the_rules_render_from_the_values_of_an_earlier_release(helm, tmp_path):
 
 def test_the_dashboard_is_shipped_for_grafanas_sidecar(helm):
     values = {"dashboard": {"enabled": True, "namespace": "grafana"}}
-    (configmap,) = helm.render(values)["ConfigMap"]
+    (configmap,) = (c for c in helm.render(values)["ConfigMap"] if "raydrift.json" in c["data"])
     assert configmap["metadata"]["labels"]["grafana_dashboard"] == "1"
     assert configmap["metadata"]["namespace"] == "grafana"
     assert json.loads(configmap["data"]["raydrift.json"]) == DASHBOARD
@@ -82,7 +82,7 @@ def test_the_dashboard_is_shipped_for_grafanas_sidecar(helm):
 def test_the_dashboard_gets_the_address_of_the_runbooks_and_is_otherwise_the_same(helm):
     page = "https://git.example/runbooks.md?ref=main&plain=0"
     values = {"dashboard": {"enabled": True}, "prometheusRule": {"runbookUrl": f"{page}#top"}}
-    (configmap,) = helm.render(values)["ConfigMap"]
+    (configmap,) = (c for c in helm.render(values)["ConfigMap"] if "raydrift.json" in c["data"])
     expected = copy.deepcopy(DASHBOARD)
     (variable,) = (each for each in expected["templating"]["list"] if each["name"] == "runbooks")
     variable |= {"query": page, "current": {"text": page, "value": page}}

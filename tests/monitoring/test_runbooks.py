@@ -36,4 +36,4 @@ def test_each_command_runs_against_an_installed_release(plane, ns, tmp_path):
         assert done.returncode == (1 if "raydrift diff" in command else 0), (command, done.stderr)
         output += done.stdout
     assert '"gpu" replicas 1 -> 2' in output
-    assert "--max-shrinks=10" in output
+    assert f"Policy: that of installation {ns.name}.raydrift." in output

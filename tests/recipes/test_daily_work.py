@@ -31,7 +31,9 @@ def workers_come(ns):
 
 def test_a_pull_request_shows_its_cost_and_fails_above_the_limit(follow, ns):
     ns.managed(live={"gpu": (2, 1, 32)}, desired={"gpu": (2, 1, 32)})
-    versions, recipe = ns.versions(), follow("A pull-request check")
+    recipe = follow("A pull-request check")
+    recipe.shell('helm install raydrift "$CLONE/chart" -n "$NS" --set maxWorkers=16')
+    versions = ns.versions()
     recipe.write("rendered.yaml", rendered(8))
     assert "The next run adds 6 pods (6 GPUs)" in recipe.step().stdout
     recipe.write("rendered.yaml", rendered(20))
@@ -52,7 +54,7 @@ def test_a_deploy_ends_when_its_workers_run(follow, ns):
 
 def test_an_incident_leaves_nothing_behind(follow, ns):
     ns.managed()
-    recipe = follow("An incident")
+    recipe = follow("An incident", RAYDRIFT_SCALE_DOWN="idle-first")  # there is no Ray to ask
     with workers_come(ns):
         recipe.step()
         assert len(ns.all("Pod")) == 6

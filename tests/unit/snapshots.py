@@ -3,8 +3,9 @@
 from datetime import UTC, datetime, timedelta
 
 from reconciler.model.counts import FIELDS, Counts
-from reconciler.model.desired import DesiredGroup, Settings, Spec
-from reconciler.model.plan import Allowance, Policy
+from reconciler.model.desired import DesiredGroup, ScaleDown, Settings, Spec
+from reconciler.model.plan import Allowance
+from reconciler.model.policy import Policy
 from reconciler.model.snapshot import Cluster, Group, Key, Layout, Role, Service, Snapshot
 from reconciler.plan.service import plan_service
 from reconciler.spec.desired import desired_spec
@@ -45,6 +46,8 @@ def snapshot(desired, *clusters, settings=None, workers=None, **service):
 
 
 def plan(view, no_shrink=(), **policy):
+    """Under `idle-first`, unless told otherwise: these snapshots have no Ray to ask."""
+    policy.setdefault("scale_down", ScaleDown.IDLE_FIRST)
     allowances = {each.uid: Allowance(each.name not in no_shrink) for each in view.clusters}
     return plan_service(view, Policy(**policy), NOW, allowances)
 

@@ -10,8 +10,9 @@ from hypothesis import strategies as st
 from reconciler.model.counts import Counts
 from reconciler.model.desired import ScaleDown
 from reconciler.model.outcome import Patch, Report, Result, ServiceOutcome
-from reconciler.model.plan import DRAIN_MARK, Allowance, Policy, ServicePlan
-from reconciler.model.ray import Account, Fate, Node, NodeState, Unreachable, Work
+from reconciler.model.plan import DRAIN_MARK, Allowance, ServicePlan
+from reconciler.model.policy import Policy
+from reconciler.model.ray import Account, Fate, LabelRule, Need, Node, NodeState, Unreachable, Work
 from reconciler.model.snapshot import Group, Writer
 from reconciler.model.workers import Phase, Worker
 from reconciler.plan.ledger import Ledger
@@ -22,6 +23,7 @@ from reconciler.render.table import diff_table
 from tests.unit.snapshots import LONG_AGO, NOW, cluster, reasons, snapshot
 
 GPU = {"GPU": 1}
+IN_ZONE_A = LabelRule("zone", frozenset("a"))
 HEAD = Node("head", "head", NodeState.BUSY, LONG_AGO, head=True)
 # Each worker has one GPU. A letter gives its node's state, and the fate of what it holds.
 KINDS = {
@@ -54,7 +56,7 @@ def fleet(hosts=1, **groups):
                 nodes.append(Node(name, name, state, created, {} if fate else GPU))
             if fate:
                 here = frozenset([name])
-                work.append(Work(f"work {name}", fate, here, here, (GPU,)))
+                work.append(Work(f"work {name}", fate, here, here, (Need(GPU),)))
     return tuple(workers), Account(tuple(nodes), tuple(work), "2.60.0")
 
 
@@ -158,8 +160,8 @@ def test_ray_is_asked_only_if_a_running_worker_may_go(letters, desired, asks, si
 @pytest.mark.parametrize(
     ("lack", "removed", "why"),
     [
-        ({"drains": False}, "", "has no drain command"),
         ({"moves_replicas": False}, "i1", "only from Ray 2.60 on"),
+        ({"moves_replicas": False}, "i1", "Lower Serve's replicas until a worker is idle, or roll"),
         ({"head_serves": False}, "i1", "the last proxy"),
     ],
 )
@@ -243,16 +245,17 @@ def test_without_pods_an_autoscaled_maximum_is_not_lowered():
         ("ii", 0, {}, "r0 a1"),
         ("ii", 1, {}, "r0"),
         ("i", 0, {}, ""),
-        ("ii", 0, {"needs": ({"GPU": 2},)}, ""),
-        ("i", 0, {"needs": ({"GPU": 0.5},) * 2}, "r0 a1"),
-        ("i", 0, {"needs": ({"GPU": 0.5},) * 2, "apart": True}, ""),
-        ("ii", 0, {"selects": frozenset(["zone"])}, ""),
-        ("ii", 0, {"selects": frozenset(["rack"])}, "r0 a1"),
+        ("ii", 0, {"needs": (Need({"GPU": 2}),)}, ""),
+        ("i", 0, {"needs": (Need({"GPU": 0.5}),) * 2}, "r0 a1"),
+        ("i", 0, {"needs": (Need({"GPU": 0.5}),) * 2, "apart": True}, ""),
+        ("ii", 0, {"needs": (Need(GPU), Need(GPU, ((IN_ZONE_A,),)))}, ""),
+        ("ii", 0, {"needs": (Need(GPU), Need(GPU, ((IN_ZONE_A,), ())))}, "r0 a1"),
+        ("ii", 0, {"serve_state": "STARTING"}, ""),
     ],
 )
 def test_a_model_on_two_workers_moves_whole_and_with_its_first(other, desired, change, drained):
     workers, account = fleet(gpu="ra", other=other)
-    model = Work("it", Fate.MOVES, frozenset(["r0", "a1"]), frozenset(["r0"]), (GPU, GPU))
+    model = Work("it", Fate.MOVES, frozenset(["r0", "a1"]), frozenset(["r0"]), (Need(GPU),) * 2)
     nodes = tuple(
         replace(n, labels={"zone": "a"}) if n.id in model.nodes else n for n in account.nodes
     )
@@ -300,20 +303,30 @@ def test_the_limits_count_a_worker_when_its_drain_begins(gpu, limits, expected, 
 
 
 @pytest.mark.parametrize(
-    ("letters", "answers", "maximum", "held"),
+    ("hosts", "letters", "answers", "maximum", "drained", "held"),
     [
-        ("riii", True, 1, []),
-        ("raip", True, 2, ["workers-busy"]),
-        ("raar", True, 4, ["workers-busy"]),  # and no longer 99
-        ("raip", False, 3, ["ray-unreachable"]),
+        (1, "riii", True, 1, "i3 i2 i1", []),
+        (1, "rxxx", True, 1, "", []),  # as it is once those have left
+        (1, "raip", True, 2, "i2", ["workers-busy"]),
+        (1, "raar", True, 4, "", ["workers-busy"]),  # and no longer 99
+        (1, "raip", False, 3, "", ["ray-unreachable"]),
+        # The autoscaler might pick the idle host of the busy replica, so the other must go first.
+        (2, "riii", True, 2, "i2 i3", ["draining"]),
+        (2, "rixx", True, 2, "", ["draining"]),
+        (2, "ripp", True, 1, "", []),
+        (2, "riir", True, 2, "", ["workers-busy"]),
     ],
 )
-def test_an_autoscaled_maximum_stops_at_the_busy_workers(letters, answers, maximum, held):
-    workers, account = fleet(gpu=letters)
-    planned = plan(workers, account if answers else Unreachable(""), {"gpu": 1}, autoscaling=True)
+def test_an_autoscaled_maximum_falls_only_by_workers_that_can_get_no_work(
+    hosts, letters, answers, maximum, drained, held
+):
+    workers, account = fleet(hosts, gpu=letters)
+    answer = account if answers else Unreachable("")
+    planned = plan(workers, answer, {"gpu": 1}, hosts, autoscaling=True)
     (group,) = planned.groups
-    assert (group.target.maximum, reasons(planned)) == (maximum, held)
-    assert (group.to_delete, group.drains, group.target.replicas) == (None, (), 4)
+    assert (group.target.maximum, summary(planned)[2], reasons(planned)) == (maximum, drained, held)
+    assert (group.to_delete, group.target.replicas) == (None, 4 // hosts)
+    assert marks(marks_first(planned)) == set()  # the list of names is the autoscaler's
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,6 @@
 """What an override asks for, and what is left once it has ended."""
 
-from dataclasses import replace
-from datetime import timedelta
+import json
 
 import pytest
 from hypothesis import given
@@ -9,47 +8,25 @@ from hypothesis import strategies as st
 
 from reconciler.model.counts import Counts
 from reconciler.model.snapshot import Writer
-from reconciler.model.temporary import Term
-from reconciler.plan.allocation import AUTOSCALER
-from reconciler.plan.overrides import after_resume, with_overrides
-from reconciler.plan.overrides import ended as ended_by_resume
-from reconciler.spec.annotations import OVERRIDE, read_settings
+from reconciler.plan.overrides import still_needed
+from reconciler.spec.annotations import OVERRIDE, format_time, read_settings
 from reconciler.spec.temporary import read_overrides, write_overrides
-from tests.unit.snapshots import NOW, cluster, layout, plan, reasons, snapshot, targets
+from tests.unit.overriding import (
+    HOUR,
+    after_run,
+    ended,
+    live,
+    rolled,
+    scaled,
+    with_cluster,
+    with_settings,
+    with_spec,
+    written,
+)
+from tests.unit.snapshots import NOW, cluster, plan, reasons, snapshot
 
-HOUR = timedelta(hours=1)
-
-
-def with_settings(view, **settings):
-    service = view.service
-    return replace(view, service=replace(service, settings=replace(service.settings, **settings)))
-
-
-def scaled(view, until=NOW + HOUR, **sizes):
-    stored = write_overrides(with_overrides(view, sizes, Term(until), NOW))
-    return with_settings(view, overrides=read_overrides(stored))
-
-
-def ended(view, ago=HOUR):
-    overrides = view.service.settings.overrides
-    return with_settings(view, overrides=[replace(o, term=Term(NOW - ago)) for o in overrides])
-
-
-def written(view, counts, manager="raydrift", time=NOW):
-    (old,) = view.clusters
-    new = layout(counts, old.layout.autoscaling)
-    return replace(view, clusters=(replace(old, layout=new, last_writer=Writer(manager, time)),))
-
-
-def after_run(view, **policy):
-    planned = plan(view, **policy)
-    assert planned.errors == ()
-    return written(view, live(view) | targets(planned.clusters[0]))
-
-
-def live(view):
-    groups = view.clusters[0].layout.groups
-    return {g.name: (g.counts.replicas, g.counts.minimum, g.counts.maximum) for g in groups}
+MONTH = 720 * HOUR
+USUAL = {"gpu": (2, 0, 4), "cpu": (1, 0, 4)}
 
 
 @pytest.mark.parametrize(
@@ -98,7 +75,7 @@ def test_any_row_of_overrides_ends_where_it_began(counts, managed, autoscaling, 
         before, view = Counts(*live(view)["gpu"]), after_run(view, max_scale_down=step)
         assert autoscaling or before.size - Counts(*live(view)["gpu"]).size <= (step or 10)
     assert live(view) == {"gpu": start}
-    assert after_resume(view, NOW) == ()
+    assert (view.clusters[0].owed, still_needed(view, NOW)) == ({}, [])
 
 
 @pytest.fixture
@@ -107,37 +84,69 @@ def six():
     return after_run(scaled(snapshot({"gpu": (2, None, None)}, cluster({"gpu": (2, 0, 4)})), gpu=6))
 
 
-@pytest.mark.parametrize(
-    ("maximum", "manager", "hours_after_the_end", "left"),
-    [
-        (6, "raydrift", -1, 4),
-        (6, "kubectl-edit", -1, 4),
-        (5, "raydrift", 1, 4),
-        (
-            5,
-            AUTOSCALER,
-            1,
-            5,
-        ),  # any Python client has that name, and this cluster has no autoscaler
-        (6, "kubectl-edit", 1, 6),
-        (9, "raydrift", 1, 9),
-        (3, "raydrift", 1, 3),
-        (6, "raydrift", 25, 6),
-    ],
-)
-def test_an_ended_override_leaves_alone_what_was_set_by_hand(
-    six, maximum, manager, hours_after_the_end, left
-):
-    month = 720 * HOUR
-    time = NOW - month + hours_after_the_end * HOUR
-    view = written(ended(six, ago=month), {"gpu": (2, 0, maximum)}, manager, time)
+@pytest.mark.parametrize(("maximum", "left"), [(6, 4), (5, 5), (9, 9), (3, 3)])
+def test_a_count_that_was_set_by_hand_is_not_given_back(six, maximum, left):
+    view = written(ended(six, ago=MONTH), {"gpu": (2, 0, maximum)})
     assert live(after_run(view)) == {"gpu": (2, 0, left)}
 
 
+def test_an_old_maximum_leaves_room_for_a_size_that_was_set_by_hand():
+    view = after_run(scaled(snapshot({}, cluster({"gpu": (2, 0, 4)})), gpu=6))
+    view = written(view, {"gpu": (5, 0, 6)})
+    assert (
+        live(after_run(ended(view)))
+        == live(after_run(ended(after_run(view))))
+        == {"gpu": (5, 0, 5)}
+    )
+
+
 def test_a_size_that_the_spec_took_over_stays(six):
-    kept = replace(six, desired=snapshot({"gpu": (5, None, None)}).desired)
+    kept = with_spec(six, {"gpu": (5, None, None)})
     assert live(after_run(kept)) == {"gpu": (6, 0, 6)}
     assert live(after_run(ended(kept))) == {"gpu": (5, 0, 5)}
+
+
+def test_a_size_that_the_spec_took_over_stays_when_the_spec_drops_the_group():
+    view = after_run(scaled(snapshot({"gpu": (0, 0, 8)}, cluster({"gpu": (0, 0, 8)})), gpu=6))
+    view = after_run(ended(with_spec(view, {"gpu": (6, 0, 8)})))
+    assert live(after_run(with_spec(view, {}))) == {"gpu": (6, 0, 8)}
+
+
+@pytest.mark.parametrize(
+    "meanwhile",
+    [
+        lambda view: written(ended(view), {"cpu": (3, 0, 4)}),
+        lambda view: with_settings(view, overrides=()),
+        lambda view: ended(after_run(rolled(view, USUAL, USUAL)), ago=MONTH),
+        lambda view: ended(rolled(view, live(view), USUAL, owed=view.clusters[0].owed)),
+    ],
+    ids=[
+        "another group is edited",
+        "the service is replaced",
+        "a roll, long ago",
+        "a copying roll",
+    ],
+)
+def test_the_old_count_comes_back_whatever_happens_before_the_next_run(meanwhile):
+    view = after_run(scaled(snapshot({}, cluster(USUAL)), gpu=6))
+    assert live(after_run(meanwhile(view)))["gpu"] == USUAL["gpu"]
+
+
+def test_once_it_has_returned_a_count_that_is_set_by_hand_stays():
+    view = after_run(ended(after_run(scaled(snapshot({}, cluster(USUAL)), gpu=6))))
+    view = with_spec(written(view, {"gpu": (6, 0, 6)}), {"cpu": (2, 0, 4)})
+    assert live(after_run(after_run(view))) == {"gpu": (6, 0, 6), "cpu": (2, 0, 4)}
+
+
+def test_the_count_that_it_holds_back_is_shown(six):
+    (note,) = plan(with_spec(six, {"gpu": (3, None, None)})).skipped
+    assert '"gpu" replicas 3, which is held back by its override until 2030-01-01T01' in note
+
+
+def test_a_paused_cluster_gets_no_record(six):
+    view = with_settings(scaled(six, NOW + 2 * HOUR, gpu=6), paused_until=NOW + HOUR)
+    assert not plan(view).clusters[0].writes
+    assert plan(with_settings(view, paused_until=None)).clusters[0].only_tidies
 
 
 def test_the_cluster_of_a_roll_gets_the_override_and_returns_to_the_services_own_counts(six):
@@ -147,57 +156,16 @@ def test_the_cluster_of_a_roll_gets_the_override_and_returns_to_the_services_own
     assert live(after_run(ended(view))) == {"gpu": (2, 0, 3)}
 
 
-def rolled(view, counts, own, **more):
-    """Its only cluster is now one that KubeRay has just made."""
-    autoscaling = view.clusters[0].layout.autoscaling
-    made = {"created": NOW, "last_writer": Writer("kuberay", NOW)} | more
-    service = replace(view.service, layout=layout(own, autoscaling), named=(("active", "new"),))
-    return replace(view, service=service, clusters=(cluster(counts, "new", autoscaling, **made),))
-
-
-@pytest.mark.parametrize("source", ["c", "one of an earlier roll"])
-def test_a_cluster_with_copied_counts_owes_only_what_the_old_one_did(source):
-    view = snapshot({"gpu": (None, 4, None)}, cluster({"gpu": (9, 4, 10)}, autoscaling=True))
-    view = after_run(scaled(view, gpu=6))
-    copied = {"counts_from": source, "copied_groups": ("cpu", "gpu")}
-    view = after_run(rolled(view, live(view), {"gpu": (1, 1, 2)}, **copied))
-    assert (live(view), live(after_run(ended(view)))) == ({"gpu": (9, 6, 10)}, {"gpu": (9, 4, 10)})
-
-
-def test_counts_that_are_copied_between_the_end_and_the_return_still_return():
-    usual = {"gpu": (2, 0, 4)}
-    view = ended(after_run(scaled(snapshot({}, cluster(usual)), gpu=12)))
-    view = rolled(view, live(view), usual, counts_from="c", copied_groups=("gpu",))
-    assert live(after_run(view)) == usual
-
-
-def test_a_group_that_was_not_copied_returns_to_the_services_own_counts():
-    own, others = {"gpu": (5, 0, 8)}, {"counts_from": "c", "copied_groups": ("cpu",)}
-    view = after_run(scaled(snapshot({}, cluster({"gpu": (2, 0, 4)})), gpu=6))
-    during = after_run(rolled(view, own, own, created=NOW - 2 * HOUR, **others))
-    assert live(after_run(ended(during))) == own
-    assert not plan(rolled(ended(view), own, own, **others)).moves
-
-
 def test_a_smaller_scale_leaves_room_for_the_size_that_the_spec_took_over(six):
-    view = after_run(
-        scaled(replace(six, desired=snapshot({"gpu": (6, None, None)}).desired), gpu=5)
-    )
+    view = after_run(scaled(with_spec(six, {"gpu": (6, None, None)}), gpu=5))
     assert (live(view), live(after_run(ended(view)))) == ({"gpu": (5, 0, 6)}, {"gpu": (6, 0, 6)})
-
-
-def test_a_later_edit_of_the_service_does_not_revive_an_override():
-    then = NOW - 720 * HOUR
-    view = ended(after_run(scaled(snapshot({}, cluster({"gpu": (4, 0, 8)})), gpu=6)), 720 * HOUR)
-    returned = {"created": then - HOUR, "last_writer": Writer("raydrift", then + HOUR)}
-    assert not plan(rolled(view, {"gpu": (4, 0, 8)}, {"gpu": (0, 0, 8)}, **returned)).moves
 
 
 @pytest.mark.parametrize(("size", "typo"), [(1, 0), (6, 40)])
 def test_an_override_that_has_returned_admits_no_count_outside_the_bounds(size, typo):
     view = snapshot({"gpu": (3, None, None)}, cluster({"gpu": (3, 2, 4)}))
     view = after_run(ended(after_run(scaled(view, gpu=size))))
-    (error,) = plan(replace(view, desired=snapshot({"gpu": (typo, None, None)}).desired)).errors
+    (error,) = plan(with_spec(view, {"gpu": (typo, None, None)})).errors
     assert f"replicas {typo} is outside minReplicas 2 to maxReplicas 4" in error
 
 
@@ -215,14 +183,6 @@ def test_a_pause_outlasts_an_override_and_takes_over_its_cost(six):
     assert reasons(plan(ended(view)).clusters[0]) == ["paused"]
     for policy in ({"observe": True}, {"max_scale_down": 0}, {"max_shrinks": 0}):
         assert [expiry.pods_lost for expiry in plan(view, **policy).expiries] == [0, 0]
-
-
-def test_resume_keeps_a_record_only_while_a_count_must_come_back(six):
-    (kept,) = after_resume(six, NOW)
-    assert kept.term.until == NOW
-    assert live(after_run(with_settings(six, overrides=[kept]))) == {"gpu": (2, 0, 4)}
-    all_managed = replace(six, desired=snapshot({"gpu": (2, 0, 4)}).desired)
-    assert after_resume(all_managed, NOW) == ()
 
 
 @pytest.mark.parametrize(
@@ -251,29 +211,48 @@ def test_a_note_of_another_pause_or_a_broken_one_is_ignored(note):
     assert (settings.errors, settings.pause_at(NOW).by) == ((), "")
 
 
-@pytest.fixture
-def long_over():
-    """It ended a month ago, and only the autoscaler has written since."""
-    view = snapshot({"gpu": (None, None, 8)}, cluster({"gpu": (2, 2, 8)}, autoscaling=True))
-    view = ended(after_run(scaled(view, gpu=6)), ago=720 * HOUR)
-    return written(view, {"gpu": (6, 6, 8)}, AUTOSCALER, NOW - HOUR)
+def of_format_2(until=NOW + HOUR, counts=(6, 0, 6), **entry):
+    """As 0.2.0 left a group that it took from USUAL to 6, with no record on the cluster."""
+    entry = {"before": {"c": {"replicas": 2, "maxReplicas": 4}}} | entry
+    stored = json.dumps({"gpu": {"replicas": 6, "until": format_time(until)} | entry})
+    view = snapshot({}, cluster(USUAL), settings={"overrides": read_overrides(stored)})
+    return written(view, {"gpu": counts}, "raydrift", min(until, NOW) - HOUR)
 
 
-def paused(view, since, until):
-    return with_settings(view, paused_until=until, pause_note=Term(until, since=since))
+@pytest.mark.parametrize(
+    "meanwhile",
+    [
+        after_run,
+        lambda view: with_cluster(view, last_writer=Writer("raydrift", NOW - 2 * HOUR)),
+        lambda view: after_run(scaled(view, gpu=3)),
+        lambda view: after_run(scaled(view, cpu=1)),
+        lambda view: after_run(rolled(view, live(view), USUAL)),
+        lambda view: after_run(
+            rolled(view, live(view), {"gpu": (1, 0, 1)}, counts_from="c", copied_groups=("gpu",))
+        ),
+    ],
+    ids=["a run", "no run", "a new size", "another group's", "a roll", "a copying roll"],
+)
+def test_an_override_of_format_2_is_kept_and_ended(meanwhile):
+    assert live(after_run(of_format_2()))["gpu"] == (6, 0, 6)
+    view = after_run(ended(meanwhile(of_format_2())))
+    assert live(view) == USUAL
+    again = after_run(written(view, {"gpu": (6, 0, 6)}, time=NOW - MONTH))
+    assert (live(again)["gpu"], plan(again).warnings) == ((6, 0, 6), ())
 
 
-@pytest.mark.parametrize(("began_hours_ago", "minimum"), [(721, 2), (5, 6)])
-def test_only_a_pause_that_held_the_end_back_prolongs_it(long_over, began_hours_ago, minimum):
-    view = paused(long_over, NOW - began_hours_ago * HOUR, NOW - HOUR)
-    assert live(after_run(view))["gpu"][1] == minimum
+@pytest.mark.parametrize(
+    "view",
+    [of_format_2(NOW - MONTH), written(of_format_2(NOW - HOUR), {"gpu": (5, 0, 6)})],
+    ids=["long ago", "and was edited since"],
+)
+def test_an_override_of_format_2_that_has_ended_takes_no_worker_but_is_named(view):
+    planned = plan(view)
+    assert (planned.clusters[0].writes, still_needed(view, NOW)) == (False, [])
+    assert "had 2 before an override that ended" in planned.warnings[0]
 
 
-def test_ending_only_such_a_pause_keeps_what_is_owed(long_over):
-    kept = after_resume(paused(long_over, NOW - 721 * HOUR, NOW + HOUR), NOW, end=False)
-    assert live(after_run(with_settings(long_over, overrides=kept)))["gpu"][1] == 2
-
-
-def test_a_resume_that_cannot_read_the_clusters_revives_nothing(long_over):
-    (override,) = long_over.service.settings.overrides
-    assert ended_by_resume(override, NOW) == override
+@pytest.mark.parametrize("before", ["", ',"before":{}', ',"before":{"c":{"replicas":2}}'])
+def test_an_entry_is_written_as_it_was_read(before):
+    stored = '{"gpu":{"until":"2030-01-31T18:00:00Z","replicas":6' + before + "}}"
+    assert write_overrides(read_overrides(stored)) == stored

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from reconciler.apply.json_patch import build_patch
 from reconciler.model.counts import FIELDS, MAX_COUNT, Counts, Field
-from reconciler.model.desired import Spec
-from reconciler.model.plan import Policy
+from reconciler.model.desired import ScaleDown, Spec
+from reconciler.model.policy import Policy
 from reconciler.model.snapshot import Group
 from reconciler.spec.document import decode
 from reconciler.spec.reader import read_spec
@@ -54,7 +54,11 @@ def snapshots(draw):
 
 
 limits = st.fixed_dictionaries(
-    {"max_scale_down": st.none() | st.integers(0, 3), "max_workers": st.none() | st.integers(0, 30)}
+    {
+        "max_scale_down": st.none() | st.integers(0, 3),
+        "max_workers": st.none() | st.integers(0, 30),
+        "scale_down": st.sampled_from(ScaleDown),
+    }
 )
 denied = st.sampled_from([(), (), ("active",)])
 

@@ -27,7 +27,8 @@ def actor(name, on="a", group="", **needs):
         "node": on,
         "group": group,
         "needs": needs,
-        "selects": [],
+        "selector": {},
+        "fallbacks": [],
     }
 
 
@@ -39,14 +40,16 @@ def group(strategy="PACK", nodes=("a", "b")):
         "strategy": strategy,
         "nodes": nodes,
         "needs": needs,
-        "selects": [],
+        "selectors": [{}] * len(nodes),
     }
 
 
 def reply(a, b=None, **more):
     nodes = {"0": node("IDLE", head=True, CPU=0) | {"total": {}}, "a": a, "b": b or node("IDLE")}
-    usual = {"version": "2.60.0", "drains": True, "nodes": nodes, "actors": [], "groups": []}
-    text = json.dumps(usual | {"accepted": [], "refused": {}} | more)
+    usual = {"version": "2.60.0", "nodes": nodes, "actors": [], "groups": []}
+    text = json.dumps(
+        usual | {"accepted": [], "refused": {}, "replicas": {REPLICA: "RUNNING"}} | more
+    )
     return f"a line of Ray's log\nraydrift {text}\nand another\n".encode()
 
 
@@ -105,7 +108,8 @@ def test_what_a_node_holds(a, more, state, held):
 def test_a_replica_and_all_in_its_placement_group_are_one_piece_of_work(strategy, needs, apart):
     actors = [actor(REPLICA, "a", GROUP, CPU=1), actor("", "b", GROUP, CPU=1)]
     (work,) = account(node(CPU=1), node(CPU=1), groups=[group(strategy)], actors=actors).work
-    assert (work.nodes, work.anchors, work.needs, work.apart) == ({"a", "b"}, {"a"}, needs, apart)
+    assert (work.nodes, work.anchors, work.apart) == ({"a", "b"}, {"a"}, apart)
+    assert tuple(need.amounts for need in work.needs) == needs
 
 
 @pytest.mark.parametrize(("free", "fits"), [({}, True), ({ONE_A_NODE: 0}, False)])
@@ -114,6 +118,64 @@ def test_a_limit_of_replicas_for_each_node_is_room_too(free, fits):
         node(), node("IDLE", **free), actors=[actor(REPLICA, **{ONE_A_NODE: 1, "CPU": 1})]
     )
     assert (Room.of(found, {"w"}).without({"a"})[1] == []) == fits
+
+
+def obstacles(found):
+    return " ".join(Room.of(found, {"w"}).without({"a"})[1])
+
+
+@pytest.mark.parametrize(
+    ("selector", "fallbacks", "fits"),
+    [
+        ({"card": "H100"}, [], True),
+        ({"card": "A100"}, [], False),
+        ({"card": "in(A100, H100)"}, [], True),
+        ({"card": "in(A100,L4)"}, [], False),
+        ({"card": "!L4", "market": "!spot"}, [], True),
+        ({"card": "!in(L4,H100)"}, [], False),
+        ({"card": "H100", "zone": "a"}, [], False),
+        ({"card": "A100"}, [[["card", 1, ["L4"]]], [["card", 1, ["H100"]]]], True),
+        ({"card": "A100"}, [[["card", 2, ["H100"]]]], False),
+    ],
+)
+def test_a_replica_moves_wherever_its_selector_or_a_fallback_allows(selector, fallbacks, fits):
+    a100, h100 = (
+        node(CPU=1) | {"labels": {"card": "A100"}},
+        node("IDLE") | {"labels": {"card": "H100"}},
+    )
+    replica = actor(REPLICA, CPU=1) | {"selector": selector, "fallbacks": fallbacks}
+    assert (obstacles(account(a100, h100, actors=[replica])) == "") == fits
+
+
+@pytest.mark.parametrize(
+    ("strategy", "cards", "fits"),
+    [
+        ("PACK", ["in(H100,L4)", "H100"], True),
+        ("STRICT_SPREAD", ["in(H100,L4)", "L4"], True),
+        ("STRICT_SPREAD", ["H100", "H100"], False),
+        ("STRICT_PACK", ["H100", "L4"], False),
+        ("STRICT_PACK", ["H100", "!L4"], True),
+    ],
+)
+def test_each_bundle_has_a_selector_of_its_own(strategy, cards, fits):
+    bundles = group(strategy, ("a", "a")) | {"selectors": [{"card": each} for each in cards]}
+    nodes = {"0": node("IDLE", head=True, CPU=0) | {"total": {}}, "a": node(CPU=0)}
+    nodes |= {n: node("IDLE") | {"labels": {"card": c}} for n, c in (("b", "L4"), ("c", "H100"))}
+    found = account(None, nodes=nodes, groups=[bundles], actors=[actor(REPLICA, "a", GROUP)])
+    assert (obstacles(found) == "") == fits
+
+
+@pytest.mark.parametrize(
+    ("states", "why"),
+    [
+        ({REPLICA: "STARTING"}, "still loading"),
+        ({REPLICA: "UPDATING"}, "being updated"),
+        ({REPLICA: "RECOVERING"}, "does not report as running"),
+        ({}, "does not report as running"),
+    ],
+)
+def test_a_replica_that_serve_would_stop_at_once_is_not_drained(states, why):
+    assert why in obstacles(account(node(CPU=1), actors=[actor(REPLICA, CPU=1)], replicas=states))
 
 
 @pytest.mark.parametrize(

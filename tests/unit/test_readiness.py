@@ -6,9 +6,9 @@ import pytest
 
 from reconciler.deadline import Deadline
 from reconciler.model.counts import Counts
-from reconciler.model.desired import Mode
+from reconciler.model.desired import Mode, ScaleDown
 from reconciler.model.outcome import Patch, Report, Result, ServiceOutcome
-from reconciler.model.plan import Policy
+from reconciler.model.policy import Policy
 from reconciler.model.snapshot import Group
 from reconciler.model.strictness import Strictness
 from reconciler.model.temporary import Override, Term
@@ -140,7 +140,7 @@ def test_the_limits_of_a_wait_are_spent_for_a_minute():
     ledger.add(Report((replace(outcome(view), patches=(Patch(shrink, Result.UNKNOWN, 0),)),)), 100)
 
     def next_step(at):
-        policy = Policy(max_scale_down=3, spent=ledger.spent(at))
+        policy = Policy(max_scale_down=3, scale_down=ScaleDown.ANY, spent=ledger.spent(at))
         return plan_again(outcome(view), policy, NOW, {"c"}).plan.clusters[0].groups[0].target.size
 
     assert (next_step(159), next_step(160)) == (4, 2)

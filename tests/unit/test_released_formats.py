@@ -6,9 +6,12 @@ from datetime import UTC, datetime
 
 import pytest
 
-from reconciler.model.temporary import Override, Term
+from reconciler.model.policy import Installation
+from reconciler.model.temporary import Override, Owed, Term
 from reconciler.spec.annotations import read_settings
 from reconciler.spec.configmap import read_configmap
+from reconciler.spec.installation import read_installation
+from reconciler.spec.owed import read_owed
 from reconciler.spec.writer import group_entry
 
 FORMAT_1 = """\
@@ -65,4 +68,32 @@ def test_an_override_and_a_pause_note_of_format_2():
     assert read.overrides == (
         Override("gpu", 6, term, {"llm-a": {"replicas": 2, "maxReplicas": 4}}, (8,)),
         Override("no", 0, Term(term.until)),
+    )
+
+
+def test_an_override_and_what_it_owes_of_format_3():
+    until = datetime(2030, 1, 31, 18, tzinfo=UTC)
+    entry = '{"gpu":{"until":"2030-01-31T18:00:00Z","by":"ana","replicas":6,"before":{}}}'
+    read = read_settings("llm", {"raydrift.io/override": entry}, {})
+    assert read.overrides == (Override("gpu", 6, Term(until, "ana"), recorded=True),)
+    owed = (
+        '{"group":"gpu","until":"2030-01-31T18:00:00Z","before":{"replicas":2,"maxReplicas":4},'
+        '"written":{"replicas":6,"maxReplicas":6}}\n'
+        '{"group":"größe","until":"2030-01-31T18:00:00Z","before":{},"written":{}}'
+    )
+    assert read_owed(owed) == {
+        "gpu": Owed(until, {"replicas": 2, "maxReplicas": 4}, {"replicas": 6, "maxReplicas": 6}),
+        "größe": Owed(until, {}, {}),
+    }
+
+
+def test_a_published_policy_of_format_3():
+    published = """{"installation": "ops.drift", "selector": "team in (a,b)", "cronJob": false,
+        "namespaces": ["serving"], "services": ["serving/llm"], "observe": true,
+        "scaleDown": "idle-first", "maxScaleDown": 2, "maxShrinks": 3, "maxWorkers": 16}"""
+    settings = {"observe": True, "scale_down": "idle-first"}
+    settings |= {"max_scale_down": 2, "max_shrinks": 3, "max_workers": 16}
+    assert read_installation(published, "serving") == (
+        "serving",
+        Installation("ops.drift", "team in (a,b)", False, settings, ("serving/llm",)),
     )

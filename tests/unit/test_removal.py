@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 
 from reconciler.model.counts import Counts
 from reconciler.model.desired import ScaleDown
-from reconciler.model.plan import Allowance, Policy
+from reconciler.model.plan import Allowance
+from reconciler.model.policy import Policy
 from reconciler.model.snapshot import Group, Writer
 from reconciler.model.workers import Phase, Worker
 from reconciler.plan.service import plan_service

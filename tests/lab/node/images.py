@@ -9,7 +9,9 @@ from tests.lab.process import run
 from tests.lab.tools import TOOLS, cached
 
 RAY_VERSION = os.environ.get("RAY_VERSION") or "2.60.0"
-OLD_RAY_VERSION = "2.49.2"  # about a year older
+OLD_RAY_VERSION = os.environ.get("OLD_RAY_VERSION") or "2.40.0"
+RAY_FOLDER = "/opt/ray"  # where pods mount it
+RAY_PYTHON = f"{RAY_FOLDER}/venv/bin/python"
 # It sets no upper bounds, and fails beside today's.
 _OF_ITS_TIME = ["protobuf<7", "fastapi<0.117", "pydantic<2.12", "uvicorn<0.36", "click<8.3"]
 RAYDRIFT_REPOSITORY = "localhost/raydrift"
@@ -36,13 +38,22 @@ def build_all():
 
 
 def ray_library(version):
-    """For the Debian base's Python. As an image it would take a minute more at every start."""
+    """In a venv, so that the image's own `python3` has no Ray.
+
+    As an image it would take a minute more at every start.
+    """
 
     def install(folder):
         wheels = ["--python-version=3.11", "--only-binary=:all:", f"ray[serve]=={version}"]
         wheels += _OF_ITS_TIME if version == OLD_RAY_VERSION else []
         run(sys.executable, "-m", "pip", "install", "--no-compile", f"--target={folder}", *wheels)
         script = folder / "bin" / "ray"
-        script.write_text("#!/usr/bin/python3\n" + script.read_text().partition("\n")[2])
+        script.write_text(f"#!{RAY_PYTHON}\n" + script.read_text().partition("\n")[2])
+        packages = folder / "venv/lib/python3.11/site-packages"
+        for each in (packages, folder / "venv/bin"):
+            each.mkdir(parents=True)
+        (packages / "ray.pth").write_text(RAY_FOLDER)
+        (folder / "venv/pyvenv.cfg").write_text("home = /usr/bin\n")
+        (folder / "venv/bin/python").symlink_to("/usr/bin/python3")
 
-    return cached(f"ray-{version}", install)
+    return cached(f"ray-{version}-venv", install)

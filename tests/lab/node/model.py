@@ -20,3 +20,12 @@ class Model:
 
 
 app = Model.bind()
+
+
+@serve.deployment(graceful_shutdown_timeout_s=1)
+class Endless:
+    def __init__(self):
+        time.sleep(3600)
+
+
+never_loads = Endless.bind()

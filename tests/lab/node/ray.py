@@ -20,7 +20,7 @@ PATIENCE = {"seconds": 420, "every": 1}
 _HOME = "/home/ray"  # inside the container, as in Ray's own images
 _VARIABLES = {
     "HOME": _HOME,
-    "PYTHONPATH": "/opt/ray:/opt/app",
+    "PYTHONPATH": "/opt/app",
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_START_ULIMIT_OPEN_FILES": "4096",
     # Ray would take a busy machine for a broken one.
@@ -32,7 +32,7 @@ _VARIABLES = {
 _ACCESS_TO_RAY = {
     "env": [{"name": name, "value": value} for name, value in _VARIABLES.items()],
     "volumeMounts": [
-        {"name": "ray", "mountPath": "/opt/ray"},
+        {"name": "ray", "mountPath": images.RAY_FOLDER},
         {"name": "ray", "mountPath": "/usr/local/bin/ray", "subPath": "bin/ray"},
         {"name": "app", "mountPath": "/opt/app"},
         # Unless this file exists, Ray asks the cloud's metadata address at its start.
@@ -59,22 +59,34 @@ def _ray_node(version, cpus, ports=None):
     }
 
 
-def _serve_config(replicas):
-    model = {"name": "Model", "num_replicas": replicas, "ray_actor_options": {"num_cpus": 1}}
-    application = {"name": "model", "import_path": "model:app", "deployments": [model]}
-    return json.dumps({"applications": [application]})
+# Serve configurations: the keys of the model's deployment, and those of the whole.
+PLAIN = {}, {}
+ON_EITHER_CARD = {"ray_actor_options": {"num_cpus": 1, "label_selector": {"card": "in(a,b)"}}}, {}
+ON_TWO_WORKERS_WITH_NO_PROXY = (
+    {"placement_group_bundles": [{"CPU": 1}] * 2, "placement_group_strategy": "STRICT_SPREAD"},
+    {"proxy_location": "HeadOnly"},
+)
 
 
 class Serving:
     """The service `llm`. A `gpu` worker holds one Serve replica, and a `spare` worker none.
 
-    With `movable`, a `spare` worker holds one too, and Ray demands a token.
+    With `movable`, a `spare` worker holds one too, but has another label, and Ray demands a token.
     """
 
     def __init__(
-        self, ns, gpu=ONE, *, autoscaling=False, movable=False, hosts=1, version=images.RAY_VERSION
+        self,
+        ns,
+        gpu=ONE,
+        *,
+        autoscaling=False,
+        movable=False,
+        hosts=1,
+        version=images.RAY_VERSION,
+        serve=PLAIN,
     ):
-        self.ns = ns
+        self.ns, self._serve = ns, serve
+        cards = [{"labels": {"card": card}} if movable else {} for card in "ab"]
         files = {"model.py": Path(__file__).with_name("model.py").read_text(), "empty.yaml": "{}"}
         ns.plane.create(ns.manifest("v1", "ConfigMap", "app", data=files))
         config = {
@@ -83,17 +95,25 @@ class Serving:
                 version, 0, {"gcs-server": 6379, "dashboard": 8265, "serve": 8000}
             ),
             "workerGroupSpecs": [
-                counts_entry("gpu", gpu) | _ray_node(version, 1) | {"numOfHosts": hosts},
-                counts_entry("spare", NONE) | _ray_node(version, int(movable)),
+                counts_entry("gpu", gpu) | _ray_node(version, 1) | cards[0] | {"numOfHosts": hosts},
+                counts_entry("spare", NONE) | _ray_node(version, int(movable)) | cards[1],
             ],
         }
         if movable:
             config["authOptions"] = {"mode": "token"}
         if autoscaling:
             small = {"version": "v2", "resources": {"requests": {"cpu": "1m"}}}
+            small["idleTimeoutSeconds"] = 3600  # so that only raydrift's doing removes a worker
             config |= {"enableInTreeAutoscaling": True, "autoscalerOptions": _ACCESS_TO_RAY | small}
-        ns.service("llm", config, spec={"serveConfigV2": _serve_config(1)})
+        ns.service("llm", config, spec={"serveConfigV2": self._serve_config(1)})
         self.wait_until_serving()
+
+    def _serve_config(self, replicas, *other_applications):
+        deployment, whole = self._serve
+        model = {"name": "Model", "num_replicas": replicas, "ray_actor_options": {"num_cpus": 1}}
+        application = {"name": "model", "import_path": "model:app"}
+        application["deployments"] = [model | deployment]
+        return json.dumps({"applications": [application, *other_applications]} | whole)
 
     def reset(self):
         if self.ns.get("ConfigMap", "llm-workers"):
@@ -176,8 +196,9 @@ class Serving:
 
         return wait_until(settled, f"{count} replicas of the model", **PATIENCE)
 
-    def scale_model(self, replicas):
-        self.ns.patch("RayService", "llm", {"spec": {"serveConfigV2": _serve_config(replicas)}})
+    def scale_model(self, replicas, *other_applications):
+        config = self._serve_config(replicas, *other_applications)
+        self.ns.patch("RayService", "llm", {"spec": {"serveConfigV2": config}})
 
     def wait_until_serving(self):
         def serving():

@@ -1,0 +1,64 @@
+"""Whether `raydrift scale` may store an override."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from datetime import datetime
+
+from reconciler.errors import InvalidError
+from reconciler.model.outcome import ServiceOutcome
+from reconciler.model.policy import Policy
+from reconciler.model.snapshot import Cluster, Role, Snapshot
+from reconciler.model.temporary import Term
+from reconciler.plan.fleet import first_outcome
+from reconciler.plan.limits import workers_over_limit
+from reconciler.plan.overrides import with_overrides
+from reconciler.plan.service import compare
+from reconciler.spec.reader import nearest
+from reconciler.text import printable, quote
+
+
+def plan_scale(
+    snapshot: Snapshot, sizes: Mapping[str, int], term: Term, policy: Policy, now: datetime
+) -> ServiceOutcome:
+    """The plan with the new overrides. Raises InvalidError unless runs could keep and end them."""
+    service = snapshot.service
+    settings = replace(service.settings, overrides=with_overrides(snapshot, sizes, term, now))
+    overridden = replace(snapshot, service=replace(service, settings=settings))
+    # At its end too: an override can hide an error in the spec, and would then never be undone.
+    plans = (first_outcome(overridden, Policy(), moment).plan for moment in (now, term.until))
+    if errors := [error for plan in plans for error in plan.errors]:
+        raise InvalidError(
+            f"Nothing was changed, because no run patches an invalid service. {errors[0]}. Correct "
+            "that, or `raydrift pause` the service and edit its RayCluster."
+        )
+    _check_groups(snapshot, sizes)
+    _check_size(overridden, policy, now)
+    return first_outcome(overridden, policy, now)
+
+
+def _check_groups(snapshot: Snapshot, sizes: Mapping[str, int]) -> None:
+    service = snapshot.service
+    layouts = [service.layout, *(cluster.layout for _, cluster in snapshot.managed)]
+    known = sorted({group.name for layout in layouts for group in layout.groups})
+    for name in sizes:
+        if name not in known:
+            guess, some = nearest(name, known[:200]), ", ".join(map(quote, known[:10])) or "none"
+            advice = f"did you mean {quote(guess)}?" if guess else f"it has {some}."
+            raise InvalidError(f"RayService {service.key} has no group {quote(name)}; {advice}")
+
+
+def _check_size(snapshot: Snapshot, policy: Policy, now: datetime) -> None:
+    """Whatever else holds the service now, since the limit would hold it afterwards."""
+    service = snapshot.service
+    if (limit := policy.under(service.installations).max_workers) is None:
+        return
+    to_come = Role.PENDING, Cluster(service.key, "", now, service.layout)
+    for role, cluster in snapshot.managed or [to_come]:
+        if workers := workers_over_limit(compare(snapshot, role, cluster, policy, now), limit):
+            names = ", ".join(printable(each.name) for each in service.installations)
+            given = "max_workers" in policy.given
+            whose = "--max-workers" if given else f"the maxWorkers of installation {names}"
+            raise InvalidError(
+                f"Nothing was changed: that would allow {workers} worker pods, and {whose} is "
+                f"{limit}. Ask for fewer, or pass a higher --max-workers."
+            )
