@@ -19,6 +19,7 @@ import subprocess
 import sys
 import time
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from decimal import Decimal
@@ -44,6 +45,7 @@ QUEUE = "kueue.x-k8s.io/queue-name"
 FAILED_TEST = "the server rejected our request due to an error in our request"
 POWERS = {"n": -3, "u": -2, "m": -1, "k": 1, "K": 1, "M": 2, "G": 3, "T": 4, "P": 5, "E": 6}
 MARK = "draining:"
+OWED_PATH = "/metadata/annotations/raydrift.io~1owed"
 USUAL_SELECTOR = "raydrift.io/enabled=true"
 POLICY: Json = {"observe": False, "scaleDown": "graceful", "maxShrinks": 10}
 POLICY |= {"maxScaleDown": None, "maxWorkers": None}
@@ -174,6 +176,15 @@ def is_selected(labels: Json, selector: str) -> bool:
     return all(map(holds, re.split(r",(?![^(]*\))", selector)))
 
 
+def read_policy(text: str) -> Json:
+    policy = {key: value for key, value in dict(json.loads(text)).items() if value is not None}
+    limits = (value for key, value in policy.items() if key.startswith("max"))
+    mode = policy.get("scaleDown", "graceful")
+    if mode not in CHOICES["scale-down"] or any(type(n) is not int or n < 0 for n in limits):
+        raise ValueError(text)
+    return {**policy, "observe": bool(policy["observe"])} if "observe" in policy else policy
+
+
 def find_installations(api: Api, service: Json) -> tuple[list[Json], str]:
     """Those that manage a service, and a clause that says so."""
     namespace, labels = service["namespace"], service.get("labels", {})
@@ -184,7 +195,7 @@ def find_installations(api: Api, service: Json) -> tuple[list[Json], str]:
             unread.append(f"this account may not list ConfigMaps in namespace {place}")
         for configmap in configmaps or ():
             try:
-                its = json.loads(configmap["data"]["policy.json"])
+                its = read_policy(configmap["data"]["policy.json"])
                 reaches = place == namespace or not its["namespaces"]
                 if (
                     reaches
@@ -340,21 +351,29 @@ def has_given_up(cluster: Json, pods: list[Json]) -> bool:
     return quiet and not status.get("conditions")
 
 
+def python_with_ray() -> str:
+    """That of the `ray` which a login shell finds, since KubeRay starts Ray in such a shell."""
+    found = subprocess.run(["/bin/bash", "-lc", "command -v ray"], capture_output=True, check=False)
+    if found.returncode:
+        return sys.executable
+    ray = Path(os.fsdecode(found.stdout.splitlines()[-1]))
+    named = re.match(rb"#!(\S*/python[^/\s]*)", ray.read_bytes())
+    return os.fsdecode(named[1]) if named else str(ray.resolve().with_name("python"))
+
+
 class Ray:
     """What a cluster's head says, when the probe asks it over the network from this pod."""
 
-    def __init__(self, address: str | None, seconds: int, drains: list[str]) -> None:
+    def __init__(self, problem: str = "") -> None:
         self.nodes: Json = {}
         self.held: set[str] = set()
         self.refused: Json = {}
-        self.problem = "" if address else "No head pod is running."
-        if address:
-            self._ask(address, seconds, drains)
+        self.problem = problem
 
-    def _ask(self, address: str, seconds: int, drains: list[str]) -> None:
+    def ask(self, address: str, seconds: int, drains: list[str]) -> None:
         probe = str(Path(__file__).with_name("probe.py"))
         done = subprocess.run(  # noqa: S603 - the chart's own program, which ends itself in time
-            [sys.executable, probe, str(seconds), *(f"idle:{node}" for node in drains)],
+            [python_with_ray(), probe, str(seconds), *(f"idle:{node}" for node in drains)],
             env={**os.environ, "RAYDRIFT_HEAD": address},
             capture_output=True,
             check=False,
@@ -386,9 +405,12 @@ class Ray:
         return {s for pod in running for s in self.nodes_of(pod).values() or ["UNKNOWN"]} - {"DEAD"}
 
 
+def has_ended(pod: Json) -> bool:
+    return dig(pod, "status", "phase") in {"Succeeded", "Failed"}
+
+
 def is_ending(pod: Json) -> bool:
-    ended = dig(pod, "status", "phase") in {"Succeeded", "Failed"}
-    return ended or "deletionTimestamp" in pod["metadata"]
+    return has_ended(pod) or "deletionTimestamp" in pod["metadata"]
 
 
 def usefulness(hosts: list[Json]) -> tuple[bool, bool, float, str]:
@@ -458,7 +480,7 @@ class Move:
         """While some that run could be taken instead of those that KubeRay has yet to make."""
         if self.autoscaling or not (self.lowers and any(map(is_running, self.pods or ()))):
             return False
-        made = sum(name_of(pod) not in self.named for pod in self.pods or ())
+        made = sum(not (has_ended(p) or name_of(p) in self.named) for p in self.pods or ())
         wanted = self.live.size * (self.group.get("numOfHosts") or 1)
         return self.live.minimum <= self.live.maximum and made < wanted
 
@@ -513,6 +535,19 @@ class Run:
         self.lost: dict[str, Counter[str]] = {}  # replicas, by the cluster's UID and the group
         self.undrained: set[str] = set()  # the marks of pods that Ray refused to drain
         self.policies: set[str] = set()
+        self.silent_heads: dict[str, Ray] = {}  # by address; each is waited for only once
+        self._ends = time.monotonic() + options["timeout"]
+
+    def ask_ray(self, address: str, drains: list[str]) -> Ray:
+        """A quarter of the time is kept for the services that need no answer."""
+        left = self._ends - time.monotonic() - self.options["timeout"] / 4
+        if address in self.silent_heads or left < 2:
+            return self.silent_heads.get(address) or Ray("No time was left to ask the head.")
+        ray = Ray()
+        ray.ask(address, int(min(left, max(2, self.options["timeout"] / 3))), drains)
+        if ray.problem:
+            self.silent_heads[address] = ray
+        return ray
 
     def count_losses(self, cluster_uid: str, moves: list[Move]) -> None:
         if losses := {move.name: move.loss for move in moves if move.shrinks}:
@@ -580,22 +615,42 @@ class Service:
     def patch(self) -> bool:
         """Whether it wrote anything."""
         if not self.clusters:  # the counts must suit the one that is to come
-            self.compare(f"RayService {self.meta['name']}", self.spec["rayClusterConfig"])
+            self.compare(f"RayService {self.meta['name']}", self.spec["rayClusterConfig"], {})
         compared = [
-            (cluster, self.compare(f"RayCluster {cluster['metadata']['name']}", cluster["spec"]))
+            (
+                cluster,
+                self.compare(f"RayCluster {name_of(cluster)}", cluster["spec"], owed(cluster)),
+            )
             for cluster in self.clusters
         ]
         refusals, wrote = [], False
         for cluster, moves in compared:
             try:
-                wrote |= bool(moves) and self.carry_out(cluster, self.narrow(cluster, moves))
+                patched = bool(moves) and self.carry_out(cluster, self.narrow(cluster, moves))
+                wrote |= patched or self.settle(cluster)
             except ApiError as error:  # noqa: PERF203 - one cluster must not keep the other waiting
                 refusals.append(error)
         if refusals:
             raise max(refusals, key=lambda error: error.passing)
         return wrote
 
-    def compare(self, holder: str, spec: Json) -> list[Move]:
+    def settle(self, cluster: Json) -> bool:
+        """An ended override owes no count that `services` gives. Whether that wrote anything."""
+        records, overrides = owed(cluster), self.settings.get("override", {})
+        for name, record in records.items():
+            if name in self.desired and not overrides.get(name, [False])[0]:
+                record["before"] = without(record["before"], self.desired[name])
+                record["written"] = without(record["written"], self.desired[name])
+        if records == owed(cluster) or self.standstills(cluster):
+            return False
+        # An empty record stays while the service has the entry, which `run` would else read anew.
+        kept = (its for name, its in records.items() if its["before"] or name in overrides)
+        text = "\n".join(json.dumps(its, ensure_ascii=False, separators=(",", ":")) for its in kept)
+        step = {"op": "add", "value": text} if text else {"op": "remove"}
+        self.send(cluster, [{**step, "path": OWED_PATH}])
+        return True
+
+    def compare(self, holder: str, spec: Json, records: Json) -> list[Move]:
         autoscaling, moves = bool(spec.get("enableInTreeAutoscaling")), []
         groups, overrides = spec.get("workerGroupSpecs") or [], self.settings.get("override", {})
         for position, group in enumerate(groups):
@@ -604,6 +659,7 @@ class Service:
             if name not in self.desired:
                 continue
             in_force, size = overrides.get(name, (False, None))
+            size = dig(records, name, "written", "minReplicas") or size
             if in_force:
                 self.note("left alone", f"{where} has an override. `raydrift resume` ends it.")
                 continue
@@ -730,9 +786,9 @@ class Service:
         heads = self.api.items(self.namespace, "pods", selector) or ()
         hosts = [dig(p, "status", "podIP") for p in heads if is_running(p) and not is_ending(p)]
         port = dig(cluster, "spec", "headGroupSpec", "rayStartParams", "port") or 6379
-        host = next(filter(None, hosts), None)
-        address = host and (f"[{host}]:{port}" if ":" in host else f"{host}:{port}")
-        return Ray(address, max(1, self.policy["timeout"] // 3), drains)
+        if not (host := next(filter(None, hosts), None)):
+            return Ray("No head pod is running.")
+        return self.run.ask_ray(f"[{host}]:{port}" if ":" in host else f"{host}:{port}", drains)
 
     def spare_the_busy(self, cluster: Json, moves: list[Move]) -> dict[str, str]:
         """Narrows each move to the workers that are empty. Returns the pods to drain, by node."""
@@ -821,12 +877,28 @@ class Service:
         meta = cluster["metadata"]
         tests = [{"op": "test", "path": f"/metadata/{key}", "value": meta.get(key)} for key in keys]
         if "annotations" in meta:
-            owed = meta["annotations"].get(PREFIX + "owed")
-            path = "/metadata/annotations/raydrift.io~1owed"
-            tests.append({"op": "test", "path": path, "value": owed})
+            record = meta["annotations"].get(PREFIX + "owed")
+            tests.append({"op": "test", "path": OWED_PATH, "value": record})
         query = "?fieldManager=raydrift" + ("&dryRun=All" if self.run.dry_run else "")
         path = self.path("rayclusters", meta["name"]) + query
         return self.api.send("PATCH", path, tests + steps)
+
+
+def owed(cluster: Json) -> Json:
+    """What the cluster records of overrides, by group."""
+    records = {}
+    for line in (dig(cluster, "metadata", "annotations", PREFIX + "owed") or "").split("\n"):
+        with suppress(ValueError, LookupError, TypeError):
+            its = json.loads(line)
+            records[its["group"]] = {
+                **its,
+                **{key: dict(its[key]) for key in ("before", "written")},
+            }
+    return records
+
+
+def without(counts: Json, managed: Json) -> Json:
+    return {field: count for field, count in counts.items() if field not in managed}
 
 
 def names_step(move: Move, names: list[str]) -> Json:

@@ -49,7 +49,9 @@
 
 {{/* A release that patches nothing keeps no counts either. */}}
 {{- define "raydrift.keepsCounts" -}}
-{{- if not (or (include "raydrift.observes" .) .Values.dryRun) -}}
-{{- include "raydrift.guardrail" (dict "root" . "value" (.Values.guardrails).keepCounts "served" (include "raydrift.mutatingPolicyApi" .)) -}}
+{{- if not (or (include "raydrift.observes" .) (include "raydrift.dryRun" .)) -}}
+{{- /* An admission policy's selector cannot compare numbers. */ -}}
+{{- $possible := and (include "raydrift.mutatingPolicyApi" .) (not (regexMatch "[<>]" (include "raydrift.selector" .))) -}}
+{{- include "raydrift.guardrail" (dict "root" . "value" (.Values.guardrails).keepCounts "served" $possible) -}}
 {{- end -}}
 {{- end -}}

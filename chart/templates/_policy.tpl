@@ -32,6 +32,8 @@ extraEnv.
 {{- $text = get (dict "--observe" "true" "--no-observe" "false") . | default $text -}}
 {{- else if or (eq $previous $flag) (and (eq $key "selector") (eq $previous "-l")) (hasPrefix (printf "%s=" $flag) .) -}}
 {{- $text = trimPrefix (printf "%s=" $flag) . -}}
+{{- else if and (eq $key "selector") (regexMatch "^-l." .) -}}
+{{- $text = trimPrefix "-l" . -}}
 {{- end -}}
 {{- $previous = . -}}
 {{- end -}}
@@ -41,7 +43,9 @@ extraEnv.
 {{- $_ := set $policy $key (atoi $text) -}}
 {{- else if and $text (not (hasPrefix "max" $key)) -}}
 {{- $_ := set $policy $key $text -}}
-{{- else if not (has $text (list "" "none")) -}}
+{{- else if eq $text "none" -}}
+{{- $_ := set $policy $key nil -}}
+{{- else if $text -}}
 {{- fail (printf "%s is given as %q, which is not a whole number." $flag $text) -}}
 {{- end -}}
 {{- end -}}
@@ -62,9 +66,9 @@ extraEnv.
 {{- end }}
 {{- end }}
 {{- range $key := list "maxScaleDown" "maxShrinks" "maxWorkers" }}
-{{- if hasKey $policy $key }}
+{{- if not (kindIs "invalid" (index $policy $key)) }}
 - --{{ kebabcase $key }}={{ int64 (get $policy $key) }}
-{{- else if include "raydrift.hasCronJob" $ }}
+{{- else if or (hasKey $policy $key) (include "raydrift.hasCronJob" $) }}
 - --{{ kebabcase $key }}=none
 {{- end }}
 {{- end }}
@@ -83,4 +87,10 @@ extraEnv.
 
 {{- define "raydrift.observes" -}}
 {{- if (include "raydrift.policy" . | fromJson).observe }}true{{ end -}}
+{{- end -}}
+
+{{- define "raydrift.dryRun" -}}
+{{- $variable := "" -}}
+{{- range .Values.extraEnv }}{{ if eq (toString .name) "RAYDRIFT_DRY_RUN" }}{{ $variable = lower (toString .value) }}{{ end }}{{ end -}}
+{{- if or .Values.dryRun (has "--dry-run" (.Values.extraArgs | default list)) (has $variable (list "true" "t" "yes" "y" "on" "1")) }}true{{ end -}}
 {{- end -}}

@@ -34,3 +34,9 @@
 {{- if and (include "raydrift.execs" .) (include "raydrift.reachesBeyondItsNamespace" .) (kindIs "invalid" $guardrails.countsOnly) (not (include "raydrift.countsOnly" .)) }}
 {{- fail "scaleDown: graceful would let raydrift exec in any pod of other namespaces, and this cluster has no ValidatingAdmissionPolicy to confine that. It came with Kubernetes 1.30. Keep to the release's namespace, choose another scaleDown, or accept it with guardrails.countsOnly=false." }}
 {{- end }}
+
+{{- range .Values.extraArgs }}
+{{- if regexMatch "^(-n|-A$|--namespace|--all-namespaces)" . }}
+{{- fail (printf "extraArgs has %s, but the chart must know the scope to publish and guard it. Set scope.namespaces or scope.clusterWide instead." .) }}
+{{- end }}
+{{- end }}

@@ -8,7 +8,7 @@
 {{- $_ := set $policy "namespaces" $namespaces }}
 {{- $_ := set $policy "scaleDown" (include "raydrift.scaleDown" .) }}
 {{- if $policy.cronJob }}
-{{- $_ := set $policy "observe" (or $policy.observe (not (empty .Values.dryRun))) }}
+{{- $_ := set $policy "observe" (or $policy.observe (not (empty (include "raydrift.dryRun" .)))) }}
 {{- else }}
 {{- $keys := list }}
 {{- range include "raydrift.hookServices" . | fromJsonArray }}

@@ -20,7 +20,7 @@ from ray.core.generated import autoscaler_pb2, common_pb2, gcs_pb2
 
 if tuple(map(int, ray.__version__.split(".")[:2])) < (2, 34):
     sys.exit(f"This is Ray {ray.__version__}, and only 2.34 or newer can be asked")
-address = os.getenv("RAYDRIFT_HEAD") or "127.0.0.1:" + os.getenv("RAY_PORT", "6379")
+address = (remote := os.getenv("RAYDRIFT_HEAD")) or "127.0.0.1:" + os.getenv("RAY_PORT", "6379")
 gcs = GcsClient(address=address)
 tables = GlobalStateAccessor(
     GcsClientOptions.create(address, None, allow_cluster_id_nil=True, fetch_cluster_id_if_nil=False)
@@ -104,7 +104,7 @@ def replicas() -> dict[str, str]:
 
 
 orders = {node: o[:4] for node in nodes() for o in sys.argv[2:] if node.startswith(o[5:])}
-refused, awaited, states = {}, {}, replicas()
+refused, awaited, states = {}, {}, {} if remote else replicas()
 loading = {a["node"] for a in actors() if states.get(a["name"]) in {"STARTING", "UPDATING"}}
 for node, kind in orders.items():
     name = "DRAIN_NODE_REASON_" + ("IDLE_TERMINATION" if kind == "idle" else "PREEMPTION")

@@ -40,6 +40,8 @@ def serving(apis):
         (False, WIDE | OFF, OLD, set()),
         (False, WIDE | {"scaleDown": "idle-first"}, OLD, set()),
         (False, {"observe": True}, BOTH, {"Validating"}),
+        (False, {"extraArgs": ["--dry-run"]}, BOTH, {"Validating"}),
+        (False, {"selector": "tier>1"}, BOTH, {"Validating"}),
         (True, {}, BOTH, set()),
         (True, {"scope": {"namespaces": ["ops"]}}, BOTH, set()),
         (True, ELSEWHERE, BOTH, {"Validating", "Mutating"}),
@@ -88,6 +90,26 @@ def test_options_in_extra_arguments_and_variables_are_published_too(helm):
         "maxWorkers": 16,
     }
     assert "--max-scale-down=0" in json.dumps(manifests["CronJob"])
+
+
+@pytest.mark.parametrize(
+    ("values", "published"),
+    [
+        ({"extraArgs": ["-la=b"]}, {"selector": "a=b"}),
+        ({"extraArgs": ["--dry-run"]}, {"observe": True}),
+        ({"extraEnv": [{"name": "RAYDRIFT_DRY_RUN", "value": "1"}]}, {"observe": True}),
+        ({"maxWorkers": 3, "extraArgs": ["--max-workers=none"]}, {"maxWorkers": None}),
+    ],
+)
+def test_so_are_their_other_spellings(helm, values, published):
+    policy = json.loads(helm.render(values)["ConfigMap"][0]["data"]["policy.json"])
+    assert published.items() <= policy.items()
+
+
+@pytest.mark.parametrize("argument", ["--namespace=ml", "-nml", "-A"])
+def test_a_scope_that_could_not_be_published_or_guarded_is_refused(helm, argument):
+    refusal = helm("template", "a", CHART, values={"extraArgs": [argument]}, status=1).stderr
+    assert "Set scope.namespaces or scope.clusterWide" in refusal
 
 
 @pytest.mark.parametrize("subchart", [False, True])

@@ -1,5 +1,6 @@
 """The chart's script beside `raydrift run`, and what only the script can get wrong."""
 
+import json
 import secrets
 from dataclasses import replace
 
@@ -7,6 +8,7 @@ import pytest
 
 from reconciler.model.plan import HoldReason
 from reconciler.spec.annotations import ANNOTATIONS
+from reconciler.spec.owed import OWED, read_owed
 from tests.chart.hook_cases import (
     AUTOSCALING,
     CASES,
@@ -121,6 +123,59 @@ def test_the_bounds_that_an_ended_override_left_fail_no_release(ns, script):
     hook = script(Case((6, 6, 6), (None, None, 4), annotations=ended, cluster_spec=AUTOSCALING))
     assert "ended override" in hook(0).message("left alone")
     assert ns.counts() == (6, 6, 6)
+
+
+def record_an_override(ns, before, written):
+    line = {"group": "gpu", "until": EARLIER, "before": before, "written": written}
+    annotations = {OWED: json.dumps(line, separators=(",", ":"))}
+    ns.patch("RayCluster", "llm-active", {"metadata": {"annotations": annotations}})
+
+
+def owed(ns):
+    return read_owed(ns.get("RayCluster", "llm-active")["metadata"]["annotations"].get(OWED, ""))
+
+
+def test_nor_do_those_of_an_override_that_resume_has_removed(ns, script):
+    hook = script(Case((6, 6, 6), (None, None, 4), cluster_spec=AUTOSCALING))
+    record_an_override(ns, {"minReplicas": 1}, {"minReplicas": 6})
+    assert "ended override" in hook(0).message("left alone")
+    assert (ns.counts(), owed(ns)["gpu"].before) == ((6, 6, 6), {"minReplicas": 1})
+
+
+def test_it_settles_what_an_ended_override_owes_of_the_counts_that_it_is_given(ns, script):
+    hook = script(Case((6, 0, 8), (6, 0, 8)))
+    record_an_override(ns, {"replicas": 0}, {"replicas": 6})
+    hook(0)
+    assert (ns.counts(), owed(ns)) == ((6, 0, 8), {})
+
+
+def test_heads_that_are_silent_fail_no_release_and_keep_no_service_waiting(ns, tmp_path):
+    more = {"cpu": {"maxReplicas": 3}}
+    shrinks = Case(TWO, ONE, more_desired=more, workers={"a": "idle", "b": "ready"})
+    cases = {"a": shrinks, "b": shrinks, "c": shrinks, "d": shrinks, "grows": Case()}
+    for number, (name, case) in enumerate(cases.items(), 1):
+        case.create(ns, name)
+        ns.head(f"{name}-head", f"{name}-active")
+        ns.patch("Pod", f"{name}-head/status", {"status": {"podIP": f"127.0.0.{number}"}})
+    values = {"services": {name: case.values() for name, case in cases.items()}, "timeout": 12}
+    hook = Script(ns, tmp_path, ALONE | values)
+    waits = "import sys, time; time.sleep(int(sys.argv[1]))"
+    (volume,) = (each for each in hook.pod["volumes"] if "configMap" in each)
+    ns.patch("ConfigMap", volume["configMap"]["name"], {"data": {"probe.py": waits}})
+    assert len(hook(0).lines("held", reason="ray-unreachable")) == 4
+    assert (ns.counts("grows-active"), ns.counts("d-active", "cpu")) == (TWO, (1, 1, 3))
+
+
+@pytest.mark.parametrize("limit", ["16", -1, [1]])
+def test_a_policy_that_cannot_be_read_is_named_and_passed_over(ns, script, limit):
+    hook = script()
+    policy = {"installation": "x", "cronJob": True, "namespaces": [], "selector": "!x"}
+    data = {"policy.json": json.dumps(policy | {"maxWorkers": limit})}
+    forged = ns.manifest("v1", "ConfigMap", "forged", data=data)
+    forged["metadata"]["labels"] = {"raydrift.io/policy": "true"}
+    ns.plane.create(forged)
+    assert "forged is not as the chart writes it" in hook(0).summary["policy"]
+    assert ns.counts() == TWO
 
 
 def test_alone_it_takes_any_lower_autoscaled_maximum_for_a_loss(ns, script):

@@ -15,14 +15,16 @@ TWO = (2, 2, 2)
 
 
 def values(counts):
-    """The image runs as root. With this volume it has Ray, as a Ray image would."""
+    """The image runs as root. With this volume it has Ray, though not in its `python3`."""
     ray = {"path": str(images.ray_library(images.RAY_VERSION))}
     return {
         "cronJob": {"enabled": False},
         "hook": {"script": {"enabled": True, "image": DEBIAN_BASE}},
         "extraVolumes": [{"name": "ray", "hostPath": ray}],
-        "extraVolumeMounts": [{"name": "ray", "mountPath": images.RAY_FOLDER}],
-        "extraEnv": [{"name": "PYTHONPATH", "value": images.RAY_FOLDER}],
+        "extraVolumeMounts": [
+            {"name": "ray", "mountPath": images.RAY_FOLDER},
+            {"name": "ray", "mountPath": "/usr/local/bin/ray", "subPath": "bin/ray"},
+        ],
         "networkPolicy": {"enabled": True},
         "services": {"llm": {"groups": {"gpu": dict(zip(FIELDS, counts, strict=True))}}},
     }
