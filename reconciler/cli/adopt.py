@@ -11,17 +11,17 @@ from typing import TYPE_CHECKING
 import click
 from click.core import ParameterSource
 
+from reconciler.base.errors import InvalidError, RaydriftError, UsageError
+from reconciler.base.text import plural, printable
 from reconciler.cli.connection import connect, deadline_for
 from reconciler.cli.options import Access, ObjectName, access_options, check_names_or_all
-from reconciler.errors import InvalidError, RaydriftError, UsageError
 from reconciler.model.desired import Source
 from reconciler.model.snapshot import Key, Service, Snapshot
 from reconciler.spec.annotations import DEFAULT_SELECTOR, SOURCE
 from reconciler.spec.writer import configmap_manifest
-from reconciler.text import plural, printable
 
 if TYPE_CHECKING:
-    from reconciler.plan.onboarding import Onboarding
+    from reconciler.plan.adopt.fleet import Onboarding
 
 
 def _folder(_context: click.Context, _option: click.Parameter, path: str | None) -> Path | None:
@@ -78,8 +78,8 @@ def adopt(*, names: tuple[str, ...], everything: bool, folder: Path | None, acce
 
 def _survey(access: Access, names: tuple[str, ...]) -> "Onboarding":
     """Any read that fails ends the command: a ConfigMap that was missed could be overwritten."""
-    from reconciler.plan.onboarding import plan_onboarding
-    from reconciler.read.survey import not_managed
+    from reconciler.observe.survey import not_managed
+    from reconciler.plan.adopt.fleet import plan_onboarding
 
     deadline = deadline_for(access)
     reader, scope = connect(access, deadline, names)

@@ -4,10 +4,10 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
+from reconciler.base.deadline import Deadline, out_of_time
+from reconciler.base.errors import RaydriftError
 from reconciler.cli.connection import connect
 from reconciler.cli.options import Access
-from reconciler.deadline import Deadline, out_of_time
-from reconciler.errors import RaydriftError
 from reconciler.kube.resources import SERVICES, Json, Resource
 
 _SECONDS = 5

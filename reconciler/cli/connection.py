@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING
 
 import click
 
+from reconciler.base.deadline import Deadline, out_of_time
 from reconciler.cli.options import Access
-from reconciler.deadline import Deadline, out_of_time
 from reconciler.model.policy import Policy
 
 if TYPE_CHECKING:
-    from reconciler.read.fleet import FleetReader
-    from reconciler.read.survey import Scope
+    from reconciler.observe.fleet import FleetReader
+    from reconciler.observe.survey import Scope
 
 
 def started() -> float:
@@ -43,9 +43,9 @@ def connect(
     from reconciler.kube.api import Api
     from reconciler.kube.credentials import load_credentials
     from reconciler.kube.transport import Transport
-    from reconciler.read.fleet import FleetReader
-    from reconciler.read.installations import InstallationFinder
-    from reconciler.read.survey import Scope
+    from reconciler.observe.fleet import FleetReader
+    from reconciler.observe.installations import InstallationFinder
+    from reconciler.observe.survey import Scope
 
     credentials = deadline.call(lambda: load_credentials(access.kubeconfig, access.context))
     selector_given = access.selector_given or access.selector is None

@@ -8,19 +8,19 @@ from typing import TYPE_CHECKING
 
 import click
 
+from reconciler.base.errors import ExitStatus, InvalidError
+from reconciler.base.text import plural
 from reconciler.cli.connection import connect, deadline_for, on_stop_signal
 from reconciler.cli.options import Access, ObjectName, access_options, policy_options
-from reconciler.errors import ExitStatus, InvalidError
 from reconciler.model.outcome import Report
 from reconciler.model.policy import Policy
 from reconciler.model.strictness import Strictness
-from reconciler.publish.logs import log_failures, log_file_warning, log_offences
-from reconciler.text import plural
+from reconciler.report.publish.logs import log_failures, log_file_warning, log_offences
 
 if TYPE_CHECKING:
-    from reconciler.read.fleet import FleetReader
-    from reconciler.read.preview import Manifests
-    from reconciler.read.survey import Scope
+    from reconciler.observe.fleet import FleetReader
+    from reconciler.observe.preview import Manifests
+    from reconciler.observe.survey import Scope
     from reconciler.spec.inventory import Inventory
 
 _MOST_ERRORS = 5
@@ -66,8 +66,8 @@ def diff(  # noqa: PLR0913 - one argument for each group of options
       raydrift diff llm -n serving
       helm template ./my-chart | raydrift diff -n serving -f - -o markdown
     """
-    from reconciler.quotas import with_quota_warnings
-    from reconciler.sweep import Effect, sweep
+    from reconciler.controller.fleet_pass import Effect, sweep
+    from reconciler.controller.quotas import with_quota_warnings
 
     deadline = deadline_for(access)
     on_stop_signal(lambda reason: deadline.cut(0, reason))
@@ -93,7 +93,7 @@ def diff(  # noqa: PLR0913 - one argument for each group of options
 
 
 def _read(paths: tuple[str, ...]) -> "Inventory":
-    from reconciler.read.files import read_paths
+    from reconciler.observe.files import read_paths
 
     return read_paths(paths)
 
@@ -101,7 +101,7 @@ def _read(paths: tuple[str, ...]) -> "Inventory":
 def _preview(
     live: "FleetReader", scope: "Scope", inventory: "Inventory | None", *, everything: bool
 ) -> tuple["FleetReader", "Scope", "Manifests | None"]:
-    from reconciler.read.preview import Manifests, PreviewReader
+    from reconciler.observe.preview import Manifests, PreviewReader
 
     manifests, finder = None, live.finder
     if inventory:
@@ -135,8 +135,8 @@ def _usable(inventory: "Inventory") -> "Inventory":
 
 
 def _print(report: Report, output: str | None, warnings: list[str], now: datetime) -> None:
-    from reconciler.render.diff_json import diff_json
-    from reconciler.render.markdown import diff_markdown
+    from reconciler.report.render.diff_json import diff_json
+    from reconciler.report.render.markdown import diff_markdown
 
     if output == "json":
         click.echo(json.dumps(diff_json(report), indent=2))
@@ -147,7 +147,7 @@ def _print(report: Report, output: str | None, warnings: list[str], now: datetim
 
 
 def print_table(report: Report, now: datetime, warnings: list[str]) -> None:
-    from reconciler.render.table import diff_table
+    from reconciler.report.render.table import diff_table
 
     table = "\n".join(diff_table(report, now, warnings))
     click.echo(table, color=False if os.environ.get("NO_COLOR") else None)

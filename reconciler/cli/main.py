@@ -4,6 +4,7 @@ import click
 import structlog
 
 from reconciler import __version__
+from reconciler.base.errors import ExitStatus, RaydriftError, UsageError, explain
 from reconciler.cli.adopt import adopt
 from reconciler.cli.diff import diff
 from reconciler.cli.pause import pause, resume
@@ -11,8 +12,7 @@ from reconciler.cli.run import run
 from reconciler.cli.scale import scale
 from reconciler.cli.validate import validate
 from reconciler.cli.wait import wait
-from reconciler.errors import ExitStatus, RaydriftError, UsageError, explain
-from reconciler.publish.logs import configure_logging
+from reconciler.report.publish.logs import configure_logging
 
 
 @click.group(

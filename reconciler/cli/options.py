@@ -11,12 +11,12 @@ import click
 from click.core import ParameterSource
 from click.shell_completion import CompletionItem
 
+from reconciler.base.text import quote
 from reconciler.model.desired import ScaleDown
 from reconciler.model.policy import DEFAULT_MAX_SHRINKS, SETTINGS, Policy
 from reconciler.model.strictness import CONDITIONS, Strictness
-from reconciler.publish.logs import FORMATS, LEVELS, configure_logging
+from reconciler.report.publish.logs import FORMATS, LEVELS, configure_logging
 from reconciler.spec.annotations import DEFAULT_SELECTOR, is_object_name
-from reconciler.text import quote
 
 Command = Callable[..., Any]
 Decorator = Callable[[Command], Command]

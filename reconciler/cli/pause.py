@@ -9,22 +9,22 @@ from typing import TYPE_CHECKING, NamedTuple
 import click
 from click.core import ParameterSource
 
+from reconciler.base.errors import ExitStatus, OutOfTimeError, RaydriftError
+from reconciler.base.threads import stream
 from reconciler.cli.connection import connect, deadline_for
 from reconciler.cli.options import Access, ObjectName, access_options, check_names_or_all
 from reconciler.cli.term import end_of, for_option, reason_option
-from reconciler.errors import ExitStatus, OutOfTimeError, RaydriftError
 from reconciler.model.snapshot import Key, Service
 from reconciler.model.temporary import Term
-from reconciler.plan.overrides import ended, still_needed
-from reconciler.pool import stream
-from reconciler.publish.logs import log_failure
-from reconciler.render.terms import override_text, term_text
+from reconciler.plan.overrides.counts import ended, still_needed
+from reconciler.report.publish.logs import log_failure
+from reconciler.report.render.terms import override_text, term_text
 from reconciler.spec.annotations import OVERRIDE, PAUSE_NOTE, PAUSED_UNTIL, format_time
 from reconciler.spec.temporary import write_overrides, write_pause_note
 
 if TYPE_CHECKING:
-    from reconciler.apply.annotate import Annotations
-    from reconciler.read.fleet import FleetReader
+    from reconciler.act.annotate import Annotations
+    from reconciler.observe.fleet import FleetReader
 
 _AT_ONCE = 8
 
@@ -59,8 +59,8 @@ def pause(
     Example:
       raydrift pause llm -n serving --for 2h --reason INC-1
     """
-    from reconciler.apply.annotate import annotate
-    from reconciler.publish.events import PAUSED
+    from reconciler.act.annotate import annotate
+    from reconciler.report.publish.events import PAUSED
 
     def pause_one(reader: "FleetReader", service: Service, caller: str) -> _Done:
         now = reader.api.now()
@@ -101,8 +101,8 @@ def resume(
     Example:
       raydrift resume llm -n serving
     """
-    from reconciler.apply.annotate import annotate
-    from reconciler.publish.events import RESUMED
+    from reconciler.act.annotate import annotate
+    from reconciler.report.publish.events import RESUMED
 
     def resume_one(reader: "FleetReader", service: Service, caller: str) -> _Done:
         settings, now = service.settings, reader.api.now()
@@ -157,9 +157,9 @@ def _for_each(
     action: _Action, names: tuple[str, ...], access: Access, *, everything: bool
 ) -> ExitStatus:
     """One service that fails does not keep the others from their turn."""
-    from reconciler.apply.annotate import IN_DOUBT, who_am_i
-    from reconciler.publish.events import EventRecorder
-    from reconciler.read.survey import not_managed
+    from reconciler.act.annotate import IN_DOUBT, who_am_i
+    from reconciler.observe.survey import not_managed
+    from reconciler.report.publish.events import EventRecorder
 
     deadline = deadline_for(access)
     reader, scope = connect(_checked(access, names, everything=everything), deadline, names)

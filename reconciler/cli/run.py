@@ -5,6 +5,8 @@ from pathlib import Path
 
 import click
 
+from reconciler.base.deadline import RunClock
+from reconciler.base.errors import ExitStatus
 from reconciler.cli.connection import connect, on_stop_signal, started
 from reconciler.cli.options import (
     Access,
@@ -14,8 +16,6 @@ from reconciler.cli.options import (
     policy_options,
     seconds,
 )
-from reconciler.deadline import RunClock
-from reconciler.errors import ExitStatus
 from reconciler.model.policy import Policy
 from reconciler.model.strictness import Strictness
 
@@ -86,8 +86,8 @@ def run(  # noqa: PLR0913 - one argument for each group of options
     pushes = bool(pushgateway) and not names and not dry_run
     clock = RunClock(started(), access.timeout, wait, pushes=pushes)
     on_stop_signal(clock.stop)
-    from reconciler.publish.pushgateway import Pushgateway
-    from reconciler.runner import Run
+    from reconciler.controller.run import Run
+    from reconciler.report.publish.pushgateway import Pushgateway
 
     gateway = Pushgateway(pushgateway, installation, username, **files) if pushgateway else None
     return Run(

@@ -8,29 +8,29 @@ from typing import TYPE_CHECKING
 
 import click
 
+from reconciler.base.deadline import Timetable
+from reconciler.base.errors import ExitStatus, InvalidError, OutOfTimeError, RaydriftError
+from reconciler.base.text import printable, quote
 from reconciler.cli.connection import connect, on_stop_signal, started
 from reconciler.cli.diff import print_table
 from reconciler.cli.options import Access, ObjectName, access_options, limit_options, option
 from reconciler.cli.term import end_of, for_option, reason_option
-from reconciler.deadline import Timetable
-from reconciler.errors import ExitStatus, InvalidError, OutOfTimeError, RaydriftError
 from reconciler.model.counts import MAX_COUNT
 from reconciler.model.outcome import Report, ServiceOutcome
 from reconciler.model.policy import Policy
 from reconciler.model.snapshot import Key, Service
 from reconciler.model.temporary import Override, Term
 from reconciler.plan.scaling import plan_scale
-from reconciler.publish.logs import log_failures
-from reconciler.render.policy import policy_text
-from reconciler.render.scale import lost_meanwhile, scale_results
-from reconciler.render.terms import override_text
+from reconciler.report.publish.logs import log_failures
+from reconciler.report.render.policy import policy_text
+from reconciler.report.render.scale import lost_meanwhile, scale_results
+from reconciler.report.render.terms import override_text
 from reconciler.spec.annotations import OVERRIDE, format_time
 from reconciler.spec.temporary import write_overrides
-from reconciler.text import printable, quote
 
 if TYPE_CHECKING:
-    from reconciler.read.fleet import FleetReader
-    from reconciler.read.survey import Scope
+    from reconciler.observe.fleet import FleetReader
+    from reconciler.observe.survey import Scope
 
 
 def _sizes(
@@ -77,8 +77,8 @@ def scale(  # noqa: PLR0913 - one argument for each group of options
     Example:
       raydrift scale llm gpu=6 -n serving --for 2h --reason INC-1
     """
-    from reconciler.apply.annotate import who_am_i
-    from reconciler.read.survey import not_managed
+    from reconciler.act.annotate import who_am_i
+    from reconciler.observe.survey import not_managed
 
     times = Timetable.of(started(), access.timeout, pushes=False)
     on_stop_signal(times.stop)
@@ -102,9 +102,9 @@ class _Scaling:
     _plans: list[ServiceOutcome] = field(default_factory=list)  # one for each try to store it
 
     def preview(self, service: Service) -> ExitStatus:
-        from reconciler.quotas import with_quota_warnings
-        from reconciler.read.preview import ScaledReader
-        from reconciler.sweep import Effect, sweep
+        from reconciler.controller.fleet_pass import Effect, sweep
+        from reconciler.controller.quotas import with_quota_warnings
+        from reconciler.observe.preview import ScaledReader
 
         api = self.reader.api
         overrides = api.deadline.call(lambda: self._plan(service)).plan.service.settings.overrides
@@ -117,8 +117,8 @@ class _Scaling:
         return report.exit_status(allow_invalid=False)
 
     def carry_out(self, found: Service, times: Timetable) -> ExitStatus:
-        from reconciler.publish.events import OVERRIDDEN, EventRecorder
-        from reconciler.runner import sweep_aloud
+        from reconciler.controller.run import sweep_aloud
+        from reconciler.report.publish.events import OVERRIDDEN, EventRecorder
 
         service, warnings = self._store(found)
         key, until = service.key, format_time(self.term.until)
@@ -147,8 +147,8 @@ class _Scaling:
 
     def _store(self, found: Service) -> tuple[Service, list[str]]:
         """The service as it was just before, and warnings about quotas."""
-        from reconciler.apply.annotate import IN_DOUBT, Annotations, annotate
-        from reconciler.quotas import with_quota_warnings
+        from reconciler.act.annotate import IN_DOUBT, Annotations, annotate
+        from reconciler.controller.quotas import with_quota_warnings
 
         warnings: list[str] = []
 

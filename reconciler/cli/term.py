@@ -5,9 +5,9 @@ from datetime import datetime, timedelta
 
 import click
 
+from reconciler.base.text import printable, quote
 from reconciler.cli.options import Command
 from reconciler.spec.temporary import LONGEST_REASON
-from reconciler.text import printable, quote
 
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 _TERM = r"([0-9]{1,6}(?:\.[0-9]+)?)([smhd])"

@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from reconciler.errors import ExitStatus
+from reconciler.base.errors import ExitStatus
+from reconciler.base.text import plural, printable
 from reconciler.spec.reader import GROUPS_KEY
 from reconciler.spec.writer import group_entry
-from reconciler.text import plural, printable
 
 if TYPE_CHECKING:
+    from reconciler.controller.validation import Verdict
     from reconciler.spec.inventory import Located
-    from reconciler.validation import Verdict
 
 
 @click.command(short_help="Check desired specs, offline.")
@@ -31,8 +31,8 @@ def validate(*, paths: tuple[str, ...], strict: bool, output: str | None) -> Exi
     Example:
       helm template ./my-chart | raydrift validate --strict -
     """
-    from reconciler.read.files import read_paths
-    from reconciler.validation import judge
+    from reconciler.controller.validation import judge
+    from reconciler.observe.files import read_paths
 
     verdict = judge(read_paths(paths, pods=False))
     valid = not (verdict.errors or (strict and verdict.warnings))

@@ -5,14 +5,14 @@ from dataclasses import replace
 
 import click
 
+from reconciler.base.errors import ExitStatus, OutOfTimeError
+from reconciler.base.text import printable
 from reconciler.cli.connection import connect, deadline_for, on_stop_signal
 from reconciler.cli.options import DEFAULT_TIMEOUT, Access, ObjectName, access_options
-from reconciler.errors import ExitStatus, OutOfTimeError
 from reconciler.model.outcome import Report
 from reconciler.model.policy import Policy
 from reconciler.model.strictness import Strictness
-from reconciler.publish.logs import log_failure, log_failures
-from reconciler.text import printable
+from reconciler.report.publish.logs import log_failure, log_failures
 
 # It sees only some services, so it cannot tell whose turn it is to shrink.
 _ONLY_LOOKING = Policy(max_shrinks=sys.maxsize, given=frozenset(["max_shrinks"]), may_ask_ray=False)
@@ -30,8 +30,8 @@ def wait(names: tuple[str, ...], access: Access) -> ExitStatus:
     Example:
       raydrift wait llm -n serving --timeout 900
     """
-    from reconciler.sweep import Effect, sweep
-    from reconciler.waiting import take_turns
+    from reconciler.controller.fleet_pass import Effect, sweep
+    from reconciler.controller.waiting import take_turns
 
     deadline, signals = deadline_for(access), list[str]()
 

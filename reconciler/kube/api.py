@@ -8,13 +8,13 @@ from urllib.parse import urlencode
 
 import msgspec
 
-from reconciler.deadline import Deadline
-from reconciler.errors import TransientError
+from reconciler.base.deadline import Deadline
+from reconciler.base.errors import TransientError
+from reconciler.base.retry import ATTEMPTS, with_retries
 from reconciler.kube.rejections import Action, RefusedError, not_from_kubernetes, rejection
 from reconciler.kube.resources import Json, Resource
 from reconciler.kube.transport import Transport
 from reconciler.net.http import SilenceError, TooLargeError
-from reconciler.retry import ATTEMPTS, with_retries
 
 T = TypeVar("T")
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from kubernetes import client, config
 
-from reconciler.errors import RaydriftError
+from reconciler.base.errors import RaydriftError
 from reconciler.kube.kubeconfig import Entry, unusable
 from reconciler.kube.login import Login
 

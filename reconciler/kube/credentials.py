@@ -8,7 +8,7 @@ from collections.abc import Callable
 from functools import partial
 from urllib.parse import urlsplit
 
-from reconciler.errors import RaydriftError
+from reconciler.base.errors import RaydriftError
 from reconciler.kube import client_logins
 from reconciler.kube.impersonation import Headers, impersonation_headers
 from reconciler.kube.kubeconfig import (

@@ -5,14 +5,14 @@ from urllib.parse import urlencode
 
 import msgspec
 
-from reconciler.errors import RaydriftError
+from reconciler.base.errors import RaydriftError
+from reconciler.base.text import printable, shorten
 from reconciler.kube.api import Api
 from reconciler.kube.rejections import Action, rejection
 from reconciler.kube.resources import PODS
 from reconciler.kube.transport import Reply
 from reconciler.model.snapshot import Key
 from reconciler.net.http import SilenceError
-from reconciler.text import printable, shorten
 
 _PROTOCOL = "v4.channel.k8s.io"
 _OUTPUT, _ERRORS, _STATUS = b"\x01", b"\x02", b"\x03"  # the first byte of each message

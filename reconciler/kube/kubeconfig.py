@@ -13,9 +13,9 @@ from typing import Any
 
 import yaml
 
-from reconciler.errors import RaydriftError
+from reconciler.base.errors import RaydriftError
+from reconciler.base.text import quote
 from reconciler.net.tls import Pem
-from reconciler.text import quote
 
 Settings = dict[str, Any]
 # How YAML of the wrong shape shows itself. These errors' own words may quote a token.

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, field
 
-from reconciler.errors import RaydriftError
+from reconciler.base.errors import RaydriftError
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,7 +11,7 @@ import time
 from contextlib import suppress
 from dataclasses import replace
 
-from reconciler.errors import RaydriftError
+from reconciler.base.errors import RaydriftError
 from reconciler.kube.kubeconfig import MISSHAPEN, Entry, Settings, find_entry, read_kubeconfig
 from reconciler.kube.login import Login
 from reconciler.kube.oidc_issuer import cannot_renew, new_tokens

@@ -5,8 +5,8 @@ import os
 import time
 from urllib.parse import quote_plus, urlencode, urljoin, urlsplit
 
-from reconciler.deadline import Deadline
-from reconciler.errors import RaydriftError
+from reconciler.base.deadline import Deadline
+from reconciler.base.errors import RaydriftError
 from reconciler.kube.kubeconfig import MISSHAPEN, Entry, Settings
 from reconciler.net.http import HttpClient, Request, Response, Server, Wording
 from reconciler.net.pool import address_of, basic_authorization

@@ -12,10 +12,10 @@ import subprocess
 from datetime import datetime
 from pathlib import Path
 
-from reconciler.errors import RaydriftError
+from reconciler.base.errors import RaydriftError
+from reconciler.base.text import printable, shorten
 from reconciler.kube.kubeconfig import MISSHAPEN, Entry, Settings
 from reconciler.kube.login import Login
-from reconciler.text import printable, shorten
 
 _CLUSTER_KEYS = (
     "server",

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import msgspec
 
-from reconciler.errors import RaydriftError, TransientError
+from reconciler.base.errors import RaydriftError, TransientError
+from reconciler.base.retry import is_transient, parse_retry_after
+from reconciler.base.text import printable, shorten
 from reconciler.kube.resources import Resource
 from reconciler.kube.transport import Reply
-from reconciler.retry import is_transient, parse_retry_after
-from reconciler.text import printable, shorten
 
 
 class RefusedError(RaydriftError):

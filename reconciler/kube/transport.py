@@ -10,8 +10,8 @@ from dataclasses import dataclass, replace
 
 from urllib3 import HTTPHeaderDict
 
-from reconciler.deadline import Deadline
-from reconciler.errors import RaydriftError
+from reconciler.base.deadline import Deadline
+from reconciler.base.errors import RaydriftError
 from reconciler.kube.clock import ServerClock
 from reconciler.kube.credentials import Credentials
 from reconciler.kube.login import Login

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import Enum, StrEnum, auto
 
-from reconciler.errors import ExitStatus
+from reconciler.base.errors import ExitStatus
 from reconciler.model.plan import Change, ClusterPlan, GroupPlan, ServicePlan
-from reconciler.model.ray import Accounts
+from reconciler.model.ray import RayAnswers
 from reconciler.model.snapshot import Cluster, Key, Snapshot
 
 
@@ -78,7 +78,7 @@ class ServiceOutcome:
     compared: bool = True  # False when its desired spec could not be fetched
     unconfirmed: bool = False  # its desired counts have not been read since its last patch
     gone: bool = False  # deleted or unlabelled since it was listed
-    accounts: Accounts = field(default_factory=dict)
+    ray_answers: RayAnswers = field(default_factory=dict)
 
     @property
     def key(self) -> Key:

@@ -103,7 +103,7 @@ class GroupPlan:
         return self.live.name
 
     @property
-    def goal(self) -> Counts:
+    def desired_counts(self) -> Counts:
         return self.live.counts.merged(self.desired)
 
     @property

@@ -27,7 +27,7 @@ class Node:
     head: bool = False
 
 
-class Fate(Enum):
+class OnDrain(Enum):
     """What becomes of work whose node is drained."""
 
     MOVES = auto()  # Serve starts it elsewhere, and only then stops it
@@ -57,7 +57,7 @@ class Need(NamedTuple):
 @dataclass(frozen=True, slots=True, eq=False)
 class Work:
     what: str
-    fate: Fate
+    on_drain: OnDrain
     nodes: frozenset[str]
     anchors: frozenset[str] = frozenset()  # it moves only if one of these is drained
     needs: tuple[Need, ...] = ()
@@ -66,7 +66,7 @@ class Work:
 
 
 @dataclass(frozen=True, slots=True)
-class Account:
+class RayState:
     nodes: tuple[Node, ...]
     work: tuple[Work, ...] = ()
     version: str = ""
@@ -74,10 +74,10 @@ class Account:
     head_serves: bool = True  # the head is behind Serve's Service
     asked: datetime | None = None  # it is no older than this
 
-    def restless(self) -> "Account":
+    def with_every_worker_busy(self) -> "RayState":
         """As if every worker that still takes work held some that stays."""
         taking = (n for n in self.nodes if n.state in {NodeState.IDLE, NodeState.BUSY})
-        more = (Work("work that comes and goes", Fate.STAYS, frozenset([n.id])) for n in taking)
+        more = (Work("work that comes and goes", OnDrain.STAYS, frozenset([n.id])) for n in taking)
         return replace(self, work=(*more, *self.work))
 
 
@@ -91,8 +91,8 @@ class LeftToTheRun:
     """A preview may not ask Ray, although the run that it foretells will."""
 
 
-Answer = Account | Unreachable | LeftToTheRun
-Accounts = Mapping[str, Answer]  # by cluster UID; only of those that were asked
+RayAnswer = RayState | Unreachable | LeftToTheRun
+RayAnswers = Mapping[str, RayAnswer]  # by cluster UID; only of those that were asked
 
 
 @dataclass(frozen=True, slots=True)

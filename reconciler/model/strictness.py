@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from reconciler.errors import ExitStatus
+from reconciler.base.errors import ExitStatus
 from reconciler.model.outcome import Report, ServiceOutcome
 from reconciler.model.plan import FindingKind, HoldReason
 

@@ -5,8 +5,8 @@ import ssl
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from reconciler.errors import RaydriftError, TransientError
-from reconciler.text import printable
+from reconciler.base.errors import RaydriftError, TransientError
+from reconciler.base.text import printable
 
 
 class SilenceError(TransientError):

@@ -12,8 +12,8 @@ from dataclasses import dataclass, field
 import urllib3
 
 from reconciler import __version__
-from reconciler.deadline import Deadline
-from reconciler.errors import RaydriftError
+from reconciler.base.deadline import Deadline
+from reconciler.base.errors import RaydriftError
 from reconciler.net.failures import SilenceError, Wording, describe_failure, proxy_login_refused
 from reconciler.net.pool import Server, open_pool
 

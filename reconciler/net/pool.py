@@ -7,7 +7,7 @@ from urllib.parse import SplitResult, unquote, urlsplit
 
 import urllib3
 
-from reconciler.errors import RaydriftError
+from reconciler.base.errors import RaydriftError
 from reconciler.net.tls import Tls
 
 _CONNECTIONS = 32  # more than are ever in use, so that none is thrown away

@@ -9,7 +9,7 @@ from typing import Any, cast
 from wsproto.connection import Connection, ConnectionType
 from wsproto.events import BytesMessage, CloseConnection
 
-from reconciler.deadline import Deadline
+from reconciler.base.deadline import Deadline
 from reconciler.net.http import HttpClient, Request, Response, TooLargeError
 
 SWITCHED = 101

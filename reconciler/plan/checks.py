@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Mapping
 
+from reconciler.base.text import quote
 from reconciler.model.counts import Field
 from reconciler.model.desired import DesiredGroup, Diagnostic, Source, Spec
 from reconciler.model.snapshot import Layout, Snapshot
-from reconciler.text import quote
 
 Layouts = Mapping[str, Layout]  # by the kind and name of the object that has it
 

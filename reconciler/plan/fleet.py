@@ -5,12 +5,12 @@ from collections.abc import Collection, Iterable, Set
 from dataclasses import replace
 from datetime import datetime
 
-from reconciler.errors import explain
+from reconciler.base.errors import explain
 from reconciler.model.outcome import Result, ServiceOutcome
 from reconciler.model.plan import Allowance, ServicePlan
 from reconciler.model.policy import Policy
 from reconciler.model.snapshot import Cluster, Snapshot
-from reconciler.plan.allocation import allocate
+from reconciler.plan.permits import allocate
 from reconciler.plan.service import plan_service
 
 
@@ -27,7 +27,7 @@ def plan_again(
         for _, cluster in outcome.snapshot.managed
     }
     try:
-        plan = plan_service(outcome.snapshot, policy, now, allowances, outcome.accounts)
+        plan = plan_service(outcome.snapshot, policy, now, allowances, outcome.ray_answers)
     except Exception as error:  # noqa: BLE001 - one service must not stop the rest
         return replace(outcome, error=explain(error), compared=False)
     if any(patch.after for patch in outcome.patches):

@@ -3,12 +3,12 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from reconciler.base.text import plural, quote
 from reconciler.model.outcome import ServiceOutcome
 from reconciler.model.plan import ClusterPlan, FindingKind, HoldReason
 from reconciler.model.snapshot import Cluster, Role, Service, Snapshot
 from reconciler.model.workers import Phase, Worker
-from reconciler.plan.holds import ANOTHER_SHAPE
-from reconciler.text import plural, quote
+from reconciler.plan.holds.rules import ANOTHER_SHAPE
 
 _CAUSES = (FindingKind.SERVICE_REFUSED, FindingKind.QUOTA_EXCEEDED, FindingKind.FOREIGN_CLUSTER)
 

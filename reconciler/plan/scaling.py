@@ -4,17 +4,17 @@ from collections.abc import Mapping
 from dataclasses import replace
 from datetime import datetime
 
-from reconciler.errors import InvalidError
+from reconciler.base.errors import InvalidError
+from reconciler.base.text import printable, quote
 from reconciler.model.outcome import ServiceOutcome
 from reconciler.model.policy import Policy
 from reconciler.model.snapshot import Cluster, Role, Snapshot
 from reconciler.model.temporary import Term
 from reconciler.plan.fleet import first_outcome
 from reconciler.plan.limits import workers_over_limit
-from reconciler.plan.overrides import with_overrides
+from reconciler.plan.overrides.counts import with_overrides
 from reconciler.plan.service import compare
 from reconciler.spec.reader import nearest
-from reconciler.text import printable, quote
 
 
 def plan_scale(

@@ -6,26 +6,26 @@ from dataclasses import replace
 from datetime import datetime
 from functools import partial
 
+from reconciler.base.text import quote
 from reconciler.model.counts import Field
 from reconciler.model.desired import Provenance, ScaleDown, Spec
 from reconciler.model.plan import DRAIN_MARK, Allowance, ClusterPlan, GroupPlan, ServicePlan
 from reconciler.model.policy import Policy
-from reconciler.model.ray import Accounts, LeftToTheRun
+from reconciler.model.ray import LeftToTheRun, RayAnswers
 from reconciler.model.snapshot import Cluster, Role, Snapshot
 from reconciler.model.workers import Worker
 from reconciler.plan.checks import layouts_of, spec_errors, spec_warnings
-from reconciler.plan.expiry import expiries
-from reconciler.plan.findings import find_problems
-from reconciler.plan.graceful import count_drained, shrink_gracefully, unfinished_drains
-from reconciler.plan.holds import Circumstances, apply_holds, standstills
-from reconciler.plan.overrides import errors_beside_overrides, overridden
-from reconciler.plan.removal import name_workers, unnamed_losses
+from reconciler.plan.findings.clusters import find_problems
+from reconciler.plan.findings.serve_need import shortfalls
+from reconciler.plan.findings.workers import find_worker_problems
+from reconciler.plan.holds.rules import Circumstances, apply_holds, standstills
+from reconciler.plan.overrides.counts import errors_beside_overrides, overridden
+from reconciler.plan.overrides.expiry import expiries
+from reconciler.plan.overrides.unrecorded import left_as_they_are
 from reconciler.plan.rollout import after_rollout
-from reconciler.plan.serve_need import shortfalls
-from reconciler.plan.standing import RayView
-from reconciler.plan.unrecorded import left_as_they_are
-from reconciler.plan.worker_findings import find_worker_problems
-from reconciler.text import quote
+from reconciler.plan.workers.graceful import count_drained, shrink_gracefully, unfinished_drains
+from reconciler.plan.workers.ray_view import RayView
+from reconciler.plan.workers.removal import name_workers, unnamed_losses
 
 
 def plan_service(
@@ -33,7 +33,7 @@ def plan_service(
     policy: Policy,
     now: datetime,
     allowances: Mapping[str, Allowance],
-    accounts: Accounts | None = None,
+    ray_answers: RayAnswers | None = None,
 ) -> ServicePlan:
     """`allowances` is by cluster UID."""
     service, spec = snapshot.service, snapshot.desired
@@ -47,16 +47,16 @@ def plan_service(
     warnings += left_as_they_are(snapshot, now)
     clusters = []
     for role, cluster in () if errors else snapshot.managed:
-        wished = compare(snapshot, role, cluster, policy, now)
-        if not (wished.writes or any(group.live.to_delete for group in wished.groups)):
-            clusters.append(wished)
+        desired_plan = compare(snapshot, role, cluster, policy, now)
+        if not (desired_plan.writes or any(group.live.to_delete for group in desired_plan.groups)):
+            clusters.append(desired_plan)
             continue
-        ray, answer = None, (accounts or {}).get(cluster.uid)
+        ray, answer = None, (ray_answers or {}).get(cluster.uid)
         workers = snapshot.workers_of(cluster) or ()
         if mode is ScaleDown.GRACEFUL and policy.may_ask_ray:
             ray = RayView(workers, answer, now)
         case = Circumstances(service, policy, now, allowances[cluster.uid], workers, ray)
-        plan = _narrow(wished, case)
+        plan = _narrow(desired_plan, case)
         if isinstance(answer, LeftToTheRun):
             warnings.append(
                 f"This account may not ask Ray which workers of {cluster.name} are idle. The run "
@@ -64,7 +64,7 @@ def plan_service(
             )
         if mode is ScaleDown.IDLE_FIRST:
             warnings += unnamed_losses(plan)
-        if wished.moves:
+        if desired_plan.moves:
             warnings += shortfalls(plan, service.serve_config)
         clusters.append(plan)
     return ServicePlan(
@@ -83,8 +83,8 @@ def _future(snapshot: Snapshot, policy: Policy, now: datetime) -> ClusterPlan | 
     if (rolled := after_rollout(snapshot, now)) is None:
         return None
     snapshot, cluster = rolled
-    wished = compare(snapshot, Role.PENDING, cluster, policy, now)
-    return apply_holds(wished, Circumstances(snapshot.service, policy, now, Allowance()))
+    desired_plan = compare(snapshot, Role.PENDING, cluster, policy, now)
+    return apply_holds(desired_plan, Circumstances(snapshot.service, policy, now, Allowance()))
 
 
 def _unheld(
@@ -99,13 +99,13 @@ def _unheld(
             yield plan
 
 
-def _narrow(wished: ClusterPlan, case: Circumstances) -> ClusterPlan:
+def _narrow(desired_plan: ClusterPlan, case: Circumstances) -> ClusterPlan:
     """Applies the holds, and chooses the workers that go."""
-    if any(standstills(wished, case)):
-        return replace(unfinished_drains(apply_holds(wished, case)), frozen=True)
+    if any(standstills(desired_plan, case)):
+        return replace(unfinished_drains(apply_holds(desired_plan, case)), frozen=True)
     if case.ray and not isinstance(case.ray.answer, LeftToTheRun):
-        return shrink_gracefully(apply_holds(count_drained(wished, case.ray), case), case.ray)
-    return name_workers(unfinished_drains(apply_holds(wished, case)))
+        return shrink_gracefully(apply_holds(count_drained(desired_plan, case.ray), case), case.ray)
+    return name_workers(unfinished_drains(apply_holds(desired_plan, case)))
 
 
 def compare(

@@ -9,9 +9,9 @@ from typing import Annotated, Literal
 
 import msgspec
 
-from reconciler.errors import RaydriftError
-from reconciler.model.ray import Account, Fate, LabelRule, Need, Node, NodeState, Selector, Work
-from reconciler.text import printable, quote, shorten
+from reconciler.base.errors import RaydriftError
+from reconciler.base.text import printable, quote, shorten
+from reconciler.model.ray import LabelRule, Need, Node, NodeState, OnDrain, RayState, Selector, Work
 
 _MARK = b"\nraydrift "  # Ray may log to the same stream
 _REPLICA, _PROXY = "SERVE_REPLICA::", "SERVE_PROXY_ACTOR"
@@ -66,7 +66,7 @@ class _Reply(msgspec.Struct):
     refused: dict[str, str]
 
 
-def decode_account(output: bytes, *, head_serves: bool) -> Account:
+def decode_ray_state(output: bytes, *, head_serves: bool) -> RayState:
     try:
         reply = msgspec.json.decode(output.rpartition(_MARK)[2].partition(b"\n")[0], type=_Reply)
     except ValueError:
@@ -77,7 +77,7 @@ def decode_account(output: bytes, *, head_serves: bool) -> Account:
     work = (*listed, *_unlisted(reply, listed))
     held = {node for each in work for node in each.nodes}
     release = tuple(map(int, re.findall(r"\d+", reply.version)[:2]))
-    return Account(
+    return RayState(
         nodes=tuple(_node(reply, node_id, holds=node_id in held) for node_id in reply.nodes),
         work=work,
         version=printable(reply.version),
@@ -107,7 +107,7 @@ def _groups(reply: _Reply) -> Iterator[Work]:
         nodes = frozenset(filter(None, group.nodes))
         if not (owners := replicas[group.id]):
             name = quote(group.name or group.id[:12])
-            yield Work(f"a bundle of placement group {name}", Fate.STAYS, nodes)
+            yield Work(f"a bundle of placement group {name}", OnDrain.STAYS, nodes)
             continue
         selectors = [_selector(each) for each in group.selectors]
         needs = [Need(a, (s,)) for a, s in zip(group.needs, selectors, strict=False)]
@@ -116,7 +116,7 @@ def _groups(reply: _Reply) -> Iterator[Work]:
         states = {reply.replicas.get(owner.name) for owner in owners}  # a gang has several
         yield Work(
             _replica_name(owners[0]),
-            Fate.MOVES,
+            OnDrain.MOVES,
             nodes,
             anchors=frozenset(actor.node for actor in owners),
             needs=tuple(needs),
@@ -138,11 +138,11 @@ def _actors(reply: _Reply) -> Iterator[Work]:
             )
             need = Need(actor.needs, (_selector(actor.selector), *fallbacks))
             state = reply.replicas.get(actor.name)
-            yield Work(_replica_name(actor), Fate.MOVES, here, here, (need,), serve_state=state)
+            yield Work(_replica_name(actor), OnDrain.MOVES, here, here, (need,), serve_state=state)
         elif actor.name.startswith(_PROXY):
-            yield Work("a Serve proxy", Fate.ENDS, here)
+            yield Work("a Serve proxy", OnDrain.ENDS, here)
         else:
-            yield Work(f"actor {quote(actor.name or actor.kind)}", Fate.STAYS, here)
+            yield Work(f"actor {quote(actor.name or actor.kind)}", OnDrain.STAYS, here)
 
 
 def _selector(written: dict[str, str]) -> Selector:
@@ -174,21 +174,21 @@ def _unlisted(reply: _Reply, listed: list[Work]) -> Iterator[Work]:
         }
         if node_id in reply.refused:
             why = printable(shorten(reply.refused[node_id], 120)).rstrip(".")
-            yield Work(f"new work ({why})", Fate.STAYS, here)
+            yield Work(f"new work ({why})", OnDrain.STAYS, here)
         elif used and node.status != "DEAD":
-            yield Work("tasks", Fate.ENDS, here, needs=(Need(used),))
+            yield Work("tasks", OnDrain.ENDS, here, needs=(Need(used),))
         elif node_id not in held and (found := _by_its_activity(node)):
             yield Work(*found, here)
 
 
-def _by_its_activity(node: _Node) -> tuple[str, Fate] | None:
+def _by_its_activity(node: _Node) -> tuple[str, OnDrain] | None:
     if node.status in {"IDLE", "DEAD"}:
         return None
     if any("Busy workers" in each for each in node.activity):
-        return "tasks", Fate.ENDS
+        return "tasks", OnDrain.ENDS
     if node.free.get(_OBJECTS, 0) < node.total.get(_OBJECTS, 0):
-        return "objects in its store", Fate.STAYS
-    return None if node.status == "DRAINING" else ("work that Ray does not name", Fate.STAYS)
+        return "objects in its store", OnDrain.STAYS
+    return None if node.status == "DRAINING" else ("work that Ray does not name", OnDrain.STAYS)
 
 
 def _replica_name(actor: _Actor) -> str:

@@ -6,14 +6,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from importlib import resources
 
-from reconciler.errors import RaydriftError, explain
+from reconciler.base.errors import RaydriftError, explain
 from reconciler.kube.api import Api
 from reconciler.kube.execute import execute
 from reconciler.kube.rejections import RefusedError
 from reconciler.kube.resources import PODS, Json
-from reconciler.model.ray import Account, Drain, Unreachable
+from reconciler.model.ray import Drain, RayState, Unreachable
 from reconciler.model.snapshot import Cluster, Key
-from reconciler.ray.decode import decode_account
+from reconciler.ray.decode import decode_ray_state
 
 _SHARE_OF_TIME, _MOST_SECONDS = 1 / 3, 30
 _NEEDS = "`graceful` needs `list` on pods, and `get` and `create` on pods/exec"
@@ -28,7 +28,7 @@ def probe_command() -> tuple[str, ...]:
     return "/bin/bash", "-c", *texts  # KubeRay starts Ray with that shell, so the image has it
 
 
-def ask_ray(api: Api, cluster: Cluster, drains: Sequence[Drain] = ()) -> Account | Unreachable:
+def ask_ray(api: Api, cluster: Cluster, drains: Sequence[Drain] = ()) -> RayState | Unreachable:
     """Ray's account, after it has been told of these drains."""
     selector = f"ray.io/node-type=head,ray.io/cluster={cluster.name}"
     orders = [f"{'idle' if d.idle else 'busy'}:{d.node[:_ID_DIGITS]}" for d in drains]
@@ -43,7 +43,7 @@ def ask_ray(api: Api, cluster: Cluster, drains: Sequence[Drain] = ()) -> Account
             arguments = [str(math.ceil(seconds)), *orders[first : first + DRAINS_IN_ONE_EXEC]]
             asked = api.now()
             output = execute(api, head, container, [*probe_command(), *arguments], seconds)
-        return replace(decode_account(output, head_serves=serves), asked=asked)
+        return replace(decode_ray_state(output, head_serves=serves), asked=asked)
     except RaydriftError as error:
         if isinstance(error, RefusedError) and "cannot " in error.detail and error.status == 403:
             advice = "The chart grants them, unless its scaleDown names another mode."

@@ -9,10 +9,10 @@ from datetime import UTC, datetime
 from enum import StrEnum
 from typing import TypeVar
 
+from reconciler.base.text import quote
 from reconciler.model.desired import Mode, ScaleDown, Settings, Source
 from reconciler.spec.reader import nearest
 from reconciler.spec.temporary import read_overrides, read_pause_note
-from reconciler.text import quote
 
 T = TypeVar("T")
 E = TypeVar("E", bound=StrEnum)

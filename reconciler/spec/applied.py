@@ -8,12 +8,12 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Any
 
+from reconciler.base.text import printable, quote, shorten
 from reconciler.model.counts import CRD_DEFAULTS, FIELDS
 from reconciler.model.desired import Diagnostic
 from reconciler.spec.document import Node, typing_slip
 from reconciler.spec.manifests import Manifest, values
 from reconciler.spec.reader import GROUPS_KEY, HOSTS_KEY, NAME_KEY, fold
-from reconciler.text import printable, quote, shorten
 
 # A type, a list of one shape, or shapes by key. `*` is any key, and None is any value.
 Shape = type | list["Shape"] | Mapping[str, "Shape"] | None

@@ -3,11 +3,11 @@
 import base64
 from collections.abc import Collection, Mapping, Sequence
 
+from reconciler.base.text import quote
 from reconciler.model.desired import Diagnostic, Spec
 from reconciler.spec.document import decode
 from reconciler.spec.reader import read_spec
 from reconciler.spec.renamed import renaming_advice
-from reconciler.text import quote
 
 SPEC_KEY = "workers.yaml"
 

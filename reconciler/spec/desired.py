@@ -3,11 +3,11 @@
 from collections import Counter
 from collections.abc import Callable, Iterator
 
+from reconciler.base.text import quote
 from reconciler.model.counts import FIELDS, MAX_COUNT, Field
 from reconciler.model.desired import DesiredGroup, Diagnostic, Source, Spec
 from reconciler.model.snapshot import Key, Service
 from reconciler.spec.configmap import missing_configmap
-from reconciler.text import quote
 
 
 def desired_spec(service: Service, configmap: Callable[[Key], Spec | None]) -> Spec:

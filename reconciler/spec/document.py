@@ -12,8 +12,8 @@ from typing import Any
 
 import yaml
 
+from reconciler.base.text import quote
 from reconciler.model.desired import Diagnostic
-from reconciler.text import quote
 
 MAX_DEPTH = 64
 MAX_NODES = 250_000  # with every alias expanded

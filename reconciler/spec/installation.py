@@ -4,7 +4,7 @@ from typing import Annotated
 
 import msgspec
 
-from reconciler.errors import UsageError
+from reconciler.base.errors import UsageError
 from reconciler.model.desired import ScaleDown
 from reconciler.model.policy import SETTINGS, Installation
 from reconciler.spec.annotations import PREFIX

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
+from reconciler.base.text import printable, quote
 from reconciler.model.desired import Diagnostic, Spec
 from reconciler.spec.annotations import ENABLED, PREFIX
 from reconciler.spec.applied import Applied
@@ -20,7 +21,6 @@ from reconciler.spec.manifests import (
     has_manifests,
 )
 from reconciler.spec.reader import GROUPS_KEY, NAME_KEY, fold, read_spec
-from reconciler.text import printable, quote
 
 _KINDS = {fold(kind): kind for kind in ("RayService", "ConfigMap")}
 

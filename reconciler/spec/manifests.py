@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from reconciler.base.text import printable
 from reconciler.model.desired import Diagnostic
 from reconciler.spec.document import DocumentError, Node, parse_documents
-from reconciler.text import printable
 
 LOOKS_LIKE_SPEC = re.compile(r'(?im)\A\s*\{\s*"worker[-_]?group|^worker[-_]?group\w*:')
 _FIRST_CONTENT = re.compile(r"(?m)^( *)(?!---|%)([^\s#])")

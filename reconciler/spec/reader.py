@@ -5,11 +5,11 @@ import itertools
 import re
 from collections.abc import Iterable, Mapping
 
+from reconciler.base.text import quote
 from reconciler.model.counts import FIELDS, Field
 from reconciler.model.desired import DesiredGroup, Diagnostic, Spec
 from reconciler.spec.document import DocumentError, Node, normalise, parse_documents, typing_slip
 from reconciler.spec.numbers import parse_count
-from reconciler.text import quote
 
 MAX_BYTES = 1024 * 1024
 MAX_GROUPS = 1000

@@ -4,8 +4,8 @@ import functools
 import re
 from collections.abc import Callable, Mapping
 
-from reconciler.errors import UsageError
-from reconciler.text import quote
+from reconciler.base.errors import UsageError
+from reconciler.base.text import quote
 
 Labels = Mapping[str, str]
 

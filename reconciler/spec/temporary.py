@@ -7,9 +7,9 @@ from typing import Annotated
 
 import msgspec
 
+from reconciler.base.text import printable, shorten
 from reconciler.model.counts import MAX_COUNT, Field
 from reconciler.model.temporary import Override, Term
-from reconciler.text import printable, shorten
 
 LONGEST_REASON = 200
 

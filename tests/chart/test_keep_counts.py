@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 import pytest
 
 from reconciler.model.temporary import Owed
-from reconciler.read.decode import decode_cluster
+from reconciler.observe.decode import decode_cluster
 from reconciler.spec.owed import OWED, write_owed
 from tests.chart.hook_cases import (
     AUTOSCALING,

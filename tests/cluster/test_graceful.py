@@ -8,7 +8,7 @@ import pytest
 
 from reconciler.model.plan import DRAIN_MARK
 from reconciler.model.ray import LabelRule, NodeState
-from reconciler.ray.decode import decode_account
+from reconciler.ray.decode import decode_ray_state
 from reconciler.ray.head import probe_command
 from tests.lab.admission import slow_new_pods
 from tests.lab.command import Command
@@ -201,7 +201,7 @@ def a_replica_that_is_loading_is_not_drained(llm, raydrift):
     llm.scale_model(2, application | {"deployments": [endless]})
 
     def work():
-        return next((each for each in ray_account(llm).work if "Endless" in each.what), None)
+        return next((each for each in ask_head(llm).work if "Endless" in each.what), None)
 
     (need,) = wait_until(work, "the replica to be placed", **PATIENCE).needs
     assert need.selectors == ((LabelRule("card", frozenset(["none"])),), ())
@@ -226,7 +226,7 @@ def the_cronjob_moves_both_replicas_back(llm, release):
 def test_a_model_that_spans_workers_and_has_no_proxies_keeps_them(plane, install):
     with serving(plane, workers=3, serve=ON_TWO_WORKERS_WITH_NO_PROXY) as llm:
         llm.wait_for_workers(3)
-        account = ray_account(llm)
+        account = ask_head(llm)
         (model,) = (work for work in account.work if "Model" in work.what)
         its_workers = {node.pod for node in account.nodes if node.id in model.nodes}
         assert (len(its_workers), llm.ready_workers()) == (2, set())
@@ -286,12 +286,12 @@ def test_on_an_older_ray(plane, install, tmp_path):
         assert requests.lost == []
 
 
-def ray_account(llm, *drains):
-    return decode_account(llm.in_head(*probe_command(), "60", *drains).encode(), head_serves=True)
+def ask_head(llm, *drains):
+    return decode_ray_state(llm.in_head(*probe_command(), "60", *drains).encode(), head_serves=True)
 
 
 def ray_nodes(llm, *drains):
-    return {node.pod: node for node in ray_account(llm, *drains).nodes if not node.head}
+    return {node.pod: node for node in ask_head(llm, *drains).nodes if not node.head}
 
 
 def nothing_is_drained_that_could_not_be_removed(llm, raydrift, folder):

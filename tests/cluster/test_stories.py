@@ -6,8 +6,8 @@ from datetime import datetime
 
 import pytest
 
-from reconciler.plan.allocation import AUTOSCALER
-from reconciler.read.decode import decode_cluster
+from reconciler.observe.decode import decode_cluster
+from reconciler.plan.permits import AUTOSCALER
 from tests.lab.namespace import counts_entry
 from tests.lab.node.ray import NONE, ONE, PATIENCE, Serving
 from tests.lab.process import wait_until

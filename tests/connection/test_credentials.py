@@ -6,7 +6,7 @@ import ssl
 
 import pytest
 
-from reconciler.errors import RaydriftError
+from reconciler.base.errors import RaydriftError
 from tests.lab.command import Command
 from tests.lab.control_plane import control_plane
 from tests.lab.identity import connect

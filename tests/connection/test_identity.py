@@ -5,7 +5,7 @@ import json
 import pytest
 from kubernetes.config import incluster_config
 
-from reconciler.errors import RaydriftError
+from reconciler.base.errors import RaydriftError
 from reconciler.kube import client_logins
 from reconciler.kube.credentials import load_credentials
 from reconciler.kube.transport import Transport

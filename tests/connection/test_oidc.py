@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import yaml
 
-from reconciler.errors import RaydriftError
+from reconciler.base.errors import RaydriftError
 from tests.lab.command import RAYDRIFT
 from tests.lab.identity import connect, kubectl_whoami, whoami
 from tests.lab.oidc import EXPIRED, oidc_issuer

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from reconciler.errors import RaydriftError
+from reconciler.base.errors import RaydriftError
 from tests.lab.command import RAYDRIFT
 from tests.lab.identity import connect, kubectl_whoami, whoami, within
 from tests.lab.logins import plugin, printing

@@ -3,9 +3,9 @@
 import pytest
 from prometheus_client import CollectorRegistry
 
-from reconciler.errors import RaydriftError, TransientError
+from reconciler.base.errors import RaydriftError, TransientError
 from reconciler.net.proxy import proxy_for
-from reconciler.publish.pushgateway import Pushgateway
+from reconciler.report.publish.pushgateway import Pushgateway
 from tests.lab.forward_proxy import NAME, forward_proxy
 from tests.lab.identity import connect, kubectl_whoami, whoami, within
 from tests.lab.monitoring import fetch

@@ -5,8 +5,8 @@ import gzip
 import pytest
 from prometheus_client import CollectorRegistry, Gauge
 
-from reconciler.errors import RaydriftError
-from reconciler.publish.pushgateway import Pushgateway
+from reconciler.base.errors import RaydriftError
+from reconciler.report.publish.pushgateway import Pushgateway
 from tests.lab.identity import within
 from tests.lab.proxy import cut_off, forward, hang, html, reset, status
 

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from reconciler.errors import OutOfTimeError, TransientError
+from reconciler.base.errors import OutOfTimeError, TransientError
 from reconciler.net.http import SilenceError
 from tests.lab import proxy as faults
 from tests.lab.identity import connect, within

@@ -8,8 +8,8 @@ from wsproto.events import BytesMessage
 
 from reconciler.kube.api import Api
 from reconciler.model.ray import Drain
+from reconciler.observe.decode import decode_cluster
 from reconciler.ray.head import ask_ray
-from reconciler.read.decode import decode_cluster
 from tests.lab.identity import connect, within
 from tests.lab.proxy import forward, hang, html, reset, status
 

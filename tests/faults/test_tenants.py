@@ -4,7 +4,7 @@ import resource
 
 import pytest
 
-from reconciler.render.bounds import MOST_GROUPS, MOST_LINES
+from reconciler.report.render.bounds import MOST_GROUPS, MOST_LINES
 from tests.lab.admission import hanging
 from tests.lab.command import finish
 from tests.lab.namespace import spec_text

@@ -4,16 +4,16 @@ import time
 
 import pytest
 
-from reconciler.apply.send import send_patch
-from reconciler.deadline import Deadline
-from reconciler.errors import RaydriftError
+from reconciler.act.patch import send_patch
+from reconciler.base.deadline import Deadline
+from reconciler.base.errors import RaydriftError
 from reconciler.kube.api import FIRST_PAGE_ITEMS, PAGE_BYTES, Api
 from reconciler.kube.credentials import load_credentials
 from reconciler.kube.resources import CLUSTERS, CONFIGMAPS
 from reconciler.kube.transport import Transport
 from reconciler.model.outcome import Result
 from reconciler.model.policy import Policy
-from reconciler.read.fleet import FleetReader
+from reconciler.observe.fleet import FleetReader
 from tests.lab import proxy as faults
 from tests.unit.snapshots import plan
 

@@ -4,7 +4,7 @@ import json
 import subprocess
 import time
 
-from reconciler.deadline import Deadline
+from reconciler.base.deadline import Deadline
 from reconciler.kube.credentials import load_credentials
 from reconciler.kube.transport import Transport
 from tests.lab.process import clean_environment

@@ -8,7 +8,7 @@ import yaml
 
 from reconciler.model.outcome import Report
 from reconciler.model.plan import FindingKind, HoldReason
-from reconciler.render.metrics import ReportCollector, RunFacts
+from reconciler.report.render.metrics import ReportCollector, RunFacts
 from tests.lab import promtool
 
 RULES = {r["alert"]: r for r in yaml.safe_load(promtool.RULES.read_text())["groups"][0]["rules"]}

@@ -2,8 +2,8 @@
 
 import yaml
 
+from reconciler.controller.validation import judge
 from reconciler.spec.inventory import Inventory
-from reconciler.validation import judge
 from tests.lab.namespace import ENABLED, cluster_spec
 
 

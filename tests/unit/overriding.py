@@ -5,7 +5,7 @@ from datetime import timedelta
 
 from reconciler.model.snapshot import Writer
 from reconciler.model.temporary import Term
-from reconciler.plan.overrides import with_overrides
+from reconciler.plan.overrides.counts import with_overrides
 from reconciler.spec.owed import read_owed, write_owed
 from reconciler.spec.temporary import read_overrides, write_overrides
 from tests.unit.snapshots import NOW, cluster, layout, plan, spec, targets

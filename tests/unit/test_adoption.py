@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from reconciler.model.counts import MAX_COUNT
 from reconciler.model.snapshot import Key
-from reconciler.plan.adoption import plan_adoption
+from reconciler.plan.adopt.service import plan_adoption
 from reconciler.spec.writer import configmap_manifest
 from tests.unit.inputs import check_files, service_text
 from tests.unit.snapshots import cluster, layout, plan, snapshot

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from reconciler.model.snapshot import Key, Writer
-from reconciler.plan.allocation import allocate
+from reconciler.plan.permits import allocate
 from tests.unit.snapshots import NOW, cluster
 
 

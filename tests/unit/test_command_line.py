@@ -4,9 +4,9 @@ import shlex
 import pytest
 
 from reconciler import __version__
+from reconciler.base.errors import explain
+from reconciler.base.retry import parse_retry_after
 from reconciler.cli.main import raydrift
-from reconciler.errors import explain
-from reconciler.retry import parse_retry_after
 
 
 @pytest.mark.parametrize("command", raydrift.commands)

@@ -7,7 +7,7 @@ import pytest
 from reconciler.cli.main import raydrift
 from reconciler.model.outcome import Report, State
 from reconciler.model.plan import FindingKind, HoldReason
-from reconciler.render.metrics import ReportCollector, RunFacts
+from reconciler.report.render.metrics import ReportCollector, RunFacts
 from reconciler.spec.annotations import ANNOTATIONS
 from reconciler.spec.reader import GROUP_KEYS
 from tests.lab.tools import ROOT

@@ -9,8 +9,8 @@ from prometheus_client import generate_latest
 
 from reconciler.model.outcome import Report, ServiceOutcome
 from reconciler.model.snapshot import Key
-from reconciler.publish.exposition import as_gzip, as_text
-from reconciler.render.metrics import ReportCollector, RunFacts
+from reconciler.report.publish.exposition import as_gzip, as_text
+from reconciler.report.render.metrics import ReportCollector, RunFacts
 from tests.unit.snapshots import cluster, plan, snapshot
 
 GROUPS = {"gpu": (2, 1, 4), 'o"d\\d\n# HELP é': (1, 1, 1)}

@@ -3,7 +3,7 @@
 import pytest
 
 from reconciler.model.counts import Counts
-from reconciler.read.files import read_paths, service_from
+from reconciler.observe.files import read_paths, service_from
 
 SERVICE = """\
 apiVersion: ray.io/v1

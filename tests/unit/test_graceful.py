@@ -7,19 +7,28 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from reconciler.controller.budget import Ledger
 from reconciler.model.counts import Counts
 from reconciler.model.desired import ScaleDown
 from reconciler.model.outcome import Patch, Report, Result, ServiceOutcome
 from reconciler.model.plan import DRAIN_MARK, Allowance, ServicePlan
 from reconciler.model.policy import Policy
-from reconciler.model.ray import Account, Fate, LabelRule, Need, Node, NodeState, Unreachable, Work
+from reconciler.model.ray import (
+    LabelRule,
+    Need,
+    Node,
+    NodeState,
+    OnDrain,
+    RayState,
+    Unreachable,
+    Work,
+)
 from reconciler.model.snapshot import Group, Writer
 from reconciler.model.workers import Phase, Worker
-from reconciler.plan.ledger import Ledger
 from reconciler.plan.readiness import lacking
-from reconciler.plan.removal import marks_first
 from reconciler.plan.service import plan_service
-from reconciler.render.table import diff_table
+from reconciler.plan.workers.removal import marks_first
+from reconciler.report.render.table import diff_table
 from tests.unit.snapshots import LONG_AGO, NOW, cluster, reasons, snapshot
 
 GPU = {"GPU": 1}
@@ -29,10 +38,10 @@ HEAD = Node("head", "head", NodeState.BUSY, LONG_AGO, head=True)
 KINDS = {
     "i": (NodeState.IDLE, None),
     "m": (NodeState.IDLE, None),  # marked by a run that was killed before its drain
-    "r": (NodeState.BUSY, Fate.MOVES),  # a Serve replica
-    "a": (NodeState.BUSY, Fate.STAYS),  # an actor, or a bundle
-    "t": (NodeState.BUSY, Fate.ENDS),  # tasks
-    "d": (NodeState.DRAINING, Fate.MOVES),
+    "r": (NodeState.BUSY, OnDrain.MOVES),  # a Serve replica
+    "a": (NodeState.BUSY, OnDrain.STAYS),  # an actor, or a bundle
+    "t": (NodeState.BUSY, OnDrain.ENDS),  # tasks
+    "d": (NodeState.DRAINING, OnDrain.MOVES),
     "l": (NodeState.LEFT, None),  # after its drain
     "p": (None, None),  # Pending
     "j": (None, None),  # its container has just started
@@ -51,13 +60,13 @@ def fleet(hosts=1, **groups):
                 phase, started = (Phase.PENDING, None) if letter == "p" else (Phase.RUNNING, NOW)
                 worker = replace(worker, phase=phase, started=started)
             workers.append(replace(worker, replica=str(position // hosts) if hosts > 1 else None))
-            state, fate = KINDS[letter]
+            state, on_drain = KINDS[letter]
             if state:
-                nodes.append(Node(name, name, state, created, {} if fate else GPU))
-            if fate:
+                nodes.append(Node(name, name, state, created, {} if on_drain else GPU))
+            if on_drain:
                 here = frozenset([name])
-                work.append(Work(f"work {name}", fate, here, here, (Need(GPU),)))
-    return tuple(workers), Account(tuple(nodes), tuple(work), "2.60.0")
+                work.append(Work(f"work {name}", on_drain, here, here, (Need(GPU),)))
+    return tuple(workers), RayState(tuple(nodes), tuple(work), "2.60.0")
 
 
 def plan(workers, answer, desired, hosts=1, autoscaling=False, permitted=True, vacant=0, **more):
@@ -73,8 +82,8 @@ def plan(workers, answer, desired, hosts=1, autoscaling=False, permitted=True, v
     live = cluster(groups, autoscaling=autoscaling, available_workers=0)
     view = snapshot(wanted, live, workers={"c": workers}, settings=more.pop("settings", None))
     policy = Policy(**{"scale_down": ScaleDown.GRACEFUL} | more)
-    accounts = {"c": answer} if answer else {}
-    return plan_service(view, policy, NOW, {"c": Allowance(permitted)}, accounts).clusters[0]
+    ray_answers = {"c": answer} if answer else {}
+    return plan_service(view, policy, NOW, {"c": Allowance(permitted)}, ray_answers).clusters[0]
 
 
 def summary(planned):
@@ -166,56 +175,58 @@ def test_ray_is_asked_only_if_a_running_worker_may_go(letters, desired, asks, si
     ],
 )
 def test_what_this_ray_cannot_do_is_held_and_named(lack, removed, why):
-    workers, account = fleet(gpu="ri", other="i")
-    planned = plan(workers, replace(account, **lack), {"gpu": 0, "other": 1})
+    workers, ray_state = fleet(gpu="ri", other="i")
+    planned = plan(workers, replace(ray_state, **lack), {"gpu": 0, "other": 1})
     assert summary(planned)[1:] == (removed, removed, "workers-busy")
     assert why in planned.holds[0].message
 
 
 def test_a_pod_is_not_taken_for_absent_while_some_node_is_no_known_pods():
-    workers, account = fleet(gpu="rx")
+    workers, ray_state = fleet(gpu="rx")
     stranger = Node("n", "named-after-its-machine", NodeState.BUSY, LONG_AGO)
-    planned = plan(workers, replace(account, nodes=(*account.nodes, stranger)), {"gpu": 1})
+    planned = plan(workers, replace(ray_state, nodes=(*ray_state.nodes, stranger)), {"gpu": 1})
     assert summary(planned) == ((2,), "", "", "workers-busy")
 
 
 def test_a_drained_pod_whose_container_restarted_is_no_longer_empty():
-    (left,), account = fleet(gpu="l")
+    (left,), ray_state = fleet(gpu="l")
     restarted = replace(left, started=NOW)
-    assert summary(plan((restarted,), account, {"gpu": 0})) == ((1,), "", "", "workers-busy")
+    assert summary(plan((restarted,), ray_state, {"gpu": 0})) == ((1,), "", "", "workers-busy")
 
 
 @pytest.mark.parametrize("status", [{}, {"started": None, "starting": True}])
 def test_a_pending_pod_whose_ray_runs_is_asked_about(status):
-    (idle, busy), account = fleet(gpu="ia")
+    (idle, busy), ray_state = fleet(gpu="ia")
     workers = (idle, replace(busy, phase=Phase.PENDING, **status))
     assert plan(workers, None, {"gpu": 1}).asks_ray
-    assert summary(plan(workers, account, {"gpu": 1}))[:2] == ((1,), "i0")
+    assert summary(plan(workers, ray_state, {"gpu": 1}))[:2] == ((1,), "i0")
 
 
 @pytest.mark.parametrize(("created", "size", "removed"), [(NOW, 3, ""), (LONG_AGO, 2, "p2")])
 def test_before_the_growth_a_starting_pod_goes_only_if_it_is_stuck(created, size, removed):
-    (*running, pending, idle, new), account = fleet(gpu="irp", other="ip")
+    (*running, pending, idle, new), ray_state = fleet(gpu="irp", other="ip")
     workers = (*running, replace(pending, starting=True, created=created), idle, new)
-    planned = plan(workers, account, {"gpu": 0, "other": 2})
+    planned = plan(workers, ray_state, {"gpu": 0, "other": 2})
     assert summary(planned) == ((size, 2), removed, "", "waiting-for-workers")
     assert plan(workers, None, {"gpu": 0, "other": 2}).asks_ray
 
 
 @pytest.mark.parametrize(("age", "removed"), [(0, "j1"), (30, "")])
 def test_the_time_to_join_is_counted_up_to_when_ray_was_asked(age, removed):
-    (busy, joining), account = fleet(gpu="aj")
+    (busy, joining), ray_state = fleet(gpu="aj")
     workers = (busy, replace(joining, started=NOW - timedelta(seconds=125)))
-    account = replace(account, asked=NOW - timedelta(seconds=age))
-    assert summary(plan(workers, account, {"gpu": 1}))[1] == removed
+    ray_state = replace(ray_state, asked=NOW - timedelta(seconds=age))
+    assert summary(plan(workers, ray_state, {"gpu": 1}))[1] == removed
 
 
 def in_sync_but_marked(letters, **more):
-    workers, account = fleet(gpu=letters)
+    workers, ray_state = fleet(gpu=letters)
     group = Group("gpu", Counts(2, 0, 99), to_delete=(DRAIN_MARK + workers[0].name,))
     view = snapshot({"gpu": (2, 0, 99)}, cluster([group], **more), workers={"c": workers})
     policy = Policy(scale_down=ScaleDown.GRACEFUL)
-    return ServiceOutcome(view, plan_service(view, policy, NOW, {"c": Allowance()}, {"c": account}))
+    return ServiceOutcome(
+        view, plan_service(view, policy, NOW, {"c": Allowance()}, {"c": ray_state})
+    )
 
 
 @pytest.mark.parametrize(("age", "kept"), [(30, {"m0"}), (50, set())])
@@ -234,8 +245,8 @@ def test_a_drained_pod_that_is_wanted_again_shows_in_diff_and_keeps_wait_waiting
 
 def test_without_pods_an_autoscaled_maximum_is_not_lowered():
     view = snapshot({"gpu": (None, 0, 1)}, cluster({"gpu": (1, 1, 4)}, autoscaling=True))
-    policy, accounts = Policy(scale_down=ScaleDown.GRACEFUL), {"c": Unreachable("")}
-    (planned,) = plan_service(view, policy, NOW, {"c": Allowance()}, accounts).clusters
+    policy, ray_answers = Policy(scale_down=ScaleDown.GRACEFUL), {"c": Unreachable("")}
+    (planned,) = plan_service(view, policy, NOW, {"c": Allowance()}, ray_answers).clusters
     assert (planned.groups[0].target, reasons(planned)) == (Counts(1, 0, 4), ["ray-unreachable"])
 
 
@@ -254,13 +265,13 @@ def test_without_pods_an_autoscaled_maximum_is_not_lowered():
     ],
 )
 def test_a_model_on_two_workers_moves_whole_and_with_its_first(other, desired, change, drained):
-    workers, account = fleet(gpu="ra", other=other)
-    model = Work("it", Fate.MOVES, frozenset(["r0", "a1"]), frozenset(["r0"]), (Need(GPU),) * 2)
+    workers, ray_state = fleet(gpu="ra", other=other)
+    model = Work("it", OnDrain.MOVES, frozenset(["r0", "a1"]), frozenset(["r0"]), (Need(GPU),) * 2)
     nodes = tuple(
-        replace(n, labels={"zone": "a"}) if n.id in model.nodes else n for n in account.nodes
+        replace(n, labels={"zone": "a"}) if n.id in model.nodes else n for n in ray_state.nodes
     )
-    account = replace(account, nodes=nodes, work=(replace(model, **change),))
-    planned = plan(workers, account, {"gpu": desired, "other": len(other)})
+    ray_state = replace(ray_state, nodes=nodes, work=(replace(model, **change),))
+    planned = plan(workers, ray_state, {"gpu": desired, "other": len(other)})
     assert summary(planned)[1:3] == ("", drained)
 
 
@@ -281,8 +292,8 @@ def test_a_replica_of_two_hosts_goes_whole(letters, desired, expected):
 
 
 def test_hosts_that_no_label_groups_are_held():
-    workers, account = fleet(hosts=2, gpu="iiii")
-    planned = plan(tuple(replace(w, replica=None) for w in workers), account, {"gpu": 1}, hosts=2)
+    workers, ray_state = fleet(hosts=2, gpu="iiii")
+    planned = plan(tuple(replace(w, replica=None) for w in workers), ray_state, {"gpu": 1}, hosts=2)
     assert summary(planned) == ((2,), "", "", "workers-busy")
 
 
@@ -320,8 +331,8 @@ def test_the_limits_count_a_worker_when_its_drain_begins(gpu, limits, expected, 
 def test_an_autoscaled_maximum_falls_only_by_workers_that_can_get_no_work(
     hosts, letters, answers, maximum, drained, held
 ):
-    workers, account = fleet(hosts, gpu=letters)
-    answer = account if answers else Unreachable("")
+    workers, ray_state = fleet(hosts, gpu=letters)
+    answer = ray_state if answers else Unreachable("")
     planned = plan(workers, answer, {"gpu": 1}, hosts, autoscaling=True)
     (group,) = planned.groups
     assert (group.target.maximum, summary(planned)[2], reasons(planned)) == (maximum, drained, held)
@@ -344,9 +355,9 @@ def test_a_drain_that_no_run_will_finish_is_not_forgotten_or_cut_short(more, des
 
 
 def test_a_drain_says_what_it_waits_for_in_vain():
-    workers, account = fleet(gpu="d")
-    actor = Work('actor "late"', Fate.STAYS, frozenset(["d0"]))
-    (hold,) = plan(workers, replace(account, work=(actor,)), {"gpu": 0}).holds
+    workers, ray_state = fleet(gpu="d")
+    actor = Work('actor "late"', OnDrain.STAYS, frozenset(["d0"]))
+    (hold,) = plan(workers, replace(ray_state, work=(actor,)), {"gpu": 0}).holds
     assert 'd0 holds actor "late"' in hold.message
 
 
@@ -365,8 +376,13 @@ def test_a_new_drain_needs_a_permit_beside_an_old_one_that_is_stuck():
 
 
 def test_after_three_refusals_nothing_more_is_drained():
-    workers, account = fleet(gpu="ii")
-    assert summary(plan(workers, account.restless(), {"gpu": 1})) == ((2,), "", "", "workers-busy")
+    workers, ray_state = fleet(gpu="ii")
+    assert summary(plan(workers, ray_state.with_every_worker_busy(), {"gpu": 1})) == (
+        (2,),
+        "",
+        "",
+        "workers-busy",
+    )
 
 
 def test_under_wait_a_drain_counts_against_its_minute():
@@ -389,16 +405,16 @@ def test_no_busy_worker_and_no_part_of_a_replica_is_ever_named(hosts, data):
         length = hosts * data.draw(st.integers(0, 4))
         return data.draw(st.text(list(KINDS), min_size=length, max_size=length))
 
-    workers, account = fleet(hosts, gpu=letters(), other=letters())
+    workers, ray_state = fleet(hosts, gpu=letters(), other=letters())
     desired = {name: data.draw(st.integers(0, 5)) for name in ("gpu", "other")}
-    answer = data.draw(st.sampled_from([account, account, None, Unreachable("")]))
+    answer = data.draw(st.sampled_from([ray_state, ray_state, None, Unreachable("")]))
     limit = data.draw(st.none() | st.integers(0, 2))
     planned = plan(workers, answer, desired, hosts, max_scale_down=limit)
     drains = {drain.pod: drain for drain in planned.drains}
     for group in planned.groups:
         named = [worker for worker in group.workers if worker.name in group.remove]
         for pod in group.remove:
-            is_empty = pod[0] in ("plx" if answer is account else "p")
+            is_empty = pod[0] in ("plx" if answer is ray_state else "p")
             assert is_empty or (pod[0] in "im" and drains[pod].idle)
         if hosts > 1:
             assert len(named) == hosts * len({worker.replica for worker in named})
@@ -410,5 +426,5 @@ def test_no_busy_worker_and_no_part_of_a_replica_is_ever_named(hosts, data):
     assert to_place <= sum(w.name[0] in "im" and w.name not in drains for w in workers)
     if drains:
         assert marks(marks_first(planned)) >= set(drains)
-    if answer is account:
+    if answer is ray_state:
         assert {w.name for w in workers if w.name[0] == "d"} <= marks(planned)

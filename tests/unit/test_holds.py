@@ -93,7 +93,7 @@ def test_the_scale_down_limit_counts_what_really_shrinks(live, desired, autoscal
     (result,) = plan(view, max_scale_down=limit).clusters
     assert targets(result) == {"gpu": target}
     (group,) = result.groups
-    assert reasons(result) == ["scale-down-limit"] * (group.target != group.goal)
+    assert reasons(result) == ["scale-down-limit"] * (group.target != group.desired_counts)
 
 
 def test_a_cluster_that_may_not_shrink_still_grows():

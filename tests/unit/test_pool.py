@@ -3,9 +3,9 @@ import time
 
 import pytest
 
-from reconciler.deadline import Deadline
-from reconciler.errors import OutOfTimeError
-from reconciler.pool import FairPool, stream
+from reconciler.base.deadline import Deadline
+from reconciler.base.errors import OutOfTimeError
+from reconciler.base.threads import FairPool, stream
 
 
 @pytest.mark.parametrize("stuck_tenants", [["a"] * 100, ["a", "b", "c", "d", "e", "f"]])

@@ -6,7 +6,7 @@ from dataclasses import replace
 from hypothesis import given
 from hypothesis import strategies as st
 
-from reconciler.apply.json_patch import build_patch
+from reconciler.act.json_patch import build_patch
 from reconciler.model.counts import FIELDS, MAX_COUNT, Counts, Field
 from reconciler.model.desired import ScaleDown, Spec
 from reconciler.model.policy import Policy

@@ -4,7 +4,9 @@ from dataclasses import replace
 
 import pytest
 
-from reconciler.deadline import Deadline
+from reconciler.base.deadline import Deadline
+from reconciler.controller.budget import Ledger
+from reconciler.controller.waiting import take_turns
 from reconciler.model.counts import Counts
 from reconciler.model.desired import Mode, ScaleDown
 from reconciler.model.outcome import Patch, Report, Result, ServiceOutcome
@@ -13,11 +15,9 @@ from reconciler.model.snapshot import Group
 from reconciler.model.strictness import Strictness
 from reconciler.model.temporary import Override, Term
 from reconciler.model.workers import Phase, Worker
+from reconciler.observe.decode import decode_service
 from reconciler.plan.fleet import plan_again
-from reconciler.plan.ledger import Ledger
 from reconciler.plan.readiness import is_left_alone, lacking
-from reconciler.read.decode import decode_service
-from reconciler.waiting import take_turns
 from tests.unit.snapshots import LONG_AGO, NOW, cluster, layout, plan, snapshot
 
 TWO = {"gpu": (2, 1, 4)}

@@ -14,8 +14,8 @@ from reconciler.model.plan import Allowance
 from reconciler.model.policy import Policy
 from reconciler.model.snapshot import Group, Writer
 from reconciler.model.workers import Phase, Worker
+from reconciler.observe.decode_pods import decode_worker
 from reconciler.plan.service import plan_service
-from reconciler.read.decode_pods import decode_worker
 from tests.unit.snapshots import LONG_AGO, NOW, cluster, layout, plan, reasons, snapshot, targets
 
 KINDS = {

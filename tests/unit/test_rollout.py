@@ -4,9 +4,9 @@ import copy
 
 import pytest
 
-from reconciler.errors import UsageError
-from reconciler.read.decode_layout import decode_layout
-from reconciler.read.rollout import rollout
+from reconciler.base.errors import UsageError
+from reconciler.observe.decode_layout import decode_layout
+from reconciler.observe.rollout import rollout
 from reconciler.spec.selector import matcher
 from tests.lab.namespace import cluster_spec, worker_group
 

@@ -1,0 +1,56 @@
+"""Writes a pause or an override on a RayService, with a person's credentials. No run does this."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+
+from reconciler.base.errors import InvalidError, OutOfTimeError, RaydriftError, TransientError
+from reconciler.kube.api import Api
+from reconciler.kube.rejections import RefusedError
+from reconciler.kube.resources import SELF_REVIEWS, SERVICES
+from reconciler.model.snapshot import Service
+from reconciler.observe.fleet import FleetReader
+from reconciler.observe.survey import not_managed
+
+Annotations = Mapping[str, str | None]  # None removes one
+
+IN_DOUBT = "It may have been stored all the same: `raydrift diff` shows whether it was."
+_TRIES = 8
+_SECONDS_FOR_A_NAME = 5
+
+
+def who_am_i(api: Api) -> str:
+    """Empty if the server does not say so at once, as before Kubernetes 1.28."""
+    api = replace(api, deadline=api.deadline.within(_SECONDS_FOR_A_NAME), attempts=1)
+    review = {"apiVersion": f"{SELF_REVIEWS.group}/v1", "kind": "SelfSubjectReview"}
+    try:
+        answer = api.deadline.call(lambda: api.create(SELF_REVIEWS, "", review))
+    except RaydriftError:
+        return ""
+    return str(answer.get("status", {}).get("userInfo", {}).get("username", ""))
+
+
+def annotate(
+    reader: FleetReader, service: Service, change: Callable[[Service], Annotations]
+) -> Service:
+    """Returns the service as it was just before.
+
+    What is written rests on what was there, so it must not cross another person's write.
+    """
+    key = service.key
+    for _ in range(_TRIES):
+        if not (annotations := change(service)):
+            return service
+        meta = {"annotations": annotations, "resourceVersion": service.revision}
+        try:
+            reader.api.merge(SERVICES, key, {"metadata": meta})
+        except (TransientError, OutOfTimeError) as error:
+            raise RaydriftError(f"{error} {IN_DOUBT}") from None
+        except RefusedError as error:
+            if error.reason != "Conflict":
+                raise
+        else:
+            return service
+        if (fresh := reader.service(key)) is None:
+            raise InvalidError(not_managed(key.name, [key.namespace], reader.selector))
+        service = fresh
+    raise RaydriftError(f"RayService {key} kept changing, so nothing was stored; try again.")

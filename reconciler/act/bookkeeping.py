@@ -1,0 +1,61 @@
+"""How an outcome changes as its service is patched and read again. No I/O."""
+
+from dataclasses import replace
+
+from reconciler.act.json_patch import missed_counts
+from reconciler.model.outcome import Patch, Result, ServiceOutcome
+from reconciler.model.snapshot import Snapshot
+
+
+def after_patch(outcome: ServiceOutcome, patch: Patch, *, dry_run: bool) -> ServiceOutcome:
+    outcome = replace(outcome, patches=(*outcome.patches, patch))
+    if patch.after is None or dry_run:
+        return outcome
+    written = patch.after
+    clusters = tuple(written if c.uid == written.uid else c for c in outcome.snapshot.clusters)
+    snapshot = replace(outcome.snapshot, clusters=clusters)
+    return replace(outcome, snapshot=snapshot, unconfirmed=outcome.unconfirmed or patch.plan.moves)
+
+
+def after_read(outcome: ServiceOutcome, snapshot: Snapshot) -> ServiceOutcome:
+    """A patch that got no answer was applied, if its cluster now has its counts."""
+    patches = list(outcome.patches)
+    settled: set[str] = set()
+    for position, patch in reversed(list(enumerate(patches))):
+        uid, cluster = patch.plan.cluster.uid, snapshot.cluster(patch.plan.cluster.name)
+        in_doubt = patch.result is Result.UNKNOWN and uid not in settled
+        if in_doubt and cluster and cluster.uid == uid and not missed_counts(patch.plan, cluster):
+            patches[position] = Patch(patch.plan, Result.APPLIED, patch.time, cluster)
+        if patches[position].after:
+            settled.add(uid)
+    return replace(outcome, snapshot=snapshot, patches=tuple(patches), unconfirmed=False)
+
+
+def with_doubts_reported(outcome: ServiceOutcome) -> ServiceOutcome:
+    """A patch with no answer can still land. If no other follows it, the run must say so."""
+    doubts: dict[str, Patch] = {}
+    for patch in outcome.patches:
+        if patch.after or patch.final:
+            doubts.pop(patch.plan.cluster.uid, None)
+        elif patch.result is Result.UNKNOWN:
+            doubts[patch.plan.cluster.uid] = patch
+    patches = (replace(p, final=True) if p in doubts.values() else p for p in outcome.patches)
+    return replace(outcome, patches=tuple(patches)) if doubts else outcome
+
+
+def cut_short(outcome: ServiceOutcome, reason: str) -> ServiceOutcome:
+    """Whatever was still to be patched has failed. What has landed stays a success."""
+    patches, untried = list(outcome.patches), False
+    for plan in outcome.to_patch:
+        tries = [p for p in outcome.patches_of(plan.cluster) if p.result is not Result.CONFLICT]
+        if plan.only_tidies:
+            patches.append(Patch(plan, Result.REFUSED, 0, cause=reason, final=True))
+            continue
+        if not tries or tries[-1].after:
+            untried = True
+            continue
+        # The server's last words say more than the reason, such as which webhook failed.
+        said = next((each.cause for each in reversed(tries) if each.cause), "")
+        cause = " ".join(filter(None, dict.fromkeys([said, reason])))
+        patches[patches.index(tries[-1])] = replace(tries[-1], cause=cause, final=True)
+    return replace(outcome, patches=tuple(patches), error=reason if untried else outcome.error)

@@ -1,0 +1,1 @@
+"""What every layer needs: errors, safe text, the deadline, retries and threads."""

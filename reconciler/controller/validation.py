@@ -1,0 +1,214 @@
+"""The verdict that a run would reach on some files, by the run's own checks and findings.
+
+Each RayService is given the cluster that KubeRay would make from it.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+from pathlib import Path
+
+from reconciler.base.text import quote
+from reconciler.model.counts import CRD_DEFAULTS, Field
+from reconciler.model.desired import Diagnostic, Spec
+from reconciler.model.plan import FindingKind
+from reconciler.model.snapshot import Cluster, Role, Service, Snapshot
+from reconciler.observe.files import service_from
+from reconciler.plan.checks import layouts_of, spec_errors, spec_warnings
+from reconciler.plan.findings.clusters import find_problems, unknown_groups
+from reconciler.spec.annotations import ENABLED, is_object_name
+from reconciler.spec.configmap import SPEC_KEY
+from reconciler.spec.desired import desired_spec
+from reconciler.spec.inventory import FileConfigMap, FileService, FileSpec, Inventory, Located
+from reconciler.spec.renamed import is_generated, renaming_advice, renamings
+
+
+@dataclass(frozen=True, slots=True)
+class CheckedSpec:
+    file: str
+    namespace: str | None
+    spec: Spec  # with its errors beside any RayService that uses it
+    configmap: str | None = None
+    service: str | None = None  # the RayService whose own counts these are
+
+
+@dataclass(slots=True)
+class Verdict:
+    specs: list[CheckedSpec] = field(default_factory=list)
+    errors: list[Located] = field(default_factory=list)
+    warnings: list[Located] = field(default_factory=list)
+
+
+@dataclass(frozen=True, slots=True)
+class _User:
+    found: FileService
+    service: Service
+
+
+def judge(inventory: Inventory) -> Verdict:
+    verdict = Verdict(errors=[*inventory.errors], warnings=[*inventory.warnings])
+    services = [_User(found, service_from(found, "")) for found in inventory.services]
+    managed = [each for each in services if each.found.opts_in]
+    users = _users_of_configmaps(services, inventory.configmaps)
+    served = {user.found for each in users.values() for user in each}
+    lacking = [each for each in managed if each.service.configmap and each.found not in served]
+    for bare in inventory.bare_specs:
+        _check_spec(bare, [], verdict)
+    for configmap in inventory.configmaps:
+        if configmap in users or configmap.looks_like_spec or inventory.manifests == 1:
+            _check_spec(configmap.read(), users.get(configmap, []), verdict)
+        elif configmap.labelled and (lacking or not managed):  # else it is a common label
+            cause = f"ConfigMap {configmap.name} has the label {ENABLED}, but no key {SPEC_KEY}"
+            verdict.warnings.append(Located(configmap.file, Diagnostic(configmap.line, cause)))
+    for each in services:
+        _check_service(each, verdict)
+    spare = [each for each in inventory.configmaps if each.looks_like_spec and each not in users]
+    for each in lacking:
+        _report_missing(each, spare, verdict)
+    verdict.warnings += _repeats(inventory, users)
+    if not (verdict.specs or verdict.errors or managed):
+        cause = f"no desired spec found; a ConfigMap needs the key {SPEC_KEY}"
+        verdict.errors += [Located(file, Diagnostic(None, cause)) for file in inventory.files]
+    return Verdict(
+        verdict.specs, [*dict.fromkeys(verdict.errors)], [*dict.fromkeys(verdict.warnings)]
+    )
+
+
+def _users_of_configmaps(
+    services: list[_User], configmaps: list[FileConfigMap]
+) -> dict[FileConfigMap, list[_User]]:
+    by_name: dict[str, dict[str | None, list[FileConfigMap]]] = defaultdict(dict)
+    for configmap in configmaps:
+        by_name[configmap.name].setdefault(configmap.namespace, []).append(configmap)
+    users: dict[FileConfigMap, list[_User]] = {}
+    for user in services:
+        found, key = user.found, user.service.configmap
+        if key is None or (not found.opts_in and found.labels.get(ENABLED) == "false"):
+            continue
+        named = by_name.get(key.name, {})
+        # A manifest without a namespace may end up in any.
+        namespaces = (found.namespace, None) if found.namespace else named
+        for configmap in _nearest(found, [c for each in namespaces for c in named.get(each, ())]):
+            if found.opts_in or configmap.looks_like_spec:
+                users.setdefault(configmap, []).append(user)
+    return users
+
+
+def _nearest(service: FileService, configmaps: list[FileConfigMap]) -> list[FileConfigMap]:
+    """Staging and production often use the same names, each in a file or folder of its own."""
+    if len(configmaps) < 2:
+        return configmaps
+    folder = Path(service.file).parent
+    return (
+        [each for each in configmaps if each.file == service.file]
+        or [each for each in configmaps if Path(each.file).parent == folder]
+        or configmaps
+    )
+
+
+def _check_spec(found: FileSpec, users: list[_User], verdict: Verdict) -> None:
+    spec = found.spec
+    errors, warnings = [*spec.errors], [*spec.warnings]
+    for user in () if spec.errors else users:
+        if user.found.errors:
+            continue
+        its_errors, its_warnings = _as_a_run_would(user.service, spec)
+        warnings += its_warnings
+        if user.found.opts_in:
+            errors += its_errors
+        else:
+            later = f" (an error once RayService {user.found.name} is managed)"
+            warnings += (replace(error, cause=error.cause + later) for error in its_errors)
+    if not users:
+        warnings += _outside_own_bounds(spec)
+    checked = CheckedSpec(found.file, found.namespace, _with(errors, spec), found.configmap)
+    verdict.specs.append(checked)
+    verdict.errors += map(found.locate, errors)
+    verdict.warnings += map(found.locate, warnings)
+
+
+def _check_service(user: _User, verdict: Verdict) -> None:
+    found, service = user.found, user.service
+    if (label := found.labels.get(ENABLED, "true")) not in {"true", "false"}:
+        cause = f'the label {ENABLED} is {quote(label)}, but only "true" opts in'
+        verdict.warnings.append(found.locate(Diagnostic(None, cause)))
+    if not found.opts_in:
+        return
+    if not is_object_name(found.name):
+        cause = "the API server takes no such name"
+        verdict.warnings.append(found.locate(Diagnostic(None, cause)))
+    unclear = (Diagnostic(found.annotations_line, cause) for cause in service.settings.errors)
+    refusals = [*found.errors, *unclear]
+    verdict.errors += map(found.locate, refusals)
+    verdict.warnings += map(found.locate, found.warnings)
+    if refusals or service.configmap:
+        return
+    spec = desired_spec(service, lambda _key: None)
+    groups = (replace(group, line=found.group_lines.get(group.name)) for group in spec.groups)
+    spec = replace(spec, groups=tuple(groups))
+    errors, warnings = _as_a_run_would(service, spec)
+    checked = CheckedSpec(found.file, found.namespace, _with(errors, spec), service=found.name)
+    verdict.specs.append(checked)
+    verdict.errors += map(found.locate, errors)
+    verdict.warnings += map(found.locate, warnings)
+
+
+def _with(errors: list[Diagnostic], spec: Spec) -> Spec:
+    return replace(spec, groups=(), errors=tuple(errors)) if errors else spec
+
+
+def _as_a_run_would(service: Service, spec: Spec) -> tuple[list[Diagnostic], list[Diagnostic]]:
+    """The errors, and the warnings with the findings."""
+    layouts, now = layouts_of(Snapshot(service, (), spec)), datetime.now(UTC)
+    cluster = Cluster(service.key, "", now, service.layout, owner_uids=(service.uid,))
+    snapshot = Snapshot(replace(service, named=((Role.ACTIVE, cluster.name),)), (cluster,), spec)
+    errors = [*spec_errors(spec, layouts), *unknown_groups(snapshot, spec)]
+    findings = (
+        Diagnostic(None, f"{each.kind} (RayService {service.key.name}): {each.message}")
+        for each in find_problems(snapshot, spec, now)
+        if each.kind is not FindingKind.UNKNOWN_GROUP
+    )
+    return errors, [*spec_warnings(spec, layouts), *findings]
+
+
+def _outside_own_bounds(spec: Spec) -> Iterator[Diagnostic]:
+    """Only a warning: with no RayService at hand, nothing says whether it autoscales."""
+    for group in spec.groups:
+        counts = CRD_DEFAULTS.merged(group.counts)
+        if Field.REPLICAS in group.counts and counts.size != counts.replicas:
+            yield Diagnostic(
+                group.line,
+                f"replicas {counts.replicas} of group {quote(group.name)} is outside its bounds, "
+                "which is invalid unless the cluster autoscales",
+            )
+
+
+def _report_missing(user: _User, spare: list[FileConfigMap], verdict: Verdict) -> None:
+    found, service = user.found, user.service
+    near = (
+        c.name
+        for c in spare
+        if not (c.namespace and found.namespace) or c.namespace == found.namespace
+    )
+    cause = f"its ConfigMap {service.settings.configmap} is not in these files"
+    if renamed := renamings(service, near):
+        cause += f"; {renaming_advice(renamed)}"
+    certain = any(map(is_generated, renamed))
+    (verdict.errors if certain else verdict.warnings).append(found.locate(Diagnostic(None, cause)))
+
+
+def _repeats(inventory: Inventory, used: Iterable[FileConfigMap]) -> Iterator[Located]:
+    """Of two objects of one name in a file, only the last takes effect."""
+    relevant = {*used, *(each for each in inventory.configmaps if each.looks_like_spec)}
+    objects: list[tuple[str, FileService | FileConfigMap]] = [
+        *(("RayService", each) for each in inventory.services if each.opts_in),
+        *(("ConfigMap", each) for each in inventory.configmaps if each in relevant),
+    ]
+    lines: dict[tuple[str, str, str | None, str], int] = {}
+    for kind, each in objects:
+        key = (each.file, kind, each.namespace, each.name)
+        if key in lines:
+            cause = f"{kind} {each.name} is given twice, and replaces the one on line {lines[key]}"
+            yield Located(each.file, Diagnostic(each.line, cause))
+        lines[key] = each.line

@@ -1,0 +1,179 @@
+"""API objects as domain values, keeping only what decisions need."""
+
+import functools
+from collections.abc import Mapping
+from dataclasses import replace
+from datetime import datetime
+from sys import intern
+from typing import Any
+
+from reconciler.base.text import quote, shorten
+from reconciler.kube.resources import Json
+from reconciler.model.desired import Spec
+from reconciler.model.snapshot import Cluster, Key, Role, Service, Writer
+from reconciler.model.temporary import Owed
+from reconciler.observe.decode_layout import decode_layout
+from reconciler.spec.annotations import ENABLED, read_settings
+from reconciler.spec.configmap import read_configmap
+from reconciler.spec.owed import OWED, read_owed
+
+KUBERAY = "ray.io/kuberay-operator"
+QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
+VERSION_ANNOTATION = "ray.io/kuberay-version"
+_DEFAULT_DELETION_DELAY = 60
+_REFUSALS = ("ValidationFailed", "InitializingTimeout")
+_LONGEST_SERVE_CONFIG = 32 * 1024  # it is kept for every service, and only a warning rests on it
+_NOTHING_OWED: Mapping[str, Owed] = {}  # shared, since a fleet has many clusters
+_OPTIONAL_KEYS = frozenset(
+    ["labels", "annotations", "enableInTreeAutoscaling", "suspend", "managedBy"]
+)
+
+
+def decode_service(raw: Json) -> Service:
+    meta, spec, status = raw["metadata"], raw.get("spec") or {}, raw.get("status") or {}
+    labels = meta.get("labels") or {}
+    names: dict[str, Role] = {}
+    for role in Role:
+        if name := _dig(status, f"{role}ServiceStatus", "rayClusterName"):
+            names.setdefault(name, role)
+    strategy, serve_config = _dig(spec, "upgradeStrategy", "type"), spec.get("serveConfigV2") or ""
+    upgrade = _condition(status, "UpgradeInProgress")
+    switched = upgrade.get("lastTransitionTime") if upgrade else status.get("lastUpdateTime")
+    return Service(
+        key=decode_key(raw),
+        uid=meta["uid"],
+        settings=read_settings(meta["name"], meta.get("annotations") or {}, labels),
+        layout=decode_layout(spec.get("rayClusterConfig") or {}),
+        named=tuple((role, name) for name, role in names.items()),
+        deleting="deletionTimestamp" in meta,
+        suspended=bool(spec.get("suspend")),
+        queue=labels.get(QUEUE_LABEL),
+        other_manager=_other_manager(spec),
+        incremental=strategy == "NewClusterWithIncrementalUpgrade",
+        rolls=strategy != "None",
+        refusal=_refusal(status),
+        serve_config=serve_config if len(serve_config) <= _LONGEST_SERVE_CONFIG else "",
+        deletion_delay=spec.get("rayClusterDeletionDelaySeconds", _DEFAULT_DELETION_DELAY),
+        last_switch=_time(switched),
+        revision=meta["resourceVersion"],
+        enabled_label=labels.get(ENABLED),
+        generation=meta.get("generation", 1),
+        serve_trouble=_serve_trouble(status, has_applications="import_path" in serve_config),
+    )
+
+
+def decode_cluster(raw: Json) -> Cluster:
+    meta, spec, status = raw["metadata"], raw.get("spec") or {}, raw.get("status")
+    labels = meta.get("labels") or {}
+    copied = _dig(meta, "annotations", "raydrift.io/copied-groups")
+    owed = _dig(meta, "annotations", OWED)
+    return Cluster(
+        key=decode_key(raw),
+        uid=meta["uid"],
+        created=datetime.fromisoformat(meta["creationTimestamp"]),
+        layout=decode_layout(spec),
+        generation=meta["generation"],
+        owner_uids=tuple(owner["uid"] for owner in meta.get("ownerReferences") or ()),
+        labelled_service=labels.get("ray.io/originated-from-cr-name", labels.get("ray.io/service")),
+        deleting="deletionTimestamp" in meta,
+        suspended=bool(spec.get("suspend")),
+        queue=labels.get(QUEUE_LABEL),
+        other_manager=_other_manager(spec),
+        operator_version=_dig(meta, "annotations", VERSION_ANNOTATION),
+        counts_from=_dig(meta, "annotations", "raydrift.io/counts-from"),
+        copied_groups=tuple(copied.split(",")) if copied else (),
+        available_workers=status.get("availableWorkerReplicas", 0) if status else None,
+        failure=_failure(status or {}),
+        reports_failures=bool(_dig(status, "conditions")),
+        status_time=_time(_dig(status, "lastUpdateTime")),
+        owed=read_owed(owed) if owed else _NOTHING_OWED,
+        owed_text=owed,
+        last_writer=_last_writer(meta),
+        unset=_shared(_OPTIONAL_KEYS.difference(meta, spec)),
+    )
+
+
+def decode_configmap(raw: Json) -> Spec:
+    key, revision = decode_revision(raw)
+    spec = read_configmap(str(key), raw.get("data") or {}, raw.get("binaryData") or {})
+    return replace(spec, revision=revision)
+
+
+def configmap_size(raw: Json) -> int:
+    return sum(len(text) for part in ("data", "binaryData") for text in raw.get(part, {}).values())
+
+
+def decode_key(raw: Json) -> Key:
+    return Key(intern(raw["metadata"]["namespace"]), raw["metadata"]["name"])
+
+
+def decode_revision(raw: Json) -> tuple[Key, str]:
+    return decode_key(raw), raw["metadata"]["resourceVersion"]
+
+
+@functools.cache
+def _shared(keys: frozenset[str]) -> frozenset[str]:
+    """One copy of each set, since most clusters have the same."""
+    return keys
+
+
+def _condition(status: Json, kind: str) -> Json:
+    return next((each for each in status.get("conditions") or () if each.get("type") == kind), {})
+
+
+def _refusal(status: Json) -> str:
+    ready = _condition(status, "Ready")
+    refused = ready.get("status") == "False" and ready.get("reason") in _REFUSALS
+    return f"{ready['reason']}: {ready.get('message')}" if refused else ""
+
+
+def _serve_trouble(status: Json, *, has_applications: bool) -> str:
+    applications = _dig(status, "activeServiceStatus", "applicationStatuses") or {}
+    for name, application in applications.items():
+        if (state := application.get("status")) != "RUNNING":
+            said = shorten(" ".join((application.get("message") or "").split()), 300)
+            return f"application {quote(name)} is {state or 'unknown'}{said and f' ({said})'}"
+    if has_applications and not applications:
+        return "no application runs yet"
+    ready = _condition(status, "Ready")
+    if applications and ready.get("status") == "False":
+        return f"the service is not Ready ({ready.get('reason')})"
+    return ""
+
+
+def _failure(status: Json) -> str:
+    """KubeRay has had conditions since 1.3."""
+    return str(_condition(status, "ReplicaFailure").get("message") or status.get("reason") or "")
+
+
+def _other_manager(spec: Json) -> str | None:
+    manager: str | None = spec.get("managedBy")
+    return None if manager == KUBERAY else manager
+
+
+def _last_writer(meta: Json) -> Writer | None:
+    """The list of groups is atomic, so whoever changed it last owns it."""
+    owners = [
+        entry
+        for entry in meta.get("managedFields") or ()
+        if _dig(entry, "fieldsV1", "f:spec", "f:workerGroupSpecs") is not None
+    ]
+    if not owners:
+        return None
+    last = max(owners, key=lambda entry: entry.get("time") or "")
+    return Writer(intern(last.get("manager") or "unknown"), _time(last.get("time")))
+
+
+def _time(text: str | None) -> datetime | None:
+    try:
+        return datetime.fromisoformat(text.upper()) if text else None
+    except ValueError:
+        return None
+
+
+def _dig(raw: Any, *path: str) -> Any:  # noqa: ANN401 - JSON
+    for key in path:
+        if not isinstance(raw, dict):
+            return None
+        raw = raw.get(key)
+    return raw

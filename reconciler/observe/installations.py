@@ -1,0 +1,84 @@
+"""Finds the installations whose policies a command obeys."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+from reconciler.kube.api import Api
+from reconciler.kube.rejections import RefusedError
+from reconciler.kube.resources import CONFIGMAPS, Json
+from reconciler.model.policy import Installation, in_charge
+from reconciler.model.snapshot import Key, Service
+from reconciler.observe.decode import decode_key
+from reconciler.spec.annotations import DEFAULT_SELECTOR
+from reconciler.spec.installation import (
+    POLICY_KEY,
+    POLICY_LABEL,
+    PUBLIC_NAMESPACE,
+    read_installation,
+)
+from reconciler.spec.selector import matcher
+
+
+@dataclass(frozen=True, slots=True)
+class Coverage:
+    """Installations, by the namespace that they cover. The key None stands for all of them."""
+
+    installations: Mapping[str | None, list[Installation]] = field(default_factory=dict)
+
+    def applied_to(self, service: Service, labels: Mapping[str, str]) -> Service:
+        """The service, with the installations that manage it."""
+        found = self.installations
+        here = (*found.get(service.key.namespace, ()), *found.get(None, ()))
+        covering = [
+            each
+            for each in here
+            if matcher(each.selector)(labels)
+            if each.services is None or str(service.key) in each.services
+        ]
+        return replace(service, installations=in_charge(covering)) if covering else service
+
+    @property
+    def goes_beyond_the_label(self) -> bool:
+        """Whether some selector may match a service that lacks the usual label."""
+        every = (each for here in self.installations.values() for each in here)
+        return any(DEFAULT_SELECTOR not in each.selector.split(",") for each in every)
+
+
+@dataclass(frozen=True, slots=True)
+class InstallationFinder:
+    proposed: Mapping[Key, str] = field(default_factory=dict)  # policies that `diff -f` was given
+    problems: set[str] = field(default_factory=set)  # why a policy could not be read
+    _last: dict[str | None, Coverage] = field(default_factory=dict)
+
+    def known(self, api: Api, namespace: str | None) -> Coverage:
+        """As last read, so that reading one service again costs no more requests."""
+        return self._last.get(namespace) or self._last.get(None) or self.read(api, namespace)
+
+    def read(self, api: Api, namespace: str | None) -> Coverage:
+        """Only a lack of permission is borne. After another failure, limits might be missed."""
+        places = dict.fromkeys([namespace, PUBLIC_NAMESPACE] if namespace else [None])
+        texts = {key: text for place in places for key, text in self._list(api, place)}
+        found: dict[str | None, list[Installation]] = {}
+        for key, text in sorted({**texts, **self.proposed}.items()):
+            try:
+                covered, installation = read_installation(text, key.namespace)
+            except (ValueError, RecursionError):
+                self.problems.add(f"ConfigMap {key} is not as the chart writes it")
+            else:
+                found.setdefault(covered, []).append(installation)
+        self._last[namespace] = coverage = Coverage(found)
+        return coverage
+
+    def _list(self, api: Api, namespace: str | None) -> list[tuple[Key, str]]:
+        def text(raw: Json) -> tuple[Key, str]:
+            return decode_key(raw), (raw.get("data") or {}).get(POLICY_KEY, "")
+
+        try:
+            return api.list_all(CONFIGMAPS, namespace, text, POLICY_LABEL)
+        except RefusedError as error:
+            if error.status != 403:
+                raise
+        if namespace != PUBLIC_NAMESPACE:  # that one is opened by the first release to use it
+            where = f"namespace {namespace}" if namespace else "all namespaces"
+            self.problems.add(f"this account may not list ConfigMaps in {where}")
+        return []

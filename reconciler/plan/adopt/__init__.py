@@ -1,0 +1,1 @@
+"""The ConfigMaps with which managing a service changes nothing."""

@@ -1,0 +1,123 @@
+"""Which of many services `adopt` takes on, and the ConfigMaps that they get."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
+
+from reconciler.base.text import quote
+from reconciler.model.desired import DesiredGroup, Source
+from reconciler.model.snapshot import Key, Service, Snapshot
+from reconciler.plan.adopt.service import plan_adoption
+from reconciler.spec.annotations import ENABLED, is_object_name
+from reconciler.spec.renamed import renaming_advice, renamings
+
+Groups = tuple[DesiredGroup, ...]
+
+
+@dataclass(slots=True)
+class Onboarding:
+    configmaps: dict[Key, Groups] = field(default_factory=dict)
+    adopted: list[Service] = field(default_factory=list)
+    managed: int = 0  # the services that were passed over because they need nothing
+    notes: list[tuple[Key, str]] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+
+
+def plan_onboarding(
+    snapshots: Collection[Snapshot], configmaps: Iterable[Key], names: Collection[str]
+) -> Onboarding:
+    """`configmaps` are all that exist. Only a service in `names` loses a spec that it has."""
+    existing: dict[str, set[str]] = defaultdict(set)
+    for key in configmaps:
+        existing[key.namespace].add(key.name)
+    result = Onboarding()
+    sharing: dict[Key, list[tuple[Service, Groups]]] = defaultdict(list)
+    for snapshot in sorted(snapshots, key=lambda each: each.service.key):
+        service = snapshot.service
+        here = existing[service.key.namespace]
+        chosen = service.key.name in names if names else not _pass_over(service, here, result)
+        if chosen and (groups := _adopt(snapshot, here, result, named=bool(names))):
+            key = Key(service.key.namespace, service.settings.configmap)
+            sharing[key].append((service, groups))
+    adopting = {service.key for users in sharing.values() for service, _ in users}
+    bystanders: dict[Key | None, list[Snapshot]] = defaultdict(list)
+    for snapshot in snapshots:
+        if snapshot.service.key not in adopting:
+            bystanders[snapshot.service.configmap].append(snapshot)
+    for key, users in sharing.items():
+        others = [
+            (each.service, plan_adoption(each).groups)
+            for each in bystanders[key]
+            if each.service.enabled_label == "true" or key.name in existing[key.namespace]
+        ]
+        if all(groups == users[0][1] for _, groups in (*users, *others)):
+            result.configmaps[key] = users[0][1]
+            result.adopted += (service for service, _ in users)
+        else:
+            result.problems.append(
+                f"{' and '.join(str(service.key) for service, _ in (*users, *others))} share "
+                f"ConfigMap {key.name}, but their live counts differ; give each its own."
+            )
+    return result
+
+
+def _pass_over(service: Service, existing: Collection[str], result: Onboarding) -> bool:
+    """Says why, unless the service is managed already."""
+    has_counts = _has_counts(service, existing)
+    if service.enabled_label not in {None, "true"}:
+        why = f"its label {ENABLED} is {quote(service.enabled_label or '')}"
+    elif service.enabled_label and (renamed := _renamed(service, existing)):
+        why = f"its ConfigMap is missing, but {renaming_advice(renamed)}"
+    elif has_counts and service.enabled_label:
+        result.managed += 1
+        return True
+    elif has_counts:
+        why = f"{has_counts}. Label it {ENABLED}=true to keep those counts"
+    elif not service.layout.groups:
+        result.notes.append((service.key, "Passed over, because it has no worker group."))
+        return True
+    else:
+        return False
+    result.notes.append((service.key, f"Passed over, because {why}. Name it to adopt it anyway."))
+    return True
+
+
+def _has_counts(service: Service, existing: Collection[str]) -> str | None:
+    """Where it has desired counts already, as a clause."""
+    if service.settings.source is Source.RAYSERVICE:
+        return "it takes its counts from its own spec"
+    if service.settings.configmap in existing:
+        return f"ConfigMap {service.settings.configmap} exists"
+    if renamed := renamings(service, existing):
+        return f"Kustomize may have renamed its ConfigMap to {renamed[0]}"
+    return None
+
+
+def _renamed(service: Service, existing: Collection[str]) -> list[str]:
+    lacks_it = service.configmap and service.configmap.name not in existing
+    return renamings(service, existing) if lacks_it else []
+
+
+def _adopt(
+    snapshot: Snapshot, existing: Collection[str], result: Onboarding, *, named: bool
+) -> Groups:
+    service, settings = snapshot.service, snapshot.service.settings
+    errors = settings.errors
+    if not is_object_name(settings.configmap):
+        errors += ("its name is too long for a ConfigMap's; name one in an annotation",)
+    if errors:
+        result.problems.append(f"Correct RayService {service.key} first: {'; '.join(errors)}.")
+        return ()
+    adoption = plan_adoption(snapshot)
+    notes = list(adoption.notes)
+    if not adoption.groups:
+        result.problems.append(" ".join([f"{service.key} has no group to manage.", *notes]))
+        return ()
+    if settings.configmap in existing:
+        notes.append(f"ConfigMap {settings.configmap} exists; applying this replaces its spec.")
+    elif named and (has_counts := _has_counts(service, existing)):
+        notes.append(f"This ConfigMap takes over, although {has_counts}.")
+    if settings.overrides:
+        notes.append("It has an override, whose counts this may make permanent.")
+    result.notes += ((service.key, note) for note in notes)
+    return adoption.groups

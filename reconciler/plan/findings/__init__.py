@@ -1,0 +1,1 @@
+"""Problems that no patch can mend."""

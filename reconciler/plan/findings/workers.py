@@ -1,0 +1,106 @@
+"""Findings about the workers that a cluster really has, and about why it has not."""
+
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+
+from reconciler.base.text import plural, printable, quote, shorten
+from reconciler.model.counts import Counts
+from reconciler.model.plan import Finding, FindingKind
+from reconciler.model.snapshot import Cluster, Snapshot
+from reconciler.model.workers import Phase, Worker
+
+_TIME_TO_REACT = timedelta(seconds=60)  # for KubeRay, the autoscaler or the kubelet
+_LONGEST_QUOTE = 400
+
+
+def find_worker_problems(snapshot: Snapshot, now: datetime) -> Iterator[Finding]:
+    if refusal := snapshot.service.refusal:
+        advice = "Correct the RayService."
+        if refusal.startswith("InitializingTimeout"):
+            advice = "That is final: correct the RayService, then delete it and create it again."
+        yield Finding(
+            FindingKind.SERVICE_REFUSED,
+            None,
+            f"KubeRay does not reconcile this service ({_their_words(refusal)}). {advice}",
+        )
+    for _, cluster in snapshot.managed:
+        if cluster.suspended or snapshot.service.suspended:
+            continue
+        workers = snapshot.workers_of(cluster) or ()
+        yield from _missing_workers(cluster, workers)
+        yield from _surplus_workers(cluster, workers, now)
+        yield from _exceeded_quota(cluster)
+        yield from _stale_gang(snapshot, cluster, workers)
+
+
+def _missing_workers(cluster: Cluster, workers: tuple[Worker, ...]) -> Iterator[Finding]:
+    if cluster.available_workers is None:
+        return
+    crashing = sum(worker.phase is Phase.CRASHING and not worker.ending for worker in workers)
+    available = max(0, cluster.available_workers - crashing)  # KubeRay counts those too
+    if available < (wanted := cluster.layout.pods):
+        look = f"{crashing} keep crashing. See which" if crashing else "Look for Pending pods"
+        yield Finding(
+            FindingKind.WORKERS_MISSING,
+            cluster.name,
+            f"{available} of {plural(wanted, 'worker pod')} available. {look} with "
+            f"`kubectl get pods -n {cluster.key.namespace} -l ray.io/cluster={cluster.name}`.",
+        )
+
+
+def _surplus_workers(
+    cluster: Cluster, workers: tuple[Worker, ...], now: datetime
+) -> Iterator[Finding]:
+    written = (cluster.last_writer and cluster.last_writer.time) or cluster.created
+    if not workers or now - written < _TIME_TO_REACT:
+        return
+    lingering: dict[str, int] = {}
+    for worker in workers:
+        if worker.phase is not Phase.ENDED and now - (worker.gone_by or written) >= _TIME_TO_REACT:
+            lingering[worker.group] = lingering.get(worker.group, 0) + 1
+    for name, count in lingering.items():
+        allowed = 0
+        if group := cluster.layout.group(name):
+            replicas = group.counts.maximum if cluster.layout.autoscaling else group.counts.size
+            allowed = 0 if group.suspend else replicas * max(1, group.pods_per_replica)
+        if count > allowed:
+            yield Finding(
+                FindingKind.WORKERS_SURPLUS,
+                cluster.name,
+                f"Group {quote(name)} has {plural(count, 'worker pod')}, but its spec allows "
+                f"{allowed}. KubeRay may be ignoring the cluster, or pods may be stuck: see "
+                f"`kubectl describe raycluster {cluster.name} -n {cluster.key.namespace}`.",
+            )
+
+
+def _exceeded_quota(cluster: Cluster) -> Iterator[Finding]:
+    if "exceeded quota" in cluster.failure:
+        yield Finding(
+            FindingKind.QUOTA_EXCEEDED,
+            cluster.name,
+            f"KubeRay cannot create a pod ({_their_words(cluster.failure)}). "
+            "Raise the ResourceQuota, or lower the desired counts.",
+        )
+
+
+def _stale_gang(
+    snapshot: Snapshot, cluster: Cluster, workers: tuple[Worker, ...]
+) -> Iterator[Finding]:
+    in_gang = {worker.group for worker in workers if worker.gang}
+    for desired in snapshot.desired.groups if in_gang else ():
+        if live := cluster.layout.group(desired.name):
+            goal = live.counts.merged(desired.counts)
+            if cluster.layout.autoscaling:
+                goal = Counts(live.counts.replicas, goal.minimum, goal.maximum)
+            if goal.size != live.counts.size:
+                yield Finding(
+                    FindingKind.GANG_STALE,
+                    cluster.name,
+                    f"Group {quote(live.name)} is gang-scheduled, and its PodGroup will keep the "
+                    f"old size. Set minMember of PodGroup {cluster.name} to match, or new pods "
+                    "may never be scheduled.",
+                )
+
+
+def _their_words(text: str) -> str:
+    return printable(shorten(" ".join(text.split()), _LONGEST_QUOTE))

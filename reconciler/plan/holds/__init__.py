@@ -1,0 +1,1 @@
+"""Drift that is deliberately left."""

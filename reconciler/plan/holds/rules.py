@@ -1,0 +1,325 @@
+"""Drift that is deliberately left. Each rule narrows a cluster's plan and says why."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from datetime import datetime
+from functools import partial
+
+from reconciler.base.text import plural, printable, quote, some_of
+from reconciler.model.counts import Counts
+from reconciler.model.desired import Mode
+from reconciler.model.plan import Allowance, ClusterPlan, GroupPlan, Hold, HoldReason
+from reconciler.model.policy import Policy
+from reconciler.model.snapshot import Role, Service
+from reconciler.model.workers import Phase, Worker
+from reconciler.plan.holds.creation import has_given_up, pods_to_come
+from reconciler.plan.limits import step_down, workers_over_limit
+from reconciler.plan.workers.ray_view import Activity, RayView
+from reconciler.plan.workers.removal import replicas_of
+from reconciler.spec.annotations import MODE, format_time
+
+ANOTHER_SHAPE = "other resources, claims, start parameters, scheduling or numOfHosts"
+
+
+@dataclass(frozen=True, slots=True)
+class Circumstances:
+    service: Service
+    policy: Policy
+    now: datetime
+    allowance: Allowance
+    workers: tuple[Worker, ...] = ()  # of the whole cluster
+    ray: RayView | None = None  # only in `graceful`
+
+
+def apply_holds(plan: ClusterPlan, case: Circumstances) -> ClusterPlan:
+    if not plan.moves:
+        return plan
+    if holds := tuple(standstills(plan, case)):
+        return replace(_retarget(plan, _stay), holds=holds)
+    for rule in (
+        _suspended_groups,
+        _incremental,
+        _legacy_pending,
+        _reshaped,
+        _stalled,
+        _still_creating,
+        _growth_first,
+        _scale_down,
+        _worker_limit,
+    ):
+        plan = rule(plan, case)
+    if any(g.replicas_gained(g.target) < -max(g.drained, _credit(g, case)) for g in plan.groups):
+        return replace(plan, needs_permit=True)
+    return plan
+
+
+def standstills(plan: ClusterPlan, case: Circumstances) -> Iterator[Hold]:
+    """Reasons to leave the whole cluster as it is."""
+    service, cluster, settings = case.service, plan.cluster, case.service.settings
+    if not service.opted_in:
+        yield Hold(
+            HoldReason.UNMANAGED,
+            "The service has not opted in, so no run patches it. To manage it, start with "
+            f"`raydrift adopt {service.key.name} -n {service.key.namespace}`.",
+        )
+    elif case.policy.observe:
+        message = "This run only observes. Drop --observe to patch."
+        if service.installations and "observe" not in case.policy.given:
+            message = (
+                f"Installation {printable(service.installations[0].name)} only observes. Turn its "
+                "`observe` off, or patch once with `raydrift run --no-observe`."
+            )
+        yield Hold(HoldReason.OBSERVE, message)
+    elif settings.mode is Mode.OBSERVE:
+        yield Hold(HoldReason.OBSERVE, f"The service is only observed. Remove {MODE} to patch.")
+    if settings.paused_until and case.now < settings.paused_until:
+        only = " --only pause" if settings.overrides_at(case.now) else ""  # or both would end
+        yield Hold(
+            HoldReason.PAUSED,
+            f"Paused until {format_time(settings.paused_until)}. To end it sooner, run "
+            f"`raydrift resume {service.key.name} -n {service.key.namespace}{only}`.",
+        )
+    if service.suspended or cluster.suspended:
+        yield Hold(
+            HoldReason.SUSPENDED,
+            f"The {'service' if service.suspended else 'cluster'} is suspended. "
+            "Unset its spec.suspend, and the counts follow.",
+        )
+    queue = cluster.queue if service.queue is None else service.queue
+    if queue is not None and settings.mode is not Mode.ENFORCE:
+        yield Hold(
+            HoldReason.KUEUE,
+            f"A patch would bypass the quota of Kueue queue {quote(queue)}. Change the counts "
+            f"through Kueue. {MODE}=enforce overrides this, but before Kueue 0.17 a patch then "
+            "deletes every pod of the cluster, the head too.",
+        )
+    if manager := service.other_manager or cluster.other_manager:
+        yield Hold(
+            HoldReason.MANAGED_ELSEWHERE,
+            f"spec.managedBy names {quote(manager)}. Change the counts through that controller.",
+        )
+
+
+def _suspended_groups(plan: ClusterPlan, _case: Circumstances) -> ClusterPlan:
+    names = [quote(group.name) for group in plan.groups if group.live.suspend and group.moves]
+    return _hold(
+        plan,
+        lambda group: _stay(group) if group.live.suspend else group.target,
+        HoldReason.SUSPENDED,
+        f"Group {', '.join(names)} is suspended. Unset its suspend, and the counts follow.",
+    )
+
+
+def _incremental(plan: ClusterPlan, case: Circumstances) -> ClusterPlan:
+    if not (case.service.incremental and len(case.service.named) == 2):
+        return plan
+
+    def only_a_higher_maximum(group: GroupPlan) -> Counts:
+        live, maximum = group.live.counts, group.target.maximum
+        raised = maximum > live.maximum and maximum >= live.minimum
+        return replace(live, maximum=maximum) if raised else live
+
+    return _hold(
+        plan,
+        only_a_higher_maximum,
+        HoldReason.INCREMENTAL_UPGRADE,
+        "An incremental upgrade is under way, so only a higher maxReplicas is applied. "
+        "Let it finish, and the rest follows.",
+    )
+
+
+def _legacy_pending(plan: ClusterPlan, _case: Circumstances) -> ClusterPlan:
+    bounds_move = any(
+        replace(group.target, replicas=0) != replace(group.live.counts, replicas=0)
+        for group in plan.groups
+    )
+    if plan.role is not Role.PENDING or plan.cluster.operator_version or not bounds_move:
+        return plan
+    return _hold(
+        plan,
+        _stay,
+        HoldReason.LEGACY_PENDING,
+        "KubeRay before 1.2 recreates a pending cluster whose bounds change. "
+        "Wait until it is active, or upgrade KubeRay.",
+    )
+
+
+def _reshaped(plan: ClusterPlan, case: Circumstances) -> ClusterPlan:
+    service = case.service
+    # Then even a trait that only the cluster has may be one that the service has dropped.
+    superseded = (len(service.named) == 2 and plan.role is Role.ACTIVE) or not service.rolls
+    names = [
+        group.name
+        for group in plan.groups
+        if group.shrinks and (wanted := service.layout.group(group.name))
+        if not group.live.has_shape_of(wanted)
+        or (superseded and group.live.traits != wanted.traits)
+    ]
+    if not names:
+        return plan
+    if len(service.named) == 2 and plan.role is Role.ACTIVE:
+        advice = "Let the roll finish: the new cluster gets them."
+    elif service.rolls:
+        advice = "They are for the next cluster. If KubeRay starts none, restore the old shape."
+    else:
+        advice = "Rolls are off (upgradeStrategy None): turn them on, or restore the old shape."
+    return _hold(
+        plan,
+        lambda group: _stay(group) if group.name in names else group.target,
+        HoldReason.RESHAPED,
+        f"Group {some_of([*map(quote, names)], ', ')} has {ANOTHER_SHAPE} than in the RayService, "
+        f"so the lower counts are not meant for it. {advice}",
+    )
+
+
+def _stalled(plan: ClusterPlan, case: Circumstances) -> ClusterPlan:
+    """From 1.6, bounds that are out of order stop KubeRay for the whole cluster."""
+    layout = plan.cluster.layout
+    mends = any(not group.live.counts.in_order and group.moves for group in plan.groups)
+    if case.ray is None or layout.autoscaling or not mends:
+        return plan
+    moving = {group.name: group for group in plan.groups if group.moves}
+    named = {name for group in layout.groups for name in group.to_delete or ()}
+    pods = Counter(w.group for w in case.workers if not w.ending and w.name not in named)
+    exposed = [
+        quote(group.name)
+        for group in layout.groups
+        if not ((move := moving.get(group.name)) and move.lowers)
+        if pods[group.name] > (move.target if move else group.counts).size * group.pods_per_replica
+    ]
+    return _hold(
+        plan,
+        _stay if exposed else lambda group: group.target,
+        HoldReason.WORKERS_BUSY,
+        f"Once the bounds are in order, KubeRay would choose which surplus workers of group "
+        f"{some_of(exposed, ', ')} go. First raise its live replicas to those that run.",
+    )
+
+
+def _still_creating(plan: ClusterPlan, case: Circumstances) -> ClusterPlan:
+    at_risk = {
+        group.name: f"{plural(missing, 'pod')} of group {quote(group.name)}"
+        for group in plan.groups
+        if group.chooses and group.lowers and not group.autoscaling
+        if (missing := pods_to_come(group)) > 0
+        if any(worker.phase is Phase.RUNNING or worker.started for worker in group.staying)
+    }
+    if not at_risk or has_given_up(plan.cluster, case.workers, case.now):
+        return plan
+    return _hold(
+        plan,
+        lambda group: _stay(group) if group.name in at_risk else group.target,
+        HoldReason.WAITING_FOR_WORKERS,
+        f"KubeRay may still be creating {some_of([*at_risk.values()])}. With a lower count it "
+        "would then choose which to delete, so the count falls once it has finished or failed.",
+    )
+
+
+def _growth_first(plan: ClusterPlan, case: Circumstances) -> ClusterPlan:
+    if case.ray is None or not plan.shrinks or any(g.workers is None for g in plan.groups):
+        return plan
+    targets = {group.name: group.target for group in plan.groups}
+    ray = case.ray
+    up = Counter(each.group for each in ray.workers if ray.is_up(each))
+    coming = {
+        group.name: f"group {quote(group.name)} has {up[group.name]} of {plural(pods, 'worker')}"
+        for group in plan.cluster.layout.groups
+        if up[group.name]
+        < (pods := targets.get(group.name, group.counts).size * group.pods_per_replica)
+    }
+
+    def only_the_empty(group: GroupPlan) -> Counts:
+        """Pods that never started hold nothing, and may be what keeps the others Pending."""
+        return _without_the_empty(group, ray) if set(coming) - {group.name} else group.target
+
+    return _hold(
+        plan,
+        only_the_empty,
+        HoldReason.WAITING_FOR_WORKERS,
+        f"Nothing shrinks until the rest is up, and {some_of([*coming.values()])} in Ray. Wait, "
+        f"or look at `kubectl get pods -n {plan.cluster.key.namespace} "
+        f"-l ray.io/cluster={plan.cluster.name}`.",
+    )
+
+
+def _without_the_empty(group: GroupPlan, ray: RayView) -> Counts:
+    """As far as a group is sure to shrink: by replicas that are drained, or never started."""
+
+    def never_started(worker: Worker) -> bool:
+        """Until Ray has been asked, the step is allowed, so that it will be asked."""
+        no_node = ray.answer is None or ray.activity(worker) is Activity.GONE
+        return worker.phase is Phase.PENDING and not worker.started and no_node
+
+    if group.workers == ():
+        return group.target
+    if group.workers is None and group.autoscaling:
+        return replace(group.target, maximum=max(group.target.maximum, group.live.counts.maximum))
+    pending = sum(all(map(never_started, replica)) for replica in replicas_of(group) or ())
+    return step_down(group, group.drained + pending)
+
+
+def _scale_down(plan: ClusterPlan, case: Circumstances) -> ClusterPlan:
+    policy, allowance = case.policy, case.allowance
+    most = policy.max_scale_down if allowance.permitted else 0
+    if most is None or not plan.shrinks:
+        return plan
+    if policy.max_scale_down == 0 or policy.max_shrinks == 0:
+        option = "--max-shrinks" if policy.max_shrinks == 0 else "--max-scale-down"
+        message = f"{option} 0 forbids losing workers. Raise it, or scale down by hand."
+    elif allowance.permitted:
+        message = (
+            f"A group loses at most {plural(most, 'replica')} a run. "
+            "Wait for later runs, or raise --max-scale-down."
+        )
+    else:
+        message = (
+            f"At most {plural(policy.max_shrinks, 'cluster')} may lose workers in a run. "
+            "Wait for later runs, or raise --max-shrinks."
+        )
+    limited = _hold(
+        plan,
+        lambda group: step_down(group, max(group.drained, most + _credit(group, case))),
+        HoldReason.SCALE_DOWN_LIMIT,
+        message,
+    )
+    return replace(limited, lacks_permit=limited is not plan and not allowance.permitted)
+
+
+def _worker_limit(plan: ClusterPlan, case: Circumstances) -> ClusterPlan:
+    limit = case.policy.max_workers
+    if limit is None:
+        return plan
+    # Ray may keep back the rest of a shrink, so that makes no room for growth.
+    surely = _retarget(plan, partial(_without_the_empty, ray=case.ray)) if case.ray else plan
+    if (workers := workers_over_limit(surely, limit)) is None:
+        return plan
+    # All of it: a move between groups must not lose the old workers without gaining the new.
+    return _hold(
+        plan,
+        _stay,
+        HoldReason.WORKER_LIMIT,
+        f"The patch would allow {workers} worker pods, above --max-workers {limit}. "
+        "Lower the desired counts, or raise the limit.",
+    )
+
+
+def _credit(group: GroupPlan, case: Circumstances) -> int:
+    return group.free_to_lose(case.allowance.gained.get(group.name, 0))
+
+
+def _stay(group: GroupPlan) -> Counts:
+    return group.live.counts
+
+
+def _retarget(plan: ClusterPlan, target: Callable[[GroupPlan], Counts]) -> ClusterPlan:
+    return replace(plan, groups=tuple(replace(g, target=target(g)) for g in plan.groups))
+
+
+def _hold(
+    plan: ClusterPlan, target: Callable[[GroupPlan], Counts], reason: HoldReason, message: str
+) -> ClusterPlan:
+    """The hold is recorded only if it keeps something back."""
+    if all(target(group) == group.target for group in plan.groups):
+        return plan
+    return replace(_retarget(plan, target), holds=(*plan.holds, Hold(reason, message)))

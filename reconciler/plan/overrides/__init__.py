@@ -1,0 +1,1 @@
+"""What `scale` asks for, and what its end gives back."""

@@ -1,0 +1,79 @@
+"""Overrides of format 2, which hold what they owe in the RayService and not on its clusters.
+
+The first run to see one records that on the cluster, and then only the record counts.
+"""
+
+from collections.abc import Iterator, Mapping
+from datetime import datetime, timedelta
+
+from reconciler.base.text import quote
+from reconciler.model.counts import Field
+from reconciler.model.snapshot import Cluster, Service, Snapshot
+from reconciler.model.temporary import Override
+from reconciler.spec.annotations import format_time
+
+# Format 2 does not say whether an override that has ended gave its counts back. Later than this,
+# or after any write, they may be someone's own.
+_JUST_ENDED = timedelta(days=1)
+
+
+def unrecorded_debts(
+    service: Service, cluster: Cluster, override: Override, now: datetime
+) -> Mapping[Field, int]:
+    until, writer = override.term.until, cluster.last_writer
+    untouched = writer is not None and writer.time is not None and writer.time <= until
+    if now < until or (untouched and now - until <= _JUST_ENDED):
+        return _still_moved(service, cluster, override)
+    return {}
+
+
+def left_as_they_are(snapshot: Snapshot, now: datetime) -> Iterator[str]:
+    """A warning for each count that an ended override may owe, but that no run gives back."""
+    service = snapshot.service
+    for override in service.settings.overrides:
+        groups = snapshot.desired.groups
+        managed = next((each.counts for each in groups if each.name == override.group), {})
+        for _, cluster in snapshot.managed:
+            live = cluster.layout.group(override.group)
+            if not (live and cluster.name in override.before):
+                continue
+            if unrecorded_debts(service, cluster, override, now):
+                continue
+            for field, old in _still_moved(service, cluster, override).items():
+                if field not in managed and live.counts[field] != old:
+                    yield (
+                        f"Group {quote(live.name)} of {cluster.name} has {field} "
+                        f"{live.counts[field]}, and had {old} before an override that ended at "
+                        f"{format_time(override.term.until)}. No run changes that: put the count "
+                        "that you want in the spec, or accept this one with `raydrift resume`."
+                    )
+
+
+def _still_moved(service: Service, cluster: Cluster, override: Override) -> Mapping[Field, int]:
+    live = cluster.layout.group(override.group)
+    if override.recorded or live is None or override.group in cluster.owed:
+        return {}
+    sizes = (override.replicas, *override.earlier)
+    return {
+        field: old
+        for field, old in _before(service, cluster, override).items()
+        if min(old, *sizes) <= live.counts[field] <= max(old, *sizes)
+    }
+
+
+def _before(service: Service, cluster: Cluster, override: Override) -> Mapping[Field, int]:
+    """A cluster that it does not name is of a later roll: a copy, or as the RayService says."""
+    stored = override.before
+    if cluster.name in stored:
+        return stored[cluster.name]
+    if stored and override.group in cluster.copied_groups:
+        return stored.get(cluster.counts_from or "", next(iter(stored.values())))
+    if (own := service.layout.group(override.group)) is None:
+        return {}
+    counts, sizes = own.counts, (override.replicas, *override.earlier)
+    moved = {
+        Field.REPLICAS: not cluster.layout.autoscaling,
+        Field.MIN: cluster.layout.autoscaling or min(sizes) < counts.minimum,
+        Field.MAX: max(sizes) > counts.maximum,
+    }
+    return {field: counts[field] for field, is_moved in moved.items() if is_moved}

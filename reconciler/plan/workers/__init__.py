@@ -1,0 +1,1 @@
+"""Which workers a shrinking group loses."""

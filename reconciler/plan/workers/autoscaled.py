@@ -1,0 +1,62 @@
+"""`graceful` under autoscaling, where Ray's autoscaler removes the workers above a maximum.
+
+It chooses single hosts, some seconds later, and takes busy ones if too few are idle by then. So the
+idle ones are drained first, and the maximum falls only by workers that can be given no more work.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+from reconciler.base.text import plural
+from reconciler.model.plan import GroupPlan
+from reconciler.model.workers import Phase
+from reconciler.plan.limits import down_to
+from reconciler.plan.workers.ray_view import Activity, RayView
+from reconciler.plan.workers.removal import Replica, called, least_useful_first, replicas_of
+
+
+class Lowered(NamedTuple):
+    group: GroupPlan
+    leaving: list[Replica]  # the maximum falls once the autoscaler has removed these
+    obstacles: list[str]  # why no more can go
+
+
+def lower_maximum(group: GroupPlan, view: RayView, unknown: str | None) -> Lowered:
+    """`unknown` says why the group's replicas cannot be told, if they cannot."""
+    live, target = group.live.counts, group.target
+    if unknown and group.workers is None:
+        kept = replace(target, maximum=max(target.maximum, live.maximum))
+        return Lowered(replace(group, target=kept), [], [unknown] * (kept != target))
+    if (surplus := -group.replicas_gained(target)) <= 0 or not group.workers:
+        return Lowered(group, [], [])
+    replicas = least_useful_first(replicas_of(group) or ())
+    gone = [each for each in replicas if view.all_in(each, Activity.GONE)]
+    idle = [each for each in replicas if view.all_in(each, Activity.GONE, Activity.IDLE)]
+    draining = [each for each in replicas if Activity.DRAINING in map(view.activity, each)]
+    going = list(dict.fromkeys([*gone, *draining, *idle]))[:surplus]
+    # KubeRay deletes the whole replica of each host that the autoscaler picks, and that may be the
+    # idle host of a busy one. Only hosts that never started are sure to be picked first.
+    at_once = [
+        replica
+        for replica in going
+        if replica not in draining
+        if len(replica) == 1 or all(worker.phase is Phase.PENDING for worker in replica)
+    ]
+    if len(at_once) < surplus:
+        target = down_to(group, group.size - len(at_once))
+    drains = view.drains_of(replica for replica in going if replica not in draining)
+    staying = [replica for replica in replicas if replica not in going]
+    obstacles = [unknown] if unknown else [_why_it_stays(replica, view) for replica in staying]
+    return Lowered(
+        replace(group, target=target, drains=drains),
+        [replica for replica in going if replica not in at_once],
+        obstacles if len(going) < surplus else [],
+    )
+
+
+def _why_it_stays(replica: Replica, view: RayView) -> str:
+    if Activity.JOINING in map(view.activity, replica):
+        return f"{called(replica)} is still joining Ray"
+    held = [work.what for work in view.work_on(replica)] or ["unknown work"]
+    more = f" and {plural(len(held) - 1, 'other thing')}" if len(held) > 1 else ""
+    return f"{called(replica)} holds {held[0]}{more}"

@@ -1,0 +1,108 @@
+"""Chooses the workers that a shrinking group loses, and names them in `workersToDelete`."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence, Set
+from dataclasses import replace
+
+from reconciler.base.text import quote
+from reconciler.model.plan import DRAIN_MARK, ClusterPlan, GroupPlan
+from reconciler.model.workers import Phase, Worker
+
+Replica = tuple[Worker, ...]
+
+# How Kubernetes ends the names of KubeRay's pods.
+_GENERATED = re.compile(r".*-[bcdfghjklmnpqrstvwxz2456789]{5}")
+
+
+def name_workers(plan: ClusterPlan) -> ClusterPlan:
+    """Under autoscaling the list is the autoscaler's."""
+    if plan.cluster.layout.autoscaling or not all(group.chooses for group in plan.groups):
+        return plan
+    return replace(plan, groups=tuple(map(_idle_first, plan.groups)))
+
+
+def unnamed_losses(plan: ClusterPlan) -> Iterator[str]:
+    """Why KubeRay will choose, for each group that loses workers with no name."""
+    for group in plan.groups:
+        if group.shrinks and not group.autoscaling and not group.remove:
+            why = (
+                "raydrift could not list Pods; grant `list` on pods"
+                if group.workers is None
+                else "its pods do not say which hosts form a replica; KubeRay 1.6 labels them"
+            )
+            if group.workers != ():
+                yield (
+                    f"KubeRay chooses which workers of group {quote(group.name)} leave RayCluster "
+                    f"{plan.cluster.name}, and may take busy ones, because {why}."
+                )
+
+
+def replicas_of(group: GroupPlan) -> list[Replica] | None:
+    """The workers that stay, by replica. None if they cannot be told apart."""
+    if group.live.pods_per_replica <= 1:
+        return [(worker,) for worker in group.staying]
+    if not all(worker.replica for worker in group.staying):
+        return None
+    replicas: dict[str | None, Replica] = {}
+    for worker in group.staying:
+        replicas[worker.replica] = (*replicas.get(worker.replica, ()), worker)
+    return list(replicas.values())
+
+
+def called(replica: Replica) -> str:
+    return replica[0].name if len(replica) == 1 else f"the replica with {replica[0].name}"
+
+
+def least_useful_first(replicas: Iterable[Replica]) -> list[Replica]:
+    """Those not running, then those not Ready, then the newest."""
+
+    def usefulness(replica: Replica) -> tuple[bool, bool, float, str]:
+        running = all(worker.phase is Phase.RUNNING for worker in replica)
+        ready = any(worker.ready for worker in replica)  # only one of its hosts has Serve's proxy
+        return running, ready, -max(w.created for w in replica).timestamp(), replica[0].name
+
+    return sorted(replicas, key=usefulness)
+
+
+def with_names(group: GroupPlan, going: Sequence[str], marked: Set[str] | None = None) -> GroupPlan:
+    """Names the pods that go, and marks those that drain: by default the same as before."""
+    if group.workers is None or group.live.suspend:
+        return group
+    existing, written = {worker.name for worker in group.workers}, group.live.to_delete or ()
+    marked = (group.marked if marked is None else marked) - set(going)
+    marks = [DRAIN_MARK + pod for pod in sorted(marked)]
+
+    def is_kept(name: str) -> bool:
+        """KubeRay never clears the list. A name that is not a generated one cannot be ours."""
+        if name.startswith(DRAIN_MARK):
+            return name in marks
+        return name in existing or not _GENERATED.fullmatch(name)
+
+    names = [*filter(is_kept, written), *(mark for mark in marks if mark not in written)]
+    if group.lowers:
+        # KubeRay counts a pod that is shutting down unless it is named, and would take another.
+        names += (w.name for w in group.workers if w.ending and w.name not in written)
+    to_delete = (*names, *going)
+    return replace(
+        group, remove=tuple(going), to_delete=None if to_delete == written else to_delete
+    )
+
+
+def marks_first(plan: ClusterPlan) -> ClusterPlan:
+    """The patch that goes before a drain. It shows that the cluster is as planned and may be
+    patched, and leaves the next run word of the drain, even if this one is killed."""
+
+    def marked(group: GroupPlan) -> GroupPlan:
+        still = replace(group, target=group.live.counts, remove=(), to_delete=None)
+        if not group.drains or group.autoscaling:  # the autoscaler removes a drained pod by itself
+            return still
+        still = with_names(still, (), group.marked | {drain.pod for drain in group.drains})
+        return replace(still, to_delete=still.to_delete or group.live.to_delete)
+
+    return replace(plan, groups=tuple(map(marked, plan.groups)))
+
+
+def _idle_first(group: GroupPlan) -> GroupPlan:
+    replicas = least_useful_first((group.lowers and replicas_of(group)) or ())
+    surplus = max(0, len(replicas) - group.target.size)
+    return with_names(group, [worker.name for each in replicas[:surplus] for worker in each])

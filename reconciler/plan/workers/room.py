@@ -1,0 +1,124 @@
+"""Whether the work on some Ray nodes has room on the others, while it still runs where it is."""
+
+from collections.abc import Iterable, Mapping, Set
+from dataclasses import dataclass, replace
+
+from reconciler.model.ray import Amounts, Need, Node, NodeState, OnDrain, RayState, Selector, Work
+
+# Serve's max_replicas_per_node. Every node has one of each, and lists it only once it is used.
+_IMPLICIT = "node:__internal_implicit_resource_"
+NO_ROOM = "for which no other worker has room"
+OLD_RAY = "which Serve moves only from Ray 2.60 on"
+# A drain makes Serve stop these at once, with no other started first.
+_STOPPED_AT_ONCE = {"STARTING": "still loading", "UPDATING": "being updated"}
+_SAFE_TO_DRAIN = ("RUNNING", "PENDING_MIGRATION", "STOPPING")
+_SLACK = 1e-4  # Ray's own precision
+
+_Places = tuple[tuple[str, Amounts], ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Room:
+    ray_state: RayState
+    nodes: Mapping[str, Node]  # those that stay, with what is left free on each
+    leaving: frozenset[str]
+    places: Mapping[Work, _Places]  # where the work of those could go
+
+    @classmethod
+    def of(cls, ray_state: RayState, staying: Set[str]) -> "Room":
+        """`staying` names the pods. Work that is already on its way gets its room first."""
+        usable = {
+            node.id: node
+            for node in ray_state.nodes
+            if node.state in {NodeState.IDLE, NodeState.BUSY} and (node.head or node.pod in staying)
+        }
+        leaving = (
+            n.id for n in ray_state.nodes if n.id not in usable and n.state != NodeState.LEFT
+        )
+        return cls(ray_state, usable, frozenset(), {}).without(leaving)[0]
+
+    def without(self, node_ids: Iterable[str]) -> tuple["Room", list[str]]:
+        """The room once these nodes are drained too, and what stands in the way of that."""
+        going = frozenset(node_ids)
+        nodes, places, leaving = dict(self.nodes), dict(self.places), self.leaving | going
+        displaced = [work for work, at in places.items() if any(node in going for node, _ in at)]
+        for work in displaced:
+            for node_id, need in places.pop(work):
+                nodes[node_id] = _with(nodes[node_id], need, +1)
+        for node_id in going:
+            nodes.pop(node_id, None)
+        obstacles = []
+        for work in (each for each in self.ray_state.work if each.nodes & going):
+            if why := self._why_it_stays(work, leaving):
+                obstacles.append(f"holds {work.what}, {why}")
+            elif work not in places and work not in displaced:
+                displaced.append(work)
+        for work in sorted(displaced, key=lambda each: _hardest(each, nodes), reverse=True):
+            if (found := self._place(work, nodes)) is None:
+                verb = "holds" if work.nodes & going else "is needed for"
+                obstacles.append(f"{verb} {work.what}, {NO_ROOM}")
+            else:
+                places[work] = found
+        return Room(self.ray_state, nodes, leaving, places), obstacles
+
+    def _why_it_stays(self, work: Work, leaving: Set[str]) -> str | None:
+        if work.on_drain is OnDrain.STAYS:
+            return "which a drain does not move"
+        if work.on_drain is OnDrain.MOVES and not self.ray_state.moves_replicas:
+            return f"{OLD_RAY} (this is {self.ray_state.version})"
+        if state := _STOPPED_AT_ONCE.get(work.serve_state or ""):
+            return f"which is {state}, so a drain would stop it at once"
+        if work.serve_state not in _SAFE_TO_DRAIN:
+            return "which Serve does not report as running"
+        if work.on_drain is OnDrain.MOVES and not work.anchors & leaving:
+            return "which spans workers and moves only with its first"
+        return None
+
+    def _place(self, work: Work, nodes: dict[str, Node]) -> _Places | None:
+        """Takes the room out of `nodes`, if there is enough."""
+        taken: dict[str, Node] = {}
+        found = []
+        for need in sorted(work.needs, key=lambda each: _difficulty(each, nodes), reverse=True):
+            fitting = (
+                node
+                for selector in need.selectors
+                for node_id, untouched in nodes.items()
+                if not (work.apart and node_id in taken)
+                if _fits(need.amounts, node := taken.get(node_id, untouched))
+                if _matches(selector, node)
+            )
+            if (chosen := next(fitting, None)) is None:
+                return None
+            taken[chosen.id] = _with(chosen, need.amounts, -1)
+            found.append((chosen.id, need.amounts))
+        nodes.update(taken)
+        return tuple(found)
+
+
+def _free(node: Node, resource: str) -> float:
+    return node.free.get(resource, 1 if resource.startswith(_IMPLICIT) else 0)
+
+
+def _fits(need: Amounts, node: Node) -> bool:
+    return all(amount <= _free(node, name) + _SLACK for name, amount in need.items())
+
+
+def _with(node: Node, need: Amounts, sign: int) -> Node:
+    changed = {name: _free(node, name) + sign * amount for name, amount in need.items()}
+    return replace(node, free={**node.free, **changed})
+
+
+def _matches(selector: Selector, node: Node) -> bool:
+    return all(rule.admits(node.labels) for rule in selector)
+
+
+def _difficulty(need: Need, nodes: Mapping[str, Node]) -> tuple[int, float, float]:
+    """The choosiest is placed first, so that no other takes the only node that suits it."""
+    unsuited = 0
+    if all(need.selectors):
+        unsuited = sum(not any(_matches(s, n) for s in need.selectors) for n in nodes.values())
+    return unsuited, need.amounts.get("GPU", 0), need.amounts.get("CPU", 0)
+
+
+def _hardest(work: Work, nodes: Mapping[str, Node]) -> tuple[int, float, float]:
+    return max((_difficulty(need, nodes) for need in work.needs), default=(0, 0, 0))

@@ -1,0 +1,1 @@
+"""Views of what a run did, and sending them."""

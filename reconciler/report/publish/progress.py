@@ -1,0 +1,40 @@
+"""Says what a wait is still waiting for, each time that this changes."""
+
+from collections.abc import Mapping
+
+import structlog
+
+from reconciler.base.deadline import Deadline
+from reconciler.model.snapshot import Key
+from reconciler.report.render.bounds import MOST_LINES
+
+_REMINDER_SECONDS = 30  # so that neither a person nor a CI system takes silence for a hang
+
+_log = structlog.get_logger()
+
+
+class Progress:
+    def __init__(self, until: Deadline) -> None:
+        self._until = until
+        self._shown: Mapping[Key, list[str]] = {}
+        self._left_then = until.remaining
+
+    def show(self, missing: Mapping[Key, list[str]]) -> None:
+        left = self._until.remaining
+        reminder = self._left_then - left >= _REMINDER_SECONDS
+        for key, sentences in missing.items():
+            if reminder or sentences != self._shown.get(key):
+                _log.info("waiting", **_about(key, sentences), seconds_left=max(0, round(left)))
+        self._shown = missing
+        if reminder:
+            self._left_then = left
+
+
+def log_unready(missing: Mapping[Key, list[str]]) -> None:
+    for key, sentences in missing.items():
+        _log.error("not ready", **_about(key, sentences))
+
+
+def _about(key: Key, sentences: list[str]) -> dict[str, str]:
+    message = " ".join(sentences[:MOST_LINES])
+    return {"namespace": key.namespace, "service": key.name, "message": message}

@@ -1,0 +1,209 @@
+"""A report as Prometheus gauges."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from itertools import chain
+from typing import cast
+
+from prometheus_client.metrics_core import Metric
+from prometheus_client.registry import Collector
+from prometheus_client.samples import Sample
+
+from reconciler.base.text import printable
+from reconciler.model.outcome import Report, ServiceOutcome
+from reconciler.model.plan import ClusterPlan, GroupPlan
+from reconciler.model.temporary import Expiry
+from reconciler.model.workers import Census
+from reconciler.report.render.bounds import findings_shown, groups_shown
+
+Labels = dict[str, str]
+Series = Iterable[tuple[Labels, float]]
+
+NAMESPACE_LABEL = "rayservice_namespace"
+SERVICE_LABEL = "rayservice"
+LAST_SUCCESS = "raydrift_last_success_timestamp_seconds"
+PATCH_TIMESTAMP = "raydrift_patch_timestamp_seconds"
+READ_FAILED = "raydrift_read_failed"
+SERVICE_STATE = "raydrift_service_state"
+
+
+@dataclass(frozen=True, slots=True)
+class RunFacts:
+    finished: float
+    duration: float
+
+
+@dataclass(frozen=True, slots=True)
+class ReportCollector(Collector):
+    """Makes each sample as it is written out: a fleet has too many to hold."""
+
+    report: Report
+    facts: RunFacts
+    kept: Mapping[str, Series] = field(default_factory=dict)  # from the last push, by metric
+    with_services: bool = True
+
+    def collect(self) -> Iterator[Metric]:
+        families = list(self._run_families())
+        if self.with_services:
+            families += [
+                (name, text, chain.from_iterable(map(series, self.report.services)))
+                for name, (text, series) in SERVICE_METRICS.items()
+            ]
+        for name, text, series in families:
+            metric = Metric(name, text, "gauge")
+            both = chain(series, self.kept.get(name, ()))
+            metric.samples = cast("list[Sample]", _samples(name, both))
+            yield metric
+
+    def _run_families(self) -> Iterator[tuple[str, str, Series]]:
+        success, facts = not self.report.failed, self.facts
+        applied = sum(len(service.applied) for service in self.report.services)
+        failed = sum(patch.failed for service in self.report.services for patch in service.patches)
+        yield (
+            "raydrift_patches",
+            "Patches in the last run.",
+            [({"result": "applied"}, applied), ({"result": "failed"}, failed)],
+        )
+        yield "raydrift_last_run_timestamp_seconds", "End of the last run.", [({}, facts.finished)]
+        yield "raydrift_last_run_success", "1 if the last run succeeded.", [({}, int(success))]
+        yield "raydrift_run_duration_seconds", "Length of the last run.", [({}, facts.duration)]
+        yield LAST_SUCCESS, "End of the last run that succeeded.", [({}, facts.finished)] * success
+        yield READ_FAILED, "1 if a namespace, or all, could not be read.", _unread(self.report)
+
+
+def _unread(report: Report) -> Series:
+    # Always there, since a push that replaces metrics by name cannot replace one with nothing.
+    yield {NAMESPACE_LABEL: ""}, int(report.nothing_read)
+    if not report.nothing_read:
+        yield from (({NAMESPACE_LABEL: name}, 1) for name in report.unread if name)
+
+
+def _samples(name: str, series: Series) -> Iterator[Sample]:
+    return (Sample(name, labels, value) for labels, value in series)
+
+
+def _labels(service: ServiceOutcome, **more: str) -> Labels:
+    return {NAMESPACE_LABEL: service.key.namespace, SERVICE_LABEL: service.key.name, **more}
+
+
+def _groups(service: ServiceOutcome) -> Iterator[tuple[Labels, ClusterPlan, GroupPlan]]:
+    for cluster in service.plan.clusters:
+        labels = _labels(service, raycluster=cluster.cluster.name, role=cluster.role.value)
+        for group in groups_shown(cluster):
+            yield labels | {"group": group.name}, cluster, group
+
+
+def _desired(service: ServiceOutcome) -> Series:
+    for labels, _, group in _groups(service):
+        for count, value in group.desired.items():
+            yield labels | {"field": str(count)}, value
+
+
+def _live(service: ServiceOutcome) -> Series:
+    for labels, _, group in _groups(service):
+        for count in group.desired:
+            yield labels | {"field": str(count)}, group.live.counts[count]
+
+
+def _detected(service: ServiceOutcome) -> Series:
+    for labels, cluster, group in _groups(service):
+        yield labels, service.drift_detected(cluster, group)
+
+
+def _remaining(service: ServiceOutcome) -> Series:
+    for labels, _, group in _groups(service):
+        yield labels, len(group.drift)
+
+
+def _workers(service: ServiceOutcome) -> Series:
+    for labels, _, group in _groups(service):
+        if group.workers is not None:
+            census = Census.of(group.workers)
+            yield labels | {"status": "running"}, census.running
+            yield labels | {"status": "ready"}, census.ready
+            yield labels | {"status": "pending"}, census.pending
+
+
+def _gpus(service: ServiceOutcome) -> Series:
+    for labels, _, group in _groups(service):
+        if group.workers is not None:
+            yield labels, Census.of(group.workers).running * group.live.gpus_per_pod
+
+
+def _term_series(service: ServiceOutcome, expiries: list[Expiry]) -> Series:
+    for expiry in expiries[:1]:
+        term = expiry.term
+        who_and_why = {"set_by": printable(term.by), "reason": printable(term.reason)}
+        yield _labels(service, **who_and_why), term.until.timestamp()
+
+
+def _paused_until(service: ServiceOutcome) -> Series:
+    return _term_series(service, [each for each in service.plan.expiries if not each.override])
+
+
+def _override_until(service: ServiceOutcome) -> Series:
+    return _term_series(service, _first_overrides(service))
+
+
+def _pods_lost(service: ServiceOutcome) -> Series:
+    for expiry in service.plan.expiries:
+        if not expiry.override:
+            yield _labels(service, of="pause"), expiry.pods_lost
+    if first := _first_overrides(service):
+        yield _labels(service, of="override"), sum(expiry.pods_lost for expiry in first)
+
+
+def _first_overrides(service: ServiceOutcome) -> list[Expiry]:
+    """Those that end first. One whose end takes no pod must not hide a later one that does."""
+    overrides = [each for each in service.plan.expiries if each.override]
+    overrides = [each for each in overrides if each.pods_lost] or overrides
+    return [each for each in overrides if each.term.until == overrides[0].term.until]
+
+
+def _state(service: ServiceOutcome) -> Series:
+    return [(_labels(service, state=service.state.value), 1)]
+
+
+def _invalid(service: ServiceOutcome) -> Series:
+    return [(_labels(service), 1)] if service.plan.spec_problems else []
+
+
+def _holds(service: ServiceOutcome) -> Series:
+    for cluster in service.plan.clusters:
+        for hold in cluster.holds:
+            yield _labels(service, raycluster=cluster.cluster.name, reason=hold.reason.value), 1
+
+
+def _findings(service: ServiceOutcome) -> Series:
+    # The Pushgateway refuses a whole push over one repeated series.
+    for cluster, kind in dict.fromkeys((f.cluster, f.kind) for f in findings_shown(service)):
+        yield _labels(service, raycluster=cluster or "", kind=kind.value), 1
+
+
+def _patch_times(service: ServiceOutcome) -> Series:
+    times = {p.plan.cluster.name: p.time for p in service.applied}
+    return [(_labels(service, raycluster=cluster), time) for cluster, time in times.items()]
+
+
+def _patch_failures(service: ServiceOutcome) -> Series:
+    clusters = {patch.plan.cluster.name for patch in service.patches if patch.failed}
+    return [(_labels(service, raycluster=cluster), 1) for cluster in sorted(clusters)]
+
+
+SERVICE_METRICS: dict[str, tuple[str, Callable[[ServiceOutcome], Series]]] = {
+    "raydrift_desired_replicas": ("A managed count, as desired.", _desired),
+    "raydrift_live_replicas": ("A managed count, as the run left it.", _live),
+    "raydrift_drift_detected": ("Counts that differed before the run.", _detected),
+    "raydrift_drift_remaining": ("Counts that differed after the run.", _remaining),
+    "raydrift_workers": ("Worker pods, as the run saw them.", _workers),
+    "raydrift_gpus": ("GPUs of the running worker pods.", _gpus),
+    "raydrift_paused_until_timestamp_seconds": ("When a pause ends.", _paused_until),
+    "raydrift_override_until_timestamp_seconds": ("When an override ends.", _override_until),
+    "raydrift_pods_lost_at_expiry": ("Pods that go when a pause or an override ends.", _pods_lost),
+    SERVICE_STATE: ("The state in which the run left a service.", _state),
+    "raydrift_spec_invalid": ("A spec is missing, invalid or names an unknown group.", _invalid),
+    "raydrift_hold": ("Drift that is deliberately left.", _holds),
+    "raydrift_finding": ("A problem that no patch of counts can mend.", _findings),
+    PATCH_TIMESTAMP: ("When the last run patched a cluster.", _patch_times),
+    "raydrift_patch_failed": ("The last run failed to patch a cluster.", _patch_failures),
+}

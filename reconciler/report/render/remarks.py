@@ -1,0 +1,117 @@
+"""What `diff` says about a service besides its counts, in the table and in Markdown alike."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from reconciler.base.text import plural
+from reconciler.model.outcome import Report, ServiceOutcome, State
+from reconciler.model.plan import ClusterPlan
+from reconciler.model.snapshot import Group, Rollout
+from reconciler.plan.rollout import new_workers, reset_workers
+from reconciler.report.render.terms import expiry_remark
+
+STATES = {
+    State.FAILED: ("failed", "red"),
+    State.INVALID: ("invalid", "red"),
+    State.HELD: ("held", "yellow"),
+    State.PATCHED: ("drifted", "cyan"),
+    State.NO_CLUSTER: ("no-cluster", None),
+    State.IN_SYNC: ("in-sync", "green"),
+}
+MOST_FIELDS = 3
+
+
+class Remark(NamedTuple):
+    label: str
+    message: str
+    colour: str | None = None
+
+
+def opening_remarks(service: ServiceOutcome) -> Iterator[Remark]:
+    for message in (*service.failures, *service.plan.errors):
+        yield Remark("error", message, "red")
+    for expiry in service.plan.expiries:
+        yield Remark(*expiry_remark(expiry), "yellow")
+    yield from _rollout(service)
+
+
+def hold_remarks(cluster: ClusterPlan) -> Iterator[Remark]:
+    for hold in cluster.holds:
+        yield Remark(f"hold {hold.reason}", hold.message, "yellow")
+
+
+def closing_remarks(service: ServiceOutcome) -> Iterator[Remark]:
+    plan = service.plan
+    for finding in plan.findings:
+        on = f" ({finding.cluster})" if finding.cluster else ""
+        yield Remark(f"finding {finding.kind}{on}", finding.message, "magenta")
+    for message in plan.warnings:
+        yield Remark("warning", message, "yellow")
+    for message in plan.skipped:
+        yield Remark("note", message)
+
+
+def totals(report: Report) -> str:
+    if not report.services:
+        return "No managed service could be read." if report.unread else "No managed service found."
+    states = Counter(service.state for service in report.services)
+    parts = [f"{states[state]} {word}" for state, (word, _) in STATES.items() if states[state]]
+    text = f"{plural(len(report.services), 'service')}: {', '.join(parts)}."
+    if report.drifted:
+        groups = [g for s in report.services for c in s.plan.clusters for g in c.groups]
+        gains = [(group.live, group.pods_gained(group.target)) for group in groups]
+        up = [(group, pods) for group, pods in gains if pods > 0]
+        down = [(group, -pods) for group, pods in gains if pods < 0]
+        text += f" The next run adds {_cost(up)} and removes {_cost(down)}."
+    if new := [each for service in report.services for each in new_workers(service.plan)]:
+        text += f" New clusters and groups get {_cost(new)}."
+    if reset := [each for service in report.services for each in reset_workers(service.plan)]:
+        text += f" KubeRay's reset of other groups removes {_cost(reset)}."
+    return text
+
+
+def signed(number: float) -> str:
+    if not number:
+        return "0"
+    return f"{number:+.0f}" if abs(number) < 1e9 and number == int(number) else f"{number:+.3g}"
+
+
+def _rollout(service: ServiceOutcome) -> Iterator[Remark]:
+    proposal = service.snapshot.service.proposal
+    if proposal is None:
+        return
+    cost, more = _cost(new_workers(service.plan)), len(proposal.fields) - MOST_FIELDS
+    fields = ", ".join(proposal.fields[:MOST_FIELDS]) + (f" and {more} more" if more > 0 else "")
+    old = [
+        (g, g.counts.size * g.pods_per_replica)
+        for _, c in service.snapshot.managed[:1]
+        for g in c.layout.groups
+    ]
+    if proposal.rollout is Rollout.CREATE:
+        label, message = "new service", f"Its cluster gets {cost}."
+    elif proposal.rollout is Rollout.ROLL:
+        label = "rolls the cluster"
+        message = (
+            f"A new cluster gets {cost}. The old one, which has {_cost(old)}, runs beside it "
+            f"until the switch. Changed: {fields}."
+        )
+    elif proposal.rollout is Rollout.APPEND:
+        label = "adds a group"
+        message = (
+            f"It gets {cost}. KubeRay also resets the other groups to the RayService's own counts, "
+            f"which removes {_cost(reset_workers(service.plan))}. A run restores those it manages."
+        )
+    else:
+        label = "not applied"
+        message = f"Rolls are off (upgradeStrategy None), so the cluster keeps its {fields}."
+    yield Remark(label, message, "cyan")
+    for hold in service.plan.future.holds if service.plan.future else ():
+        yield Remark(f"hold {hold.reason} (after the rollout)", hold.message, "yellow")
+
+
+def _cost(gains: Iterable[tuple[Group, int]]) -> str:
+    gains = list(gains)
+    gpus = sum(pods * group.gpus_per_pod for group, pods in gains)
+    in_gpus = f" ({gpus:g} GPU{'' if gpus == 1 else 's'})" if gpus else ""
+    return plural(sum(pods for _, pods in gains), "pod") + in_gpus

@@ -1,0 +1,45 @@
+"""What `raydrift scale` says that it did."""
+
+from collections.abc import Collection, Iterator
+
+from reconciler.base.text import plural, quote
+from reconciler.model.outcome import ServiceOutcome
+from reconciler.model.snapshot import Snapshot
+
+
+def scale_results(outcome: ServiceOutcome, groups: Collection[str]) -> Iterator[str]:
+    plan = outcome.plan
+    yield from plan.errors
+    if outcome.failures:
+        yield "It could not be applied everywhere. The next run tries again."
+    elif not (plan.clusters or plan.errors):
+        yield "There is no cluster yet. A run applies it once there is."
+    for each in plan.clusters:
+        cluster = each.cluster
+        for name in groups:
+            group = cluster.layout.group(name)
+            if group is None:
+                yield f"{cluster.name} ({each.role}) has no group {quote(name)}."
+                continue
+            counts = group.counts
+            size = "autoscales" if cluster.layout.autoscaling else f"has replicas {counts.replicas}"
+            yield (
+                f"{cluster.name} ({each.role}): {quote(name)} {size}, "
+                f"minReplicas {counts.minimum}, maxReplicas {counts.maximum}."
+            )
+        for hold in each.holds:
+            yield f"hold {hold.reason}: {hold.message}"
+
+
+def lost_meanwhile(before: Snapshot, outcome: ServiceOutcome) -> Iterator[str]:
+    """Warnings for groups that another writer shrank after `before`, and that had to grow again."""
+    for patch in (each for each in outcome.patches if each.after):
+        earlier = before.cluster(patch.plan.cluster.name)
+        for group in patch.plan.groups:
+            old = earlier and earlier.layout.group(group.name)
+            wanted = min(old.counts.size, group.target.size) if old else 0
+            if (lost := (wanted - group.live.counts.size) * group.live.pods_per_replica) > 0:
+                yield (
+                    f"{plural(lost, 'worker')} of group {quote(group.name)} were lost: another "
+                    "patch removed them just before this one. New ones are starting."
+                )
