@@ -1,5 +1,6 @@
 """Entry point of `raydrift` and `python -m reconciler`."""
 
+import atexit
 import contextlib
 import gc
 import os
@@ -19,6 +20,7 @@ def main() -> NoReturn:
         with contextlib.suppress(OSError):
             stream.flush()
     # A normal exit would wait for threads stuck on a socket or a credential plugin.
+    atexit._run_exitfuncs()  # the Kubernetes client removes its temporary files there
     os._exit(status)
 
 

@@ -1,1 +1,1 @@
-"""Carries plans out."""
+"""Carries steps out. Only `annotate.py`, which no run uses, writes a RayService."""

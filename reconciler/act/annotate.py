@@ -9,7 +9,7 @@ from reconciler.kube.rejections import RefusedError
 from reconciler.kube.resources import SELF_REVIEWS, SERVICES
 from reconciler.model.snapshot import Service
 from reconciler.observe.fleet import FleetReader
-from reconciler.observe.survey import not_managed
+from reconciler.observe.scope import not_managed
 
 Annotations = Mapping[str, str | None]  # None removes one
 

@@ -1,10 +1,34 @@
 """How an outcome changes as its service is patched and read again. No I/O."""
 
+import time
 from dataclasses import replace
 
 from reconciler.act.json_patch import missed_counts
 from reconciler.model.outcome import Patch, Result, ServiceOutcome
+from reconciler.model.plan import ClusterPlan
+from reconciler.model.ray import Unreachable
 from reconciler.model.snapshot import Snapshot
+from reconciler.model.step import Effect
+
+
+def with_patch_on_its_way(
+    outcome: ServiceOutcome, plan: ClusterPlan, effect: Effect
+) -> ServiceOutcome:
+    """What a run must report if it is stopped before the answer comes."""
+    result = Result.REFUSED if effect is Effect.DRY_RUN else Result.UNKNOWN
+    return replace(outcome, patches=(*outcome.patches, Patch(plan, result, time.time())))
+
+
+def with_last_patch_final(outcome: ServiceOutcome) -> ServiceOutcome:
+    *earlier, last = outcome.patches
+    return replace(outcome, patches=(*earlier, replace(last, final=True)))
+
+
+def after_wait(outcome: ServiceOutcome) -> ServiceOutcome:
+    """What Ray said before a wait no longer holds. A head that was silent is not asked again."""
+    answers = outcome.ray_answers.items()
+    silent = {uid: answer for uid, answer in answers if isinstance(answer, Unreachable)}
+    return replace(outcome, ray_answers=silent)
 
 
 def after_patch(outcome: ServiceOutcome, patch: Patch, *, dry_run: bool) -> ServiceOutcome:

@@ -18,8 +18,7 @@ _GROUPS = "/spec/workerGroupSpecs"
 _NAMES = "workersToDelete"
 
 
-def build_patch(plan: ClusterPlan, owner_uid: str, policy: Policy, *, fresh: bool) -> list[Json]:
-    """`fresh` says that the cluster was read a moment ago, and not at the start of the run."""
+def build_patch(plan: ClusterPlan, owner_uid: str, policy: Policy) -> list[Json]:
     cluster = plan.cluster
     groups = cluster.layout.groups
     moving = {group.position: group for group in plan.groups if group.writes}
@@ -33,7 +32,7 @@ def build_patch(plan: ClusterPlan, owner_uid: str, policy: Policy, *, fresh: boo
             continue
         # The autoscaler's `replicas` matters only to whether a lower maximum takes workers away.
         lowers = move is not None and move.target.maximum < group.counts.maximum
-        size_matters = lowers and (policy.max_scale_down is not None or not fresh)
+        size_matters = lowers and policy.max_scale_down is not None
         guards += _group_guards(
             position, group, with_replicas=size_matters or not cluster.layout.autoscaling
         )

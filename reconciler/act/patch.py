@@ -16,10 +16,10 @@ from reconciler.observe.decode import decode_cluster
 _FAILED_TEST = "the server rejected our request due to an error in our request"
 
 
-def send_patch(  # noqa: PLR0913 - each says something else about the request
-    api: Api, plan: ClusterPlan, owner_uid: str, policy: Policy, *, fresh: bool, dry_run: bool
+def send_patch(
+    api: Api, plan: ClusterPlan, owner_uid: str, policy: Policy, *, dry_run: bool
 ) -> Patch:
-    body = build_patch(plan, owner_uid, policy, fresh=fresh)
+    body = build_patch(plan, owner_uid, policy)
     try:
         after = decode_cluster(api.patch_once(CLUSTERS, plan.cluster.key, body, dry_run=dry_run))
     except RaydriftError as error:

@@ -2,11 +2,10 @@
 
 import concurrent.futures
 import queue
-import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeVar, overload
+from typing import TypeVar
 
 from reconciler.base.errors import OutOfTimeError
 
@@ -75,19 +74,14 @@ class Deadline:
             concurrent.futures.wait([future], timeout=_POLL_SECONDS)
         return future.result()
 
-    @overload
-    def next_from(self, arrivals: queue.SimpleQueue[T]) -> T: ...
-    @overload
-    def next_from(self, arrivals: queue.SimpleQueue[T], until: float | None) -> T | None: ...
-    def next_from(self, arrivals: queue.SimpleQueue[T], until: float | None = None) -> T | None:
-        """None if nothing has come by the moment `until`."""
-        while arrivals.qsize() or self.remaining + self._grace > 0:
-            try:
-                return arrivals.get(timeout=_POLL_SECONDS)
-            except queue.Empty:
-                if until is not None and time.monotonic() >= until:
-                    return None
-        raise OutOfTimeError(self.reason)
+    def next_from(self, arrivals: queue.SimpleQueue[T]) -> T | None:
+        """None if nothing comes within a moment."""
+        if arrivals.empty() and self.remaining + self._grace <= 0:
+            raise OutOfTimeError(self.reason)
+        try:
+            return arrivals.get(timeout=_POLL_SECONDS)
+        except queue.Empty:
+            return None
 
     def call(self, work: Callable[[], T]) -> T:
         """Bound work that socket timeouts cannot: a name lookup, a plugin, a trickling reply."""
@@ -153,13 +147,7 @@ def out_of_time(timeout: float) -> str:
 
 
 def in_background(work: Callable[[], T]) -> concurrent.futures.Future[T]:
-    future: concurrent.futures.Future[T] = concurrent.futures.Future()
-
-    def run() -> None:
-        try:
-            future.set_result(work())
-        except Exception as error:  # noqa: BLE001 - raised again by whoever waits
-            future.set_exception(error)
-
-    threading.Thread(target=run, daemon=True).start()
+    thread = concurrent.futures.ThreadPoolExecutor(1)
+    future = thread.submit(work)
+    thread.shutdown(wait=False)
     return future

@@ -1,8 +1,7 @@
 """Retries with jittered backoff, inside a deadline."""
 
-import contextlib
 import email.utils
-import random
+import math
 import time
 from collections.abc import Callable
 from typing import TypeVar
@@ -11,55 +10,45 @@ import structlog
 import tenacity
 
 from reconciler.base.deadline import Deadline
-from reconciler.base.errors import OutOfTimeError, TransientError
+from reconciler.base.errors import TransientError
 
 T = TypeVar("T")
 
 ATTEMPTS = 6
-_SERVICE_SHARE = 1 / 4
+_BACKOFF = tenacity.wait_random_exponential(multiplier=0.2, min=0.05, max=3)
 _log = structlog.get_logger()
 
 
-def with_retries(request: Callable[[], T], deadline: Deadline, attempts: int = ATTEMPTS) -> T:
-    """Repeat after a TransientError. A server that names a delay is obeyed while time lasts."""
+def with_retries(
+    work: Callable[[], T],
+    deadline: Deadline,
+    attempts: int = ATTEMPTS,
+    *,
+    until: float = math.inf,
+    after_wait: Callable[[], None] = lambda: None,
+) -> T:
+    """Repeats it after a TransientError, but not past the moment `until`.
+
+    A server that names a delay is obeyed for as long as the deadline lasts.
+    """
 
     def stop(state: tenacity.RetryCallState) -> bool:
-        spent = state.attempt_number >= attempts and _error(state).retry_after is None
-        return spent or state.upcoming_sleep >= deadline.remaining
+        spent = state.attempt_number >= attempts or time.monotonic() + state.upcoming_sleep > until
+        named_a_delay = _error(state).retry_after is not None
+        return (spent and not named_a_delay) or state.upcoming_sleep >= deadline.remaining
+
+    def sleep(seconds: float) -> None:
+        deadline.sleep(seconds)
+        after_wait()
 
     return tenacity.Retrying(
         retry=tenacity.retry_if_exception_type(TransientError),
-        wait=lambda state: (_error(state).retry_after or 0) + _jitter(state.attempt_number),
+        wait=lambda state: (_error(state).retry_after or 0) + _BACKOFF(state),
         stop=stop,
-        sleep=deadline.sleep,
+        sleep=sleep,
         before_sleep=lambda state: _log.debug("retrying", message=str(_error(state))),
         reraise=True,
-    )(request)
-
-
-class Backoff:
-    """For work that must start over after a wait. It keeps one service to its share of the time.
-
-    Only a delay that the server names may go beyond that share.
-    """
-
-    def __init__(self, deadline: Deadline) -> None:
-        self._deadline = deadline
-        self._share_ends = time.monotonic() + max(2.0, deadline.length * _SERVICE_SHARE)
-        self._failures = 0
-        self._delay = 0.0
-
-    def allows(self, retry_after: float | None) -> bool:
-        """Whether to try again after this failure."""
-        self._failures += 1
-        jitter = _jitter(self._failures)
-        self._delay = (retry_after or 0) + jitter
-        spent = self._failures >= ATTEMPTS or time.monotonic() + jitter > self._share_ends
-        return self._delay < self._deadline.remaining and (retry_after is not None or not spent)
-
-    def wait(self) -> None:
-        with contextlib.suppress(OutOfTimeError):  # the next request says so
-            self._deadline.sleep(self._delay)
+    )(work)
 
 
 def is_transient(status: int) -> bool:
@@ -74,10 +63,6 @@ def parse_retry_after(header: str | None) -> float | None:
         return float(header)
     date = email.utils.parsedate_tz(header)
     return max(0.0, email.utils.mktime_tz(date) - time.time()) if date else None
-
-
-def _jitter(failures: int) -> float:
-    return random.uniform(0.05, min(3.0, 0.1 * 2 ** min(failures, 5)))  # noqa: S311
 
 
 def _error(state: tenacity.RetryCallState) -> TransientError:

@@ -13,8 +13,9 @@ from click.core import ParameterSource
 
 from reconciler.base.errors import InvalidError, RaydriftError, UsageError
 from reconciler.base.text import plural, printable
+from reconciler.cli.access import Access
 from reconciler.cli.connection import connect, deadline_for
-from reconciler.cli.options import Access, ObjectName, access_options, check_names_or_all
+from reconciler.cli.options import ObjectName, access_options, check_names_or_all
 from reconciler.model.desired import Source
 from reconciler.model.snapshot import Key, Service, Snapshot
 from reconciler.spec.annotations import DEFAULT_SELECTOR, SOURCE
@@ -78,7 +79,7 @@ def adopt(*, names: tuple[str, ...], everything: bool, folder: Path | None, acce
 
 def _survey(access: Access, names: tuple[str, ...]) -> "Onboarding":
     """Any read that fails ends the command: a ConfigMap that was missed could be overwritten."""
-    from reconciler.observe.survey import not_managed
+    from reconciler.observe.scope import not_managed
     from reconciler.plan.adopt.fleet import plan_onboarding
 
     deadline = deadline_for(access)

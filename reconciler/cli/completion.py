@@ -6,8 +6,8 @@ from typing import Any
 
 from reconciler.base.deadline import Deadline, out_of_time
 from reconciler.base.errors import RaydriftError
+from reconciler.cli.access import Access
 from reconciler.cli.connection import connect
-from reconciler.cli.options import Access
 from reconciler.kube.resources import SERVICES, Json, Resource
 
 _SECONDS = 5

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING
 import click
 
 from reconciler.base.deadline import Deadline, out_of_time
-from reconciler.cli.options import Access
+from reconciler.cli.access import Access
 from reconciler.model.policy import Policy
 
 if TYPE_CHECKING:
     from reconciler.observe.fleet import FleetReader
-    from reconciler.observe.survey import Scope
+    from reconciler.observe.scope import Scope
 
 
 def started() -> float:
@@ -45,7 +45,7 @@ def connect(
     from reconciler.kube.transport import Transport
     from reconciler.observe.fleet import FleetReader
     from reconciler.observe.installations import InstallationFinder
-    from reconciler.observe.survey import Scope
+    from reconciler.observe.scope import Scope
 
     credentials = deadline.call(lambda: load_credentials(access.kubeconfig, access.context))
     selector_given = access.selector_given or access.selector is None

@@ -10,17 +10,19 @@ import click
 
 from reconciler.base.errors import ExitStatus, InvalidError
 from reconciler.base.text import plural
+from reconciler.cli.access import Access
 from reconciler.cli.connection import connect, deadline_for, on_stop_signal
-from reconciler.cli.options import Access, ObjectName, access_options, policy_options
+from reconciler.cli.options import ObjectName, access_options, policy_options
 from reconciler.model.outcome import Report
 from reconciler.model.policy import Policy
+from reconciler.model.step import Effect
 from reconciler.model.strictness import Strictness
 from reconciler.report.publish.logs import log_failures, log_file_warning, log_offences
 
 if TYPE_CHECKING:
     from reconciler.observe.fleet import FleetReader
     from reconciler.observe.preview import Manifests
-    from reconciler.observe.survey import Scope
+    from reconciler.observe.scope import Scope
     from reconciler.spec.inventory import Inventory
 
 _MOST_ERRORS = 5
@@ -66,7 +68,7 @@ def diff(  # noqa: PLR0913 - one argument for each group of options
       raydrift diff llm -n serving
       helm template ./my-chart | raydrift diff -n serving -f - -o markdown
     """
-    from reconciler.controller.fleet_pass import Effect, sweep
+    from reconciler.controller.fleet_pass import one_pass
     from reconciler.controller.quotas import with_quota_warnings
 
     deadline = deadline_for(access)
@@ -79,7 +81,7 @@ def diff(  # noqa: PLR0913 - one argument for each group of options
     manifests = None
     if inventory or everything:
         reader, scope, manifests = _preview(reader, scope, inventory, everything=everything)
-    report = with_quota_warnings(reader.api, sweep(reader, scope, policy, Effect.PLAN))
+    report = with_quota_warnings(reader.api, one_pass(reader, scope, policy, Effect.PLAN))
     warnings: list[str] = []
     if manifests and not (names or report.unread):
         warnings += manifests.without_effect([each.plan.service for each in report.services])

@@ -4,7 +4,7 @@ import functools
 import math
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, fields
+from dataclasses import fields
 from typing import Any
 
 import click
@@ -12,6 +12,7 @@ from click.core import ParameterSource
 from click.shell_completion import CompletionItem
 
 from reconciler.base.text import quote
+from reconciler.cli.access import Access
 from reconciler.model.desired import ScaleDown
 from reconciler.model.policy import DEFAULT_MAX_SHRINKS, SETTINGS, Policy
 from reconciler.model.strictness import CONDITIONS, Strictness
@@ -22,19 +23,6 @@ Command = Callable[..., Any]
 Decorator = Callable[[Command], Command]
 
 DEFAULT_TIMEOUT = 50
-
-
-@dataclass(frozen=True, slots=True)
-class Access:
-    """Where to look, and for how long."""
-
-    kubeconfig: str | None
-    context: str | None
-    namespace: tuple[str, ...]
-    timeout: float
-    selector: str | None = None
-    all_namespaces: bool = False
-    selector_given: bool = False
 
 
 def option(name: str, *more: str, **settings: Any) -> Decorator:  # noqa: ANN401 - click's
@@ -100,9 +88,9 @@ def _is_given(name: str) -> bool:
 
 
 def access_options(
-    *, fleet: bool, selector: bool = True, timeout: int = DEFAULT_TIMEOUT
+    *, fleet: bool, selector: bool = True, timeout: int = DEFAULT_TIMEOUT, logs: str = "info"
 ) -> Decorator:
-    """Passes `access`. With `fleet`, a command can span namespaces."""
+    """Passes `access`. With `fleet`, a command can span namespaces. `logs` is its default level."""
 
     def decorate(command: Command) -> Command:
         @functools.wraps(command)
@@ -156,7 +144,7 @@ def access_options(
             option(
                 "--log-level",
                 type=click.Choice(LEVELS, case_sensitive=False),
-                default="info",
+                default=logs,
                 show_default=True,
                 help="The least severe lines to log.",
             ),

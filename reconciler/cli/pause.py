@@ -1,6 +1,6 @@
 """`raydrift pause` and `raydrift resume`."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime, timedelta
@@ -10,9 +10,10 @@ import click
 from click.core import ParameterSource
 
 from reconciler.base.errors import ExitStatus, OutOfTimeError, RaydriftError
-from reconciler.base.threads import stream
+from reconciler.base.threads import side_by_side
+from reconciler.cli.access import Access
 from reconciler.cli.connection import connect, deadline_for
-from reconciler.cli.options import Access, ObjectName, access_options, check_names_or_all
+from reconciler.cli.options import ObjectName, access_options, check_names_or_all
 from reconciler.cli.term import end_of, for_option, reason_option
 from reconciler.model.snapshot import Key, Service
 from reconciler.model.temporary import Term
@@ -25,8 +26,6 @@ from reconciler.spec.temporary import write_overrides, write_pause_note
 if TYPE_CHECKING:
     from reconciler.act.annotate import Annotations
     from reconciler.observe.fleet import FleetReader
-
-_AT_ONCE = 8
 
 _names = click.argument("names", metavar="[NAME]...", nargs=-1, type=ObjectName())
 _all = click.option(
@@ -158,7 +157,7 @@ def _for_each(
 ) -> ExitStatus:
     """One service that fails does not keep the others from their turn."""
     from reconciler.act.annotate import IN_DOUBT, who_am_i
-    from reconciler.observe.survey import not_managed
+    from reconciler.observe.scope import not_managed
     from reconciler.report.publish.events import EventRecorder
 
     deadline = deadline_for(access)
@@ -172,22 +171,15 @@ def _for_each(
         log_failure(not_managed(name, scope.namespaces, access.selector))
     caller, events = who_am_i(reader.api), EventRecorder(reader.api)
 
-    def attempt(service: Service) -> Iterator[tuple[Key, _Done | RaydriftError]]:
-        try:
-            yield service.key, action(reader, service, caller)
-        except RaydriftError as error:
-            yield service.key, error
+    def act_on(key: Key) -> _Done:
+        return action(reader, services[key], caller)
 
-    results: dict[Key, _Done | RaydriftError] = {}
-    tasks = [(key.namespace, attempt(service)) for key, service in services.items()]
-    try:
-        results.update(stream(tasks, _AT_ONCE, deadline))
-    except OutOfTimeError as error:
-        results = dict.fromkeys(services, RaydriftError(f"{error} {IN_DOUBT}")) | results
+    results = side_by_side(act_on, services, lambda key: key.namespace, deadline)
     status, said = ExitStatus.INVALID if absent else ExitStatus.OK, []
     for key, result in sorted(results.items()):
         if isinstance(result, RaydriftError):
-            log_failure(str(result), key)
+            doubt = f" {IN_DOUBT}" if isinstance(result, OutOfTimeError) else ""
+            log_failure(f"{result}{doubt}", key)
             status = max(status, result.exit_status)
             continue
         said += result.sentences

@@ -7,9 +7,9 @@ import click
 
 from reconciler.base.deadline import RunClock
 from reconciler.base.errors import ExitStatus
+from reconciler.cli.access import Access
 from reconciler.cli.connection import connect, on_stop_signal, started
 from reconciler.cli.options import (
-    Access,
     ObjectName,
     access_options,
     option,

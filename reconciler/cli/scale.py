@@ -11,14 +11,16 @@ import click
 from reconciler.base.deadline import Timetable
 from reconciler.base.errors import ExitStatus, InvalidError, OutOfTimeError, RaydriftError
 from reconciler.base.text import printable, quote
+from reconciler.cli.access import Access
 from reconciler.cli.connection import connect, on_stop_signal, started
 from reconciler.cli.diff import print_table
-from reconciler.cli.options import Access, ObjectName, access_options, limit_options, option
+from reconciler.cli.options import ObjectName, access_options, limit_options, option
 from reconciler.cli.term import end_of, for_option, reason_option
 from reconciler.model.counts import MAX_COUNT
 from reconciler.model.outcome import Report, ServiceOutcome
 from reconciler.model.policy import Policy
 from reconciler.model.snapshot import Key, Service
+from reconciler.model.step import Effect
 from reconciler.model.temporary import Override, Term
 from reconciler.plan.scaling import plan_scale
 from reconciler.report.publish.logs import log_failures
@@ -30,7 +32,7 @@ from reconciler.spec.temporary import write_overrides
 
 if TYPE_CHECKING:
     from reconciler.observe.fleet import FleetReader
-    from reconciler.observe.survey import Scope
+    from reconciler.observe.scope import Scope
 
 
 def _sizes(
@@ -52,7 +54,7 @@ def _sizes(
 @click.argument("sizes", metavar="GROUP=N...", nargs=-1, required=True, callback=_sizes)
 @for_option
 @reason_option
-@access_options(fleet=False)
+@access_options(fleet=False, logs="warning")  # its prose says what the log would
 @limit_options
 @option("--dry-run", is_flag=True, help="Print the plan, and store nothing.")
 def scale(  # noqa: PLR0913 - one argument for each group of options
@@ -78,7 +80,7 @@ def scale(  # noqa: PLR0913 - one argument for each group of options
       raydrift scale llm gpu=6 -n serving --for 2h --reason INC-1
     """
     from reconciler.act.annotate import who_am_i
-    from reconciler.observe.survey import not_managed
+    from reconciler.observe.scope import not_managed
 
     times = Timetable.of(started(), access.timeout, pushes=False)
     on_stop_signal(times.stop)
@@ -102,14 +104,14 @@ class _Scaling:
     _plans: list[ServiceOutcome] = field(default_factory=list)  # one for each try to store it
 
     def preview(self, service: Service) -> ExitStatus:
-        from reconciler.controller.fleet_pass import Effect, sweep
+        from reconciler.controller.fleet_pass import one_pass
         from reconciler.controller.quotas import with_quota_warnings
         from reconciler.observe.preview import ScaledReader
 
         api = self.reader.api
         overrides = api.deadline.call(lambda: self._plan(service)).plan.service.settings.overrides
         reader = self.reader.as_preview(ScaledReader, overrides=overrides)
-        report = with_quota_warnings(api, sweep(reader, self.scope, self.policy, Effect.PLAN))
+        report = with_quota_warnings(api, one_pass(reader, self.scope, self.policy, Effect.PLAN))
         print_table(report, api.now(), [])
         self._say_what_is_replaced(service, "would replace")
         click.echo("Nothing was stored.")
@@ -117,7 +119,7 @@ class _Scaling:
         return report.exit_status(allow_invalid=False)
 
     def carry_out(self, found: Service, times: Timetable) -> ExitStatus:
-        from reconciler.controller.run import sweep_aloud
+        from reconciler.controller.run import logged_pass
         from reconciler.report.publish.events import OVERRIDDEN, EventRecorder
 
         service, warnings = self._store(found)
@@ -127,7 +129,7 @@ class _Scaling:
         self._say_what_is_replaced(service, "replaces")
         events = EventRecorder(replace(self.reader.api, deadline=times.closing))
         events.record(service, OVERRIDDEN, f"Overrode {', and '.join(texts)}.")
-        report = sweep_aloud(self.reader, self.scope, self.policy, events)
+        report = logged_pass(self.reader, self.scope, self.policy, events)
         log_failures(report)
         for outcome in report.services:
             warnings += (*lost_meanwhile(self._plans[0].snapshot, outcome), *outcome.plan.warnings)

@@ -7,10 +7,12 @@ import click
 
 from reconciler.base.errors import ExitStatus, OutOfTimeError
 from reconciler.base.text import printable
+from reconciler.cli.access import Access
 from reconciler.cli.connection import connect, deadline_for, on_stop_signal
-from reconciler.cli.options import DEFAULT_TIMEOUT, Access, ObjectName, access_options
+from reconciler.cli.options import DEFAULT_TIMEOUT, ObjectName, access_options
 from reconciler.model.outcome import Report
 from reconciler.model.policy import Policy
+from reconciler.model.step import Effect
 from reconciler.model.strictness import Strictness
 from reconciler.report.publish.logs import log_failure, log_failures
 
@@ -30,8 +32,8 @@ def wait(names: tuple[str, ...], access: Access) -> ExitStatus:
     Example:
       raydrift wait llm -n serving --timeout 900
     """
-    from reconciler.controller.fleet_pass import Effect, sweep
-    from reconciler.controller.waiting import take_turns
+    from reconciler.controller.fleet_pass import one_pass
+    from reconciler.controller.waiting import passes_until_ready
 
     deadline, signals = deadline_for(access), list[str]()
 
@@ -44,10 +46,10 @@ def wait(names: tuple[str, ...], access: Access) -> ExitStatus:
 
     def look() -> Report | None:
         api = replace(reader.api, deadline=deadline.within(DEFAULT_TIMEOUT))
-        report = sweep(replace(reader, api=api), scope, _ONLY_LOOKING, Effect.PLAN)
+        report = one_pass(replace(reader, api=api), scope, _ONLY_LOOKING, Effect.PLAN)
         return None if report.failed and deadline.remaining <= 0 else report
 
-    report, missing = take_turns(
+    report, missing = passes_until_ready(
         look, deadline, lambda service: not service.plan.errors, ends=_unusable
     )
     if report is None or signals:

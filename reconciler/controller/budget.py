@@ -1,49 +1,94 @@
-"""What the passes of one `run --wait` have done, so that its limits hold for any minute."""
+"""Hands out the permits of --max-shrinks, and takes back those that were not used."""
 
-import math
-from collections import Counter, defaultdict
-from dataclasses import replace
+from collections import Counter, defaultdict, deque
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from reconciler.model.outcome import Patch, Report, Result
-from reconciler.model.plan import GroupPlan
-from reconciler.model.snapshot import Key
+from reconciler.model.outcome import ServiceOutcome
+from reconciler.model.policy import Policy
+from reconciler.model.snapshot import Cluster, Key, Snapshot
+from reconciler.plan.permits import Permits, in_turn, permits_used
 
 _WINDOW_SECONDS = 60
 
 
-class Ledger:
-    def __init__(self) -> None:
-        self._shrinks: list[tuple[float, Patch]] = []
-        self._applied: defaultdict[Key, list[Patch]] = defaultdict(list)
+class _Pool(NamedTuple):
+    """Each installation has permits of its own, unless --max-shrinks is given."""
 
-    def add(self, report: Report, now: float) -> None:
-        for service in report.services:
-            self._applied[service.key] += service.applied
-            self._shrinks += (
-                (now, patch)
-                for patch in service.patches
-                if patch.plan.needs_permit and (patch.after or patch.result is Result.UNKNOWN)
-            )
-
-    def spent(self, now: float) -> dict[str, Counter[str]]:
-        """By the UID of each cluster that has used a permit: the replicas that its groups lost."""
-        lost: dict[str, Counter[str]] = {}
-        for then, patch in self._shrinks:
-            if now - then < _WINDOW_SECONDS:
-                steps = {group.name: _taken(group) for group in patch.plan.groups}
-                lost.setdefault(patch.plan.cluster.uid, Counter()).update(steps)
-        return lost
-
-    def with_earlier_patches(self, last: Report) -> Report:
-        """The last pass's report, as that of the whole run."""
-        services = []
-        for service in last.services:
-            earlier = (each for each in self._applied[service.key] if each not in service.patches)
-            services.append(replace(service, patches=(*earlier, *service.patches)))
-        return replace(last, services=tuple(services))
+    size: int
+    installations: tuple[str, ...]
 
 
-def _taken(group: GroupPlan) -> int:
-    """The patch before a drain lowers no count, yet that is when the replicas are lost."""
-    draining = len({drain.pod for drain in group.drains}) / max(1, group.live.pods_per_replica)
-    return max(0, -group.replicas_gained(group.target), math.ceil(draining))
+class Shrink(NamedTuple):
+    time: float
+    pool: _Pool
+    cluster_uid: str
+    lost: Counter[str]  # replicas, by group
+
+
+@dataclass(slots=True)
+class _Line:
+    holders: set[str] = field(default_factory=set)  # the UIDs of clusters with a permit
+    waiting: deque[Cluster] = field(default_factory=deque)
+
+
+class Budget:
+    """The permits of one pass. Under --wait, the shrinks of the last minute keep theirs."""
+
+    def __init__(self, policy: Policy, earlier: Iterable[Shrink] = (), clock: float = 0) -> None:
+        self._policy = policy
+        self._earlier = [each for each in earlier if clock - each.time < _WINDOW_SECONDS]
+        self._lines: defaultdict[_Pool, _Line] = defaultdict(_Line)
+        self._permits: dict[str, Counter[str]] = {}
+        self._owners: dict[str, Key] = {}  # of each cluster that has lined up; it does so once
+        for shrink in self._earlier:
+            self._lines[shrink.pool].holders.add(shrink.cluster_uid)
+            self._permits.setdefault(shrink.cluster_uid, Counter()).update(shrink.lost)
+
+    def permits_of(self, snapshot: Snapshot) -> Permits:
+        uids = (cluster.uid for cluster in snapshot.clusters)
+        return {uid: self._permits[uid] for uid in uids if uid in self._permits}
+
+    def line_up(self, outcomes: Iterable[ServiceOutcome]) -> None:
+        """Their clusters that lack a permit join the line, behind those that are in it."""
+        pools, wanting = {}, []
+        for outcome in outcomes:
+            for cluster in (plan.cluster for plan in outcome.plan.clusters if plan.lacks_permit):
+                if outcome.may_patch(cluster) and cluster.uid not in self._owners:
+                    pools[cluster.uid], self._owners[cluster.uid] = self._pool(outcome), outcome.key
+                    wanting.append(cluster)
+        for cluster in in_turn(wanting):
+            self._lines[pools[cluster.uid]].waiting.append(cluster)
+
+    def hand_out(self) -> set[Key]:
+        """Gives each free permit to the next in line. Returns the services that got one."""
+        served = set()
+        for pool, line in self._lines.items():
+            while line.waiting and len(line.holders) < pool.size:
+                uid = line.waiting.popleft().uid
+                line.holders.add(uid)
+                self._permits[uid] = Counter()
+                served.add(self._owners[uid])
+        return served
+
+    def take_back(self, given: Permits, outcome: ServiceOutcome) -> None:
+        """Those of a service that has finished without using them."""
+        kept = {*permits_used(outcome), *(shrink.cluster_uid for shrink in self._earlier)}
+        for uid in given.keys() - kept:
+            del self._permits[uid]
+            for line in self._lines.values():
+                line.holders.discard(uid)
+
+    def shrinks(self, outcomes: Iterable[ServiceOutcome], clock: float) -> list[Shrink]:
+        """For the next pass: the earlier ones, and those of these outcomes."""
+        return self._earlier + [
+            Shrink(clock, self._pool(outcome), uid, lost)
+            for outcome in outcomes
+            for uid, lost in permits_used(outcome).items()
+        ]
+
+    def _pool(self, outcome: ServiceOutcome) -> _Pool:
+        shared = "max_shrinks" in self._policy.given
+        managers = () if shared else outcome.snapshot.service.installations
+        return _Pool(self._policy.under(managers).max_shrinks, tuple(m.name for m in managers))

@@ -1,163 +1,171 @@
-"""One pass over the fleet: read, plan, share out the limits, and apply, in rounds.
-
-Other threads only send values here. All that changes during a pass is in this thread.
-"""
+"""One pass over the fleet: plan every service, and run the loop of each that has a step to take."""
 
 import random
-from collections.abc import Callable, Iterable, Iterator, Set
-from dataclasses import replace
-from enum import Enum, auto
+import time
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import partial
 
 from reconciler.act.bookkeeping import cut_short
-from reconciler.base.deadline import Deadline
-from reconciler.base.errors import OutOfTimeError
-from reconciler.base.threads import stream
-from reconciler.controller.service_loop import Mender
+from reconciler.base.errors import explain
+from reconciler.controller.budget import Budget
+from reconciler.controller.jobs import Jobs
+from reconciler.controller.service_loop import ServiceLoop
+from reconciler.controller.survey import Survey
 from reconciler.model.outcome import Patch, Report, ServiceOutcome
-from reconciler.model.plan import ServicePlan
 from reconciler.model.policy import Policy
-from reconciler.model.snapshot import Key, Service
+from reconciler.model.snapshot import Key, Service, Snapshot
+from reconciler.model.step import Effect
 from reconciler.observe.fleet import FleetReader
-from reconciler.observe.survey import Batch, Scope, not_managed, survey, unchanged
-from reconciler.plan.fleet import first_outcome, grant_permits
+from reconciler.observe.scope import Scope, not_managed
+from reconciler.plan.outcome import first_outcome, plan_again
+from reconciler.plan.permits import Permits
 
 PatchListener = Callable[[Service, Patch], None]
-_Task = Callable[[ServiceOutcome], Iterator[ServiceOutcome]]
 
-SERVICES_AT_ONCE = 8
-_WAIT_FOR_ALL_READS = 1 / 3  # of the time; what is read later joins a later round
-_KEPT_TO_CONFIRM = 1 / 8  # of the time, in a large round
-_PATIENCE_WHILE_OTHERS_WAIT = 1 / 3  # of the time, for the answer to a patch
-_LARGE_ROUND = 50
+_WAIT_FOR_ALL_READS = 1 / 3  # of the time, so that permits go in turn, and not to the fastest
+_KEPT_TO_CONFIRM = 1 / 8  # of the time, after patches in bulk
+_LEAST_BULK = 50
 
 
-class Effect(Enum):
-    PLAN = auto()
-    DRY_RUN = auto()
-    WRITE = auto()
-
-
-def sweep(
+def one_pass(  # noqa: PLR0913 - only a run gives the last two
     reader: FleetReader,
     scope: Scope,
     policy: Policy,
     effect: Effect,
+    *,
+    budget: Budget | None = None,
     on_patch: PatchListener = lambda _service, _patch: None,
 ) -> Report:
     """`on_patch` hears of each patch as soon as it is known to be written."""
-    fleet = _Pass(reader, scope, policy, on_patch)
-    wait = reader.api.deadline.length * _WAIT_FOR_ALL_READS
-    for batch in survey(reader, scope, None if effect is Effect.PLAN else wait):
-        fleet.add(batch)
-        permits = fleet.grant_permits()
-        while fleet.to_ask() if effect is Effect.PLAN else fleet.to_patch():
-            if effect is Effect.PLAN:
-                fleet.consult(permits)
-            else:
-                fleet.apply(permits, dry_run=effect is Effect.DRY_RUN)
-            if reader.api.deadline.remaining > 0:
-                permits = fleet.grant_permits()  # those that were not used
-    return fleet.report()
+    jobs = Jobs(reader.api.deadline)
+    fleet = _Pass(reader, scope, policy, effect, budget or Budget(policy), on_patch, jobs)
+    survey = Survey(reader, scope, jobs, fleet.add)
+    due = time.monotonic() + reader.api.deadline.length * _WAIT_FOR_ALL_READS
+    try:
+        while jobs:
+            jobs.handle_next()
+            if not survey.reads_left or (effect is not Effect.PLAN and time.monotonic() > due):
+                fleet.start_new_services()
+    finally:
+        jobs.close()
+    return _report(reader, scope, survey, fleet.outcomes.values())
 
 
+@dataclass(slots=True)
 class _Pass:
-    def __init__(
-        self, reader: FleetReader, scope: Scope, policy: Policy, on_patch: PatchListener
-    ) -> None:
-        self._reader = reader
-        self._scope = scope
-        self._policy = policy
-        self._on_patch = on_patch
-        self._outcomes: dict[Key, ServiceOutcome] = {}
-        self._unread: dict[str | None, str] = {}
-        self._pod_failures: set[str] = set()
-        self._all_read = False
+    """Only the thread that calls `one_pass` touches it."""
 
-    def add(self, batch: Batch) -> None:
-        now = self._reader.api.now()
-        self._record(first_outcome(snapshot, self._policy, now) for snapshot in batch.snapshots)
-        self._record(
-            ServiceOutcome(snapshot, ServicePlan(snapshot.service), error=why, compared=False)
-            for snapshot, why in batch.without_spec
-        )
-        self._unread |= batch.unread
-        self._pod_failures |= batch.pod_failures
-        self._all_read = batch.last
+    reader: FleetReader
+    scope: Scope
+    policy: Policy
+    effect: Effect
+    budget: Budget
+    on_patch: PatchListener
+    jobs: Jobs
+    outcomes: dict[Key, ServiceOutcome] = field(default_factory=dict)
+    new: list[ServiceOutcome] = field(default_factory=list)  # planned, and not yet started
+    running: set[Key] = field(default_factory=set)
+    to_repeat: set[Key] = field(default_factory=set)  # they got a permit while they were running
+    in_bulk: set[Key] = field(default_factory=set)  # those of `running` that leave the last check
 
-    def grant_permits(self) -> Set[str]:
-        now = self._reader.api.now()
-        permits, replanned = grant_permits(self._outcomes.values(), self._policy, now)
-        self._record(replanned)
-        return permits
+    def add(self, snapshot: Snapshot) -> None:
+        permits = self.budget.permits_of(snapshot)
+        outcome = first_outcome(snapshot, self.policy, self.reader.api.now(), permits)
+        self.outcomes[outcome.key] = outcome
+        self.new.append(outcome)
 
-    def to_patch(self) -> list[Key]:
-        return [key for key, outcome in self._outcomes.items() if outcome.to_patch]
-
-    def to_ask(self) -> list[Key]:
-        return [key for key, outcome in self._outcomes.items() if outcome.to_ask]
-
-    def consult(self, permits: Set[str]) -> None:
-        mender = Mender(self._reader, self._policy, permits, dry_run=True, confirm=False)
-        self._each(mender.consult, self.to_ask(), self._reader.api.deadline)
-
-    def apply(self, permits: Set[str], *, dry_run: bool) -> None:
-        keys, deadline = self.to_patch(), self._reader.api.deadline
-        random.shuffle(keys)  # so that runs that run out of time do not all miss the same ones
-        reader = self._reader
-        if self._others_wait():
-            api = replace(reader.api, patch_patience=deadline.length * _PATIENCE_WHILE_OTHERS_WAIT)
-            reader = replace(reader, api=api)
-        mender = Mender(reader.once(deadline), self._policy, permits, dry_run, confirm=True)
-        if dry_run or len(keys) < max(_LARGE_ROUND, len(self._outcomes) / 4):
-            self._mend(mender, keys)
+    def start_new_services(self) -> None:
+        if not self.new:
             return
-        # Two lists confirm a large round for much less than two requests a service.
-        sooner = reader.once(deadline.sooner_by(deadline.length * _KEPT_TO_CONFIRM))
-        self._mend(replace(mender, reader=sooner, confirm=False), keys)
-        patched = [outcome for key in keys if (outcome := self._outcomes[key]).unconfirmed]
-        same = unchanged(self._reader, self._scope, [outcome.snapshot for outcome in patched])
-        self._record(replace(each, unconfirmed=False) for each in patched if each.key in same)
-        self._mend(mender, [each.key for each in patched if each.key not in same])
+        self.budget.line_up(self.new)
+        keys = [*{each.key for each in self.new if each.to_patch} | self.budget.hand_out()]
+        self.new = []
+        random.shuffle(keys)  # so that runs that run out of time do not all miss the same ones
+        # Two lists then check all specs for much less than two requests a service.
+        if self.effect is Effect.WRITE and len(keys) >= max(_LEAST_BULK, len(self.outcomes) / 4):
+            self.in_bulk.update(set(keys) - self.running)
+        self._start(keys)
 
-    def report(self) -> Report:
-        kept = [each for each in self._outcomes.values() if not each.gone or each.patches]
-        scope, found = self._scope, {outcome.key.name for outcome in kept}
-        absent = () if self._unread else sorted(scope.names - found)
-        finder = self._reader.finder
-        return Report(
-            policy_problems=frozenset(finder.problems) if finder else None,
-            services=tuple(sorted(kept, key=lambda outcome: outcome.key)),
-            unread=self._unread,
-            nothing_read=len(self._unread) == len(scope.namespaces),
-            pod_failures=frozenset(self._pod_failures),
-            not_found=tuple(
-                not_managed(n, scope.namespaces, self._reader.selector) for n in absent
-            ),
-        )
+    def _start(self, keys: Iterable[Key]) -> None:
+        for key in keys:
+            if key in self.running:
+                self.to_repeat.add(key)
+                continue
+            outcome, effect, deadline = self.outcomes[key], self.effect, self.reader.api.deadline
+            if permits := self.budget.permits_of(outcome.snapshot):
+                outcome = plan_again(outcome, self.policy, self.reader.api.now(), permits)
+                self.outcomes[key] = outcome
+            if key in self.in_bulk:
+                effect = Effect.WRITE_IN_BULK
+                deadline = deadline.sooner_by(deadline.length * _KEPT_TO_CONFIRM)
+            reader = self.reader if effect is Effect.PLAN else self.reader.once(deadline)
+            tell = partial(self.jobs.post, self._record)
+            loop = ServiceLoop(outcome, reader, self.policy, permits, effect, tell)
+            self.running.add(key)
+            finished, failed = partial(self._finished, permits), partial(self._failed, key)
+            self.jobs.start(key.namespace, loop.run, finished, failed)
 
-    def _others_wait(self) -> bool:
-        plans = (plan for outcome in self._outcomes.values() for plan in outcome.plan.clusters)
-        return not self._all_read or any(plan.lacks_permit for plan in plans)
+    def _record(self, outcome: ServiceOutcome) -> None:
+        for patch in _newly_written(self.outcomes[outcome.key], outcome):
+            self.on_patch(outcome.plan.service, patch)
+        self.outcomes[outcome.key] = outcome
 
-    def _mend(self, mender: Mender, keys: list[Key]) -> None:
-        self._each(mender.mend, keys, mender.reader.api.deadline)
+    def _failed(self, key: Key, error: BaseException) -> None:
+        self._record(cut_short(self.outcomes[key], explain(error)))
 
-    def _each(self, task: _Task, keys: list[Key], deadline: Deadline) -> None:
-        tasks = [(key.namespace, task(self._outcomes[key])) for key in keys]
-        try:
-            self._record(stream(tasks, SERVICES_AT_ONCE, deadline))
-        except OutOfTimeError as error:
-            self._record([cut_short(self._outcomes[key], str(error)) for key in keys])
+    def _finished(self, permits: Permits, outcome: ServiceOutcome) -> None:
+        key, was_in_bulk = outcome.key, outcome.key in self.in_bulk
+        self._record(outcome)
+        self.running.remove(key)
+        self.in_bulk.discard(key)
+        if self.reader.api.deadline.remaining <= 0:
+            return
+        self.budget.take_back(permits, outcome)
+        self.budget.line_up([outcome])
+        again = self.to_repeat & {key}
+        self.to_repeat -= again
+        self._start(self.budget.hand_out() | again)
+        if was_in_bulk and not self.in_bulk:
+            self._confirm_bulk()
 
-    def _record(self, outcomes: Iterable[ServiceOutcome]) -> None:
-        for outcome in outcomes:
-            for patch in _newly_written(self._outcomes.get(outcome.key), outcome):
-                self._on_patch(outcome.plan.service, patch)
-            self._outcomes[outcome.key] = outcome
+    def _confirm_bulk(self) -> None:
+        patched = [each for each in self.outcomes.values() if each.unconfirmed]
+        for namespace in self.scope.namespaces:
+            if inside := [each for each in patched if namespace in {None, each.key.namespace}]:
+                check = partial(self.reader.unchanged, namespace, [e.snapshot for e in inside])
+                failed = partial(self._not_confirmed, inside)
+                self.jobs.start(None, check, partial(self._confirmed, inside), failed)
+
+    def _confirmed(self, patched: list[ServiceOutcome], unchanged: set[Key]) -> None:
+        for outcome in patched:
+            if outcome.key in self.running or self.outcomes[outcome.key] is not outcome:
+                continue  # it has run again since, and so has read its own spec
+            if outcome.key in unchanged:
+                self._record(replace(outcome, unconfirmed=False))
+            elif self.reader.api.deadline.remaining > 0:
+                self._start([outcome.key])
+
+    def _not_confirmed(self, patched: list[ServiceOutcome], _error: BaseException) -> None:
+        self._confirmed(patched, set())
 
 
-def _newly_written(before: ServiceOutcome | None, after: ServiceOutcome) -> Iterator[Patch]:
-    known = before.patches if before else ()
+def _newly_written(before: ServiceOutcome, after: ServiceOutcome) -> Iterator[Patch]:
     for position, patch in enumerate(after.patches):
-        if patch.after and not (position < len(known) and known[position].after):
+        if patch.after and not (position < len(before.patches) and before.patches[position].after):
             yield patch
+
+
+def _report(
+    reader: FleetReader, scope: Scope, survey: Survey, outcomes: Iterable[ServiceOutcome]
+) -> Report:
+    kept = [each for each in (*outcomes, *survey.without_spec) if not each.gone or each.patches]
+    absent = () if survey.unread else sorted(scope.names - {each.key.name for each in kept})
+    return Report(
+        services=tuple(sorted(kept, key=lambda outcome: outcome.key)),
+        unread=survey.unread,
+        nothing_read=len(survey.unread) == len(scope.namespaces),
+        pod_failures=frozenset(survey.pod_failures),
+        not_found=tuple(not_managed(name, scope.namespaces, reader.selector) for name in absent),
+        policy_problems=frozenset(reader.finder.problems) if reader.finder else None,
+    )

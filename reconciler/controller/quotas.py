@@ -1,12 +1,10 @@
 """Adds ResourceQuota warnings to a plan. Only a namespace that would grow costs a request."""
 
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import replace
 
-from reconciler.base.errors import OutOfTimeError, RaydriftError
-from reconciler.base.threads import stream
+from reconciler.base.errors import RaydriftError
+from reconciler.base.threads import side_by_side
 from reconciler.kube.api import Api
 from reconciler.kube.quantities import amount
 from reconciler.kube.resources import QUOTAS, Json
@@ -14,7 +12,6 @@ from reconciler.model.outcome import Report
 from reconciler.model.snapshot import Key
 from reconciler.plan.findings.quota import Growth, QuotaLine, excesses, growth_of
 
-_AT_ONCE = 8
 _MOST_SECONDS = 5  # only a warning rests on them
 _SCOPES_OF_WORKERS = {"NotTerminating", "NotBestEffort"}
 
@@ -27,15 +24,18 @@ def with_quota_warnings(api: Api, report: Report) -> Report:
             growth[service.key.namespace][service.key] = changes
     api = replace(api, deadline=api.deadline.within(_MOST_SECONDS), attempts=1)
 
-    def check(namespace: str) -> Iterator[tuple[Key, str]]:
-        if any(pods > 0 for changes in growth[namespace].values() for _, pods in changes):
-            with suppress(RaydriftError):
-                quotas = api.list_all(QUOTAS, namespace, _lines)
-                yield from excesses(growth[namespace], (line for each in quotas for line in each))
+    def check(namespace: str) -> list[tuple[Key, str]]:
+        quotas = api.list_all(QUOTAS, namespace, _lines)
+        return list(excesses(growth[namespace], (line for each in quotas for line in each)))
 
+    growing = (
+        namespace
+        for namespace, services in growth.items()
+        if any(pods > 0 for changes in services.values() for _, pods in changes)
+    )
     warnings: defaultdict[Key, list[str]] = defaultdict(list)
-    with suppress(OutOfTimeError):
-        for key, warning in stream([(n, check(n)) for n in growth], _AT_ONCE, api.deadline):
+    for found in side_by_side(check, growing, lambda _: None, api.deadline).values():
+        for key, warning in () if isinstance(found, RaydriftError) else found:
             warnings[key].append(warning)
     services = (
         replace(each, plan=replace(each.plan, warnings=(*each.plan.warnings, *warnings[each.key])))

@@ -1,20 +1,22 @@
-"""One run from start to end: sweep the fleet, then publish what happened."""
+"""One run from start to end: its passes over the fleet, and then the report."""
 
 import time
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from reconciler.base.deadline import Deadline, RunClock
 from reconciler.base.errors import ExitStatus, explain
-from reconciler.controller.budget import Ledger
-from reconciler.controller.fleet_pass import Effect, sweep
-from reconciler.controller.waiting import Missing, take_turns
+from reconciler.controller.budget import Budget, Shrink
+from reconciler.controller.fleet_pass import one_pass
+from reconciler.controller.waiting import Missing, passes_until_ready
 from reconciler.model.outcome import Patch, Report
 from reconciler.model.policy import Policy
-from reconciler.model.snapshot import Service
+from reconciler.model.snapshot import Key, Service
+from reconciler.model.step import Effect
 from reconciler.model.strictness import Strictness
 from reconciler.observe.fleet import FleetReader
-from reconciler.observe.survey import Scope
+from reconciler.observe.scope import Scope
 from reconciler.plan.readiness import is_left_alone
 from reconciler.report.publish.events import EventRecorder
 from reconciler.report.publish.logs import (
@@ -69,34 +71,33 @@ class Run:
             reader, scope = self.connect(times.work)
         except Exception as error:  # noqa: BLE001 - the metrics must still say that the run failed
             return Report(unread={None: explain(error)}, nothing_read=True), {}, None
-        missing: Missing = {}
         if self.clock.wait:
-            report, missing = self._sweep_and_wait(reader, scope, self.clock.wait)
-            times = self.clock.renew()
-        events = (
-            None if self.dry_run else EventRecorder(replace(reader.api, deadline=times.closing))
-        )
-        if not self.clock.wait:
-            report = sweep_aloud(reader, scope, self.policy, events)
-        return report, missing, events
+            report, missing = self._passes(reader, scope, self.clock.wait)
+            closing = self.clock.renew().closing
+            return report, missing, EventRecorder(replace(reader.api, deadline=closing))
+        api = replace(reader.api, deadline=times.closing)
+        events = None if self.dry_run else EventRecorder(api)
+        # A run that is monitored also repeats, so what a stale list hides is found a minute later.
+        reader = replace(reader, from_cache=self.gateway is not None)
+        return logged_pass(reader, scope, self.policy, events), {}, events
 
-    def _sweep_and_wait(
-        self, reader: FleetReader, scope: Scope, until: Deadline
-    ) -> tuple[Report, Missing]:
-        ledger = Ledger()
+    def _passes(self, reader: FleetReader, scope: Scope, until: Deadline) -> tuple[Report, Missing]:
+        shrinks: list[Shrink] = []
+        applied: defaultdict[Key, list[Patch]] = defaultdict(list)
 
-        def one_pass() -> Report:
-            times = self.clock.renew()
+        def next_pass() -> Report:
+            times, budget = self.clock.renew(), Budget(self.policy, shrinks, time.monotonic())
             events = EventRecorder(replace(reader.api, deadline=times.closing))
-            policy = replace(self.policy, spent=ledger.spent(time.monotonic()))
             working = replace(reader, api=replace(reader.api, deadline=times.work))
-            report = sweep_aloud(working, scope, policy, events)
-            ledger.add(report, time.monotonic())
+            report = logged_pass(working, scope, self.policy, events, budget)
+            shrinks[:] = budget.shrinks(report.services, time.monotonic())
+            for service in report.services:
+                applied[service.key] += service.applied
             events.finish()
             return report
 
-        report, missing = take_turns(one_pass, until, lambda service: not is_left_alone(service))
-        return ledger.with_earlier_patches(report or Report()), missing
+        last, missing = passes_until_ready(next_pass, until, lambda each: not is_left_alone(each))
+        return _with_earlier_patches(last or Report(), applied), missing
 
     def _push(self, report: Report, gateway: Pushgateway) -> bool:
         facts, deadline = RunFacts(time.time(), self.clock.elapsed), self.clock.times.push
@@ -108,8 +109,21 @@ class Run:
         return True
 
 
-def sweep_aloud(
-    reader: FleetReader, scope: Scope, policy: Policy, events: EventRecorder | None
+def _with_earlier_patches(last: Report, applied: defaultdict[Key, list[Patch]]) -> Report:
+    """The last pass's report, as that of the whole run."""
+    services = []
+    for service in last.services:
+        earlier = (each for each in applied[service.key] if each not in service.patches)
+        services.append(replace(service, patches=(*earlier, *service.patches)))
+    return replace(last, services=tuple(services))
+
+
+def logged_pass(
+    reader: FleetReader,
+    scope: Scope,
+    policy: Policy,
+    events: EventRecorder | None,
+    budget: Budget | None = None,
 ) -> Report:
     """A pass that logs each patch as it lands. With no recorder of Events it is a dry run."""
 
@@ -118,4 +132,5 @@ def sweep_aloud(
         if events:
             events.record_patch(service, patch)
 
-    return sweep(reader, scope, policy, Effect.WRITE if events else Effect.DRY_RUN, on_patch)
+    effect = Effect.WRITE if events else Effect.DRY_RUN
+    return one_pass(reader, scope, policy, effect, budget=budget, on_patch=on_patch)

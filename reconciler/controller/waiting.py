@@ -8,22 +8,22 @@ from reconciler.base.errors import OutOfTimeError
 from reconciler.model.outcome import Report, ServiceOutcome
 from reconciler.model.snapshot import Key
 from reconciler.plan.readiness import lacking
+from reconciler.plan.step import seconds_to_next_look
 from reconciler.report.publish.progress import Progress
 
 Missing = Mapping[Key, list[str]]
 
-_INTERVAL = 2.0  # as KubeRay's own, so that two looks in a row span one of its reconciles
-_SLOW_INTERVAL = 6.0  # after a failure, and while each pass costs a Ray head a second of CPU
+_AFTER_A_FAILED_LIST = 6.0
 _UNCONFIRMED = "It looked ready once, but time ran out before the second look."
 
 
-def take_turns(
-    turn: Callable[[], Report | None],
+def passes_until_ready(
+    one_pass: Callable[[], Report | None],
     until: Deadline,
     awaited: Callable[[ServiceOutcome], bool],
     ends: Callable[[Report], bool] = lambda _report: False,
 ) -> tuple[Report | None, Missing]:
-    """The last report, and what it lacks. `turn` gives None for one that was cut short.
+    """The last report, and what it lacks. `one_pass` gives None for one that was cut short.
 
     Services must look ready twice in a row: just after an apply, the status is still the old one.
     """
@@ -33,7 +33,7 @@ def take_turns(
     progress = Progress(until)
     while True:
         began = time.monotonic()
-        if (report := turn()) is None:
+        if (report := one_pass()) is None:
             if last and was_ready:
                 missing = {each.key: [_UNCONFIRMED] for each in last.services if awaited(each)}
             break
@@ -46,9 +46,9 @@ def take_turns(
             break
         was_ready = ready
         # A large fleet is read for at most half of the time.
-        slow = report.failed or any(service.ray_answers for service in report.services)
-        least = _SLOW_INTERVAL if slow else _INTERVAL
-        pause = max(least, time.monotonic() - began)
+        asked_for = [_AFTER_A_FAILED_LIST] if report.unread else []
+        asked_for += map(seconds_to_next_look, report.services)
+        pause = max([*asked_for, time.monotonic() - began])
         try:
             until.sleep(min(pause, until.remaining / 2) if ready else pause)
         except OutOfTimeError:

@@ -1,1 +1,1 @@
-"""The edge to the API server, and the only code that knows the Kubernetes client."""
+"""The API server's verbs and logins, on the Kubernetes client."""

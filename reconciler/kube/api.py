@@ -1,5 +1,6 @@
 """The API server's verbs, with paging and retries."""
 
+import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -11,29 +12,24 @@ import msgspec
 from reconciler.base.deadline import Deadline
 from reconciler.base.errors import TransientError
 from reconciler.base.retry import ATTEMPTS, with_retries
+from reconciler.kube.list_stream import NotAListError, read_list
 from reconciler.kube.rejections import Action, RefusedError, not_from_kubernetes, rejection
 from reconciler.kube.resources import Json, Resource
 from reconciler.kube.transport import Transport
-from reconciler.net.http import SilenceError, TooLargeError
+from reconciler.net.failures import SilenceError
+from reconciler.net.http import Reply, Request
 
 T = TypeVar("T")
 
 FIELD_MANAGER = "raydrift"
-# The server pages by count, so the count follows the size of the items seen so far.
-FIRST_PAGE_ITEMS, _MOST_PAGE_ITEMS = 100, 2000
-PAGE_BYTES = 4 << 20
-_MOST_PAGE_BYTES = 3 * PAGE_BYTES
+PAGE_ITEMS = 500
 _LIST_RESTARTS = 3
 # The API server gives up on a write after 34 s. Only its answer can name a webhook that hangs.
 _PATCH_PATIENCE = 35.0
 _JSON = "application/json"
 _ONLY_METADATA = f"{_JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,{_JSON}"
 _METHODS = {"list": "GET", "get": "GET", "create": "POST", "patch": "PATCH"}
-
-
-class _Page(msgspec.Struct):
-    metadata: Json
-    items: list[msgspec.Raw] | None  # parsed one at a time, since a dictionary is ten times larger
+_GO_ESCAPES = {ord(char): f"\\u{ord(char):04x}" for char in "<>&\u2028\u2029"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,19 +40,19 @@ class _Request:
     body: Json | list[Json] | None = None
     accept: str = _JSON
     patience: float | None = None
-    most_bytes: int | None = None
 
-    @property
-    def path(self) -> str:
+    def as_http(self) -> Request:
         path = self.action.resource.path(self.action.namespace, self.name)
         given = {key: value for key, value in (self.query or {}).items() if value}
-        return f"{path}?{urlencode(given)}" if given else path
-
-    @property
-    def content_type(self) -> str | None:
-        if self.action.verb != "patch":
-            return _JSON if self.body else None
-        return f"application/{'json' if isinstance(self.body, list) else 'merge'}-patch+json"
+        target, method = f"{path}?{urlencode(given)}" if given else path, _METHODS[self.action.verb]
+        if self.body is None:
+            return Request(method, target, {"Accept": self.accept})
+        patch = f"application/{'json' if isinstance(self.body, list) else 'merge'}-patch+json"
+        # The API server compares the bytes of a JSON Patch's `test`, so they are spelled as Go
+        # spells them. The space after the type keeps the client from spelling them anew.
+        headers = {"Accept": self.accept, "Content-Type": f"{patch if self.name else _JSON} "}
+        body = json.dumps(self.body, ensure_ascii=False).translate(_GO_ESCAPES).encode()
+        return Request(method, target, headers, body)
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,7 +60,7 @@ class Api:
     transport: Transport
     deadline: Deadline
     attempts: int = ATTEMPTS
-    patch_patience: float = _PATCH_PATIENCE
+    cached: bool = False  # lists come from the API server's cache, and may be stale
 
     def authenticate(self) -> None:
         self.transport.authenticate()
@@ -81,7 +77,7 @@ class Api:
         selector: str | None = None,
         name: str | None = None,
     ) -> list[T]:
-        """Only what `convert` keeps of each item outlives its page."""
+        """Only what `convert` keeps of each item outlives its parsing."""
         query = {"labelSelector": selector, "fieldSelector": name and f"metadata.name={name}"}
         return self._list(_Request(Action("list", resource, namespace), query=query), convert)
 
@@ -121,7 +117,7 @@ class Api:
         action = Action("patch", resource, key[0])
         query = {"fieldManager": FIELD_MANAGER, "dryRun": "All" if dry_run else None}
         # A tenth of the time is left, to learn whether a patch with no answer has landed.
-        patience = min(self.patch_patience, _PATCH_PATIENCE, self.deadline.check() * 0.9)
+        patience = min(_PATCH_PATIENCE, self.deadline.check() * 0.9)
         try:
             return self._attempt(_Request(action, key[1], query, body, patience=patience), _object)
         except SilenceError:
@@ -132,60 +128,39 @@ class Api:
 
     def _list(self, request: _Request, convert: Callable[[Json], T]) -> list[T]:
         items: list[T] = []
-        token, limit, restarts = None, FIRST_PAGE_ITEMS, 0
+        token, restarts = None, 0
         while True:
-            query = {**(request.query or {}), "limit": limit, "continue": token}
-            most_bytes = _MOST_PAGE_BYTES if limit > 1 else None
+            start = {"continue": token} if token else {"resourceVersion": self.cached and "0"}
+            page = replace(request, query={**(request.query or {}), "limit": PAGE_ITEMS, **start})
             try:
-                page = self._send(replace(request, query=query, most_bytes=most_bytes), _page)
-            except TooLargeError:
-                limit = max(1, limit // 8)
-                continue
+                more, metadata = self._send(page, lambda reply: read_list(reply.chunks, convert))
             except RefusedError as error:
                 if error.status != 410 or restarts == _LIST_RESTARTS:
                     raise
                 items, token, restarts = [], None, restarts + 1  # the continue token expired
-                limit = FIRST_PAGE_ITEMS
                 continue
-            items += (convert(msgspec.json.decode(item)) for item in page.items or ())
-            if not (token := page.metadata.get("continue")):
+            items += more
+            if not (token := metadata.get("continue")):
                 return items
-            if page.items:
-                fitting = PAGE_BYTES * len(page.items) // sum(map(len, page.items))
-                limit = max(1, min(fitting, _MOST_PAGE_ITEMS))
-            del page  # before the next one arrives
 
-    def _send(self, request: _Request, parse: Callable[[bytes], T]) -> T:
+    def _send(self, request: _Request, parse: Callable[[Reply], T]) -> T:
         if self.attempts == 1:
             return self._attempt(request, parse)
         return with_retries(lambda: self._attempt(request, parse), self.deadline, self.attempts)
 
-    def _attempt(self, request: _Request, parse: Callable[[bytes], T]) -> T:
+    def _attempt(self, request: _Request, parse: Callable[[Reply], T]) -> T:
         self.deadline.check()
-        reply = self.transport.send(
-            _METHODS[request.action.verb],
-            request.path,
-            request.body,
-            request.content_type,
-            self.deadline,
-            accept=request.accept,
-            patience=request.patience,
-            most_bytes=request.most_bytes,
-        )
-        if not 200 <= reply.status < 300:
-            raise rejection(reply, request.action)
-        try:
-            return parse(reply.body)
-        except ValueError:
-            raise not_from_kubernetes(request.action) from None
+        with self.transport.open(request.as_http(), self.deadline, request.patience) as reply:
+            if not 200 <= reply.status < 300:
+                raise rejection(reply, request.action)
+            try:
+                return parse(reply)
+            except (NotAListError, msgspec.DecodeError):
+                raise not_from_kubernetes(request.action) from None
 
 
-def _page(body: bytes) -> _Page:
-    return msgspec.json.decode(body, type=_Page)
-
-
-def _object(body: bytes) -> Json:
-    parsed = msgspec.json.decode(body, type=Json)
+def _object(reply: Reply) -> Json:
+    parsed = msgspec.json.decode(reply.read(), type=Json)
     if parsed.get("kind") in {None, "Status"} or "metadata" not in parsed:
-        raise ValueError("not an object")
+        raise msgspec.DecodeError("not an object")
     return parsed

@@ -1,4 +1,4 @@
-"""The headers for a kubeconfig's `as`, `as-uid`, `as-groups` and `as-user-extra`."""
+"""The headers for a kubeconfig's `as` and its like, which the Kubernetes client ignores."""
 
 from urllib.parse import quote
 

@@ -1,10 +1,9 @@
 """Finds and merges kubeconfig files, and picks a context from them.
 
-The Kubernetes client's own reader differs from kubectl's: it rejects an empty file, lets the last
-current-context win, and copies embedded keys into a temporary folder.
+The Kubernetes client's own reader differs from kubectl's: it rejects an empty file, and lets the
+last current-context win, which would aim a command at another cluster.
 """
 
-import base64
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -15,7 +14,6 @@ import yaml
 
 from reconciler.base.errors import RaydriftError
 from reconciler.base.text import quote
-from reconciler.net.tls import Pem
 
 Settings = dict[str, Any]
 # How YAML of the wrong shape shows itself. These errors' own words may quote a token.
@@ -30,21 +28,10 @@ class Entry:
     file: Path
     settings: Settings = field(repr=False)
 
-    def path(self, key: str) -> Path:
-        """A relative path starts at the folder of the kubeconfig that holds it."""
-        path = self.file.parent / str(self.settings[key])
-        if not os.access(path, os.R_OK):
-            raise unusable(self.file, f"its {key} is missing or cannot be read")
-        return path
-
-    def pem(self, key: str) -> Pem | None:
-        if data := self.settings.get(f"{key}-data"):
-            return base64.b64decode(data)
-        return self.path(key) if self.settings.get(key) else None
-
 
 @dataclass(frozen=True, slots=True)
 class Context:
+    name: str
     cluster: Entry
     user: Entry
     namespace: str
@@ -87,7 +74,8 @@ def choose_context(documents: Mapping[Path, Settings], name: str | None) -> Cont
         raise unusable(context.file, f"the cluster of context {quote(context.name)} is missing")
     user = find_entry(documents, "user", context.settings.get("user"))
     anonymous = Entry("", context.file, {})
-    return Context(cluster, user or anonymous, context.settings.get("namespace") or "default")
+    namespace = context.settings.get("namespace") or "default"
+    return Context(context.name, cluster, user or anonymous, namespace)
 
 
 def find_entry(documents: Mapping[Path, Settings], kind: str, name: str | None) -> Entry | None:

@@ -1,69 +1,94 @@
-"""A kubeconfig's `auth-provider: oidc`.
+"""The login of `auth-provider: oidc`, which kubectl renews and saves.
 
-Many issuers accept each refresh token only once, so the next one is saved where kubectl finds it.
+The Kubernetes client would send the refresh token to an issuer without checking its certificate.
 """
 
 import base64
 import fcntl
 import json
 import math
+import os
+import subprocess
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 
 from reconciler.base.errors import RaydriftError
-from reconciler.kube.kubeconfig import MISSHAPEN, Entry, Settings, find_entry, read_kubeconfig
-from reconciler.kube.login import Login
-from reconciler.kube.oidc_issuer import cannot_renew, new_tokens
-from reconciler.kube.token_store import renew_in_file
+from reconciler.kube.kubeconfig import MISSHAPEN, Context, Entry, find_entry, read_kubeconfig
+from reconciler.kube.loader import Login, kubeconfig_login
 
-_FRESH_SECONDS = 20  # more than how early Credentials asks, or it would get the same token back
-
-
-class OidcLogin:
-    def __init__(self, user: Entry) -> None:
-        self._user = user
-        self._config: Settings = dict(user.settings["auth-provider"]["config"])
-
-    def __call__(self) -> Login:
-        if self._is_stale():
-            try:
-                self._refresh()
-            except OSError as error:
-                if _expiry(self._config.get("id-token")) <= time.time():
-                    raise RaydriftError(
-                        "The kubeconfig's OIDC token has expired, and was not renewed because the "
-                        f"new one could not be saved ({error.strerror}). Make the kubeconfig a "
-                        "file that can be written, or renew the token where it comes from."
-                    ) from None
-        token = self._config.get("id-token")
-        if _expiry(token) <= time.time():
-            raise cannot_renew("there is no valid id-token, and none could be had")
-        return Login(f"Bearer {token}", _expiry(token))
-
-    def _is_stale(self) -> bool:
-        return _expiry(self._config.get("id-token")) < time.time() + _FRESH_SECONDS
-
-    def _refresh(self) -> None:
-        """Raises OSError, before any token is spent, if the file cannot be written."""
-        file = self._user.file
-        if not file.is_file():  # such as a pipe
-            raise OSError(0, "it is not a regular file")
-        with file.open("r+b") as turn:
-            fcntl.flock(turn, fcntl.LOCK_EX)  # two commands must not spend the same token
-            # kubectl or another command may have renewed the tokens since we read them.
-            user = find_entry({file: read_kubeconfig(file)}, "user", self._user.name)
-            with suppress(*MISSHAPEN):
-                self._config = dict((user or self._user).settings["auth-provider"]["config"])
-            if self._is_stale() and self._config.get("refresh-token"):
-                provider = replace(self._user, settings=self._config)
-                self._config |= renew_in_file(self._user, lambda: new_tokens(provider))
+_KUBECTL_RENEWS_WITHIN = 10  # seconds of a token's end
+_ROOM_FOR_TOKENS = 64 << 10  # an ID token with hundreds of groups has a quarter of this
 
 
-def _expiry(token: str | None) -> float:
-    """What is not a JWT counts as expired. Checking its signature is the API server's job."""
+def oidc_login(context: Context, files: Sequence[Path]) -> Login:
+    user = _read_again(context.user)
+    if _is_due(user):
+        try:
+            user = _renewed(user, context.name, files)
+        except OSError as error:
+            if _expiry(user) <= time.time():
+                raise RaydriftError(
+                    "The kubeconfig's OIDC token has expired, and was not renewed because the new "
+                    f"one could not be saved ({error.strerror}: {error.filename or user.file}). "
+                    "Make the kubeconfig and its folder writable, and remove any old lock file."
+                ) from None
+    if _expiry(user) <= time.time():
+        raise RaydriftError(
+            "The kubeconfig's OIDC token has expired, and kubectl did not renew it; run "
+            "`kubectl get rayservices` to see why, or log in again."
+        )
+    user_with_token = replace(user, settings={**user.settings, "auth-provider": None})
+    user_with_token.settings["token"] = _id_token(user)
+    return replace(kubeconfig_login(replace(context, user=user_with_token)), expires=_expiry(user))
+
+
+def _renewed(user: Entry, context: str, files: Sequence[Path]) -> Entry:
+    """Many issuers accept a refresh token once, so OSError is raised before it is spent."""
+    if not user.file.is_file():  # such as a pipe
+        raise OSError(0, "It is not a regular file")
+    with user.file.open("r+b") as turn:
+        fcntl.flock(turn, fcntl.LOCK_EX)  # two commands must not spend the same token
+        if _is_due(_read_again(user)):
+            for file in files:
+                _try_to_lock(file)
+            command = ["kubectl", f"--context={context}", "get", "--raw=/version"]
+            environment = os.environ | {"KUBECONFIG": os.pathsep.join(map(str, files))}
+            with suppress(FileNotFoundError):
+                subprocess.run(command, env=environment, input=b"", capture_output=True)  # noqa: PLW1510, S603
+        return _read_again(user)
+
+
+def _try_to_lock(file: Path) -> None:
+    """kubectl locks each file like this, but only once it has spent the token."""
+    lock = file.with_name(f"{file.name}.lock")
+    lock.touch(exist_ok=False)
     try:
-        claims = json.loads(base64.urlsafe_b64decode((token or "").split(".")[1] + "=="))
-        return float(claims.get("exp", math.inf))
+        lock.write_bytes(bytes(_ROOM_FOR_TOKENS))
+    finally:
+        lock.unlink()
+
+
+def _read_again(user: Entry) -> Entry:
+    """kubectl or another command may have renewed the tokens."""
+    document = read_kubeconfig(user.file) if user.file.is_file() else {}
+    return find_entry({user.file: document}, "user", user.name) or user
+
+
+def _is_due(user: Entry) -> bool:
+    return _expiry(user) < time.time() + _KUBECTL_RENEWS_WITHIN
+
+
+def _id_token(user: Entry) -> str:
+    return str(user.settings["auth-provider"]["config"].get("id-token") or "")
+
+
+def _expiry(user: Entry) -> float:
+    """Only the API server checks the token; this is for knowing when to renew it."""
+    try:
+        _, claims, _ = _id_token(user).split(".")
+        return float(json.loads(base64.urlsafe_b64decode(claims + "==")).get("exp", math.inf))
     except MISSHAPEN:
         return 0

@@ -8,7 +8,7 @@ from reconciler.base.errors import RaydriftError, TransientError
 from reconciler.base.retry import is_transient, parse_retry_after
 from reconciler.base.text import printable, shorten
 from reconciler.kube.resources import Resource
-from reconciler.kube.transport import Reply
+from reconciler.net.http import Reply
 
 
 class RefusedError(RaydriftError):
@@ -43,7 +43,8 @@ class _Status(msgspec.Struct):
 
 
 def rejection(reply: Reply, action: Action) -> RaydriftError:
-    status = _status(reply.body)
+    body = reply.read()
+    status = _status(body)
     detail = printable(shorten((status and status.message) or "no details", 600)).rstrip(".")
     if is_transient(reply.status):
         by_webhook = "failed calling webhook" in detail
@@ -51,9 +52,9 @@ def rejection(reply: Reply, action: Action) -> RaydriftError:
         return kind(
             f"The API server failed to {action} (HTTP {reply.status}: {detail}); "
             f"check {'that webhook' if by_webhook else 'its health'}.",
-            parse_retry_after(reply.retry_after),
+            parse_retry_after(reply.headers.get("Retry-After")),
         )
-    is_own_404 = reply.status == 404 and (status or reply.body.startswith(b"404 page not found"))
+    is_own_404 = reply.status == 404 and (status or body.startswith(b"404 page not found"))
     if reply.status == 401:
         message = "The API server does not accept the credentials; renew them or log in again."
     elif reply.status == 403 and (f"cannot {action.verb} resource" in detail or not status):

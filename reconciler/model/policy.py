@@ -1,7 +1,7 @@
 """The mode and the limits that a command obeys, and the installations that they come from."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from reconciler.model.desired import ScaleDown
@@ -41,8 +41,6 @@ class Policy:
     given: frozenset[str] = frozenset()  # the settings from options, which no installation changes
     may_ask_ray: bool = True  # `wait` only reads, and that takes an exec in the head pod
     groups: frozenset[str] | None = None  # only these, for `scale`
-    # Under --wait, by cluster UID: the replicas that each group has lost in the last minute.
-    spent: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
 
     @property
     def is_all_given(self) -> bool:

@@ -1,1 +1,1 @@
-"""HTTP, TLS and proxies, for every server that raydrift talks to."""
+"""HTTP through the Kubernetes client, for the API server and for the Pushgateway."""

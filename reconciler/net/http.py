@@ -1,39 +1,34 @@
-"""One HTTP exchange with one server, bounded in time. It neither retries nor follows redirects.
+"""One request through the Kubernetes client, bounded in time. No retry, and no redirect.
 
 Slow is not dead: a request's patience limits each silence, and only the deadline limits the whole.
 """
 
-import io
+import ssl
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from typing import Any
 
 import urllib3
+from kubernetes import client
 
 from reconciler import __version__
 from reconciler.base.deadline import Deadline
-from reconciler.base.errors import RaydriftError
-from reconciler.net.failures import SilenceError, Wording, describe_failure, proxy_login_refused
-from reconciler.net.pool import Server, open_pool
+from reconciler.net.failures import Wording, describe_failure, proxy_login_refused
+from reconciler.net.proxy import address_of, basic_authorization, login_in, parse_proxy, public_url
 
-__all__ = [
-    "HttpClient",
-    "Request",
-    "Response",
-    "Server",
-    "SilenceError",
-    "TooLargeError",
-    "Wording",
-]
+Configuration = Any  # the client's, which is untyped
 
-_READ_BYTES = 1 << 20
-_WRITE_BYTES = 1 << 14
+_CONNECTIONS = 128  # more than are ever in use, so that none is thrown away
+_READ_BYTES = 1 << 18
 _HEADERS = {"Accept-Encoding": "gzip", "User-Agent": f"raydrift/{__version__}"}
 
 
-class TooLargeError(RaydriftError):
-    """The reply was dropped when it passed the request's `most_bytes`."""
+def new_configuration(**settings: object) -> Configuration:
+    """It takes no proxy from the environment, since `proxy_for` decides that."""
+    usual = {"proxy": "", "no_proxy": "", "retries": False, "connection_pool_maxsize": _CONNECTIONS}
+    return client.Configuration(**usual | settings)
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,73 +37,94 @@ class Request:
     target: str  # the path and query, below the server's own path
     headers: Mapping[str, str] = field(default_factory=dict, repr=False)
     body: bytes | None = field(default=None, repr=False)
-    most_bytes: int | None = None  # of the reply, once it is unpacked
 
 
 @dataclass(frozen=True, slots=True)
-class Response:
+class Reply:
+    """Its body can be read once, while the request is open."""
+
     status: int
     headers: Mapping[str, str]  # their names match in any case
-    body: bytes = field(repr=False)
+    chunks: Iterator[bytes]
+    raw: urllib3.BaseHTTPResponse
+
+    def read(self) -> bytes:
+        return b"".join(self.chunks)
 
 
 class HttpClient:
     """Threads may share it. A network fault is raised as a TransientError."""
 
-    def __init__(self, server: Server, wording: Wording) -> None:
-        self._pool = open_pool(server)
-        self._wording = wording
-
-    def exchange(self, request: Request, deadline: Deadline, patience: float) -> Response:
-        # Noted now, so that a reply under way when a signal cuts the deadline is still read.
-        give_up = time.monotonic() + deadline.remaining
-        body = io.BytesIO()  # it hands over its bytes without a copy
-        with self.stream(request, deadline, patience) as response:
-            while chunk := response.read1(_READ_BYTES, decode_content=True):
-                body.write(chunk)
-                if request.most_bytes and body.tell() > request.most_bytes:
-                    raise TooLargeError(f"The reply of {self._wording.name} is too large.")
-                if time.monotonic() > give_up:
-                    deadline.check()
-        return Response(response.status, response.headers, body.getvalue())
+    def __init__(self, configuration: Configuration, wording: Wording) -> None:
+        """Connects only at the first request. Raises OSError if the TLS files are unusable."""
+        self._url, self._wording = public_url(configuration.host), wording
+        self._proxy = (
+            address_of(parse_proxy(text).geturl()) if (text := configuration.proxy) else None
+        )
+        self._client = _open_client(configuration)
 
     @contextmanager
-    def stream(
-        self, request: Request, deadline: Deadline, patience: float
-    ) -> Iterator[urllib3.BaseHTTPResponse]:
-        """For a reply too large to hold. Whoever reads it checks the deadline as they go."""
-        patience = min(patience, deadline.check())
+    def open(self, request: Request, deadline: Deadline, patience: float) -> Iterator[Reply]:
+        # Noted now, so that a reply under way when a signal cuts the deadline is still read.
+        give_up = time.monotonic() + (left := deadline.check())
+        headers = urllib3.HTTPHeaderDict(_HEADERS)
+        headers.extend(request.headers)
+
+        def chunks() -> Iterator[bytes]:
+            while chunk := response.read1(_READ_BYTES, decode_content=True):
+                yield chunk
+                if time.monotonic() > give_up:
+                    deadline.check()
+
         try:
-            response = self._begin(request, patience)
+            response = self._client.call_api(
+                request.method,
+                self._url + request.target,
+                headers,
+                request.body,
+                _request_timeout=(min(patience, left),) * 2,
+            ).response
             try:
-                if response.status == 407 and self._pool.proxy_address:
-                    raise proxy_login_refused(self._pool.proxy_address)
-                yield response
+                if response.status == 407 and self._proxy:
+                    raise proxy_login_refused(self._proxy)
+                yield Reply(response.status, response.headers, chunks(), response)
             finally:
                 response.close()  # a connection whose reply was read whole is back in the pool
                 response.release_conn()
-        except (urllib3.exceptions.HTTPError, OSError) as error:
+        except (urllib3.exceptions.HTTPError, OSError, client.ApiException) as error:
             deadline.check()
-            raise describe_failure(error, self._wording, self._pool.proxy_address) from None
-
-    def _begin(self, request: Request, patience: float) -> urllib3.BaseHTTPResponse:
-        headers = urllib3.HTTPHeaderDict(_HEADERS)
-        headers.extend(request.headers)
-        if request.body:
-            headers["Content-Length"] = str(len(request.body))
-        return self._pool.connections.urlopen(
-            request.method,
-            self._pool.prefix + request.target,
-            body=_in_pieces(request.body) if request.body else None,
-            headers=headers,
-            timeout=urllib3.Timeout(connect=patience, read=patience),
-            retries=False,
-            redirect=False,
-            assert_same_host=False,  # the pool's host may be a proxy
-            preload_content=False,
-        )
+            raise describe_failure(error, self._wording, self._proxy) from None
 
 
-def _in_pieces(body: bytes) -> Iterator[bytes]:
-    """A socket's timeout covers a whole write, so one large write would pass for silence."""
-    return (body[start : start + _WRITE_BYTES] for start in range(0, len(body), _WRITE_BYTES))
+def _open_client(configuration: Configuration) -> Any:  # noqa: ANN401 - the client is untyped
+    proxy = parse_proxy(configuration.proxy) if configuration.proxy else None
+    # The client would drop an HTTP proxy's login, and leave a SOCKS proxy's percent-encoded.
+    username, password = login_in(proxy) if proxy else ("", "")
+    if proxy:
+        configuration.proxy = public_url(proxy.geturl())
+    if proxy and proxy.scheme.startswith("http") and username:
+        login = basic_authorization(username, password)
+        configuration.proxy_headers = {"Proxy-Authorization": login}
+    if proxy and proxy.scheme == "https":  # its certificate may be the server's CA's, or public
+        configuration.proxy_ssl_context = _trusting(configuration)
+        configuration.proxy_ssl_context.load_default_certs()
+    opened = client.ApiClient(configuration)
+    pools = opened.rest_client.pool_manager.connection_pool_kw
+    pools.get("_socks_options", {}).update(username=username, password=password)
+    if configuration.host.startswith("https"):
+        tls = _trusting(configuration)
+        if configuration.cert_file:
+            tls.load_cert_chain(configuration.cert_file, configuration.key_file)
+        pools.update(ssl_context=tls, ca_certs=None, cert_file=None, key_file=None)
+    return opened
+
+
+def _trusting(configuration: Configuration) -> ssl.SSLContext:
+    """From Python 3.13 the client's context demands extensions that older clusters' CAs lack."""
+    context = ssl.create_default_context(cafile=configuration.ssl_ca_cert)
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+    if not configuration.verify_ssl:
+        context.check_hostname = False
+        context.verify_mode = ssl.CERT_NONE
+    return context

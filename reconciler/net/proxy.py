@@ -1,49 +1,65 @@
-"""Decides whether a request goes through a proxy, by the rules of Go and so of kubectl."""
+"""Chooses the proxy that kubectl would, and gives it to the Kubernetes client."""
 
-import ipaddress
-import re
+import base64
 from collections.abc import Mapping
-from urllib.parse import urlsplit
+from urllib.parse import SplitResult, unquote, urlsplit
 
-_Address = ipaddress.IPv4Address | ipaddress.IPv6Address
+from kubernetes.client.rest import should_bypass_proxies
+from urllib3.util import parse_url
+
+from reconciler.base.errors import RaydriftError
+
+_SCHEMES = {"http", "https", "socks4", "socks4a", "socks5", "socks5h"}
+_LOOPBACK = ("localhost", "127.0.0.0/8", "::1")
 
 
 def proxy_for(url: str, environment: Mapping[str, str]) -> str | None:
-    """None means a direct connection."""
+    """None means a direct connection.
+
+    Left to itself, the client lets lower case win, and sends loopback through the proxy.
+    """
 
     def variable(name: str) -> str:
         return environment.get(name.upper()) or environment.get(name) or ""
 
-    parts = urlsplit(url)
-    proxy = variable(f"{parts.scheme}_proxy")
-    host = parts.hostname or ""
-    address = _address(host)
-    if not proxy or host == "localhost" or (address and address.is_loopback):
+    parts = urlsplit(public_url(url))
+    port = "" if parts.port else ":443" if parts.scheme == "https" else ":80"
+    rules = (rule.strip().replace("*.", ".") for rule in variable("no_proxy").lower().split(","))
+    direct = ",".join([*_LOOPBACK, *(rule for rule in rules if rule != f".{parts.hostname}")])
+    if should_bypass_proxies(f"//{parts.netloc}{port}", direct):
         return None
-    port = parts.port or (443 if parts.scheme == "https" else 80)
-    rules = filter(None, map(str.strip, variable("no_proxy").lower().split(",")))
-    return None if any(_covers(rule, host, port) for rule in rules) else proxy
+    return variable(f"{parts.scheme}_proxy") or None
 
 
-def _covers(rule: str, host: str, port: int) -> bool:
-    if rule == "*":
-        return True
-    if with_port := re.fullmatch(r"(\[.*\]|[^:]*):([0-9]+)", rule):
-        if int(with_port[2]) != port:
-            return False
-        rule = with_port[1]
-    if address := _address(host):
-        try:
-            return address in ipaddress.ip_network(rule.strip("[]"), strict=False)
-        except ValueError:
-            return False
-    if rule.startswith((".", "*.")):  # only the names below it
-        return host.endswith(rule.removeprefix("*"))
-    return host == rule or host.endswith(f".{rule}")
-
-
-def _address(host: str) -> _Address | None:
+def parse_proxy(text: str) -> SplitResult:
     try:
-        return ipaddress.ip_address(host)
+        proxy = urlsplit(text if "://" in text else f"http://{text}")
+        usable = proxy.scheme in _SCHEMES and proxy.hostname and proxy.port != 0
+        parse_url(public_url(proxy.geturl()))
     except ValueError:
-        return None
+        usable = False
+    # A password with a bare "/", "?" or "#" would be taken for the address, and shown.
+    if not usable or "@" in proxy.path + proxy.query + proxy.fragment:
+        raise RaydriftError(
+            "The proxy must look like http://host:3128 or socks5://host:1080, with any password "
+            "percent-encoded; check proxy-url in the kubeconfig, HTTPS_PROXY and HTTP_PROXY."
+        )
+    # As in kubectl, the proxy looks up the server's name: often only it can.
+    return proxy._replace(scheme="socks5h") if proxy.scheme == "socks5" else proxy
+
+
+def login_in(url: SplitResult) -> tuple[str, str]:
+    return unquote(url.username or ""), unquote(url.password or "")
+
+
+def address_of(url: str) -> str:
+    return urlsplit(url).netloc.rpartition("@")[2]
+
+
+def public_url(url: str) -> str:
+    """Without credentials, so it is safe to show."""
+    return urlsplit(url)._replace(netloc=address_of(url)).geturl().rstrip("/")
+
+
+def basic_authorization(username: str, password: str) -> str:
+    return "Basic " + base64.b64encode(f"{username}:{password}".encode()).decode()

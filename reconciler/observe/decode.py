@@ -20,6 +20,7 @@ from reconciler.spec.owed import OWED, read_owed
 KUBERAY = "ray.io/kuberay-operator"
 QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
 VERSION_ANNOTATION = "ray.io/kuberay-version"
+SERVICE_LABELS = ("ray.io/originated-from-cr-name", "ray.io/service")  # the latter in KubeRay 1.0
 _DEFAULT_DELETION_DELAY = 60
 _REFUSALS = ("ValidationFailed", "InitializingTimeout")
 _LONGEST_SERVE_CONFIG = 32 * 1024  # it is kept for every service, and only a warning rests on it
@@ -74,7 +75,7 @@ def decode_cluster(raw: Json) -> Cluster:
         layout=decode_layout(spec),
         generation=meta["generation"],
         owner_uids=tuple(owner["uid"] for owner in meta.get("ownerReferences") or ()),
-        labelled_service=labels.get("ray.io/originated-from-cr-name", labels.get("ray.io/service")),
+        labelled_service=next(filter(None, map(labels.get, SERVICE_LABELS)), None),
         deleting="deletionTimestamp" in meta,
         suspended=bool(spec.get("suspend")),
         queue=labels.get(QUEUE_LABEL),

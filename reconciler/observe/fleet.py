@@ -2,7 +2,7 @@
 
 import threading
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass, field, fields, replace
@@ -17,6 +17,7 @@ from reconciler.model.desired import Spec
 from reconciler.model.snapshot import Cluster, Key, Service, Snapshot
 from reconciler.model.workers import Worker
 from reconciler.observe.decode import (
+    SERVICE_LABELS,
     configmap_size,
     decode_cluster,
     decode_configmap,
@@ -37,6 +38,7 @@ _NOT_OF_A_JOB = "ray.io/originated-from-crd notin (RayJob,RayCronJob)"
 # A status may name a cluster that this selector hides. Only a finding rests on looking, and
 # requests must not grow with the fleet.
 _MOST_LOOKUPS = 5
+_FEW_NAMES = 20  # are read one by one, so that what is read does not grow with their neighbours
 _POD_WAIT = 1 / 4  # of the time, after the other lists have come
 # A larger spec is left out of the bulk read, where parsing it would delay every other service.
 _LARGE_SPEC = 32 * 1024
@@ -44,6 +46,8 @@ _one_large_spec_at_a_time = threading.Lock()  # parsing one can take tens of MiB
 
 R = TypeVar("R", bound="FleetReader")
 _WorkersByCluster = dict[Key, list[Worker]]
+_Objects = tuple[list[Service], list[Cluster], dict[Key, Spec], Future[_WorkersByCluster | None]]
+Wanted = Callable[[], set[Key | None]]  # gives the ConfigMaps that services use, once that is known
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,6 +64,7 @@ class FleetReader:
     pods: bool = True  # whether `list_namespace` reads the workers
     finder: InstallationFinder | None = None  # None if no installation's policy is wanted
     selector_given: bool = True  # if not, a service that an installation selects is managed too
+    from_cache: bool = False  # whether a whole namespace is listed from the API server's cache
     _configmap_names: dict[str, list[str]] = field(default_factory=dict)  # by namespace
 
     def once(self, deadline: Deadline) -> "FleetReader":
@@ -70,22 +75,10 @@ class FleetReader:
         return kind(**{each.name: getattr(self, each.name) for each in fields(self)} | more)
 
     def list_namespace(self, namespace: str | None, names: frozenset[str]) -> Listing:
-        """Four lists at once. They may be slightly out of step, so `refresh` before a write."""
-        wanted: Future[set[Key | None]] = Future()
-        reading_specs = in_background(lambda: self._specs(namespace, wanted))
-        reading_clusters = in_background(
-            lambda: self.api.list_all(CLUSTERS, namespace, decode_cluster, _NOT_OF_A_JOB)
-        )
-        reading_workers = in_background(
-            lambda: self._workers(namespace, WORKER_PODS) if self.pods else None
-        )
-        services: list[Service] = []
-        try:
-            services = self.services(namespace, names)
-        finally:
-            wanted.set_result({service.configmap for service in services})
-        clusters, specs = reading_clusters.result(), reading_specs.result()
-        index = _ClusterIndex([*clusters, *self._unlisted_clusters(services, clusters)])
+        """Its lists may be stale or out of step, so `refresh` before a write."""
+        read = self._read_few if 0 < len(names) <= _FEW_NAMES else self._read_all
+        services, clusters, specs, reading_workers = read(namespace, names)
+        index = _ClusterIndex(clusters)
         try:
             workers, pod_failure = (
                 reading_workers.result(self.api.deadline.length * _POD_WAIT),
@@ -109,7 +102,8 @@ class FleetReader:
         """All of them, if there are no names."""
         if self.finder:
             self.finder.read(self.api, namespace)
-        found = self._services(namespace, next(iter(names)) if len(names) == 1 else None)
+        each_list = sorted(names) if 0 < len(names) <= _FEW_NAMES else [None]
+        found = [service for name in each_list for service in self._services(namespace, name)]
         return [service for service in found if not names or service.key.name in names]
 
     def snapshot_of(self, service: Service) -> Snapshot:
@@ -160,28 +154,59 @@ class FleetReader:
             others = (cluster for cluster in snapshot.clusters if cluster.name not in names)
             snapshot = replace(snapshot, clusters=(*filter(None, fresh), *others))
         if workers:
-            # A longer name cannot be a label's value, so no pod has it.
-            labels = ",".join(c.name for c in snapshot.clusters if len(c.name) <= 63)
-            selector = f"{WORKER_PODS},{CLUSTER_LABEL} in ({labels})"
-            snapshot = _with_workers(
-                snapshot, self._workers(snapshot.service.key.namespace, selector)
-            )
+            found = self._workers(snapshot.service.key.namespace, snapshot.clusters)
+            snapshot = _with_workers(snapshot, found)
         service = self.service(snapshot.service.key)
         return self.with_spec(replace(snapshot, service=service)) if service else None
 
-    def unchanged(self, namespace: str | None, snapshots: Iterable[Snapshot]) -> list[Key]:
+    def unchanged(self, namespace: str | None, snapshots: Iterable[Snapshot]) -> set[Key]:
         """Those whose service and ConfigMap are still the very versions that were read."""
         reading_specs = in_background(
             lambda: self.api.list_metadata(CONFIGMAPS, namespace, decode_revision, DEFAULT_SELECTOR)
         )
         services = dict(self.api.list_metadata(SERVICES, namespace, decode_revision, self.selector))
         specs: dict[Key | None, str] = dict(reading_specs.result())
-        return [
+        return {
             each.service.key
             for each in snapshots
             if services.get(each.service.key) == each.service.revision
             and specs.get(each.service.configmap) == each.desired.revision
+        }
+
+    def _read_all(self, namespace: str | None, names: frozenset[str]) -> _Objects:
+        """Four lists at once."""
+        wanted: Future[set[Key | None]] = Future()
+        specs = in_background(lambda: self._specs(namespace, wanted.result))
+        listed = in_background(
+            lambda: self._bulk.list_all(CLUSTERS, namespace, decode_cluster, _NOT_OF_A_JOB)
+        )
+        workers = in_background(lambda: self._workers(namespace) if self.pods else None)
+        services: list[Service] = []
+        try:
+            services = self.services(namespace, names)
+        finally:
+            wanted.set_result({service.configmap for service in services})
+        clusters = self._with_unlisted(services, listed.result(), _MOST_LOOKUPS)
+        return services, clusters, specs.result(), workers
+
+    def _read_few(self, namespace: str | None, names: frozenset[str]) -> _Objects:
+        services = self.services(namespace, names)
+        selectors = (f"{_NOT_OF_A_JOB},{_one_of(label, names)}" for label in SERVICE_LABELS)
+        listed = [
+            cluster
+            for selector in selectors
+            for cluster in self.api.list_all(CLUSTERS, namespace, decode_cluster, selector)
         ]
+        clusters = self._with_unlisted(services, listed, 2 * len(services))
+        workers = in_background(lambda: self._workers(namespace, clusters) if self.pods else None)
+        wanted, specs = {service.configmap for service in services}, dict[Key, Spec]()
+        for key in filter(None, wanted):
+            specs |= self._specs(key.namespace, lambda: wanted, key.name)
+        return services, clusters, specs, workers
+
+    @property
+    def _bulk(self) -> Api:
+        return replace(self.api, cached=self.from_cache)
 
     def _names_in(self, namespace: str) -> list[str]:
         """Of its ConfigMaps. Only advice rests on them, so they are asked for once."""
@@ -203,7 +228,8 @@ class FleetReader:
 
         try:
             selector = None if sifts else self.selector
-            found = self.api.list_all(SERVICES, namespace, convert, selector, name)
+            api = self.api if name else self._bulk
+            found = api.list_all(SERVICES, namespace, convert, selector, name)
         except RefusedError as error:
             if error.reason == "BadRequest" and self.selector not in {None, DEFAULT_SELECTOR}:
                 raise UsageError(f"--selector is not a label selector: {error.detail}.") from None
@@ -217,22 +243,31 @@ class FleetReader:
         by_installation = bool(service.installations) and not self.selector_given
         return by_installation or matcher(self.selector or DEFAULT_SELECTOR)(labels)
 
-    def _specs(self, namespace: str | None, wanted: Future[set[Key | None]]) -> dict[Key, Spec]:
+    def _specs(
+        self, namespace: str | None, wanted: Wanted, name: str | None = None
+    ) -> dict[Key, Spec]:
         """A ConfigMap that no service uses is neither parsed nor kept."""
 
         def convert(raw: Json) -> tuple[Key, Spec] | None:
             key = decode_key(raw)
-            is_wanted = key in wanted.result() and configmap_size(raw) <= _LARGE_SPEC
+            is_wanted = key in wanted() and configmap_size(raw) <= _LARGE_SPEC
             return (key, decode_configmap(raw)) if is_wanted else None
 
+        api = self.api if name else self._bulk
         return dict(
-            filter(None, self.api.list_all(CONFIGMAPS, namespace, convert, DEFAULT_SELECTOR))
+            filter(None, api.list_all(CONFIGMAPS, namespace, convert, DEFAULT_SELECTOR, name))
         )
 
-    def _workers(self, namespace: str | None, selector: str) -> _WorkersByCluster | None:
-        """None without the permission, which the first release's Role does not grant."""
+    def _workers(
+        self, namespace: str | None, clusters: Iterable[Cluster] | None = None
+    ) -> _WorkersByCluster | None:
+        """Of these clusters, or of all. None without the permission, as under `scaleDown: any`."""
+        api, selector = self._bulk, WORKER_PODS
+        if clusters is not None:
+            api = self.api
+            selector += "," + _one_of(CLUSTER_LABEL, (cluster.name for cluster in clusters))
         try:
-            pods = self.api.list_all(PODS, namespace, decode_worker, selector)
+            pods = api.list_all(PODS, namespace, decode_worker, selector)
         except RefusedError as error:
             if error.status == 403:
                 return None
@@ -242,10 +277,17 @@ class FleetReader:
             found.setdefault(cluster, []).append(worker)
         return found
 
-    def _unlisted_clusters(self, services: list[Service], listed: list[Cluster]) -> list[Cluster]:
+    def _with_unlisted(
+        self, services: list[Service], listed: list[Cluster], most: int
+    ) -> list[Cluster]:
         named = {Key(s.key.namespace, name) for s in services for _, name in s.named}
         absent = sorted(named - {cluster.key for cluster in listed})
-        return [cluster for key in absent[:_MOST_LOOKUPS] if (cluster := self.cluster(key))]
+        return [*listed, *filter(None, map(self.cluster, absent[:most]))]
+
+
+def _one_of(label: str, names: Iterable[str]) -> str:
+    """A longer name cannot be a label's value, so no object has it."""
+    return f"{label} in ({','.join(sorted(name for name in names if len(name) <= 63))})"
 
 
 def _with_workers(snapshot: Snapshot, found: _WorkersByCluster | None) -> Snapshot:

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Collection, Iterator, Mapping
-from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -14,7 +13,7 @@ from reconciler.model.snapshot import Key, Proposal, Rollout, Service
 from reconciler.model.temporary import Override
 from reconciler.observe.decode import decode_key, decode_service
 from reconciler.observe.files import service_from
-from reconciler.observe.fleet import FleetReader
+from reconciler.observe.fleet import FleetReader, Wanted
 from reconciler.observe.rollout import rollout
 from reconciler.spec.annotations import DEFAULT_SELECTOR, is_object_name
 from reconciler.spec.inventory import FileConfigMap, FileService, Inventory
@@ -77,9 +76,11 @@ class PreviewReader(FleetReader):
     def configmap(self, key: Key, known: Spec | None = None) -> Spec | None:
         return self._proposed_spec(key) or FleetReader.configmap(self, key, known)
 
-    def _specs(self, namespace: str | None, wanted: Future[set[Key | None]]) -> dict[Key, Spec]:
-        live = FleetReader._specs(self, namespace, wanted)
-        keys = filter(None, wanted.result())
+    def _specs(
+        self, namespace: str | None, wanted: Wanted, name: str | None = None
+    ) -> dict[Key, Spec]:
+        live = FleetReader._specs(self, namespace, wanted, name)
+        keys = filter(None, wanted())
         return live | {key: spec for key in keys if (spec := self._proposed_spec(key))}
 
     def _services(self, namespace: str | None, name: str | None) -> list[Service]:

@@ -10,8 +10,8 @@ from reconciler.model.outcome import ServiceOutcome
 from reconciler.model.policy import Policy
 from reconciler.model.snapshot import Cluster, Role, Snapshot
 from reconciler.model.temporary import Term
-from reconciler.plan.fleet import first_outcome
 from reconciler.plan.limits import workers_over_limit
+from reconciler.plan.outcome import first_outcome
 from reconciler.plan.overrides.counts import with_overrides
 from reconciler.plan.service import compare
 from reconciler.spec.reader import nearest

@@ -56,7 +56,7 @@ def plan_service(
         if mode is ScaleDown.GRACEFUL and policy.may_ask_ray:
             ray = RayView(workers, answer, now)
         case = Circumstances(service, policy, now, allowances[cluster.uid], workers, ray)
-        plan = _narrow(desired_plan, case)
+        plan = _within_permit(desired_plan, case)
         if isinstance(answer, LeftToTheRun):
             warnings.append(
                 f"This account may not ask Ray which workers of {cluster.name} are idle. The run "
@@ -97,6 +97,15 @@ def _unheld(
         plan = compare(snapshot, role, cluster, policy, moment)
         if not any(standstills(plan, case)):
             yield plan
+
+
+def _within_permit(desired_plan: ClusterPlan, case: Circumstances) -> ClusterPlan:
+    """A cluster lacks a permit only if it would use one. Otherwise the limit is not the reason."""
+    permitted = replace(case, allowance=replace(case.allowance, permitted=True))
+    plan = _narrow(desired_plan, permitted)
+    if plan.needs_permit and not case.allowance.permitted:
+        return replace(_narrow(desired_plan, case), lacks_permit=True)
+    return plan
 
 
 def _narrow(desired_plan: ClusterPlan, case: Circumstances) -> ClusterPlan:

@@ -6,10 +6,10 @@ import pytest
 from kubernetes.config import incluster_config
 
 from reconciler.base.errors import RaydriftError
-from reconciler.kube import client_logins
+from reconciler.kube import loader
 from reconciler.kube.credentials import load_credentials
 from reconciler.kube.transport import Transport
-from tests.lab.identity import connect, kubectl_whoami, whoami, within
+from tests.lab.identity import connect, get, kubectl_whoami, whoami
 from tests.lab.proxy import status
 
 
@@ -47,7 +47,7 @@ def test_a_token_file_is_read_again(plane, ns, kubeconfig, tmp_path, clock):
 
 
 def test_a_pod_follows_its_rotating_token(plane, ns, tmp_path, monkeypatch, clock):
-    monkeypatch.setattr(client_logins, "SERVICE_ACCOUNT", tmp_path)
+    monkeypatch.setattr(loader, "SERVICE_ACCOUNT", tmp_path)
     monkeypatch.setattr(incluster_config, "SERVICE_TOKEN_FILENAME", tmp_path / "token")
     monkeypatch.setattr(incluster_config, "SERVICE_CERT_FILENAME", tmp_path / "ca.crt")
     monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
@@ -75,7 +75,7 @@ def test_the_gcp_provider_still_runs_its_command(plane, kubeconfig, tmp_path):
 def test_a_gateway_in_front_gets_its_password_and_path_prefix(api, kubeconfig):
     api.on("GET", status(200))
     file = kubeconfig(url=f"{api.url}/k8s/c-1/", user={"username": "ops", "password": "p@ss"})
-    connect(file).send("GET", "/api?limit=1", None, None, within(60))
+    get(connect(file), "/api?limit=1")
     (seen,) = api.requests
     assert seen.path == "/k8s/c-1/api?limit=1"
     assert seen.headers["Authorization"] == "Basic b3BzOnBAc3M="

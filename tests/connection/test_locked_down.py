@@ -1,13 +1,10 @@
 """The command needs no home, no user name and nowhere to write."""
 
-import os
 import subprocess
 import sys
-import tempfile
 
 import pytest
 
-from reconciler.net.tls import Tls
 from tests.lab.logins import embedded, plugin, printing
 
 # Mounts and other users take privileges, so the process is made to meet the same errors.
@@ -27,8 +24,11 @@ main()
 """
 
 
-def locked_down(*arguments, **environment):
-    command = [sys.executable, "-c", LOCKED_DOWN, *map(str, arguments)]
+AS_ON_MACOS = "import os; del os.memfd_create; from reconciler.__main__ import main; main()"
+
+
+def locked_down(*arguments, program=LOCKED_DOWN, **environment):
+    command = [sys.executable, "-c", program, *map(str, arguments)]
     return subprocess.run(
         command, env=environment, cwd="/", capture_output=True, text=True, check=False
     )
@@ -59,10 +59,12 @@ def test_a_missing_or_closed_home_only_means_no_kubeconfig(tmp_path, home):
     assert "No Kubernetes credentials were found" in done.stderr
 
 
-def test_without_memory_files_as_on_macos_no_key_is_left_behind(plane, tmp_path, monkeypatch):
-    monkeypatch.delattr(os, "memfd_create", raising=False)
-    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
-    files = plane.authority.certificate, *plane.authority.issue("alice")
-    context = Tls(*(file.read_bytes() for file in files)).context()
-    assert context.cert_store_stats()["x509_ca"] == 1
-    assert list(tmp_path.iterdir()) == []
+def test_without_memory_files_as_on_macos_no_key_is_left_behind(plane, ns, tmp_path):
+    certificate, key = plane.authority.issue("alice", "system:masters")
+    user = {"client-certificate-data": embedded(certificate), "client-key-data": embedded(key)}
+    file = plane.write_kubeconfig(tmp_path / "c", user=user, namespace=ns.name)
+    (temporary := tmp_path / "temporary").mkdir()
+    untouched = temporary.stat().st_mtime_ns
+    done = locked_down("diff", "--kubeconfig", file, program=AS_ON_MACOS, TMPDIR=temporary)
+    assert (done.returncode, list(temporary.iterdir())) == (0, []), done.stderr
+    assert temporary.stat().st_mtime_ns > untouched

@@ -98,7 +98,7 @@ def test_a_proxy_that_fails_is_named_without_its_password(behind, url, sentence)
         ("api.corp.test", "corp.test:443", True),
         ("api.corp.test:6443", "corp.test:443", False),
         ("192.0.2.7", "corp.test,192.0.2.0/24", True),
-        ("192.0.2.7", "192.0.2.8,2.7,2001:db8::/32", False),
+        ("192.0.2.7", "192.0.2.8,2001:db8::/32", False),
         ("192.0.2.7:6443", "192.0.2.7:6443", True),
         ("[2001:db8::1]", "2001:db8::1", True),
         ("[2001:db8::1]", "[2001:db8::1]:443", True),

@@ -6,7 +6,8 @@ import time
 import pytest
 
 from reconciler.base.errors import OutOfTimeError, TransientError
-from reconciler.net.http import SilenceError
+from reconciler.net.failures import SilenceError
+from tests.lab import identity
 from tests.lab import proxy as faults
 from tests.lab.identity import connect, within
 from tests.lab.process import free_port
@@ -16,10 +17,9 @@ from tests.lab.process import free_port
 def get(api, kubeconfig):
     transport = connect(kubeconfig(url=api.url))
 
-    def send(deadline=None, target="/version", **options):
-        return transport.send("GET", target, None, None, deadline or within(60), **options)
-
-    return send
+    return lambda deadline=None, patience=None: identity.get(
+        transport, "/version", deadline, patience
+    )
 
 
 def stall(exchange):
@@ -79,20 +79,14 @@ def test_a_reply_under_way_is_still_read_after_a_signal(api, get):
 def test_a_redirect_or_a_delay_is_left_to_the_caller(api, get):
     api.on("GET", faults.status(302, Location="/login", Retry_After=7))
     reply = get()
-    assert (reply.status, reply.retry_after, len(api.requests)) == (302, "7", 1)
-
-
-def test_the_caller_chooses_the_form_of_the_reply(get):
-    accept = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
-    reply = get(target="/api/v1/namespaces?limit=1", accept=accept)
-    assert json.loads(reply.body)["kind"] == "PartialObjectMetadataList"
+    assert (reply.status, reply.headers["Retry-After"], len(api.requests)) == (302, "7", 1)
 
 
 def test_an_unreachable_server_gets_one_sentence(kubeconfig):
     address = f"127.0.0.1:{free_port()}"
     transport = connect(kubeconfig(url=f"https://ops:hunter2@{address}"))
     with pytest.raises(TransientError) as failure:
-        transport.send("GET", "/version", None, None, within(60))
+        identity.get(transport, "/version")
     assert str(failure.value) == (
         f"Cannot reach the API server at {address} (Connection refused); "
         "check the address, the network and any NetworkPolicy."

@@ -7,13 +7,14 @@ import threading
 
 import pytest
 
-from reconciler.kube.api import FIRST_PAGE_ITEMS
+from reconciler.kube.api import PAGE_ITEMS
 from tests.lab import proxy as faults
 from tests.lab.command import WHOLE_POLICY, finish
 from tests.lab.process import wait_until
 
 ONE, TWO = (1, 1, 1), (2, 2, 2)
 LIST, PATCH = r"GET .*/rayclusters\?", "PATCH .*/rayclusters/"
+NO_PUSH = {"RAYDRIFT_PUSHGATEWAY": None}  # so it does not list from the cache, which has no pages
 
 
 @pytest.mark.parametrize("request_kind", [LIST, PATCH], ids=["list", "patch"])
@@ -65,8 +66,8 @@ def test_a_lost_reply_counts_as_a_patch_and_takes_no_second_step_down(ns, api, r
 def two_pages(ns):
     """ConfigMaps are the cheapest way to fill a page. The service's own sorts last."""
     ns.managed()
-    for number in range(FIRST_PAGE_ITEMS):
-        ns.configmap(f"filler-{number}", "workerGroupSpecs: [{groupName: gpu}]" + "\n#" * 800)
+    for number in range(PAGE_ITEMS):
+        ns.configmap(f"filler-{number}", "workerGroupSpecs: [{groupName: gpu}]" + "\n#" * 100)
 
 
 def test_lists_are_paged_and_gzipped_and_requests_do_not_follow_services(
@@ -74,7 +75,7 @@ def test_lists_are_paged_and_gzipped_and_requests_do_not_follow_services(
 ):
     for number in range(20):
         ns.managed(f"more-{number}", live={"gpu": TWO})
-    raydrift("run", *WHOLE_POLICY, "--observe", status=0)
+    raydrift("run", *WHOLE_POLICY, "--observe", status=0, **NO_PUSH)
     assert len(api.requests) == 5
     first, second = api.seen("configmaps")
     assert first.reply_headers["Content-Encoding"] == "gzip"
@@ -83,17 +84,43 @@ def test_lists_are_paged_and_gzipped_and_requests_do_not_follow_services(
 
 def test_an_expired_continue_token_starts_the_list_again(ns, api, raydrift, two_pages):
     api.on("continue=", faults.status(410, "Expired"), times=1)
-    raydrift("run", *WHOLE_POLICY, status=0)
+    raydrift("run", *WHOLE_POLICY, status=0, **NO_PUSH)
     assert (len(api.seen(r"configmaps\?")), ns.counts()) == (4, TWO)
     api.on("continue=", faults.status(410, "Expired"))
-    assert "HTTP 410" in raydrift("run", status=4).message("failed")
+    assert "HTTP 410" in raydrift("run", status=4, **NO_PUSH).message("failed")
 
 
-def test_unrelated_configmaps_and_job_clusters_are_never_sent(ns, api, raydrift):
-    service = ns.managed()
-    ns.configmap("unrelated", "x", labelled=False)
-    spec = service["spec"]["rayClusterConfig"]
-    ns.cluster("of-a-job", service, spec, labels={"ray.io/originated-from-crd": "RayJob"})
+def test_a_stale_list_from_the_cache_causes_no_patch(ns, api, raydrift):
+    ns.managed(live={"gpu": (6, 0, 6)}, desired={"gpu": (0, 0, 6)})
+
+    def stale(exchange):
+        reply = exchange.upstream()
+        ns.desire(gpu=(6, 0, 6))
+        exchange.answer(*reply)
+
+    api.on(r"configmaps\?.*resourceVersion=0", stale)
+    assert raydrift("run", *WHOLE_POLICY, status=0).summary["in_sync"] == 1
+    assert (len(api.seen("resourceVersion=0")), api.seen(PATCH)) == (4, [])
+
+
+@pytest.mark.parametrize("command", ["diff", "run llm", "run --wait 1", "wait llm --timeout 3"])
+def test_a_command_that_does_not_repeat_never_reads_the_cache(ns, api, raydrift, command):
+    ns.managed()
+    raydrift(*command.split())
+    assert (bool(api.seen(LIST)), api.seen("resourceVersion=0")) == (True, [])
+
+
+def test_a_named_service_is_read_without_its_neighbours(ns, api, raydrift):
+    for name in ("llm", "other"):
+        ns.managed(name)
+        ns.worker(f"{name}-worker", cluster=f"{name}-active")
+    sent = items_sent(api)
+    raydrift("diff", "llm", status=1)
+    assert sorted(sent) == ["llm", "llm-active", "llm-worker", "llm-workers"]
+
+
+def items_sent(api):
+    """The names in every list from now on."""
     sent = []
 
     def record(exchange):
@@ -103,6 +130,15 @@ def test_unrelated_configmaps_and_job_clusters_are_never_sent(ns, api, raydrift)
         exchange.answer(status, headers, body)
 
     api.on("GET", record)
+    return sent
+
+
+def test_unrelated_configmaps_and_job_clusters_are_never_sent(ns, api, raydrift):
+    service = ns.managed()
+    ns.configmap("unrelated", "x", labelled=False)
+    spec = service["spec"]["rayClusterConfig"]
+    ns.cluster("of-a-job", service, spec, labels={"ray.io/originated-from-crd": "RayJob"})
+    sent = items_sent(api)
     raydrift("diff", status=1)
     assert sorted(sent) == ["llm", "llm-active", "llm-workers"]
 

@@ -1,13 +1,14 @@
 """Each way in which a request can fail, once, below the command."""
 
 import time
+import tracemalloc
 
 import pytest
 
 from reconciler.act.patch import send_patch
 from reconciler.base.deadline import Deadline
 from reconciler.base.errors import RaydriftError
-from reconciler.kube.api import FIRST_PAGE_ITEMS, PAGE_BYTES, Api
+from reconciler.kube.api import Api
 from reconciler.kube.credentials import load_credentials
 from reconciler.kube.resources import CLUSTERS, CONFIGMAPS
 from reconciler.kube.transport import Transport
@@ -15,6 +16,7 @@ from reconciler.model.outcome import Result
 from reconciler.model.policy import Policy
 from reconciler.observe.fleet import FleetReader
 from tests.lab import proxy as faults
+from tests.lab.identity import connect, within
 from tests.unit.snapshots import plan
 
 PASSING = {
@@ -99,25 +101,19 @@ def test_a_patch_is_sent_once_and_its_result_says_what_is_known(
     (snapshot,) = FleetReader(client(), None).list_namespace(ns.name, frozenset()).complete
     api.on("PATCH", fault)
     (cluster,), owner = plan(snapshot).clusters, snapshot.service.uid
-    patch = send_patch(client(3), cluster, owner, Policy(), fresh=True, dry_run=False)
+    patch = send_patch(client(3), cluster, owner, Policy(), dry_run=False)
     assert (patch.result, patch.setback, len(api.seen("PATCH"))) == (result, may_pass, 1)
 
 
-def test_pages_are_sized_by_bytes_even_when_small_objects_come_first(ns, client):
-    small = [f"a-{number:03}" for number in range(FIRST_PAGE_ITEMS)]
+def test_a_list_is_not_held_whole(plane, ns):
     large = [f"b-{number:03}" for number in range(40)]
-    for name in small + large:
-        ns.configmap(name, "x" * (500_000 if name in large else 1), labelled=False)
-    sizes, api = [], client(60)
-    send = api.transport.send
-
-    def measure(*arguments, **options):
-        reply = send(*arguments, **options)
-        sizes.append(len(reply.body))
-        return reply
-
-    api.transport.send = measure
-    assert names(api, ns, CONFIGMAPS) == small + large
-    assert max(sizes) <= 3 * PAGE_BYTES < sum(sizes)
     for name in large:
-        ns.delete("ConfigMap", name)
+        ns.configmap(name, "x" * 500_000, labelled=False)
+    api = Api(connect(plane.kubeconfig), within(60))
+    tracemalloc.start()
+    try:
+        assert names(api, ns, CONFIGMAPS) == large
+        assert tracemalloc.get_traced_memory()[1] < 20 * 500_000
+    finally:
+        tracemalloc.stop()
+        ns.plane.request("DELETE", ns.path("ConfigMap"))

@@ -3,14 +3,16 @@
 import json
 import subprocess
 import time
+from types import SimpleNamespace
 
 from reconciler.base.deadline import Deadline
+from reconciler.kube.api import Api
 from reconciler.kube.credentials import load_credentials
+from reconciler.kube.resources import SELF_REVIEWS
 from reconciler.kube.transport import Transport
+from reconciler.net.http import Request
 from tests.lab.process import clean_environment
 from tests.lab.tools import tool
-
-REVIEWS = "/apis/authentication.k8s.io/v1/selfsubjectreviews"
 
 
 def within(seconds):
@@ -21,10 +23,17 @@ def connect(kubeconfig):
     return Transport(load_credentials(str(kubeconfig), None))
 
 
+def get(transport, target, deadline=None, patience=None):
+    request = Request("GET", target, {"Accept": "application/json"})
+    with transport.open(request, deadline or within(60), patience) as reply:
+        return SimpleNamespace(status=reply.status, headers=reply.headers, body=reply.read())
+
+
 def whoami(transport):
-    reply = transport.send("POST", REVIEWS, {}, "application/json", within(60))
-    assert reply.status == 201, reply.body
-    return json.loads(reply.body)["status"]["userInfo"]
+    review = {"apiVersion": f"{SELF_REVIEWS.group}/v1", "kind": "SelfSubjectReview"}
+    return Api(transport, within(60), attempts=1).create(SELF_REVIEWS, "", review)["status"][
+        "userInfo"
+    ]
 
 
 def kubectl_whoami(kubeconfig, **environment):

@@ -7,7 +7,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from reconciler.controller.budget import Ledger
 from reconciler.model.counts import Counts
 from reconciler.model.desired import ScaleDown
 from reconciler.model.outcome import Patch, Report, Result, ServiceOutcome
@@ -25,6 +24,7 @@ from reconciler.model.ray import (
 )
 from reconciler.model.snapshot import Group, Writer
 from reconciler.model.workers import Phase, Worker
+from reconciler.plan.permits import permits_used
 from reconciler.plan.readiness import lacking
 from reconciler.plan.service import plan_service
 from reconciler.plan.workers.removal import marks_first
@@ -388,9 +388,9 @@ def test_after_three_refusals_nothing_more_is_drained():
 def test_under_wait_a_drain_counts_against_its_minute():
     planned = plan(*fleet(gpu="riii"), {"gpu": 1}, max_scale_down=1)
     patch = Patch(marks_first(planned), Result.APPLIED, 0, planned.cluster)
-    view, ledger = snapshot({}, planned.cluster), Ledger()
-    ledger.add(Report((ServiceOutcome(view, ServicePlan(view.service), (patch,)),)), now=0)
-    assert ledger.spent(now=6) == {"c": {"gpu": 1}}
+    view = snapshot({}, planned.cluster)
+    outcome = ServiceOutcome(view, ServicePlan(view.service), (patch,))
+    assert permits_used(outcome) == {"c": {"gpu": 1}}
 
 
 def test_the_patch_before_a_drain_only_marks():

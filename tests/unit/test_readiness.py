@@ -5,18 +5,19 @@ from dataclasses import replace
 import pytest
 
 from reconciler.base.deadline import Deadline
-from reconciler.controller.budget import Ledger
-from reconciler.controller.waiting import take_turns
+from reconciler.controller.budget import Budget
+from reconciler.controller.waiting import passes_until_ready
 from reconciler.model.counts import Counts
 from reconciler.model.desired import Mode, ScaleDown
 from reconciler.model.outcome import Patch, Report, Result, ServiceOutcome
+from reconciler.model.plan import ServicePlan
 from reconciler.model.policy import Policy
 from reconciler.model.snapshot import Group
 from reconciler.model.strictness import Strictness
 from reconciler.model.temporary import Override, Term
 from reconciler.model.workers import Phase, Worker
 from reconciler.observe.decode import decode_service
-from reconciler.plan.fleet import plan_again
+from reconciler.plan.outcome import plan_again
 from reconciler.plan.readiness import is_left_alone, lacking
 from tests.unit.snapshots import LONG_AGO, NOW, cluster, layout, plan, snapshot
 
@@ -136,12 +137,17 @@ def test_the_limits_of_a_wait_are_spent_for_a_minute():
     five = {"gpu": (5, 0, 5)}
     view = snapshot({"gpu": (0, 0, 5)}, cluster(five))
     shrink = plan(view, max_scale_down=2).clusters[0]
-    ledger = Ledger()
-    ledger.add(Report((replace(outcome(view), patches=(Patch(shrink, Result.UNKNOWN, 0),)),)), 100)
+    policy = Policy(max_scale_down=3, scale_down=ScaleDown.ANY)
+    patched = replace(
+        outcome(view), plan=ServicePlan(view.service), patches=(Patch(shrink, Result.UNKNOWN, 0),)
+    )
+    shrinks = Budget(policy).shrinks([patched], clock=100)
 
     def next_step(at):
-        policy = Policy(max_scale_down=3, scale_down=ScaleDown.ANY, spent=ledger.spent(at))
-        return plan_again(outcome(view), policy, NOW, {"c"}).plan.clusters[0].groups[0].target.size
+        permits = {"c": {}} | Budget(policy, shrinks, at).permits_of(view)
+        return (
+            plan_again(outcome(view), policy, NOW, permits).plan.clusters[0].groups[0].target.size
+        )
 
     assert (next_step(159), next_step(160)) == (4, 2)
 
@@ -150,6 +156,6 @@ def test_the_limits_of_a_wait_are_spent_for_a_minute():
 def test_one_ready_look_is_not_enough_even_at_the_deadline(second, said):
     ready, short = (Report((outcome(snapshot(TWO, c)),)) for c in (UP, cluster(TWO)))
     looks = iter([ready, {"ready": ready, "short": short, "cut": None}[second]])
-    _, missing = take_turns(lambda: next(looks), Deadline(0, "over"), lambda _: True)
+    _, missing = passes_until_ready(lambda: next(looks), Deadline(0, "over"), lambda _: True)
     text = " ".join(line for lines in missing.values() for line in lines)
     assert (said in text, bool(text), list(looks)) == (True, bool(said), [])

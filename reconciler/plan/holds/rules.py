@@ -277,13 +277,12 @@ def _scale_down(plan: ClusterPlan, case: Circumstances) -> ClusterPlan:
             f"At most {plural(policy.max_shrinks, 'cluster')} may lose workers in a run. "
             "Wait for later runs, or raise --max-shrinks."
         )
-    limited = _hold(
+    return _hold(
         plan,
         lambda group: step_down(group, max(group.drained, most + _credit(group, case))),
         HoldReason.SCALE_DOWN_LIMIT,
         message,
     )
-    return replace(limited, lacks_permit=limited is not plan and not allowance.permitted)
 
 
 def _worker_limit(plan: ClusterPlan, case: Circumstances) -> ClusterPlan:

@@ -10,7 +10,7 @@ import structlog
 
 from reconciler.base.errors import OutOfTimeError, explain
 from reconciler.base.text import plural, printable, quote, shorten
-from reconciler.base.threads import FairPool
+from reconciler.base.threads import TenantPool
 from reconciler.kube.api import FIELD_MANAGER, Api
 from reconciler.kube.rejections import RefusedError
 from reconciler.kube.resources import EVENTS, Json
@@ -37,8 +37,7 @@ _log = structlog.get_logger()
 class EventRecorder:
     def __init__(self, api: Api) -> None:
         self._api = replace(api, attempts=2)
-        # Apart, so that a warning never waits behind a thousand corrections.
-        self._pools = {"Normal": FairPool(_AT_ONCE), "Warning": FairPool(_AT_ONCE)}
+        self._pool = TenantPool(_AT_ONCE)
         self._sending: list[Future[None]] = []
         self._last_success = 0.0
 
@@ -47,8 +46,9 @@ class EventRecorder:
         detail = shorten(detail, _LONGEST_MESSAGE // 2)
         message = shorten(message, _LONGEST_MESSAGE - len(detail))
         event = _event(service, reason, message, detail, self._api.now())
-        pool = self._pools[event["type"]]
-        self._sending.append(pool.submit(service.key.namespace, lambda: self._send(event)))
+        # By type too, so that a warning never waits behind a thousand corrections.
+        tenant = service.key.namespace, event["type"]
+        self._sending.append(self._pool.submit(tenant, lambda: self._send(event)))
         self._last_success = time.monotonic()  # so that it has its time, however late it comes
 
     def record_patch(self, service: Service, patch: Patch) -> None:
@@ -74,8 +74,7 @@ class EventRecorder:
     def finish(self) -> None:
         """Wait for as long as Events get through."""
         errors = [error for sending in self._sending if (error := self._outcome(sending))]
-        for pool in self._pools.values():
-            pool.close()
+        self._pool.close()
         if errors:
             _log.warning(
                 "events lost", message=f"{plural(len(errors), 'Event')} not recorded. {errors[0]}"

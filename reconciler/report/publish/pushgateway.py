@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TypeVar
-from urllib.parse import unquote, urlsplit
+from urllib.parse import urlsplit
 
 from prometheus_client import CollectorRegistry, push_to_gateway, pushadd_to_gateway
 from prometheus_client.registry import Collector
@@ -14,10 +14,9 @@ from reconciler.base.deadline import Deadline
 from reconciler.base.errors import RaydriftError, TransientError, UsageError
 from reconciler.base.retry import is_transient, parse_retry_after, with_retries
 from reconciler.base.text import printable, quote, shorten
-from reconciler.net.http import HttpClient, Request, Response, Server, SilenceError, Wording
-from reconciler.net.pool import basic_authorization, public_url
-from reconciler.net.proxy import proxy_for
-from reconciler.net.tls import Tls
+from reconciler.net.failures import SilenceError, Wording
+from reconciler.net.http import HttpClient, Reply, Request, new_configuration
+from reconciler.net.proxy import basic_authorization, login_in, proxy_for, public_url
 from reconciler.report.publish.exposition import as_gzip, as_text
 
 T = TypeVar("T")
@@ -59,6 +58,7 @@ class Pushgateway:
         def handler(
             url: str, method: str, timeout: object, headers: list[tuple[str, str]], data: bytes
         ) -> Callable[[], None]:
+            """The library's own handler takes a redirect to a login page for success."""
             del timeout, data  # the deadline decides, and the text is written in parts
             target = url.removeprefix(self._base_url)
             request = Request(method, target, dict(headers) | self._login())
@@ -74,9 +74,9 @@ class Pushgateway:
         client = self._client()
 
         def attempt(patience: float) -> T:
-            with client.stream(request, deadline, patience) as lines:
-                self._check(Response(lines.status, lines.headers, b""))
-                return consume(lines)
+            with client.open(request, deadline, patience) as reply:
+                self._check(reply, b"")
+                return consume(reply.raw)
 
         return _with_growing_patience(attempt, deadline)
 
@@ -95,13 +95,14 @@ class Pushgateway:
 
         def attempt(patience: float) -> None:
             nonlocal request
-            response = client.exchange(request, deadline, patience)
+            with client.open(request, deadline, patience) as reply:
+                said = reply.read()
             # Before 1.5 a gateway parses gzip as if it were text, answers 400 and stores nothing.
-            unread = response.status in {400, 415} and not response.body.startswith(_INCONSISTENT)
+            unread = reply.status in {400, 415} and not said.startswith(_INCONSISTENT)
             if unread and request is packed:
                 request = replace(empty, body=as_text(metrics))
-                response = client.exchange(request, deadline, patience)
-            self._check(response)
+                return attempt(patience)
+            return self._check(reply, said)
 
         _with_growing_patience(attempt, deadline)
 
@@ -112,18 +113,21 @@ class Pushgateway:
             if_unreachable="check that it runs, and --pushgateway",
             if_untrusted="set --pushgateway-ca-file",
         )
+        proxy = proxy_for(url, os.environ) or ""
         try:
-            return HttpClient(Server(url, Tls(self.ca_file), proxy_for(url, os.environ)), wording)
+            return HttpClient(
+                new_configuration(host=url, ssl_ca_cert=self.ca_file, proxy=proxy), wording
+            )
         except OSError:
             raise RaydriftError(f"Cannot read a CA from {quote(str(self.ca_file))}.") from None
 
-    def _check(self, response: Response) -> None:
+    def _check(self, response: Reply, body: bytes) -> None:
         said = f"The Pushgateway at {self._base_url} answered"
         if is_transient(response.status):
             delay = parse_retry_after(response.headers.get("Retry-After"))
             raise TransientError(f"{said} HTTP {response.status}; check its health.", delay)
         if response.status >= 300:
-            raise RaydriftError(f"{said} HTTP {response.status}; {_advice(response)}.")
+            raise RaydriftError(f"{said} HTTP {response.status}; {_advice(response.status, body)}.")
         if response.headers.get("Content-Type", "").lower().startswith("text/html"):
             raise RaydriftError(f"{said} with a web page; check the URL and the login.")
 
@@ -133,14 +137,14 @@ class Pushgateway:
             if not (token and token.isascii() and token.isprintable()):
                 raise RaydriftError(f"{quote(str(self.token_file))} must hold one token.")
             return {"Authorization": f"Bearer {token}"}
-        parts = urlsplit(self._full_url)
-        username = self.username or unquote(parts.username or "")
+        user_in_url, password_in_url = login_in(urlsplit(self._full_url))
+        username = self.username or user_in_url
         file = self.password_file
         if not username:
             if file:
                 raise RaydriftError("The Pushgateway's password needs --pushgateway-username.")
             return {}
-        password = _read_secret(file).rstrip("\r\n") if file else unquote(parts.password or "")
+        password = _read_secret(file).rstrip("\r\n") if file else password_in_url
         return {"Authorization": basic_authorization(username.strip(), password)}
 
 
@@ -159,18 +163,18 @@ def _with_growing_patience(attempt: Callable[[float], T], deadline: Deadline) ->
     return with_retries(patient_attempt, deadline, _ATTEMPTS)
 
 
-def _advice(response: Response) -> str:
-    if response.status < 400:  # a login page behind it would answer 200, with nothing stored
+def _advice(status: int, body: bytes) -> str:
+    if status < 400:  # a login page behind it would answer 200, with nothing stored
         return "a redirect is not followed, so give the final URL and any credentials"
-    if response.status in {401, 403}:
+    if status in {401, 403}:
         return "check its credentials"
-    if response.status == 413:
+    if status == 413:
         return (
             "the push is too large for a proxy in front of it, so raise that proxy's body size "
             "limit, and run Pushgateway 1.5 or newer, which takes gzip"
         )
-    if response.status == 400 and response.body.startswith(_INCONSISTENT):
-        return printable(shorten(response.body.decode(errors="replace").strip(), 400))
+    if status == 400 and body.startswith(_INCONSISTENT):
+        return printable(shorten(body.decode(errors="replace").strip(), 400))
     return "check the URL and its path prefix"
 
 

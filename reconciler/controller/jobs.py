@@ -1,0 +1,59 @@
+"""Work runs on other threads, and its results are handled on this one. So no state is shared."""
+
+import queue
+from collections.abc import Callable, Hashable
+from concurrent.futures import Future
+from functools import partial
+from typing import Any, TypeVar
+
+from reconciler.base.deadline import Deadline
+from reconciler.base.errors import OutOfTimeError
+from reconciler.base.threads import TenantPool
+
+T = TypeVar("T")
+
+
+class Jobs:
+    def __init__(self, deadline: Deadline) -> None:
+        self._deadline = deadline
+        self._pool = TenantPool()
+        self._inbox: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
+        self._unfinished: dict[Future[Any], tuple[Callable[[Any], None], Callable[..., None]]] = {}
+
+    def __bool__(self) -> bool:
+        return bool(self._unfinished)
+
+    def start(
+        self,
+        tenant: Hashable,
+        work: Callable[[], T],
+        then: Callable[[T], None],
+        failed: Callable[[BaseException], None],
+    ) -> None:
+        future = self._pool.submit(tenant, work)
+        self._unfinished[future] = then, failed
+        future.add_done_callback(lambda done: self._inbox.put(partial(self._finish, done)))
+
+    def post(self, handle: Callable[[T], None], value: T) -> None:
+        """For the other threads: has this one handle a value."""
+        self._inbox.put(partial(handle, value))
+
+    def handle_next(self) -> None:
+        """Waits a moment at most. At the deadline, every job that is left fails."""
+        try:
+            if handle := self._deadline.next_from(self._inbox):
+                handle()
+        except OutOfTimeError as error:
+            unfinished, self._unfinished = self._unfinished, {}
+            for _, failed in unfinished.values():
+                failed(error)
+
+    def close(self) -> None:
+        self._pool.close()
+
+    def _finish(self, future: Future[Any]) -> None:
+        then, failed = self._unfinished.pop(future)
+        if error := future.exception():
+            failed(error)
+        else:
+            then(future.result())

@@ -1,0 +1,51 @@
+"""Parses a list as it arrives, so that only one item at a time is held as a dictionary."""
+
+import codecs
+import json
+import re
+from collections.abc import Callable, Iterable
+from typing import TypeVar
+
+from reconciler.kube.resources import Json
+
+T = TypeVar("T")
+
+_ITEMS_BEGIN = re.compile(r'"items"\s*:\s*\[')
+_BETWEEN_ITEMS = re.compile(r"[\s,]*")
+_DECODER = json.JSONDecoder()
+
+
+class NotAListError(Exception):
+    """The reply is cut short, or is something else."""
+
+
+def read_list(chunks: Iterable[bytes], convert: Callable[[Json], T]) -> tuple[list[T], Json]:
+    """What `convert` keeps of each item, and the list's own metadata."""
+    items: list[T] = []
+    opening, text = "", ""
+    for piece in codecs.iterdecode(chunks, "utf-8", "replace"):
+        text += piece
+        if not opening and (begin := _ITEMS_BEGIN.search(text)):
+            opening, text = text[: begin.end()], text[begin.end() :]
+        if opening:
+            text = _convert_whole_items(text, lambda raw: items.append(convert(raw)))
+    try:
+        without_items = json.loads(opening + text)
+        is_whole = not without_items["items"]
+    except (ValueError, LookupError, TypeError):
+        is_whole = False
+    if not is_whole or not isinstance(without_items.get("metadata"), dict):
+        raise NotAListError
+    return items, without_items["metadata"]
+
+
+def _convert_whole_items(text: str, take: Callable[[Json], None]) -> str:
+    """Returns the rest: the start of an item, or the end of the list."""
+    end = 0
+    while (gap := _BETWEEN_ITEMS.match(text, end)) and text.startswith("{", end := gap.end()):
+        try:
+            raw, end = _DECODER.raw_decode(text, end)
+        except ValueError:
+            break
+        take(raw)
+    return text[end:]

@@ -1,0 +1,49 @@
+"""The things that a run can do for a service. `plan/step.py` names one, and `act/` does it."""
+
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from reconciler.model.plan import ClusterPlan
+from reconciler.model.ray import Drain
+from reconciler.model.snapshot import Cluster
+
+
+class Effect(Enum):
+    """How far a command goes."""
+
+    PLAN = auto()  # it may ask Ray, and does nothing else
+    DRY_RUN = auto()  # the API server checks each patch
+    WRITE = auto()
+    WRITE_IN_BULK = auto()  # the caller checks for newer specs afterwards, for all services at once
+
+
+@dataclass(frozen=True, slots=True)
+class AskRay:
+    """Has the head drain these workers, if any, and say what every worker holds."""
+
+    cluster: Cluster
+    drains: tuple[Drain, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class ReadAgain:
+    """Reads the service and its desired spec, and perhaps more."""
+
+    clusters: bool
+    workers: bool
+    began: float  # on the monotonic clock
+    fresh_for: float  # a patch may rest on it for this many seconds
+
+
+@dataclass(frozen=True, slots=True)
+class SendPatch:
+    plan: ClusterPlan
+
+
+@dataclass(frozen=True, slots=True)
+class Waited:
+    """The loop has waited after a failure, so all that it knew is old."""
+
+
+Step = AskRay | ReadAgain | SendPatch
+LastStep = Step | Waited | None

@@ -1,0 +1,60 @@
+"""Names the next thing to do for a service."""
+
+from reconciler.base.errors import RaydriftError
+from reconciler.model.outcome import Result, ServiceOutcome
+from reconciler.model.step import AskRay, Effect, LastStep, ReadAgain, SendPatch, Step, Waited
+from reconciler.plan.workers.removal import marks_first
+
+MOST_PATCHES = 12  # of one cluster in one run
+_FRESH_SECONDS = 2.0
+_LOOK_AGAIN = 2.0  # as KubeRay does, so that two looks in a row span one of its reconciles
+_LOOK_AGAIN_SLOWLY = 6.0
+
+
+def next_step(outcome: ServiceOutcome, last: LastStep, effect: Effect, clock: float) -> Step | None:
+    """None if this pass can do no more. `clock` is the monotonic time."""
+    landed = isinstance(last, SendPatch) and outcome.patches[-1].result is Result.APPLIED
+    if landed and effect is not Effect.DRY_RUN and (marked := outcome.patches[-1].plan).drains:
+        return AskRay(marked.cluster, tuple(marked.drains))
+    if outcome.to_ask:
+        return AskRay(outcome.to_ask[0])
+    if effect is Effect.PLAN:
+        return None
+    return _read(outcome, last, effect, clock) or _patch(outcome, effect)
+
+
+def seconds_to_next_look(outcome: ServiceOutcome) -> float:
+    """For a command that waits. Each question costs a Ray head a second of CPU."""
+    return _LOOK_AGAIN_SLOWLY if outcome.failures or outcome.ray_answers else _LOOK_AGAIN
+
+
+def _read(outcome: ServiceOutcome, last: LastStep, effect: Effect, clock: float) -> Step | None:
+    """A fresh read comes right before each patch, and after it to catch a spec that has changed."""
+    # No test in a patch can cover pods. And one that is read after Ray cannot have restarted.
+    workers = isinstance(last, AskRay) or any(plan.rests_on_workers for plan in outcome.to_patch)
+    if isinstance(last, ReadAgain):
+        age = clock - last.began
+        if not outcome.to_patch or (age <= last.fresh_for and last.workers >= workers):
+            return None
+        # A server that is always this slow still gets its patch.
+        return ReadAgain(True, workers, clock, max(last.fresh_for, 2 * age))
+    patch = outcome.patches[-1] if isinstance(last, SendPatch) else None
+    in_doubt = isinstance(last, Waited) or (patch is not None and patch.result is Result.UNKNOWN)
+    to_confirm = outcome.unconfirmed and effect is not Effect.WRITE_IN_BULK
+    if not (outcome.to_patch or workers or in_doubt or to_confirm):
+        return None
+    clusters = workers or in_doubt or (patch is not None and patch.after is None)
+    return ReadAgain(clusters, workers, clock, _FRESH_SECONDS)
+
+
+def _patch(outcome: ServiceOutcome, effect: Effect) -> Step | None:
+    if not outcome.to_patch:
+        return None
+    # The cluster with the fewest tries, so that a stuck one does not keep the other waiting.
+    plan = min(outcome.to_patch, key=lambda each: len(outcome.patches_of(each.cluster)))
+    if len(outcome.patches_of(plan.cluster)) >= MOST_PATCHES:
+        raise RaydriftError(
+            f"Gave up after {MOST_PATCHES} tries, because the counts kept changing; "
+            "`raydrift diff` shows who else writes them."
+        )
+    return SendPatch(marks_first(plan) if plan.drains and effect is not Effect.DRY_RUN else plan)
