@@ -4,7 +4,7 @@ One reconcile creates all that are missing, and does not notice a lower count me
 one deletes the surplus by its own choice, which may be the workers that serve.
 """
 
-from collections.abc import Iterable
+from collections.abc import Collection
 from datetime import datetime, timedelta
 
 from reconciler.model.plan import GroupPlan
@@ -20,8 +20,10 @@ def pods_to_come(group: GroupPlan) -> int:
     return live.counts.size * live.pods_per_replica - made if live.counts.in_order else 0
 
 
-def has_given_up(cluster: Cluster, workers: Iterable[Worker], now: datetime) -> bool:
+def has_given_up(cluster: Cluster, workers: Collection[Worker], now: datetime) -> bool:
     """Something such as a quota keeps the missing pods from being made."""
+    if any(w.replica and w.gone_by and now - w.gone_by >= _LONGEST_CREATE for w in workers):
+        return True  # KubeRay makes no pod while a host of a broken replica will not go
     written = (cluster.last_writer and cluster.last_writer.time) or cluster.created
     last_step = max([written, *(worker.created for worker in workers)])
     quiet = now - last_step >= _LONGEST_CREATE

@@ -10,7 +10,7 @@ from reconciler.model.counts import Counts
 from reconciler.model.desired import Mode
 from reconciler.model.plan import Allowance, ClusterPlan, GroupPlan, Hold, HoldReason
 from reconciler.model.policy import Policy
-from reconciler.model.snapshot import Role, Service
+from reconciler.model.snapshot import Group, Role, Service
 from reconciler.model.workers import Phase, Worker
 from reconciler.plan.creation import has_given_up, pods_to_come
 from reconciler.plan.limits import step_down, workers_over_limit
@@ -148,7 +148,8 @@ def _legacy_pending(plan: ClusterPlan, _case: Circumstances) -> ClusterPlan:
 def _reshaped(plan: ClusterPlan, case: Circumstances) -> ClusterPlan:
     service = case.service
     # Then even a trait that only the cluster has may be one that the service has dropped.
-    superseded = (len(service.named) == 2 and plan.role is Role.ACTIVE) or not service.rolls
+    rolling = len(service.named) == 2 or service.rolls_out
+    superseded = (rolling and plan.role is Role.ACTIVE) or not service.rolls
     names = [
         group.name
         for group in plan.groups
@@ -182,11 +183,17 @@ def _stalled(plan: ClusterPlan, case: Circumstances) -> ClusterPlan:
     moving = {group.name: group for group in plan.groups if group.moves}
     named = {name for group in layout.groups for name in group.to_delete or ()}
     pods = Counter(w.group for w in case.workers if not w.ending and w.name not in named)
+
+    def room(group: Group) -> int:
+        """A shrink may be held at the live count, and then leaves the surplus as it is."""
+        move = moving.get(group.name)
+        return (move.target if move and not move.lowers else group.counts).size
+
     exposed = [
         quote(group.name)
         for group in layout.groups
-        if not ((move := moving.get(group.name)) and move.lowers)
-        if pods[group.name] > (move.target if move else group.counts).size * group.pods_per_replica
+        if group.counts.in_order or group.name not in moving
+        if pods[group.name] > room(group) * group.pods_per_replica
     ]
     return _hold(
         plan,
@@ -221,12 +228,23 @@ def _growth_first(plan: ClusterPlan, case: Circumstances) -> ClusterPlan:
         return plan
     targets = {group.name: group.target for group in plan.groups}
     ray = case.ray
+    # The growth may be waiting for the very quota that the shrink gives back.
+    grows = any(group.replicas_gained(group.target) > 0 for group in plan.groups)
+    blocked = any(pods_to_come(group) > 0 for group in plan.groups)
+    if blocked and not grows and has_given_up(plan.cluster, case.workers, case.now):
+        return plan
+
+    def wanted(group: Group) -> int:
+        """What the autoscaler asks for beyond the minimum is no growth of ours."""
+        counts = targets.get(group.name, group.counts)
+        replicas = counts.minimum if plan.cluster.layout.autoscaling else counts.size
+        return replicas * group.pods_per_replica
+
     up = Counter(each.group for each in ray.workers if ray.is_up(each))
     coming = {
         group.name: f"group {quote(group.name)} has {up[group.name]} of {plural(pods, 'worker')}"
         for group in plan.cluster.layout.groups
-        if up[group.name]
-        < (pods := targets.get(group.name, group.counts).size * group.pods_per_replica)
+        if up[group.name] < (pods := wanted(group))
     }
 
     def only_the_empty(group: GroupPlan) -> Counts:

@@ -52,6 +52,8 @@ def _check_size(snapshot: Snapshot, policy: Policy, now: datetime) -> None:
     service = snapshot.service
     if (limit := policy.under(service.installations).max_workers) is None:
         return
+    overridden = frozenset(each.group for each in service.settings.overrides_at(now))
+    policy = replace(policy, groups=overridden)  # earlier ones too, which a pause may be holding
     to_come = Role.PENDING, Cluster(service.key, "", now, service.layout)
     for role, cluster in snapshot.managed or [to_come]:
         if workers := workers_over_limit(compare(snapshot, role, cluster, policy, now), limit):

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator
 
 from reconciler.model.outcome import ServiceOutcome
 from reconciler.model.snapshot import Snapshot
-from reconciler.text import plural, quote
+from reconciler.text import plural, quote, some_of
 
 
 def scale_results(outcome: ServiceOutcome, groups: Collection[str]) -> Iterator[str]:
@@ -38,8 +38,17 @@ def lost_meanwhile(before: Snapshot, outcome: ServiceOutcome) -> Iterator[str]:
         for group in patch.plan.groups:
             old = earlier and earlier.layout.group(group.name)
             wanted = min(old.counts.size, group.target.size) if old else 0
-            if (lost := (wanted - group.live.counts.size) * group.live.pods_per_replica) > 0:
+            lost = max(0, wanted - group.live.counts.size) * group.live.pods_per_replica
+            if group.remove and not group.lowers:  # they were drained, which cannot be undone
+                lost += len(group.remove)
+            if lost:
                 yield (
                     f"{plural(lost, 'worker')} of group {quote(group.name)} were lost: another "
                     "patch removed them just before this one. New ones are starting."
                 )
+    for group in (group for plan in outcome.plan.clusters for group in plan.groups):
+        if group.marked and not group.drift:
+            yield (
+                f"Another run has begun to drain {some_of(sorted(group.marked), ', ')}. Those that "
+                "it drains are lost, and a later run replaces them."
+            )

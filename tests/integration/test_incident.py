@@ -297,6 +297,14 @@ def test_a_scale_that_comes_too_late_says_so(ns, api, raydrift, direct, six_work
     assert ('4 workers of group "gpu" were lost' in said, ns.counts()) == (True, (6, 1, 6))
 
 
+def test_scale_counts_an_earlier_override_that_a_pause_holds_towards_the_limit(ns, raydrift):
+    ns.managed(live={"gpu": (1, 1, 1), "cpu": (1, 1, 1)}, desired={"gpu": (1, 1, 1)})
+    raydrift("pause", "llm", "--for", "1h", status=0)
+    raydrift("scale", "llm", "gpu=12", "--for", "2h", "--max-workers=16", status=5)
+    refused = raydrift("scale", "llm", "cpu=12", "--for", "2h", "--max-workers=16", status=3)
+    assert "would allow 24 worker pods" in refused.message("failed")
+
+
 def test_a_second_scale_says_whose_it_replaces_and_a_new_count_is_not_hidden(ns, raydrift):
     ns.managed(**USUAL)
     raydrift("scale", "llm", "gpu=3", "--for", "1h", "--reason", "INC-1", status=0)

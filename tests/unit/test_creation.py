@@ -23,6 +23,7 @@ class Case:
     newest_pod: int = 3
     failed: int | None = None
     has_conditions: bool = True
+    stuck: bool = False
     mode: ScaleDown = ScaleDown.GRACEFUL
 
 
@@ -42,6 +43,7 @@ CASES = {
     "the failure is of an earlier spec": Case(falls=False, pending=0, failed=9),
     "it has failed in the same way since": Case(True, written=90, newest_pod=80, failed=99),
     "a pod has just vanished": Case(falls=False, written=900, newest_pod=800),
+    "a host is stuck on a lost node": Case(falls=True, written=900, newest_pod=800, stuck=True),
     "this KubeRay reports no failure": Case(True, written=90, newest_pod=80, has_conditions=False),
     "and may still be at it": Case(falls=False, written=90, newest_pod=30, has_conditions=False),
 }
@@ -53,6 +55,8 @@ def test_whether_the_count_falls(case):
     workers += (
         Worker(f"p{n}", "gpu", ago(case.newest_pod), Phase.PENDING) for n in range(case.pending)
     )
+    if case.stuck:
+        workers.append(Worker("s", "tpu", LONG_AGO, gone_by=ago(700), replica="0"))
     live = cluster(
         {"gpu": (60, 0, 60)},
         last_writer=Writer("raydrift", ago(case.written)),
@@ -66,10 +70,13 @@ def test_whether_the_count_falls(case):
     assert (targets(planned)["gpu"][0], reasons(planned)) == expected
 
 
-@pytest.mark.parametrize(("replicas", "held"), [(2, []), (1, ["workers-busy"])])
-def test_a_stalled_cluster_is_not_mended_while_kuberay_would_then_choose(replicas, held):
+@pytest.mark.parametrize(
+    ("replicas", "desired", "held"),
+    [(2, {}, []), (1, {}, ["workers-busy"]), (1, {"gpu": (0, 0, 4)}, ["workers-busy"])],
+)
+def test_a_stalled_cluster_is_not_mended_while_kuberay_would_then_choose(replicas, desired, held):
     groups = [Group("gpu", Counts(replicas, 0, 4)), Group("cpu", Counts(0, 2, 0))]
     workers = tuple(Worker(f"r{n}", "gpu", LONG_AGO) for n in range(2))
-    view = snapshot({"cpu": (0, 0, 0)}, cluster(groups), workers={"c": workers})
+    view = snapshot({"cpu": (0, 0, 0)} | desired, cluster(groups), workers={"c": workers})
     (planned,) = plan(view, scale_down=ScaleDown.GRACEFUL).clusters
     assert (reasons(planned), planned.moves) == (held, not held)

@@ -13,14 +13,15 @@ from reconciler.model.outcome import Patch, Report, Result, ServiceOutcome
 from reconciler.model.plan import DRAIN_MARK, Allowance, ServicePlan
 from reconciler.model.policy import Policy
 from reconciler.model.ray import Account, Fate, LabelRule, Need, Node, NodeState, Unreachable, Work
-from reconciler.model.snapshot import Group, Writer
+from reconciler.model.snapshot import Group, Proposal, Rollout, Writer
 from reconciler.model.workers import Phase, Worker
 from reconciler.plan.ledger import Ledger
 from reconciler.plan.readiness import lacking
 from reconciler.plan.removal import marks_first
 from reconciler.plan.service import plan_service
+from reconciler.render.scale import lost_meanwhile
 from reconciler.render.table import diff_table
-from tests.unit.snapshots import LONG_AGO, NOW, cluster, reasons, snapshot
+from tests.unit.snapshots import LONG_AGO, NOW, cluster, layout, reasons, snapshot
 
 GPU = {"GPU": 1}
 IN_ZONE_A = LabelRule("zone", frozenset("a"))
@@ -412,3 +413,37 @@ def test_no_busy_worker_and_no_part_of_a_replica_is_ever_named(hosts, data):
         assert marks(marks_first(planned)) >= set(drains)
     if answer is account:
         assert {w.name for w in workers if w.name[0] == "d"} <= marks(planned)
+
+
+def planned_as_outcome(live, desired, workers, account, **service):
+    view = snapshot(desired, live, workers={"c": workers}, **service)
+    return ServiceOutcome(
+        view, plan_service(view, Policy(), NOW, {"c": Allowance()}, {"c": account})
+    )
+
+
+def test_a_growth_that_fills_the_quota_is_undone_although_another_group_lacks_a_pod():
+    counts = {"gpu": (10, 0, 10), "cpu": (2, 0, 2)}
+    live = cluster(counts, failure="exceeded quota", status_time=NOW, available_workers=5)
+    outcome = planned_as_outcome(live, counts | {"gpu": (2, 0, 10)}, *fleet(gpu="rrii", cpu="a"))
+    assert summary(outcome.plan.clusters[0]) == ((2, 2), "i3 i2", "i3 i2", "")
+
+
+def test_a_pod_that_only_the_autoscaler_wants_keeps_no_maximum_from_falling():
+    planned = plan(*fleet(gpu="rp", cpu="aii"), {"gpu": 99, "cpu": 1}, autoscaling=True)
+    assert (planned.groups[1].target.maximum, reasons(planned)) == (1, [])
+
+
+def test_a_proposed_roll_that_drops_a_trait_holds_the_shrink():
+    pinned = Group("gpu", Counts(2, 0, 2), traits=frozenset(["pod.nodeSelector.pool=a"]))
+    service = {"layout": layout({"gpu": (1, 0, 2)}), "proposal": Proposal(Rollout.ROLL)}
+    outcome = planned_as_outcome(cluster([pinned]), {"gpu": (1, 0, 2)}, *fleet(gpu="ri"), **service)
+    assert reasons(outcome.plan.clusters[0]) == ["reshaped"]
+
+
+def test_scale_says_that_workers_which_another_run_has_drained_are_lost():
+    planned = plan(*fleet(gpu="rll"), {"gpu": 3})
+    view = snapshot({}, planned.cluster)
+    patch = Patch(planned, Result.APPLIED, 0, planned.cluster)
+    (warning,) = lost_meanwhile(view, ServiceOutcome(view, ServicePlan(view.service), (patch,)))
+    assert warning.startswith('2 workers of group "gpu" were lost')
