@@ -16,6 +16,7 @@ from reconciler.base.text import plural, printable
 from reconciler.cli.access import Access
 from reconciler.cli.connection import connect, deadline_for
 from reconciler.cli.options import ObjectName, access_options, check_names_or_all
+from reconciler.cli.output import say
 from reconciler.model.desired import Source
 from reconciler.model.snapshot import Key, Service, Snapshot
 from reconciler.spec.annotations import DEFAULT_SELECTOR, SOURCE
@@ -60,19 +61,20 @@ def adopt(*, names: tuple[str, ...], everything: bool, folder: Path | None, acce
     result = _survey(access, names)
     manifests = {key: configmap_manifest(key, groups) for key, groups in result.configmaps.items()}
     for key, note in result.notes:
-        click.echo(printable(f"{key}: {note}"), err=True)
+        say(f"{key}: {note}", err=True)
     if everything:
         adopted = plural(len(result.adopted), "service")
-        click.echo(f"{adopted} to adopt, {result.managed} managed already.", err=True)
+        say(f"{adopted} to adopt, {result.managed} managed already.", err=True)
     labelling = [_kubectl(access, *words) for words in _labelling(result.adopted)]
     if manifests and folder:
         applying = _kubectl(access, "apply", *_write(folder, manifests))
-        click.echo(f"Wrote {plural(len(manifests), 'file')}. To put them to use, run:", err=True)
+        say(f"Wrote {plural(len(manifests), 'file')}. To put them to use, run:", err=True)
         click.echo(" &&\n".join([applying, *labelling]))
     elif manifests:
         click.echo("---\n".join(manifests.values()), nl=False)
-        heading = "Apply the output, then start the management with:"
-        click.echo("\n  ".join([heading, *labelling]), err=True)
+        say("Apply the output, then start the management with:", err=True)
+        for command in labelling:  # not wrapped, so that it can be copied
+            click.echo(f"  {command}", err=True)
     if result.problems:
         raise InvalidError(" ".join(result.problems))
 

@@ -1,7 +1,6 @@
 """`raydrift diff`."""
 
 import json
-import os
 from dataclasses import replace
 from datetime import datetime
 from typing import TYPE_CHECKING
@@ -13,6 +12,7 @@ from reconciler.base.text import plural
 from reconciler.cli.access import Access
 from reconciler.cli.connection import connect, deadline_for, on_stop_signal
 from reconciler.cli.options import ObjectName, access_options, policy_options
+from reconciler.cli.output import print_table
 from reconciler.model.outcome import Report
 from reconciler.model.policy import Policy
 from reconciler.model.step import Effect
@@ -146,10 +146,3 @@ def _print(report: Report, output: str | None, warnings: list[str], now: datetim
         click.echo(diff_markdown(report, warnings))
     else:
         print_table(report, now, warnings)
-
-
-def print_table(report: Report, now: datetime, warnings: list[str]) -> None:
-    from reconciler.report.render.table import diff_table
-
-    table = "\n".join(diff_table(report, now, warnings))
-    click.echo(table, color=False if os.environ.get("NO_COLOR") else None)

@@ -7,6 +7,7 @@ from reconciler import __version__
 from reconciler.base.errors import ExitStatus, RaydriftError, UsageError, explain
 from reconciler.cli.adopt import adopt
 from reconciler.cli.diff import diff
+from reconciler.cli.output import say
 from reconciler.cli.pause import pause, resume
 from reconciler.cli.run import run
 from reconciler.cli.scale import scale
@@ -48,7 +49,7 @@ def execute(arguments: list[str], started: float) -> int:
         error.show()
         return ExitStatus.USAGE
     except UsageError as error:
-        click.echo(f"Error: {error}", err=True)
+        say(f"Error: {error}", err=True)
         return ExitStatus.USAGE
     except (click.Abort, SystemExit) as stop:
         # Ctrl-C; or click's own exit, with 0 after shell completion and 1 for a closed pipe.

@@ -14,6 +14,7 @@ from reconciler.base.threads import side_by_side
 from reconciler.cli.access import Access
 from reconciler.cli.connection import connect, deadline_for
 from reconciler.cli.options import ObjectName, access_options, check_names_or_all
+from reconciler.cli.output import say
 from reconciler.cli.term import end_of, for_option, reason_option
 from reconciler.model.snapshot import Key, Service
 from reconciler.model.temporary import Term
@@ -186,7 +187,7 @@ def _for_each(
         if result.event:
             events.record(services[key], *result.event)
     if said or status is ExitStatus.OK:
-        click.echo("\n".join(said) or "No managed service had anything to change.")
+        say(*(said or ["No managed service had anything to change."]))
     events.finish()
     return status
 

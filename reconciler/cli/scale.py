@@ -10,11 +10,11 @@ import click
 
 from reconciler.base.deadline import Timetable
 from reconciler.base.errors import ExitStatus, InvalidError, OutOfTimeError, RaydriftError
-from reconciler.base.text import printable, quote
+from reconciler.base.text import quote
 from reconciler.cli.access import Access
 from reconciler.cli.connection import connect, on_stop_signal, started
-from reconciler.cli.diff import print_table
 from reconciler.cli.options import ObjectName, access_options, limit_options, option
+from reconciler.cli.output import print_table, say
 from reconciler.cli.term import end_of, for_option, reason_option
 from reconciler.model.counts import MAX_COUNT
 from reconciler.model.outcome import Report, ServiceOutcome
@@ -112,9 +112,9 @@ class _Scaling:
         overrides = api.deadline.call(lambda: self._plan(service)).plan.service.settings.overrides
         reader = self.reader.as_preview(ScaledReader, overrides=overrides)
         report = with_quota_warnings(api, one_pass(reader, self.scope, self.policy, Effect.PLAN))
-        print_table(report, api.now(), [])
+        print_table(report, api.now())
         self._say_what_is_replaced(service, "would replace")
-        click.echo("Nothing was stored.")
+        say("Nothing was stored.")
         log_failures(report)
         return report.exit_status(allow_invalid=False)
 
@@ -125,7 +125,7 @@ class _Scaling:
         service, warnings = self._store(found)
         key, until = service.key, format_time(self.term.until)
         texts = [override_text(Override(group, n, self.term)) for group, n in self.sizes.items()]
-        click.echo("\n".join(f"{key}: stored the override of {text}." for text in texts))
+        say(*(f"{key}: stored the override of {text}." for text in texts))
         self._say_what_is_replaced(service, "replaces")
         events = EventRecorder(replace(self.reader.api, deadline=times.closing))
         events.record(service, OVERRIDDEN, f"Overrode {', and '.join(texts)}.")
@@ -134,9 +134,9 @@ class _Scaling:
         for outcome in report.services:
             warnings += (*lost_meanwhile(self._plans[0].snapshot, outcome), *outcome.plan.warnings)
             lines = [*scale_results(outcome, self.sizes), *(f"warning: {w}" for w in warnings)]
-            click.echo("\n".join(f"  {printable(line)}" for line in lines))
-        click.echo(f"Policy: {policy_text(report)}.")
-        click.echo(
+            say(*lines, indent=2)
+        say(f"Policy: {policy_text(report)}.")
+        say(
             f"At {until} the usual counts return. To end it sooner, run "
             f"`raydrift resume {key.name} -n {key.namespace}`."
         )
@@ -172,7 +172,7 @@ class _Scaling:
             # After a reply that was lost, the second try finds this very override.
             is_this_one = (old.replicas, old.term) == (self.sizes.get(old.group), self.term)
             if old.group in self.sizes and not is_this_one:
-                click.echo(f"{service.key}: this {verb} the override of {override_text(old)}.")
+                say(f"{service.key}: this {verb} the override of {override_text(old)}.")
 
     def _exit_status(self, report: Report) -> ExitStatus:
         if report.failed:

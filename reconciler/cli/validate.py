@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from reconciler.base.errors import ExitStatus
-from reconciler.base.text import plural, printable
+from reconciler.base.text import plural
+from reconciler.cli.output import say
 from reconciler.spec.reader import GROUPS_KEY
 from reconciler.spec.writer import group_entry
 
@@ -39,25 +40,25 @@ def validate(*, paths: tuple[str, ...], strict: bool, output: str | None) -> Exi
     if output == "json":
         click.echo(json.dumps({"valid": valid, **_as_json(verdict)}, indent=2))
     else:
-        click.echo(_as_text(verdict))
+        say(*_sentences(verdict))
     return ExitStatus.OK if valid else ExitStatus.INVALID
 
 
-def _as_text(verdict: "Verdict") -> str:
+def _sentences(verdict: "Verdict") -> list[str]:
     diagnostics = sorted(
         (file, diagnostic.line or 0, severity, diagnostic.cause)
         for severity, found in (("error", verdict.errors), ("warning", verdict.warnings))
         for file, diagnostic in found
     )
     lines = [
-        printable(f"{file}{f':{line}' if line else ''}: {severity}: {cause}")
+        f"{file}{f':{line}' if line else ''}: {severity}: {cause}"
         for file, line, severity, cause in diagnostics
     ]
     totals = (
         f"{plural(len(verdict.specs), 'spec')} checked: "
         f"{plural(len(verdict.errors), 'error')}, {plural(len(verdict.warnings), 'warning')}."
     )
-    return "\n".join([*lines, totals])
+    return [*lines, totals]
 
 
 def _as_json(verdict: "Verdict") -> dict[str, Any]:

@@ -6,10 +6,10 @@ from dataclasses import replace
 import click
 
 from reconciler.base.errors import ExitStatus, OutOfTimeError
-from reconciler.base.text import printable
 from reconciler.cli.access import Access
 from reconciler.cli.connection import connect, deadline_for, on_stop_signal
 from reconciler.cli.options import DEFAULT_TIMEOUT, ObjectName, access_options
+from reconciler.cli.output import say
 from reconciler.model.outcome import Report
 from reconciler.model.policy import Policy
 from reconciler.model.step import Effect
@@ -60,9 +60,8 @@ def wait(names: tuple[str, ...], access: Access) -> ExitStatus:
         for message in problems:
             log_failure(message, service.key, event="invalid")
         lines = [*problems, *missing.get(service.key, ())]
-        click.echo(f"{service.key} is {'not ready:' if lines else 'ready.'}")
-        for line in lines:
-            click.echo(f"  {printable(line)}")
+        say(f"{service.key} is {'not ready:' if lines else 'ready.'}")
+        say(*lines, indent=2)
     return Strictness().exit_status(report, unready=bool(missing))
 
 

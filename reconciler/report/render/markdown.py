@@ -20,7 +20,8 @@ from reconciler.report.render.remarks import (
     signed,
     totals,
 )
-from reconciler.report.render.table import next_run, wrap
+from reconciler.report.render.table import next_run
+from reconciler.report.render.wrap import wrap
 
 _MOST_CHARACTERS = 60_000  # GitHub refuses a comment above 65,536
 _HEADER = (

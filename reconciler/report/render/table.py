@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from datetime import datetime
+from typing import NamedTuple
 
 import wcwidth
 from click import style
@@ -20,39 +21,90 @@ from reconciler.report.render.remarks import (
     signed,
     totals,
 )
+from reconciler.report.render.wrap import wrap
 
-WIDTH = 100
-_GROUP_WIDTH = 24
+_INDENT = 4  # of the rows
+_LONGEST_GROUP = 24  # a longer name gets a line of its own
 
 
-def diff_table(report: Report, now: datetime, warnings: Iterable[str] = ()) -> Iterator[str]:
-    """Lines with colour codes. Services with nothing to say are only counted."""
-    if report.drifted:
-        yield style(
-            _row("GROUP", "FIELD", ("LIVE", "DESIRED", "PODS", "GPUS"), "NEXT RUN"), bold=True
-        )
+class _Row(NamedTuple):
+    group: str
+    field: str
+    numbers: tuple[str, ...]  # live, desired, pods and GPUs
+    action: str
+
+
+_HEADER = _Row("GROUP", "FIELD", ("LIVE", "DESIRED", "PODS", "GPUS"), "NEXT RUN")
+
+
+class _Columns(NamedTuple):
+    """The widths of the columns that vary."""
+
+    group: int
+    numbers: tuple[int, ...]
+
+    def line(self, row: _Row) -> str:
+        numbers = " ".join(map(str.rjust, row.numbers, self.numbers))
+        group = wcwidth.ljust(row.group, self.group)
+        return f"{' ' * _INDENT}{group} {row.field:<11} {numbers}  {row.action}"
+
+
+_FULL_SIZE = _Columns(_LONGEST_GROUP, (10, 10, 10, 10))
+
+
+def diff_table(
+    report: Report, now: datetime, warnings: Iterable[str] = (), width: int | None = None
+) -> Iterator[str]:
+    """Lines with colour codes, for a terminal of this width or, without one, for a pipe.
+
+    Services with nothing to say are only counted.
+    """
+    columns = _FULL_SIZE if width is None else _columns_within(report, width)
+    if report.drifted and columns:
+        yield style(columns.line(_HEADER), bold=True)
     for service in report.services:
-        if lines := list(_service_lines(service, now)):
+        if lines := list(_service_lines(service, now, columns, width)):
             word, colour = STATES[service.state]
-            heading = wrap(f"{service.key}: {word}", indent=0)
+            heading = wrap(f"{service.key}: {word}", 0, width)
             yield from (style(line, fg=colour, bold=True) for line in heading)
             yield from lines
             yield ""
-    yield from _remarks(Remark("warning", message, "yellow") for message in warnings)
+    yield from _remarks((Remark("warning", message, "yellow") for message in warnings), width)
     if report.services:
-        yield from wrap(f"Policy: {policy_text(report)}.", indent=0)
-    yield from wrap(totals(report), indent=0)
+        yield from wrap(f"Policy: {policy_text(report)}.", 0, width)
+    yield from wrap(totals(report), 0, width)
 
 
-def _service_lines(service: ServiceOutcome, now: datetime) -> Iterator[str]:
-    yield from _remarks(opening_remarks(service))
+def _columns_within(report: Report, width: int) -> _Columns | None:
+    """The roomiest columns that fit. None if not even the narrowest do."""
+    groups = (g for s in report.services for c in s.plan.clusters for g in c.groups)
+    rows = [_HEADER, *(row for group in groups for row in _rows(group))]
+
+    def spare(columns: _Columns) -> int:
+        return width - max(len(columns.line(row._replace(group=""))) for row in rows)
+
+    if spare(_FULL_SIZE) >= 0:
+        return _FULL_SIZE
+    longest_name = min(_LONGEST_GROUP, max(wcwidth.width(row.group) for row in rows))
+    needed = [max(map(len, cells)) for cells in zip(*(row.numbers for row in rows), strict=True)]
+    for padding in (1, 0):
+        numbers = tuple(each + padding for each in needed)
+        if (room := spare(_Columns(0, numbers))) >= len(_HEADER.group):
+            return _Columns(min(room, longest_name), numbers)
+    return None
+
+
+def _service_lines(
+    service: ServiceOutcome, now: datetime, columns: _Columns | None, width: int | None
+) -> Iterator[str]:
+    yield from _remarks(opening_remarks(service), width)
     for cluster in service.plan.clusters:
         if cluster.drifted or any(group.remove for group in cluster.groups):
-            yield from wrap(_cluster_heading(cluster, now), indent=2)
+            yield from wrap(_cluster_heading(cluster, now), 2, width)
             for group in cluster.groups:
-                yield from _group_rows(group)
-        yield from _remarks(hold_remarks(cluster))
-    yield from _remarks(closing_remarks(service))
+                yield from _group_lines(group, columns, width)
+        yield from _remarks(hold_remarks(cluster), width)
+    yield from _remarks(closing_remarks(service), width)
 
 
 def _cluster_heading(plan: ClusterPlan, now: datetime) -> str:
@@ -65,19 +117,36 @@ def _cluster_heading(plan: ClusterPlan, now: datetime) -> str:
     return heading
 
 
-def _group_rows(group: GroupPlan) -> Iterator[str]:
+def _rows(group: GroupPlan) -> Iterator[_Row]:
+    """One for each count that differs. Only the first has the group's name and its cost."""
     name, pods = printable(group.name), group.pods_gained(group.desired_counts)
-    if group.drift and wcwidth.width(name) > _GROUP_WIDTH:
-        yield from wrap(name, indent=4)
-        name = ""
     cost = (signed(pods), signed(pods * group.live.gpus_per_pod))
     for field in group.drift:
         numbers = (str(group.live.counts[field]), str(group.desired[field]), *cost)
-        row = _row(name, field, numbers, next_run(group, field))
-        yield style(row, fg="red") if pods < 0 else row
+        yield _Row(name, field, numbers, next_run(group, field))
         name, cost = "", ("", "")
+
+
+def _group_lines(group: GroupPlan, columns: _Columns | None, width: int | None) -> Iterator[str]:
+    shrinks = group.pods_gained(group.desired_counts) < 0
+    for row in _rows(group):
+        name_fits = columns is not None and wcwidth.width(row.group) <= columns.group
+        if row.group and not name_fits:
+            yield from wrap(row.group, _INDENT, width)
+        if columns:
+            lines = [columns.line(row if name_fits else row._replace(group=""))]
+        else:
+            lines = wrap(_in_words(row), _INDENT + 2, width)
+        yield from (style(line, fg="red") if shrinks else line for line in lines)
     if group.remove:
-        yield from wrap(f"removes {', '.join(group.remove)}", indent=6)
+        yield from wrap(f"removes {', '.join(group.remove)}", _INDENT + 2, width)
+
+
+def _in_words(row: _Row) -> str:
+    """A row for a terminal that is too narrow for columns."""
+    live, desired, pods, gpus = row.numbers
+    cost = f", pods {pods}, GPUs {gpus}" if pods else ""
+    return f"{row.field}: live {live}, desired {desired}{cost}; next run: {row.action}"
 
 
 def next_run(group: GroupPlan, field: Field) -> str:
@@ -88,26 +157,12 @@ def next_run(group: GroupPlan, field: Field) -> str:
     )
 
 
-def _row(group: str, field: str, numbers: tuple[str, ...], action: str) -> str:
-    columns = " ".join(f"{number:>10}" for number in numbers)
-    return f"    {wcwidth.ljust(group, _GROUP_WIDTH)} {field:<11} {columns}  {action}"
-
-
-def _remarks(remarks: Iterable[Remark]) -> Iterator[str]:
+def _remarks(remarks: Iterable[Remark], width: int | None) -> Iterator[str]:
     for label, message, colour in remarks:
-        first, *rest = wrap(f"{label}: {message}", indent=2)
-        yield first.replace(label, style(label, fg=colour), 1) if colour else first
+        first, *rest = wrap(f"{label}: {message}", 2, width)
+        shown = label[: len(first.lstrip())]  # a long label goes on in the next line
+        yield first.replace(shown, style(shown, fg=colour), 1) if colour else first
         yield from rest
-
-
-def wrap(text: str, indent: int) -> list[str]:
-    return wcwidth.wrap(
-        printable(text),
-        WIDTH,
-        initial_indent=" " * indent,
-        subsequent_indent=" " * (indent + 4),
-        break_on_hyphens=False,
-    )
 
 
 def _age(seconds: float) -> str:
