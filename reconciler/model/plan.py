@@ -1,13 +1,13 @@
 """What a run means to do. `run`, `--dry-run` and `diff` share it."""
 
 import dataclasses
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 
 from reconciler.model.counts import FIELDS, Counts, Field
 from reconciler.model.desired import Overridden, Provenance
+from reconciler.model.observed_group import ObservedGroup
 from reconciler.model.ray import Drain
 from reconciler.model.snapshot import Cluster, Group, Role, Service
 from reconciler.model.temporary import Expiry, Owed
@@ -81,26 +81,18 @@ class Change:
     new: int
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class GroupPlan:
-    live: Group
-    position: int
-    autoscaling: bool
-    desired: Mapping[Field, int]  # the managed counts
+    """What this run decides for one worker group."""
+
+    observed: ObservedGroup
+    desired: Mapping[Field, int]  # what the user asked for; only the managed counts
+    overridden: Overridden | None = None  # the part of `desired` that comes from an override
     target: Counts  # where this run takes the group, after holds and limits
-    workers: tuple[Worker, ...] | None = None  # None if Pods may not be listed
-    begun: bool = False  # KubeRay has made the cluster's pods, so those that are absent are missing
-    chooses: bool = False  # it names the workers that go
-    overridden: Overridden | None = None  # those of `desired` that an override decides
-    unexplained: int = 0  # the cluster's pods beyond its spec, by KubeRay's own count
-    remove: tuple[str, ...] = ()  # the pods that this run chooses to lose
+    remove: tuple[str, ...] = ()  # the pods that this run chooses to remove
     to_delete: tuple[str, ...] | None = None  # the new `workersToDelete`, if it changes
     drained: int = 0  # replicas whose drain has begun. They are lost, whatever the limits say.
-    drains: tuple[Drain, ...] = ()  # Ray must take these before the rest of the plan holds
-
-    @property
-    def name(self) -> str:
-        return self.live.name
+    drains: tuple[Drain, ...] = ()  # Ray must accept these before the counts are patched
 
     @property
     def desired_counts(self) -> Counts:
@@ -146,60 +138,48 @@ class GroupPlan:
         lower = target.maximum < live.maximum if self.autoscaling else target.size < live.size
         return self.moves and (lower or not live.in_order)
 
-    @property
-    def staying(self) -> list[Worker]:
-        """Its workers, without those that are already on their way out."""
-        named, workers = set(self.live.to_delete or ()), self.workers or ()
-        lost = {each.replica for each in workers if each.ending or each.name in named} - {None}
-        together = self.live.pods_per_replica > 1  # KubeRay takes a replica's other hosts too
-        return [
-            each
-            for each in workers
-            if not (each.ending or each.name in named or (together and each.replica in lost))
-        ]
-
-    @property
-    def size(self) -> int:
-        """The replicas that a patch could take away: those that exist, and would stay."""
-        live = self.live.counts
-        if self.workers is None and self.autoscaling:  # `replicas` may be far below what runs
-            beyond = math.ceil(self.unexplained / max(1, self.live.pods_per_replica))
-            return min(live.size + beyond, max(0, live.maximum))
-        if self.workers is None or not self.begun:
-            return live.size
-        pods = self.staying
-        if not (self.chooses or self.autoscaling):  # KubeRay counts every pod that is not named
-            pods = [each for each in self.workers if each.name not in (self.live.to_delete or ())]
-        existing = math.ceil(len(pods) / max(1, self.live.pods_per_replica))
-        if self.live.pods_per_replica > 1:  # some may lack a host
-            existing = max(existing, len({each.replica for each in pods}))
-        if not live.in_order:
-            return existing
-        return min(existing, live.maximum if self.autoscaling else live.size)
-
-    def replicas_gained(self, counts: Counts) -> int:
-        """How the running size changes at `counts`; negative when workers are lost."""
-        live = self.live.counts
-        if counts == live:
-            return 0
-        # A lower minimum removes nothing: the autoscaler only takes idle workers.
-        size, room = self.size, counts.maximum if self.autoscaling else counts.size
-        if room < size:
-            return room - size
-        return max(0, counts.size - (max(size, live.size) if live.in_order else size))
-
-    def free_to_lose(self, gained: int) -> int:
-        """Of the replicas that this run added, those that exist. Negative if it took some."""
-        if gained <= 0:
-            return gained
-        return max(0, gained - max(0, self.live.counts.size - self.size))
-
     def pods_gained(self, counts: Counts) -> int:
         return self.replicas_gained(counts) * self.live.pods_per_replica
 
     def changes_to(self, counts: Counts) -> list[Change]:
         live = self.live.counts
         return [Change(self.name, f, live[f], counts[f]) for f in FIELDS if live[f] != counts[f]]
+
+    # Shorthands for `observed`.
+
+    @property
+    def name(self) -> str:
+        return self.observed.live.name
+
+    @property
+    def live(self) -> Group:
+        return self.observed.live
+
+    @property
+    def position(self) -> int:
+        return self.observed.position
+
+    @property
+    def autoscaling(self) -> bool:
+        return self.observed.autoscaling
+
+    @property
+    def workers(self) -> tuple[Worker, ...] | None:
+        return self.observed.workers
+
+    @property
+    def staying(self) -> list[Worker]:
+        return self.observed.staying
+
+    @property
+    def chooses(self) -> bool:
+        return self.observed.chooses
+
+    def replicas_gained(self, counts: Counts) -> int:
+        return self.observed.replicas_gained(counts)
+
+    def free_to_lose(self, gained: int) -> int:
+        return self.observed.free_to_lose(gained)
 
 
 @dataclass(frozen=True, slots=True)

@@ -19,7 +19,7 @@ def step_down(group: GroupPlan, allowance: int) -> Counts:
         is_valid = raises_only.minimum <= raises_only.replicas <= raises_only.maximum
         if raises_only == live or (is_valid and group.replicas_gained(raises_only) == 0):
             return raises_only
-    return down_to(group, group.size - allowance)
+    return down_to(group, group.observed.size - allowance)
 
 
 def down_to(group: GroupPlan, floor: int) -> Counts:
@@ -30,7 +30,9 @@ def down_to(group: GroupPlan, floor: int) -> Counts:
     step = replace(target, maximum=max(target.maximum, floor))
     if Field.REPLICAS in group.desired:
         return replace(step, replicas=max(target.replicas, floor))
-    if group.replicas_gained(step) < floor - group.size:  # only the minimum holds this group up
+    if (
+        group.replicas_gained(step) < floor - group.observed.size
+    ):  # only the minimum holds this group up
         return replace(step, minimum=floor)
     return step
 

@@ -9,6 +9,7 @@ from functools import partial
 from reconciler.base.text import quote
 from reconciler.model.counts import Field
 from reconciler.model.desired import Provenance, ScaleDown, Spec
+from reconciler.model.observed_group import ObservedGroup
 from reconciler.model.plan import DRAIN_MARK, Allowance, ClusterPlan, GroupPlan, ServicePlan
 from reconciler.model.policy import Policy
 from reconciler.model.ray import LeftToTheRun, RayAnswers
@@ -124,11 +125,11 @@ def compare(
     chooses = (snapshot.service.settings.scale_down or policy.scale_down) is not ScaleDown.ANY
     wanted = {group.name: group.counts for group in snapshot.desired.groups}
     overrides = overridden(snapshot, cluster, now)
-    for name, override in overrides.items():
-        wanted[name] = {**wanted.get(name, {}), **override.counts}
+    for name, each in overrides.items():
+        wanted[name] = {**wanted.get(name, {}), **each.counts}
     autoscaling, workers = cluster.layout.autoscaling, snapshot.workers_of(cluster)
-    begun = bool(workers) or cluster.available_workers is not None
-    unexplained = (
+    pods_created = bool(workers) or cluster.available_workers is not None
+    pods_beyond_spec = (
         max(0, (cluster.available_workers or 0) - cluster.layout.pods) if autoscaling else 0
     )
     by_group: defaultdict[str, list[Worker]] = defaultdict(list)
@@ -144,20 +145,18 @@ def compare(
         if autoscaling:
             desired = {field: n for field, n in desired.items() if field is not Field.REPLICAS}
         target = live.counts.merged(desired) if live.counts.differences(desired) else live.counts
-        own = None if workers is None else tuple(by_group[live.name])
+        observed = ObservedGroup(
+            live=live,
+            position=position,
+            autoscaling=autoscaling,
+            workers=None if workers is None else tuple(by_group[live.name]),
+            pods_created=pods_created,
+            pods_beyond_spec=pods_beyond_spec,
+            chooses=chooses,
+        )
+        override = overrides.get(live.name)
         groups.append(
-            GroupPlan(
-                live,
-                position,
-                autoscaling,
-                desired,
-                target,
-                own,
-                begun,
-                chooses,
-                overrides.get(live.name),
-                unexplained,
-            )
+            GroupPlan(observed=observed, desired=desired, overridden=override, target=target)
         )
     return ClusterPlan(cluster, role, tuple(groups), _provenance(snapshot))
 

@@ -43,7 +43,7 @@ def lower_maximum(group: GroupPlan, view: RayView, unknown: str | None) -> Lower
         if len(replica) == 1 or all(worker.phase is Phase.PENDING for worker in replica)
     ]
     if len(at_once) < surplus:
-        target = down_to(group, group.size - len(at_once))
+        target = down_to(group, group.observed.size - len(at_once))
     drains = view.drains_of(replica for replica in going if replica not in draining)
     staying = [replica for replica in replicas if replica not in going]
     obstacles = [unknown] if unknown else [_why_it_stays(replica, view) for replica in staying]

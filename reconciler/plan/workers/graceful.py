@@ -48,7 +48,8 @@ def shrink_gracefully(plan: ClusterPlan, view: RayView) -> ClusterPlan:
         holds = [_unreachable(view)] if short or any(g.marked for g in groups) else []
     lost = [replica for group in plan.groups for replica in drained(group, view)]
     loses = any(replica not in lost for choice in choices.values() for replica in choice.chosen)
-    loses |= any(group.shrinks and not group.begun for group in groups)  # counted by its spec
+    # Until KubeRay has made its pods, a group loses what its spec loses.
+    loses |= any(group.shrinks and not group.observed.pods_created for group in groups)
     return _narrowed(plan, groups, tuple(holds), view, loses=loses)
 
 
@@ -102,7 +103,7 @@ def _carry_out(group: GroupPlan, choice: Choice, view: RayView, *, settled: bool
     if group.workers is None or replicas is None:
         return with_names(replace(group, target=step_down(group, 0)), ())
     empty, lost = choice.gone + choice.idle, drained(group, view)
-    target = _lose_at_most(group, group.size - len(replicas) + len(empty))
+    target = _lose_at_most(group, group.observed.size - len(replicas) + len(empty))
     going = empty[: max(0, len(replicas) - target.size)]
     # KubeRay replaces the rest of the drained ones. Not while the count is still to fall: a pod
     # that it makes in that moment would be surplus, and it might then delete a busy one instead.
@@ -116,9 +117,9 @@ def _carry_out(group: GroupPlan, choice: Choice, view: RayView, *, settled: bool
 
 def _lose_at_most(group: GroupPlan, replicas: int) -> Counts:
     """Even with none to lose, the count falls to the workers that exist, so that no more come."""
-    has_vacancies = group.size < group.live.counts.size
+    has_vacancies = group.observed.size < group.live.counts.size
     if replicas <= 0 and group.shrinks and group.workers and has_vacancies:
-        return down_to(group, group.size)
+        return down_to(group, group.observed.size)
     return step_down(group, max(0, replicas))
 
 

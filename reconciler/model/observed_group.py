@@ -1,0 +1,72 @@
+"""A worker group as it was observed, and what other counts would add to it or take from it."""
+
+import math
+from dataclasses import dataclass
+
+from reconciler.model.counts import Counts
+from reconciler.model.snapshot import Group
+from reconciler.model.workers import Worker
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ObservedGroup:
+    """A group's spec and its pods. Planning reads this, and never changes it."""
+
+    live: Group
+    position: int  # its index in the cluster's `workerGroupSpecs`
+    autoscaling: bool
+    workers: tuple[Worker, ...] | None  # None if Pods may not be listed
+    pods_created: bool  # KubeRay has made the cluster's pods, so an absent one is really missing
+    pods_beyond_spec: int  # of the whole cluster, by KubeRay's own count
+    chooses: bool  # under the scale-down mode, raydrift names the workers that go, not KubeRay
+
+    @property
+    def staying(self) -> list[Worker]:
+        """Its workers, without those that are already on their way out."""
+        named, workers = set(self.live.to_delete or ()), self.workers or ()
+        lost = {each.replica for each in workers if each.ending or each.name in named} - {None}
+        together = self.live.pods_per_replica > 1  # KubeRay takes a replica's other hosts too
+        return [
+            each
+            for each in workers
+            if not (each.ending or each.name in named or (together and each.replica in lost))
+        ]
+
+    @property
+    def size(self) -> int:
+        """The replicas that a patch could take away: those that exist, and would stay."""
+        live = self.live.counts
+        if self.workers is None and self.autoscaling:  # `replicas` may be far below what runs
+            beyond = math.ceil(self.pods_beyond_spec / max(1, self.live.pods_per_replica))
+            return min(live.size + beyond, max(0, live.maximum))
+        if self.workers is None or not self.pods_created:
+            return live.size
+        pods = self.staying
+        if not (self.chooses or self.autoscaling):  # KubeRay counts every pod that is not named
+            pods = [each for each in self.workers if each.name not in (self.live.to_delete or ())]
+        existing = math.ceil(len(pods) / max(1, self.live.pods_per_replica))
+        if self.live.pods_per_replica > 1:  # some may lack a host
+            existing = max(existing, len({each.replica for each in pods}))
+        if not live.in_order:
+            return existing
+        return min(existing, live.maximum if self.autoscaling else live.size)
+
+    def replicas_gained(self, counts: Counts) -> int:
+        """How the running size changes at `counts`; negative when workers are lost."""
+        live = self.live.counts
+        if counts == live:
+            return 0
+        # A lower minimum removes nothing: the autoscaler only takes idle workers.
+        size, room = self.size, counts.maximum if self.autoscaling else counts.size
+        if room < size:
+            return room - size
+        return max(0, counts.size - (max(size, live.size) if live.in_order else size))
+
+    def free_to_lose(self, gained: int) -> int:
+        """How many of the replicas that this run added exist, and so may go outside the limits.
+
+        Negative if the run has already removed replicas.
+        """
+        if gained <= 0:
+            return gained
+        return max(0, gained - max(0, self.live.counts.size - self.size))
