@@ -34,7 +34,7 @@ class Counts:
 
     @property
     def in_order(self) -> bool:
-        """From 1.6, KubeRay leaves a cluster as it is while any of its bounds are not."""
+        """Whether the bounds are valid. From 1.6, KubeRay ignores a cluster with invalid ones."""
         return 0 <= self.minimum <= self.maximum
 
     def merged(self, values: Mapping[Field, int]) -> "Counts":

@@ -59,9 +59,9 @@ class Overridden(NamedTuple):
     counts: Mapping[Field, int]
     provenance: Provenance
     until: datetime
-    before: Mapping[Field, int]  # what it owes
+    before: Mapping[Field, int]  # the counts to restore at its end
     ended: bool = False
-    keeps_record: bool = False  # an empty one, once it owes nothing
+    keeps_record: bool = False  # the cluster keeps an empty record once all is restored
 
 
 class Mode(StrEnum):

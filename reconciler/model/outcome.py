@@ -26,7 +26,7 @@ class Result(Enum):
     ALTERED = auto()  # admission changed the counts on their way in
     CONFLICT = auto()  # the cluster had changed, so nothing was written
     REFUSED = auto()  # the server said no, and wrote nothing
-    UNKNOWN = auto()  # no answer, or one that does not say
+    UNKNOWN = auto()  # no answer, or one that does not say whether it was written
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,7 +38,7 @@ class Patch:
     time: float
     after: Cluster | None = None  # only if it was written
     cause: str = ""
-    final: bool = False  # this run sends the cluster no other
+    final: bool = False  # this run sends the cluster no further patch
     retry_after: float | None = None
 
     @property
@@ -47,7 +47,7 @@ class Patch:
 
     @property
     def setback(self) -> bool:
-        """It failed for a reason that may pass."""
+        """Whether it failed for a reason that may be temporary, and will be tried again."""
         return not self.final and self.result in {Result.REFUSED, Result.UNKNOWN}
 
     @property
@@ -69,10 +69,13 @@ class Patch:
 
 @dataclass(frozen=True, slots=True)
 class ServiceOutcome:
-    """Where a service stands. Each is true by itself, so a run can stop at any of them."""
+    """What a run has done to one service so far, and what is left to do.
+
+    Every step makes a new, complete outcome, so a run that is stopped can report the latest one.
+    """
 
     snapshot: Snapshot  # as last seen, with this run's patches in it
-    plan: ServicePlan  # what is left to do about that
+    plan: ServicePlan  # what is left to do, given that snapshot
     patches: tuple[Patch, ...] = ()
     error: str | None = None
     compared: bool = True  # False when its desired spec could not be fetched
@@ -102,7 +105,7 @@ class ServiceOutcome:
 
     @property
     def applied(self) -> list[Patch]:
-        """Those that changed counts. One that only drops old names mends no drift."""
+        """The patches that changed counts, without those that only tidied `workersToDelete`."""
         return [each for each in self.patches if each.result is Result.APPLIED and each.plan.moves]
 
     @property

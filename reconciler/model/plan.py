@@ -13,8 +13,8 @@ from reconciler.model.snapshot import Cluster, Group, Role, Service
 from reconciler.model.temporary import Expiry, Owed
 from reconciler.model.workers import Worker
 
-# Before a pod's name in `workersToDelete`, it says that Ray must be asked about that pod. No pod
-# can have such a name, so KubeRay deletes nothing for it.
+# A prefix for a pod's name in `workersToDelete`: its drain may have begun, so ask Ray about it.
+# No pod can have such a name, so KubeRay deletes nothing for it.
 DRAIN_MARK = "draining:"
 
 
@@ -23,7 +23,8 @@ class Allowance:
     """What the limits leave for one cluster at this point of a run."""
 
     permitted: bool = True  # it has one of the permits of --max-shrinks
-    # Replicas that the run has added to each group, or taken. Taking back its own is free.
+    # By group: the replicas that this run has added, or removed if negative. Removing those that
+    # it added does not count against the limits.
     gained: Mapping[str, int] = dataclasses.field(default_factory=dict)
 
 
@@ -112,7 +113,7 @@ class GroupPlan:
 
     @property
     def owed(self) -> Owed | None:
-        """What an override owes once the group is at its target."""
+        """The counts that an override must still restore once the group is at its target."""
         if (override := self.overridden) is None:
             return None
         if override.ended and not self.target.differences(override.counts):
@@ -133,7 +134,7 @@ class GroupPlan:
 
     @property
     def lowers(self) -> bool:
-        """Whether it would shrink with some set of pods."""
+        """Whether the target allows fewer workers than before, however many exist now."""
         live, target = self.live.counts, self.target
         lower = target.maximum < live.maximum if self.autoscaling else target.size < live.size
         return self.moves and (lower or not live.in_order)
@@ -189,9 +190,9 @@ class ClusterPlan:
     groups: tuple[GroupPlan, ...]
     provenance: Provenance  # of the spec
     holds: tuple[Hold, ...] = ()
-    lacks_permit: bool = False  # it would lose more workers if it had one
+    lacks_permit: bool = False  # it would lose more workers if --max-shrinks allowed it
     needs_permit: bool = False  # it loses workers that this run did not add
-    asks_ray: bool = False  # it is held only until Ray's account has been read
+    asks_ray: bool = False  # it is held only until Ray's state has been read
     frozen: bool = False  # a hold forbids any write
 
     @property
@@ -216,11 +217,12 @@ class ClusterPlan:
 
     @property
     def records(self) -> bool:
+        """Whether the plan changes the cluster's record of its overrides."""
         return self.owed != self.cluster.owed
 
     @property
     def only_tidies(self) -> bool:
-        """It mends no drift: at most it drops old names, or renews the record of overrides."""
+        """It changes no count or worker: only `workersToDelete` or the record of overrides."""
         return not any(group.moves or group.drains or group.remove for group in self.groups)
 
     @property
@@ -229,6 +231,7 @@ class ClusterPlan:
 
     @property
     def rests_on_workers(self) -> bool:
+        """Whether the plan depends on which pods exist, so that they must be read afresh."""
         return any(g.lowers or g.drains or g.to_delete is not None for g in self.groups)
 
     @property

@@ -26,9 +26,9 @@ class Installation:
 
     name: str
     selector: str
-    scheduled: bool  # it has a CronJob, and not only a hook
+    scheduled: bool  # it has a CronJob, and not only a Helm hook
     settings: Mapping[str, Any]  # those of SETTINGS that it sets
-    services: tuple[str, ...] | None = None  # the keys of the only ones that its hook is for
+    services: tuple[str, ...] | None = None  # if its hook is limited to some services, their keys
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,7 +39,7 @@ class Policy:
     max_workers: int | None = None
     scale_down: ScaleDown = ScaleDown.GRACEFUL
     given: frozenset[str] = frozenset()  # the settings from options, which no installation changes
-    may_ask_ray: bool = True  # `wait` only reads, and that takes an exec in the head pod
+    may_ask_ray: bool = True  # False for `wait`, which only reads: asking Ray takes an exec
     groups: frozenset[str] | None = None  # only these, for `scale`
 
     @property
@@ -60,7 +60,10 @@ class Policy:
 
 
 def in_charge(covering: Sequence[Installation]) -> tuple[Installation, ...]:
-    """Of those that cover a service: CronJobs before hooks, then those that patch before others."""
+    """Which of the installations that cover a service set its policy.
+
+    A CronJob outranks a hook. Among equals, one that patches outranks one that only observes.
+    """
 
     def rank(installation: Installation) -> tuple[bool, bool]:
         return installation.scheduled, not installation.settings.get("observe")

@@ -1,4 +1,4 @@
-"""Ray's own account of a cluster: its nodes, and the work that they hold."""
+"""What Ray reports about a cluster: its nodes, and the work that they hold."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -31,8 +31,8 @@ class OnDrain(Enum):
     """What becomes of work whose node is drained."""
 
     MOVES = auto()  # Serve starts it elsewhere, and only then stops it
-    ENDS = auto()  # by itself
-    STAYS = auto()  # so the drain would never end
+    ENDS = auto()  # it finishes by itself, as a task does
+    STAYS = auto()  # it neither moves nor finishes, so the drain would never end
 
 
 class LabelRule(NamedTuple):
@@ -59,20 +59,22 @@ class Work:
     what: str
     on_drain: OnDrain
     nodes: frozenset[str]
-    anchors: frozenset[str] = frozenset()  # it moves only if one of these is drained
+    anchors: frozenset[str] = frozenset()  # it moves only if one of these nodes is drained
     needs: tuple[Need, ...] = ()
-    apart: bool = False  # no two of those on the same node
+    apart: bool = False  # each of its needs must be met on a different node
     serve_state: str | None = "RUNNING"  # of a Serve replica; None if Serve did not say
 
 
 @dataclass(frozen=True, slots=True)
 class RayState:
+    """Ray's nodes and their work, as the head reported them at one moment."""
+
     nodes: tuple[Node, ...]
     work: tuple[Work, ...] = ()
     version: str = ""
     moves_replicas: bool = True  # its Serve moves replicas off a draining node
     head_serves: bool = True  # the head is behind Serve's Service
-    asked: datetime | None = None  # it is no older than this
+    asked: datetime | None = None  # when Ray was asked; the state is at least this fresh
 
     def with_every_worker_busy(self) -> "RayState":
         """As if every worker that still takes work held some that stays."""
@@ -88,7 +90,7 @@ class Unreachable:
 
 
 class LeftToTheRun:
-    """A preview may not ask Ray, although the run that it foretells will."""
+    """Stands in for Ray's answer in a preview that may not ask Ray. The real run will ask."""
 
 
 RayAnswer = RayState | Unreachable | LeftToTheRun
@@ -99,4 +101,4 @@ RayAnswers = Mapping[str, RayAnswer]  # by cluster UID; only of those that were 
 class Drain:
     pod: str
     node: str
-    idle: bool  # then Ray refuses it if work has landed since
+    idle: bool  # if so, Ray refuses the drain should the node have got work since

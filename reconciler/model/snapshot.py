@@ -32,7 +32,7 @@ class Role(StrEnum):
 
 
 class Compute(NamedTuple):
-    """In Ray's own terms."""
+    """CPUs and GPUs as Ray counts them, which may differ from a pod's requests."""
 
     cpus: float = 0
     gpus: float = 0
@@ -51,7 +51,7 @@ class Group:
     tolerations: tuple[Toleration, ...] = ()
     unset: tuple[str, ...] = ()  # keys that were absent, and read as their default
     resources: Resources = frozenset()
-    offer: Compute = NO_COMPUTE  # of each pod
+    offer: Compute = NO_COMPUTE  # what each pod offers to Ray
     to_delete: tuple[str, ...] | None = None  # its `workersToDelete`
     image: str = ""  # Ray's, without its registry and path
     traits: frozenset[str] = frozenset()  # its claims, its offer to Ray and where it may run
@@ -113,7 +113,7 @@ class Cluster:
     other_manager: str | None = None
     operator_version: str | None = None
     counts_from: str | None = None  # the cluster whose counts `keepCounts` gave it
-    copied_groups: tuple[str, ...] = ()  # those that got them
+    copied_groups: tuple[str, ...] = ()  # the groups whose counts were copied from it
     available_workers: int | None = None  # None until the operator has written a status
     failure: str = ""  # why KubeRay last failed to create or delete a pod
     reports_failures: bool = False  # its status has conditions, as from KubeRay 1.3
@@ -159,7 +159,7 @@ class Service:
     refusal: str = ""  # the condition with which KubeRay has stopped reconciling it
     serve_config: str = ""
     deletion_delay: int = 60
-    last_switch: datetime | None = None  # the status's best word on when those names changed
+    last_switch: datetime | None = None  # when those names last changed, going by the status
     revision: str = ""  # its resourceVersion
     enabled_label: str | None = None  # the value of the label by which it opts in
     generation: int = 1  # it rises with each change of the spec
@@ -182,7 +182,7 @@ class Service:
 
 @dataclass(frozen=True, slots=True)
 class Snapshot:
-    """Everything that one service's plan rests on."""
+    """Everything that one service's plan depends on."""
 
     service: Service
     clusters: tuple[Cluster, ...]  # named by its status, owned by it or labelled with its name

@@ -17,7 +17,7 @@ class Strictness:
     fail_on: tuple[str, ...] = ()
 
     def exit_status(self, report: Report, *, unready: bool = False) -> ExitStatus:
-        """Status 5 gives way to 3 and 4, which scripts already know."""
+        """An invalid spec (3) or a failure (4) is reported in preference to status 5."""
         status = report.exit_status(allow_invalid=self.allow_invalid)
         unmet = unready or any(self.offences(report))
         return ExitStatus.UNMET if unmet and status is ExitStatus.OK else status

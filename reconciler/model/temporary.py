@@ -9,6 +9,8 @@ from reconciler.model.counts import Field
 
 @dataclass(frozen=True, slots=True)
 class Term:
+    """When a pause or an override ends, who set it, and why."""
+
     until: datetime
     by: str = ""  # as the caller reported it
     reason: str = ""
@@ -17,24 +19,27 @@ class Term:
 
 @dataclass(frozen=True, slots=True)
 class Override:
-    """Its entry outlasts its term, because a run never edits a RayService."""
+    """A size that `scale` gave one group for a while.
+
+    It stays in the RayService's annotation after its end, because a run never edits a RayService.
+    """
 
     group: str
     replicas: int
     term: Term
-    # Only in format 2: by cluster, the counts that it moved; and the sizes that it replaced.
+    # Only in format 2: each cluster's counts before it, and the sizes of overrides it replaced.
     before: Mapping[str, Mapping[Field, int]] = field(default_factory=dict)
     earlier: tuple[int, ...] = ()
-    recorded: bool = False  # all that it owes is recorded on the clusters
+    recorded: bool = False  # the counts to restore are recorded on the clusters, and not here
 
 
 @dataclass(frozen=True, slots=True)
 class Owed:
-    """What a cluster records of one group's override."""
+    """A cluster's record of the counts to restore when one group's override ends."""
 
     until: datetime
     before: Mapping[Field, int]  # the counts to give back
-    written: Mapping[Field, int]  # each is owed only while it still has this value
+    written: Mapping[Field, int]  # a count is restored only while it still has this value
 
 
 @dataclass(frozen=True, slots=True)

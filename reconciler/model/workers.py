@@ -19,11 +19,11 @@ class Worker:
     group: str
     created: datetime
     phase: Phase = Phase.RUNNING
-    ready: bool = False  # only while it has a Serve proxy, so an idle worker is not
+    ready: bool = False  # Ready only while it has a Serve proxy, so an idle worker is unready
     gone_by: datetime | None = None  # set once it is being deleted
     replica: str | None = None  # shared by the hosts of one replica, where a label says so
     gang: bool = False  # in a PodGroup that keeps its first size
-    started: datetime | None = None  # when its Ray container did, if that runs
+    started: datetime | None = None  # when its Ray container started, if that is running
     starting: bool = False  # its containers are being started, and Ray may run before that shows
 
     @property
@@ -32,13 +32,13 @@ class Worker:
 
 
 @dataclass(frozen=True, slots=True)
-class Census:
+class WorkerTotals:
     running: int
     ready: int
     pending: int
 
     @classmethod
-    def of(cls, workers: Iterable[Worker]) -> "Census":
+    def of(cls, workers: Iterable[Worker]) -> "WorkerTotals":
         staying = [worker for worker in workers if not worker.ending]
         return cls(
             running=sum(worker.phase is Phase.RUNNING for worker in staying),

@@ -1,4 +1,4 @@
-"""Judges desired counts beside the counts that they are merged over. `validate` does so too."""
+"""Checks that desired counts are valid once merged over the live ones. `validate` uses it too."""
 
 from collections.abc import Iterator, Mapping
 
@@ -11,7 +11,7 @@ Layouts = Mapping[str, Layout]  # by the kind and name of the object that has it
 
 
 def layouts_of(snapshot: Snapshot) -> Layouts:
-    """The service shows what a cluster that is yet to come will be."""
+    """The layouts of the live clusters, and the service's own if KubeRay will make one from it."""
     service = snapshot.service
     live = {f"RayCluster {cluster.name}": cluster.layout for _, cluster in snapshot.managed}
     coming = {f"RayService {service.key.name}": service.layout}
@@ -20,22 +20,22 @@ def layouts_of(snapshot: Snapshot) -> Layouts:
 
 def spec_errors(spec: Spec, layouts: Layouts) -> Iterator[Diagnostic]:
     yield from spec.errors
-    wanted = {group.name: group for group in spec.groups}
+    desired_groups = {group.name: group for group in spec.groups}
     for holder, layout in layouts.items():
         seen: set[str] = set()
         for live in layout.groups:
-            if (group := wanted.get(live.name)) is None:
+            if (group := desired_groups.get(live.name)) is None:
                 continue
-            goal, cause = live.counts.merged(group.counts), None
+            desired, cause = live.counts.merged(group.counts), None
             if live.name in seen:
                 cause = "the cluster has two groups of this name; rename one in the RayService"
-            elif goal.minimum > goal.maximum:
+            elif desired.minimum > desired.maximum:
                 cause = (
-                    f"minReplicas {goal.minimum} would be above maxReplicas {goal.maximum}; "
+                    f"minReplicas {desired.minimum} would be above maxReplicas {desired.maximum}; "
                     "give both, in order"
                 )
             elif spec.source is Source.CONFIGMAP:
-                cause = _clamp(group, layout)
+                cause = _why_clamped(group, layout)
             seen.add(live.name)
             if cause:
                 yield Diagnostic(group.line, f"group {quote(group.name)} on {holder}: {cause}")
@@ -49,7 +49,7 @@ def spec_warnings(spec: Spec, layouts: Layouts) -> Iterator[Diagnostic]:
         having = [layout for layout in layouts.values() if layout.group(group.name)]
         if spec.source is Source.RAYSERVICE:
             # Only a warning, since KubeRay itself accepts these counts.
-            cause = next(filter(None, (_clamp(group, layout) for layout in having)), None)
+            cause = next(filter(None, (_why_clamped(group, layout) for layout in having)), None)
         elif having and all(layout.autoscaling for layout in having):
             cause = (
                 f"replicas {group.counts[Field.REPLICAS]} is ignored, because the cluster "
@@ -61,15 +61,15 @@ def spec_warnings(spec: Spec, layouts: Layouts) -> Iterator[Diagnostic]:
             yield Diagnostic(group.line, f"group {quote(group.name)}: {cause}")
 
 
-def _clamp(group: DesiredGroup, layout: Layout) -> str | None:
+def _why_clamped(group: DesiredGroup, layout: Layout) -> str | None:
     live = layout.group(group.name)
     if live is None or layout.autoscaling or Field.REPLICAS not in group.counts:
         return None
-    goal = live.counts.merged(group.counts)
-    if goal.minimum > goal.maximum or goal.minimum <= goal.replicas <= goal.maximum:
+    desired = live.counts.merged(group.counts)
+    if desired.minimum > desired.maximum or desired.minimum <= desired.replicas <= desired.maximum:
         return None
     return (
-        f"replicas {goal.replicas} is outside minReplicas {goal.minimum} to maxReplicas "
-        f"{goal.maximum}, so KubeRay clamps it and would run {goal.size}; give bounds that "
+        f"replicas {desired.replicas} is outside minReplicas {desired.minimum} to maxReplicas "
+        f"{desired.maximum}, so KubeRay clamps it and would run {desired.size}; give bounds that "
         "include it"
     )

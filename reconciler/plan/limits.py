@@ -38,12 +38,12 @@ def down_to(group: GroupPlan, floor: int) -> Counts:
 
 
 def workers_over_limit(plan: ClusterPlan, limit: int) -> int | None:
-    """The pods, or the autoscaler's reach, if the plan raises either to above the limit."""
+    """How many pods the plan runs, or lets the autoscaler run, if that rises above the limit."""
     layout = plan.cluster.layout
     now = layout.groups
     targets = {group.position: group.target for group in plan.groups}
     then = [replace(group, counts=targets.get(n, group.counts)) for n, group in enumerate(now)]
-    measures = (_size, _reach) if layout.autoscaling else (_size,)
+    measures = (_size, _maximum) if layout.autoscaling else (_size,)
     # Where numOfHosts is 0, KubeRay 1.1.1 to 1.3 run one pod a replica and other versions none.
     for measure, fewest_hosts in itertools.product(measures, (0, 1)):
         before, after = (_pods(groups, measure, fewest_hosts) for groups in (now, then))
@@ -61,5 +61,5 @@ def _size(counts: Counts) -> int:
     return counts.size
 
 
-def _reach(counts: Counts) -> int:
+def _maximum(counts: Counts) -> int:
     return counts.maximum

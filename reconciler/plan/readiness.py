@@ -14,7 +14,7 @@ _CAUSES = (FindingKind.SERVICE_REFUSED, FindingKind.QUOTA_EXCEEDED, FindingKind.
 
 
 def lacking(outcome: ServiceOutcome) -> list[str]:
-    """Sentences, which stay the same while nothing changes. Empty if the service is ready."""
+    """Why the service is not ready, or nothing. The same state always gives the same sentences."""
     if outcome.failures:
         return outcome.failures
     snapshot, plan = outcome.snapshot, outcome.plan
@@ -49,26 +49,26 @@ def _clusters(snapshot: Snapshot, overridden: set[str]) -> Iterator[str]:
     if len(managed) == 2:
         yield f"A roll is under way: KubeRay has not promoted {managed[Role.PENDING].name} yet."
     elif len(service.named) == 1:
-        wanted = {group.name for group in snapshot.desired.groups} | overridden
+        desired = {group.name for group in snapshot.desired.groups} | overridden
         for cluster in managed.values():
-            yield from _groups(service, cluster, wanted)
+            yield from _groups(service, cluster, desired)
 
 
-def _groups(service: Service, cluster: Cluster, wanted: set[str]) -> Iterator[str]:
+def _groups(service: Service, cluster: Cluster, desired: set[str]) -> Iterator[str]:
     """A slow operator may not have begun the roll or the rewrite that the service calls for."""
     not_begun = "in the RayService, and KubeRay has not begun a roll."
     if service.rolls and cluster.layout.head_image != service.layout.head_image:
         yield f"{cluster.name}: the head has another image than {not_begun}"
     for group in service.layout.groups:
         live, where = cluster.layout.group(group.name), f"{cluster.name}: group {quote(group.name)}"
-        if live is None and (service.rolls or group.name in wanted):
+        if live is None and (service.rolls or group.name in desired):
             yield f"{cluster.name} has no group {quote(group.name)} yet."
         elif live and service.rolls and not live.has_shape_of(group):
             yield f"{where} has {ANOTHER_SHAPE} than {not_begun}"
         elif live and service.rolls and live.image != group.image:
             yield f"{where} has another image than {not_begun}"
     for live in cluster.layout.groups if service.rolls else ():
-        if not (service.layout.group(live.name) or live.name in wanted):
+        if not (service.layout.group(live.name) or live.name in desired):
             yield f"{cluster.name}: group {quote(live.name)} is not {not_begun}"
 
 
@@ -92,27 +92,28 @@ def _workers(cluster: Cluster, workers: tuple[Worker, ...] | None) -> Iterator[s
     if cluster.suspended:
         yield f"{cluster.name} is suspended."
         return
-    wanted = Counter({g.name: g.counts.size * g.pods_per_replica for g in layout.groups})
-    allowed = wanted
+    expected = Counter({g.name: g.counts.size * g.pods_per_replica for g in layout.groups})
+    allowed = expected
     if layout.autoscaling:
         allowed = Counter({g.name: g.counts.maximum * g.pods_per_replica for g in layout.groups})
     if workers is None:  # KubeRay's own count is of the whole cluster
         available = cluster.available_workers or 0
-        if not wanted.total() <= available <= allowed.total():
+        if not expected.total() <= available <= allowed.total():
             pods = plural(available, "worker pod")
-            yield f"{cluster.name}: KubeRay counts {pods} running, not {wanted.total()}."
+            yield f"{cluster.name}: KubeRay counts {pods} running, not {expected.total()}."
         return
     existing = Counter(worker.group for worker in workers if worker.phase is not Phase.ENDED)
     named = {name for group in layout.groups for name in group.to_delete or ()}
     phases = Counter((w.group, w.phase) for w in workers if not (w.ending or w.name in named))
-    for name in wanted | existing:
+    for name in expected | existing:
         where = f"{cluster.name}: group {quote(name)}"
-        if (running := phases[name, Phase.RUNNING]) < wanted[name]:
+        if (running := phases[name, Phase.RUNNING]) < expected[name]:
             others = "".join(
                 f", {phases[name, phase]} {phase.name.lower()}"
                 for phase in (Phase.PENDING, Phase.CRASHING)
                 if phases[name, phase]
             )
-            yield f"{where} has {running} of {plural(wanted[name], 'worker pod')} running{others}."
+            pods = plural(expected[name], "worker pod")
+            yield f"{where} has {running} of {pods} running{others}."
         elif (surplus := existing[name] - allowed[name]) > 0:
             yield f"{where} has {plural(surplus, 'worker pod')} too many."

@@ -12,7 +12,10 @@ _NEW = "(new)"
 
 
 def after_rollout(snapshot: Snapshot, now: datetime) -> tuple[Snapshot, Cluster] | None:
-    """With the cluster that KubeRay will make or rewrite. It has the service's own counts."""
+    """The snapshot after a proposed rollout, and the cluster that KubeRay will make or rewrite.
+
+    That cluster has the service's own counts. None if nothing rolls out.
+    """
     service = snapshot.service
     if not (service.proposal and service.rolls_out):
         return None

@@ -24,7 +24,7 @@ def plan_scale(
     service = snapshot.service
     settings = replace(service.settings, overrides=with_overrides(snapshot, sizes, term, now))
     overridden = replace(snapshot, service=replace(service, settings=settings))
-    # At its end too: an override can hide an error in the spec, and would then never be undone.
+    # Plan its end too: an override can hide an error in the spec, and would then never be undone.
     plans = (first_outcome(overridden, Policy(), moment).plan for moment in (now, term.until))
     if errors := [error for plan in plans for error in plan.errors]:
         raise InvalidError(
@@ -48,7 +48,7 @@ def _check_groups(snapshot: Snapshot, sizes: Mapping[str, int]) -> None:
 
 
 def _check_size(snapshot: Snapshot, policy: Policy, now: datetime) -> None:
-    """Whatever else holds the service now, since the limit would hold it afterwards."""
+    """Refuses a size above maxWorkers, even during a pause: the limit would hold it afterwards."""
     service = snapshot.service
     if (limit := policy.under(service.installations).max_workers) is None:
         return

@@ -75,12 +75,14 @@ def plan_service(
         warnings=tuple(warnings),
         skipped=() if errors else tuple(_skipped(snapshot, spec, now)),
         findings=(*find_problems(snapshot, spec, now), *find_worker_problems(snapshot, now)),
-        expiries=expiries(service.settings, now, partial(_unheld, snapshot, policy, not errors)),
-        future=None if errors else _future(snapshot, policy, now),
+        expiries=expiries(
+            service.settings, now, partial(_shrinkable_clusters, snapshot, policy, not errors)
+        ),
+        future=None if errors else _plan_after_rollout(snapshot, policy, now),
     )
 
 
-def _future(snapshot: Snapshot, policy: Policy, now: datetime) -> ClusterPlan | None:
+def _plan_after_rollout(snapshot: Snapshot, policy: Policy, now: datetime) -> ClusterPlan | None:
     if (rolled := after_rollout(snapshot, now)) is None:
         return None
     snapshot, cluster = rolled
@@ -88,7 +90,7 @@ def _future(snapshot: Snapshot, policy: Policy, now: datetime) -> ClusterPlan | 
     return apply_holds(desired_plan, Circumstances(snapshot.service, policy, now, Allowance()))
 
 
-def _unheld(
+def _shrinkable_clusters(
     snapshot: Snapshot, policy: Policy, valid: bool, moment: datetime
 ) -> Iterator[ClusterPlan]:
     """The clusters that runs may shrink at that moment, however many runs that takes."""
@@ -101,15 +103,15 @@ def _unheld(
 
 
 def _within_permit(desired_plan: ClusterPlan, case: Circumstances) -> ClusterPlan:
-    """A cluster lacks a permit only if it would use one. Otherwise the limit is not the reason."""
+    """Plans as if permitted first, so that --max-shrinks is blamed only if it stops a shrink."""
     permitted = replace(case, allowance=replace(case.allowance, permitted=True))
-    plan = _narrow(desired_plan, permitted)
+    plan = _hold_and_choose_workers(desired_plan, permitted)
     if plan.needs_permit and not case.allowance.permitted:
-        return replace(_narrow(desired_plan, case), lacks_permit=True)
+        return replace(_hold_and_choose_workers(desired_plan, case), lacks_permit=True)
     return plan
 
 
-def _narrow(desired_plan: ClusterPlan, case: Circumstances) -> ClusterPlan:
+def _hold_and_choose_workers(desired_plan: ClusterPlan, case: Circumstances) -> ClusterPlan:
     """Applies the holds, and chooses the workers that go."""
     if any(standstills(desired_plan, case)):
         return replace(unfinished_drains(apply_holds(desired_plan, case)), frozen=True)
@@ -123,10 +125,10 @@ def compare(
 ) -> ClusterPlan:
     """The plan before any hold or limit."""
     chooses = (snapshot.service.settings.scale_down or policy.scale_down) is not ScaleDown.ANY
-    wanted = {group.name: group.counts for group in snapshot.desired.groups}
+    desired_by_group = {group.name: group.counts for group in snapshot.desired.groups}
     overrides = overridden(snapshot, cluster, now)
     for name, each in overrides.items():
-        wanted[name] = {**wanted.get(name, {}), **each.counts}
+        desired_by_group[name] = {**desired_by_group.get(name, {}), **each.counts}
     autoscaling, workers = cluster.layout.autoscaling, snapshot.workers_of(cluster)
     pods_created = bool(workers) or cluster.available_workers is not None
     pods_beyond_spec = (
@@ -138,7 +140,7 @@ def compare(
     groups = []
     for position, live in enumerate(cluster.layout.groups):
         draining = any(name.startswith(DRAIN_MARK) for name in live.to_delete or ())
-        if (desired := wanted.get(live.name, {} if draining else None)) is None:
+        if (desired := desired_by_group.get(live.name, {} if draining else None)) is None:
             continue
         if policy.groups is not None and live.name not in policy.groups:
             continue
@@ -191,7 +193,7 @@ def _skipped(snapshot: Snapshot, spec: Spec, now: datetime) -> Iterator[str]:
 
 
 def _held_back(snapshot: Snapshot, spec: Spec, now: datetime) -> Iterator[str]:
-    """A new count in the spec must not seem to be live while an override is."""
+    """Names the spec's counts that an override replaces, so that nobody takes them for live."""
     if not snapshot.service.settings.overrides:
         return
     for _, cluster in snapshot.managed[:1]:

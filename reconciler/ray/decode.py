@@ -1,4 +1,4 @@
-"""The probe's output as an account. Anything that is missing or odd makes all of it unreadable."""
+"""Decodes the probe's output into a RayState. If any part is missing or odd, all is refused."""
 
 import re
 from collections import Counter, defaultdict
@@ -13,7 +13,7 @@ from reconciler.base.errors import RaydriftError
 from reconciler.base.text import printable, quote, shorten
 from reconciler.model.ray import LabelRule, Need, Node, NodeState, OnDrain, RayState, Selector, Work
 
-_MARK = b"\nraydrift "  # Ray may log to the same stream
+_REPLY_PREFIX = b"\nraydrift "  # Ray may log to the same stream
 _REPLICA, _PROXY = "SERVE_REPLICA::", "SERVE_PROXY_ACTOR"
 _FIRST_TO_MOVE_REPLICAS = (2, 60)  # before it, Serve takes no notice of a drain
 _OBJECTS = "object_store_memory"
@@ -68,7 +68,9 @@ class _Reply(msgspec.Struct):
 
 def decode_ray_state(output: bytes, *, head_serves: bool) -> RayState:
     try:
-        reply = msgspec.json.decode(output.rpartition(_MARK)[2].partition(b"\n")[0], type=_Reply)
+        reply = msgspec.json.decode(
+            output.rpartition(_REPLY_PREFIX)[2].partition(b"\n")[0], type=_Reply
+        )
     except ValueError:
         raise RaydriftError("The head's reply is cut short or unreadable.") from None
     if not any(node.head and node.status != "DEAD" for node in reply.nodes.values()):
@@ -156,7 +158,7 @@ def _selector(written: dict[str, str]) -> Selector:
 
 
 def _unlisted(reply: _Reply, listed: list[Work]) -> Iterator[Work]:
-    """What else keeps a node busy. Ray's list of tasks drops entries, but its resources do not."""
+    """Work besides actors and groups, told by the resources in use: Ray's task list has gaps."""
     held = {node for work in listed for node in work.nodes}
     explained: defaultdict[str, list[_Amounts]] = defaultdict(list)
     for actor in reply.actors:

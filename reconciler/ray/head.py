@@ -29,7 +29,7 @@ def probe_command() -> tuple[str, ...]:
 
 
 def ask_ray(api: Api, cluster: Cluster, drains: Sequence[Drain] = ()) -> RayState | Unreachable:
-    """Ray's account, after it has been told of these drains."""
+    """Asks Ray to begin these drains, if any, and returns its state afterwards."""
     selector = f"ray.io/node-type=head,ray.io/cluster={cluster.name}"
     orders = [f"{'idle' if d.idle else 'busy'}:{d.node[:_ID_DIGITS]}" for d in drains]
     try:
@@ -52,7 +52,7 @@ def ask_ray(api: Api, cluster: Cluster, drains: Sequence[Drain] = ()) -> RayStat
 
 
 def _head(pod: Json) -> tuple[str, str, bool] | None:
-    """Its name, Ray's container, and whether Serve's Service sends it requests."""
+    """Of a running head pod: its name, Ray's container, and whether it gets Serve's requests."""
     meta = pod["metadata"]
     if pod.get("status", {}).get("phase") != "Running" or "deletionTimestamp" in meta:
         return None

@@ -26,7 +26,7 @@ class Onboarding:
 def plan_onboarding(
     snapshots: Collection[Snapshot], configmaps: Iterable[Key], names: Collection[str]
 ) -> Onboarding:
-    """`configmaps` are all that exist. Only a service in `names` loses a spec that it has."""
+    """`configmaps` are all that exist. A spec is replaced only for a service in `names`."""
     existing: dict[str, set[str]] = defaultdict(set)
     for key in configmaps:
         existing[key.namespace].add(key.name)
@@ -62,7 +62,7 @@ def plan_onboarding(
 
 
 def _pass_over(service: Service, existing: Collection[str], result: Onboarding) -> bool:
-    """Says why, unless the service is managed already."""
+    """Whether to skip the service. It notes the reason, unless the service is managed already."""
     has_counts = _has_counts(service, existing)
     if service.enabled_label not in {None, "true"}:
         why = f"its label {ENABLED} is {quote(service.enabled_label or '')}"

@@ -19,7 +19,7 @@ class Adoption:
 
 
 def plan_adoption(snapshot: Snapshot) -> Adoption:
-    """A count is left out wherever giving it would change a cluster, or be invalid on the next."""
+    """Leaves out each count that would change a live cluster, or be invalid after a roll."""
     notes: list[str] = []
     own = snapshot.service.layout
     layouts = [cluster.layout for _, cluster in snapshot.managed]
@@ -46,7 +46,7 @@ def plan_adoption(snapshot: Snapshot) -> Adoption:
 def _adopt_group(
     name: str, layouts: list[Layout], own: Layout
 ) -> tuple[DesiredGroup | None, list[str]]:
-    """With what is left out, and why."""
+    """The group's desired counts, and a reason for each thing that is left out."""
     if own.group(name) is None:
         return None, ["it is left out, because the RayService no longer has it"]
     if not (_reads_back(name) and all(_is_sound(layout, name) for layout in layouts)):

@@ -52,7 +52,7 @@ def _dangling_clusters(snapshot: Snapshot, now: datetime) -> Iterator[Finding]:
         orphan = not cluster.owner_uids and cluster.labelled_service == service.key.name
         if cluster.name in named or not (snapshot.owns(cluster) or orphan):
             continue
-        # KubeRay's timer lives in its memory. It cannot have started before any of these.
+        # KubeRay's deletion timer cannot be read, but it started no earlier than these times.
         moments = [cluster.created, *(target.created for _, target in snapshot.managed)]
         retired = max(*moments, service.last_switch or cluster.created)
         if now - retired > timedelta(seconds=service.deletion_delay):

@@ -21,7 +21,7 @@ class QuotaLine(NamedTuple):
 
 
 def growth_of(outcome: ServiceOutcome) -> Growth:
-    """All that is desired, but only the losses that the next run would bring."""
+    """Growth counts in full, up to the desired counts. A shrink counts only up to its target."""
     if not outcome.plan.service.opted_in:
         return []
     drifted = (group for plan in outcome.plan.clusters for group in plan.groups if group.drift)

@@ -10,13 +10,11 @@ from reconciler.spec.serve import least_need
 def shortfalls(plan: ClusterPlan, serve_config: str) -> Iterator[str]:
     if not any(group.replicas_gained(group.desired_counts) < 0 for group in plan.groups):
         return
-    layout, goals = (
-        plan.cluster.layout,
-        {group.position: group.desired_counts for group in plan.groups},
-    )
+    layout = plan.cluster.layout
+    desired = {group.position: group.desired_counts for group in plan.groups}
     offered = {"CPUs": layout.head_offer.cpus, "GPUs": layout.head_offer.gpus}
     for position, group in enumerate(layout.groups):
-        counts = goals.get(position, group.counts)
+        counts = desired.get(position, group.counts)
         if pods := group.pods_per_replica * (counts.maximum if layout.autoscaling else counts.size):
             offered["CPUs"] += pods * group.offer.cpus
             offered["GPUs"] += pods * group.offer.gpus

@@ -89,10 +89,10 @@ def _stale_gang(
     in_gang = {worker.group for worker in workers if worker.gang}
     for desired in snapshot.desired.groups if in_gang else ():
         if live := cluster.layout.group(desired.name):
-            goal = live.counts.merged(desired.counts)
+            merged = live.counts.merged(desired.counts)
             if cluster.layout.autoscaling:
-                goal = Counts(live.counts.replicas, goal.minimum, goal.maximum)
-            if goal.size != live.counts.size:
+                merged = Counts(live.counts.replicas, merged.minimum, merged.maximum)
+            if merged.size != live.counts.size:
                 yield Finding(
                     FindingKind.GANG_STALE,
                     cluster.name,

@@ -1,7 +1,7 @@
 """What an override asks of a group while it lasts, and what it gives back when it has ended.
 
-The cluster records what is owed, in the patch that moves the counts. The patch that gives the last
-of it back removes the record, so an override that has ended has nothing left to act on.
+The patch that applies an override also records the old counts on the cluster: these are "owed".
+The patch that restores the last of them removes the record, so they are restored only once.
 """
 
 from collections.abc import Iterable, Mapping
@@ -71,7 +71,7 @@ def with_overrides(
 
 
 def still_needed(snapshot: Snapshot, now: datetime) -> list[Override]:
-    """The overrides in force, and the ended ones that alone know what they owe."""
+    """The overrides in force, and the ended ones whose old counts no cluster has recorded."""
     return [
         each
         for each in snapshot.service.settings.overrides
@@ -136,12 +136,12 @@ class _Group:
             until,
             {field: debts[field] for field in back},
             ended=True,
-            # Or else the entry's own `before` would be read again.
+            # Without a record, the next run would restore the annotation's `before` again.
             keeps_record=self.override is not None and not self.override.recorded,
         )
 
     def _debts(self) -> Values:
-        """The counts from before the override. One that someone has set since is theirs."""
+        """The counts from before the override, except any that someone else has changed since."""
         live, record = self.live.counts, self.cluster.owed.get(self.live.name)
         debts: Values = {}
         if record:
@@ -154,13 +154,16 @@ class _Group:
         return debts
 
     def _to_give_back(self, debts: Values) -> Values:
-        """The spec brings back the counts that it manages."""
+        """The old counts to restore. Those that the spec manages return to the spec's values."""
         managed = self._managed
         unmanaged = {field: n for field, n in debts.items() if field not in managed}
         return self._with_room_for(unmanaged, managed.values())
 
     def _with_room_for(self, old: Values, sizes: Iterable[int]) -> Values:
-        """Old bounds stop short of a count that stays, but never widen beyond now or before."""
+        """The old counts, with their bounds widened to include `sizes`.
+
+        A bound never gets wider than the wider of its live and its old value.
+        """
         live, back, sizes = self.live.counts, dict(old), list(sizes)
         if Field.MIN in back:
             admitting = min([back[Field.MIN], live.maximum, *sizes])

@@ -1,6 +1,6 @@
-"""Overrides of format 2, which hold what they owe in the RayService and not on its clusters.
+"""Overrides of format 2, which keep the counts to restore in the RayService, not on its clusters.
 
-The first run to see one records that on the cluster, and then only the record counts.
+The first run to see one copies them to the cluster, and then only the record counts.
 """
 
 from collections.abc import Iterator, Mapping
@@ -13,7 +13,7 @@ from reconciler.model.temporary import Override
 from reconciler.spec.annotations import format_time
 
 # Format 2 does not say whether an override that has ended gave its counts back. Later than this,
-# or after any write, they may be someone's own.
+# or after any write, someone may have set the live counts on purpose, so they are left alone.
 _JUST_ENDED = timedelta(days=1)
 
 
@@ -62,7 +62,11 @@ def _still_moved(service: Service, cluster: Cluster, override: Override) -> Mapp
 
 
 def _before(service: Service, cluster: Cluster, override: Override) -> Mapping[Field, int]:
-    """A cluster that it does not name is of a later roll: a copy, or as the RayService says."""
+    """The cluster's counts before the override.
+
+    A cluster that the override does not name came from a later roll. Its counts were copied from
+    the old cluster, or else are the RayService's own.
+    """
     stored = override.before
     if cluster.name in stored:
         return stored[cluster.name]

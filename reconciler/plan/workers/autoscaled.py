@@ -22,7 +22,7 @@ class Lowered(NamedTuple):
 
 
 def lower_maximum(group: GroupPlan, view: RayView, unknown: str | None) -> Lowered:
-    """`unknown` says why the group's replicas cannot be told, if they cannot."""
+    """`unknown` is set if the group's pods cannot be sorted into replicas, and says why."""
     live, target = group.live.counts, group.target
     if unknown and group.workers is None:
         kept = replace(target, maximum=max(target.maximum, live.maximum))

@@ -20,7 +20,7 @@ class Choice:
     gone: list[Replica] = field(default_factory=list)  # they have no Ray node
     idle: list[Replica] = field(default_factory=list)
     busy: list[Replica] = field(default_factory=list)  # to be drained, or draining
-    obstacles: dict[str, str] = field(default_factory=dict)  # why not, by replica
+    obstacles: dict[str, str] = field(default_factory=dict)  # by replica: why it cannot go
 
     @property
     def chosen(self) -> list[Replica]:
@@ -28,7 +28,7 @@ class Choice:
 
 
 def drained(group: GroupPlan, view: RayView) -> list[Replica]:
-    """Those whose drain has begun or ended. They are lost, whatever is desired now."""
+    """The replicas whose drain has begun or ended. They are lost, whatever is desired now."""
     marked = group.marked
     return [
         replica
@@ -73,7 +73,7 @@ def _choose_in_ray(
         return not lost, busy, sum(load[node] for node in view.node_ids(replica))
 
     waiting = sorted(candidates, key=cost)
-    # Again while it helps: once a model's first worker is chosen, its others can be too.
+    # Repeat until no more is chosen: once a model's first worker is chosen, its others can be too.
     while waiting:
         passed_over = []
         for choice, replica, lost in waiting:

@@ -1,4 +1,4 @@
-"""`graceful`: a count falls only by workers that hold nothing and can be given nothing."""
+"""`graceful`: a count falls only by workers that have no work and can get no more."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -15,8 +15,8 @@ from reconciler.plan.workers.ray_view import RayView
 from reconciler.plan.workers.removal import Replica, called, replicas_of, with_names
 from reconciler.plan.workers.room import NO_ROOM, OLD_RAY
 
-_TIME_TO_LAND = timedelta(seconds=45)  # a probe ends itself after 30 seconds at most
-_WAYS_OUT = {
+_TIME_FOR_A_DRAIN_TO_ARRIVE = timedelta(seconds=45)  # a probe ends itself after 30 seconds at most
+_ADVICE = {
     NO_ROOM: "Lower Serve's replicas, or add room for them.",
     OLD_RAY: "Lower Serve's replicas until a worker is idle, or roll the cluster with the new "
     "counts, or upgrade Ray. To take a worker and lose its requests, ask for `idle-first`.",
@@ -33,28 +33,33 @@ def count_drained(plan: ClusterPlan, view: RayView) -> ClusterPlan:
 def shrink_gracefully(plan: ClusterPlan, view: RayView) -> ClusterPlan:
     """Narrows a plan that has passed the other holds."""
     if plan.cluster.layout.autoscaling:
-        return _spare_the_busy(plan, view)
+        return _shrink_autoscaled(plan, view)
     choices = choose([group for group in plan.groups if not group.live.suspend], view)
     settled = _no_drain_is_on_its_way(plan, view)
     groups = tuple(
-        _carry_out(group, choices[group.name], view, settled=settled)
+        _apply_choice(group, choices[group.name], view, settled=settled)
         if group.name in choices
         else group
         for group in plan.groups
     )
-    short = [old for old, new in zip(plan.groups, groups, strict=True) if old.target != new.target]
-    holds = [*_draining(choices.values(), view), *_busy(short, choices.values())]
+    held_back = [
+        old for old, new in zip(plan.groups, groups, strict=True) if old.target != new.target
+    ]
+    holds = [*_draining_holds(choices.values(), view), *_busy_holds(held_back, choices.values())]
     if view.ray_state is None:
-        holds = [_unreachable(view)] if short or any(g.marked for g in groups) else []
+        holds = [_unreachable(view)] if held_back or any(g.marked for g in groups) else []
     lost = [replica for group in plan.groups for replica in drained(group, view)]
     loses = any(replica not in lost for choice in choices.values() for replica in choice.chosen)
     # Until KubeRay has made its pods, a group loses what its spec loses.
     loses |= any(group.shrinks and not group.observed.pods_created for group in groups)
-    return _narrowed(plan, groups, tuple(holds), view, loses=loses)
+    return _with_groups_and_holds(plan, groups, tuple(holds), view, loses=loses)
 
 
 def unfinished_drains(plan: ClusterPlan) -> ClusterPlan:
-    """For a cluster that is held, or no longer `graceful`. Only Ray knows when they have ended."""
+    """Keeps groups with marked pods from shrinking, when this run will not ask Ray about them.
+
+    That is so for a cluster that is held, or no longer `graceful`.
+    """
     if not (pods := sorted(pod for group in plan.groups for pod in group.marked)):
         return plan
     message = (
@@ -72,7 +77,7 @@ def unfinished_drains(plan: ClusterPlan) -> ClusterPlan:
     )
 
 
-def _narrowed(
+def _with_groups_and_holds(
     plan: ClusterPlan,
     groups: tuple[GroupPlan, ...],
     holds: tuple[Hold, ...],
@@ -91,14 +96,14 @@ def _narrowed(
 
 
 def _no_drain_is_on_its_way(plan: ClusterPlan, view: RayView) -> bool:
-    """Another run may have just marked a pod, and its drain may land after Ray was read."""
+    """Another run may have just marked a pod, and its drain may reach Ray after it was read."""
     writer = plan.cluster.last_writer
     return view.ray_state is not None and not (
-        writer and writer.time and view.read - writer.time < _TIME_TO_LAND
+        writer and writer.time and view.read - writer.time < _TIME_FOR_A_DRAIN_TO_ARRIVE
     )
 
 
-def _carry_out(group: GroupPlan, choice: Choice, view: RayView, *, settled: bool) -> GroupPlan:
+def _apply_choice(group: GroupPlan, choice: Choice, view: RayView, *, settled: bool) -> GroupPlan:
     replicas = replicas_of(group)
     if group.workers is None or replicas is None:
         return with_names(replace(group, target=step_down(group, 0)), ())
@@ -123,7 +128,7 @@ def _lose_at_most(group: GroupPlan, replicas: int) -> Counts:
     return step_down(group, max(0, replicas))
 
 
-def _draining(choices: Iterable[Choice], view: RayView) -> Iterator[Hold]:
+def _draining_holds(choices: Iterable[Choice], view: RayView) -> Iterator[Hold]:
     replicas = [replica for choice in choices for replica in choice.busy]
     stuck = [
         f"{called(replica)} holds {work.what}"
@@ -140,12 +145,12 @@ def _draining(choices: Iterable[Choice], view: RayView) -> Iterator[Hold]:
         )
 
 
-def _busy(short: Iterable[GroupPlan], choices: Iterable[Choice]) -> Iterator[Hold]:
+def _busy_holds(held_back: Iterable[GroupPlan], choices: Iterable[Choice]) -> Iterator[Hold]:
     obstacles = [each for choice in choices for each in choice.obstacles.items()]
     reasons = [f"{replica} {why}" for replica, why in obstacles]
-    reasons += filter(None, map(_why_replicas_are_unknown, short))
+    reasons += filter(None, map(_why_replicas_are_unknown, held_back))
     if reasons:
-        advice = (way for cause, way in _WAYS_OUT.items() if any(cause in each for each in reasons))
+        advice = (way for cause, way in _ADVICE.items() if any(cause in each for each in reasons))
         message = " ".join([f"No other worker can go: {some_of(reasons)}.", *advice])
         yield Hold(HoldReason.WORKERS_BUSY, message)
 
@@ -169,7 +174,7 @@ def _unreachable(view: RayView) -> Hold:
     )
 
 
-def _spare_the_busy(plan: ClusterPlan, view: RayView) -> ClusterPlan:
+def _shrink_autoscaled(plan: ClusterPlan, view: RayView) -> ClusterPlan:
     lowered = [lower_maximum(g, view, _why_replicas_are_unknown(g)) for g in plan.groups]
     groups = tuple(each.group for each in lowered)
     holds = []
@@ -183,7 +188,7 @@ def _spare_the_busy(plan: ClusterPlan, view: RayView) -> ClusterPlan:
             Hold(HoldReason.WORKERS_BUSY, message) if view.ray_state else _unreachable(view)
         )
     loses = any(group.shrinks or group.drains for group in groups)
-    return _narrowed(plan, groups, tuple(holds), view, loses=loses)
+    return _with_groups_and_holds(plan, groups, tuple(holds), view, loses=loses)
 
 
 def _pods(replicas: Iterable[Replica]) -> list[str]:

@@ -1,4 +1,4 @@
-"""Where each worker pod stands in Ray."""
+"""Matches worker pods to Ray's nodes, to tell what each is doing."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -13,15 +13,15 @@ _TIME_TO_JOIN = timedelta(minutes=2)
 
 class Activity(Enum):
     GONE = auto()  # it has no Ray node, so it holds nothing and can be given nothing
-    JOINING = auto()
-    UNKNOWN = auto()
+    JOINING = auto()  # it has just started, and may get a node at any moment
+    UNKNOWN = auto()  # Ray was not read, or its nodes cannot be matched to the pods
     IDLE = auto()
     BUSY = auto()
     DRAINING = auto()
 
 
 class RayView:
-    """A cluster's worker pods beside Ray's account, which is None until it has been asked for."""
+    """A cluster's worker pods together with Ray's answer, which is None until Ray is asked."""
 
     def __init__(self, workers: Iterable[Worker], answer: RayAnswer | None, now: datetime) -> None:
         self.workers = tuple(workers)
@@ -33,7 +33,7 @@ class RayView:
             if not node.head:
                 self._nodes[node.pod].append(node)
         pods = {worker.name for worker in self.workers}
-        # While a node is no known pod's, a pod that seems to have none may be that one.
+        # If a live node matches no pod, it may belong to a pod that seems to have no node.
         self._all_matched = not any(self.live_nodes(pod) for pod in set(self._nodes) - pods)
 
     def live_nodes(self, pod: str) -> list[Node]:

@@ -15,7 +15,7 @@ _GENERATED = re.compile(r".*-[bcdfghjklmnpqrstvwxz2456789]{5}")
 
 
 def name_workers(plan: ClusterPlan) -> ClusterPlan:
-    """Under autoscaling the list is the autoscaler's."""
+    """Names the workers that go, except under autoscaling, where the autoscaler does that."""
     if plan.cluster.layout.autoscaling or not all(group.chooses for group in plan.groups):
         return plan
     return replace(plan, groups=tuple(map(_idle_first, plan.groups)))
@@ -89,8 +89,11 @@ def with_names(group: GroupPlan, going: Sequence[str], marked: Set[str] | None =
 
 
 def marks_first(plan: ClusterPlan) -> ClusterPlan:
-    """The patch that goes before a drain. It shows that the cluster is as planned and may be
-    patched, and leaves the next run word of the drain, even if this one is killed."""
+    """The patch that goes before a drain: it marks the pods, and changes no count.
+
+    It proves that the cluster is as planned and may be patched. The marks tell the next run about
+    the drain, even if this run is killed.
+    """
 
     def marked(group: GroupPlan) -> GroupPlan:
         still = replace(group, target=group.live.counts, remove=(), to_delete=None)

@@ -1,4 +1,4 @@
-"""Whether the work on some Ray nodes has room on the others, while it still runs where it is."""
+"""Whether the work on some Ray nodes fits on the others. It must start there before it stops."""
 
 from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass, replace
@@ -22,7 +22,7 @@ class Room:
     ray_state: RayState
     nodes: Mapping[str, Node]  # those that stay, with what is left free on each
     leaving: frozenset[str]
-    places: Mapping[Work, _Places]  # where the work of those could go
+    places: Mapping[Work, _Places]  # where the work of the leaving nodes could go
 
     @classmethod
     def of(cls, ray_state: RayState, staying: Set[str]) -> "Room":
@@ -113,7 +113,7 @@ def _matches(selector: Selector, node: Node) -> bool:
 
 
 def _difficulty(need: Need, nodes: Mapping[str, Node]) -> tuple[int, float, float]:
-    """The choosiest is placed first, so that no other takes the only node that suits it."""
+    """The need that the fewest nodes suit is placed first, so that no other takes its node."""
     unsuited = 0
     if all(need.selectors):
         unsuited = sum(not any(_matches(s, n) for s in need.selectors) for n in nodes.values())

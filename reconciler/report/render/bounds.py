@@ -11,7 +11,7 @@ _LONGEST_NAME = 253  # of a group, which every series repeats; KubeRay cannot ru
 
 
 def groups_shown(cluster: ClusterPlan) -> Sequence[GroupPlan]:
-    """Those with drift come first, so that no alert is lost."""
+    """The groups to report. Those with drift come first, so that no alert is lost."""
     groups = [group for group in cluster.groups if len(group.name) <= _LONGEST_NAME]
     if len(groups) <= MOST_GROUPS:
         return groups
@@ -19,7 +19,7 @@ def groups_shown(cluster: ClusterPlan) -> Sequence[GroupPlan]:
 
 
 def findings_shown(service: ServiceOutcome) -> list[Finding]:
-    """Some of every kind, so that no alert is lost."""
+    """The findings to report. Some of every kind are kept, so that no alert is lost."""
     by_kind: dict[str, list[Finding]] = {}
     for finding in service.plan.findings:
         by_kind.setdefault(finding.kind, []).append(finding)

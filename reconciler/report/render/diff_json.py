@@ -7,7 +7,7 @@ from reconciler.model.counts import FIELDS, Counts
 from reconciler.model.outcome import Report, ServiceOutcome
 from reconciler.model.plan import ClusterPlan, GroupPlan
 from reconciler.model.temporary import Expiry
-from reconciler.model.workers import Census
+from reconciler.model.workers import WorkerTotals
 from reconciler.plan.rollout import new_workers, reset_workers
 from reconciler.report.render.policy import policy_text
 from reconciler.spec.annotations import format_time
@@ -99,7 +99,7 @@ def _group(group: GroupPlan) -> dict[str, Any]:
         "driftedFields": group.drift,
         "podChange": pods,
         "gpuChange": _number(pods * group.live.gpus_per_pod),
-        "workers": None if group.workers is None else asdict(Census.of(group.workers)),
+        "workers": None if group.workers is None else asdict(WorkerTotals.of(group.workers)),
         "remove": list(group.remove),
     }
 

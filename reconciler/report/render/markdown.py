@@ -85,7 +85,7 @@ def _code(text: str) -> str:
     if re.fullmatch(r"[\w./-]+", text, re.ASCII):
         return f"`{text}`"
     spelt = "".join(char if char.isalnum() else f"&#{ord(char)};" for char in printable(text))
-    # GitHub links an e-mail address even here, unless something parts it.
+    # GitHub links an e-mail address even here, unless something splits it.
     return f"<code>{spelt.replace('&#64;', '&#64;<!-- -->')}</code>"
 
 

@@ -13,7 +13,7 @@ from reconciler.base.text import printable
 from reconciler.model.outcome import Report, ServiceOutcome
 from reconciler.model.plan import ClusterPlan, GroupPlan
 from reconciler.model.temporary import Expiry
-from reconciler.model.workers import Census
+from reconciler.model.workers import WorkerTotals
 from reconciler.report.render.bounds import findings_shown, groups_shown
 
 Labels = dict[str, str]
@@ -118,7 +118,7 @@ def _remaining(service: ServiceOutcome) -> Series:
 def _workers(service: ServiceOutcome) -> Series:
     for labels, _, group in _groups(service):
         if group.workers is not None:
-            census = Census.of(group.workers)
+            census = WorkerTotals.of(group.workers)
             yield labels | {"status": "running"}, census.running
             yield labels | {"status": "ready"}, census.ready
             yield labels | {"status": "pending"}, census.pending
@@ -127,7 +127,7 @@ def _workers(service: ServiceOutcome) -> Series:
 def _gpus(service: ServiceOutcome) -> Series:
     for labels, _, group in _groups(service):
         if group.workers is not None:
-            yield labels, Census.of(group.workers).running * group.live.gpus_per_pod
+            yield labels, WorkerTotals.of(group.workers).running * group.live.gpus_per_pod
 
 
 def _term_series(service: ServiceOutcome, expiries: list[Expiry]) -> Series:
@@ -154,7 +154,7 @@ def _pods_lost(service: ServiceOutcome) -> Series:
 
 
 def _first_overrides(service: ServiceOutcome) -> list[Expiry]:
-    """Those that end first. One whose end takes no pod must not hide a later one that does."""
+    """The overrides that end first. One that costs no pod must not hide a later one that does."""
     overrides = [each for each in service.plan.expiries if each.override]
     overrides = [each for each in overrides if each.pods_lost] or overrides
     return [each for each in overrides if each.term.until == overrides[0].term.until]
