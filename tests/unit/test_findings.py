@@ -1,5 +1,6 @@
 from dataclasses import replace
-from datetime import timedelta
+from datetime import datetime, timedelta
+from typing import NamedTuple
 
 import pytest
 
@@ -37,18 +38,29 @@ def test_a_group_that_only_the_service_has_so_far_is_known():
     assert (result.findings, result.skipped) == ((), ('The active cluster c has no group "new".',))
 
 
+NOTHING = {}
+
+
+class OldCluster(NamedTuple):
+    dangles: bool
+    service: dict = NOTHING
+    old: dict = NOTHING
+    active_created: datetime = LONG_AGO
+
+
 @pytest.mark.parametrize(
-    ("service", "old", "active_created", "dangles"),
+    OldCluster._fields,
     [
-        ({"last_switch": ago(61)}, {}, LONG_AGO, True),
-        ({"last_switch": ago(59)}, {}, LONG_AGO, False),  # its age says nothing
-        ({"last_switch": ago(500), "deletion_delay": 600}, {}, LONG_AGO, False),
-        ({}, {}, LONG_AGO, True),
-        ({}, {}, ago(59), False),
-        ({}, {"created": ago(1)}, LONG_AGO, False),  # newer than the status that was read
-        ({}, {"deleting": True}, LONG_AGO, True),  # stuck on a finalizer, and still holding GPUs
-        ({}, {"owner_uids": (), "labelled_service": "llm"}, LONG_AGO, True),
-        ({}, {"owner_uids": ("other",), "labelled_service": "llm"}, LONG_AGO, False),
+        OldCluster(service={"last_switch": ago(61)}, dangles=True),
+        OldCluster(service={"last_switch": ago(59)}, dangles=False),  # its age says nothing
+        OldCluster(service={"last_switch": ago(500), "deletion_delay": 600}, dangles=False),
+        OldCluster(dangles=True),
+        OldCluster(active_created=ago(59), dangles=False),
+        OldCluster(old={"created": ago(1)}, dangles=False),  # newer than the status that was read
+        # stuck on a finalizer, and still holding GPUs
+        OldCluster(old={"deleting": True}, dangles=True),
+        OldCluster(old={"owner_uids": (), "labelled_service": "llm"}, dangles=True),
+        OldCluster(old={"owner_uids": ("other",), "labelled_service": "llm"}, dangles=False),
     ],
 )
 def test_an_old_cluster_dangles_once_the_delay_has_passed(service, old, active_created, dangles):
@@ -78,14 +90,21 @@ def test_num_of_hosts_is_compared(live, desired, kinds):
     assert found(view) == [(kind, "c") for kind in kinds]
 
 
+class OwnCounts(NamedTuple):
+    own: tuple  # the RayService's replicas, minReplicas and maxReplicas
+    disagrees: bool
+    autoscaling: bool = False
+    source: Source = Source.CONFIGMAP
+
+
 @pytest.mark.parametrize(
-    ("own", "autoscaling", "source", "disagrees"),
+    OwnCounts._fields,
     [
-        ((2, 1, 4), False, Source.CONFIGMAP, True),
-        ((2, 1, 4), True, Source.CONFIGMAP, False),
-        ((1, 1, 5), True, Source.CONFIGMAP, True),
-        ((1, 0, 4), False, Source.CONFIGMAP, False),  # the minimum is not managed
-        ((2, 1, 4), False, Source.RAYSERVICE, False),
+        OwnCounts(own=(2, 1, 4), disagrees=True),
+        OwnCounts(own=(2, 1, 4), autoscaling=True, disagrees=False),
+        OwnCounts(own=(1, 1, 5), autoscaling=True, disagrees=True),
+        OwnCounts(own=(1, 0, 4), disagrees=False),  # the minimum is not managed
+        OwnCounts(own=(2, 1, 4), source=Source.RAYSERVICE, disagrees=False),
     ],
 )
 def test_the_service_disagrees_only_on_managed_counts(own, autoscaling, source, disagrees):

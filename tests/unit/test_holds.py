@@ -1,4 +1,5 @@
 from datetime import timedelta
+from typing import NamedTuple
 
 import pytest
 
@@ -67,25 +68,42 @@ def test_an_incremental_upgrade_takes_only_a_higher_maximum(desired, target, hel
     assert [reasons(result) for result in results] == [["incremental-upgrade"] * held] * 2
 
 
+class Shrink(NamedTuple):
+    """Counts are (replicas, minReplicas, maxReplicas). None leaves one unmanaged."""
+
+    live: tuple
+    desired: tuple
+    limit: int | None
+    target: tuple
+    autoscaling: bool = False
+
+
 @pytest.mark.parametrize(
-    ("live", "desired", "autoscaling", "limit", "target"),
+    Shrink._fields,
     [
-        ((8, 8, 8), (2, 2, 2), False, None, (2, 2, 2)),
-        ((8, 8, 8), (2, 2, 2), False, 6, (2, 2, 2)),
-        ((8, 8, 8), (2, 2, 2), False, 2, (6, 2, 6)),
-        ((8, 8, 8), (2, 2, 2), False, 0, (8, 8, 8)),
-        ((8, 1, 8), (2, 1, 20), False, 0, (8, 1, 20)),  # growth is never delayed
-        ((2, 2, 2), (9, 9, 9), False, 0, (9, 9, 9)),
-        ((2, 2, 9), (2, 0, 2), False, 0, (2, 0, 2)),  # bounds that take no worker away
-        ((9, 1, 4), (4, 1, 4), False, 0, (4, 1, 4)),  # KubeRay ran only four
-        ((8, 1, 5), (2, 1, 10), False, 0, (5, 1, 10)),  # the higher maximum must not free three
-        ((0, 5, 9), (None, 1, None), False, 1, (0, 4, 9)),  # the minimum held it up
-        ((0, 8, 2), (1, 1, None), False, 1, (1, 1, 2)),  # with the bounds crossed, two ran
-        ((0, 8, 2), (2, 1, None), False, 0, (2, 1, 2)),
-        ((8, 1, 9), (None, None, 2), False, 1, (8, 1, 7)),
-        ((8, 1, 9), (1, 1, 2), True, 3, (8, 1, 5)),
-        ((2, 1, 9), (1, 1, 2), True, 0, (2, 1, 2)),  # the lower maximum does not cut in
-        ((0, 5, 9), (1, 0, 9), True, 0, (0, 0, 9)),
+        Shrink(live=(8, 8, 8), desired=(2, 2, 2), limit=None, target=(2, 2, 2)),
+        Shrink(live=(8, 8, 8), desired=(2, 2, 2), limit=6, target=(2, 2, 2)),
+        Shrink(live=(8, 8, 8), desired=(2, 2, 2), limit=2, target=(6, 2, 6)),
+        Shrink(live=(8, 8, 8), desired=(2, 2, 2), limit=0, target=(8, 8, 8)),
+        # growth is never delayed
+        Shrink(live=(8, 1, 8), desired=(2, 1, 20), limit=0, target=(8, 1, 20)),
+        Shrink(live=(2, 2, 2), desired=(9, 9, 9), limit=0, target=(9, 9, 9)),
+        # bounds that take no worker away
+        Shrink(live=(2, 2, 9), desired=(2, 0, 2), limit=0, target=(2, 0, 2)),
+        # KubeRay ran only four
+        Shrink(live=(9, 1, 4), desired=(4, 1, 4), limit=0, target=(4, 1, 4)),
+        # the higher maximum must not free three
+        Shrink(live=(8, 1, 5), desired=(2, 1, 10), limit=0, target=(5, 1, 10)),
+        # the minimum held it up
+        Shrink(live=(0, 5, 9), desired=(None, 1, None), limit=1, target=(0, 4, 9)),
+        # with the bounds crossed, two ran
+        Shrink(live=(0, 8, 2), desired=(1, 1, None), limit=1, target=(1, 1, 2)),
+        Shrink(live=(0, 8, 2), desired=(2, 1, None), limit=0, target=(2, 1, 2)),
+        Shrink(live=(8, 1, 9), desired=(None, None, 2), limit=1, target=(8, 1, 7)),
+        Shrink(live=(8, 1, 9), desired=(1, 1, 2), autoscaling=True, limit=3, target=(8, 1, 5)),
+        # the lower maximum does not cut in
+        Shrink(live=(2, 1, 9), desired=(1, 1, 2), autoscaling=True, limit=0, target=(2, 1, 2)),
+        Shrink(live=(0, 5, 9), desired=(1, 0, 9), autoscaling=True, limit=0, target=(0, 0, 9)),
     ],
 )
 def test_the_scale_down_limit_counts_what_really_shrinks(live, desired, autoscaling, limit, target):
@@ -103,17 +121,28 @@ def test_a_cluster_that_may_not_shrink_still_grows():
     assert "--max-shrinks" in result.holds[0].message
 
 
+class Growth(NamedTuple):
+    """Counts are (replicas, minReplicas, maxReplicas)."""
+
+    live: tuple
+    desired: tuple
+    held: bool
+    autoscaling: bool = False
+
+
 @pytest.mark.parametrize(
-    ("live", "desired", "autoscaling", "held"),
+    Growth._fields,
     [
-        ((1, 1, 9), (4, 1, 9), False, False),  # 4 x 2 hosts + 2 unmanaged is just 10
-        ((1, 1, 9), (5, 1, 9), False, True),
-        ((1, 1, 1), (1, 1, 99), False, False),  # without an autoscaler a maximum adds nothing
-        ((9, 1, 9), (8, 1, 9), False, False),  # above the limit, but falling
-        ((1, 1, 1), (1, 1, 4), True, False),
-        ((1, 1, 1), (1, 1, 5), True, True),
-        ((1, 1, 99), (1, 2, 50), True, False),
-        ((1, 1, 99), (1, 5, 99), True, True),
+        # 4 x 2 hosts + 2 unmanaged is just 10
+        Growth(live=(1, 1, 9), desired=(4, 1, 9), held=False),
+        Growth(live=(1, 1, 9), desired=(5, 1, 9), held=True),
+        # without an autoscaler a maximum adds nothing
+        Growth(live=(1, 1, 1), desired=(1, 1, 99), held=False),
+        Growth(live=(9, 1, 9), desired=(8, 1, 9), held=False),  # above the limit, but falling
+        Growth(live=(1, 1, 1), desired=(1, 1, 4), autoscaling=True, held=False),
+        Growth(live=(1, 1, 1), desired=(1, 1, 5), autoscaling=True, held=True),
+        Growth(live=(1, 1, 99), desired=(1, 2, 50), autoscaling=True, held=False),
+        Growth(live=(1, 1, 99), desired=(1, 5, 99), autoscaling=True, held=True),
     ],
 )
 def test_the_worker_limit_counts_the_pods_of_the_whole_cluster(live, desired, autoscaling, held):

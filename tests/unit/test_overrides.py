@@ -1,6 +1,7 @@
 """What an override asks for, and what is left once it has ended."""
 
 import json
+from typing import NamedTuple
 
 import pytest
 from hypothesis import given
@@ -29,19 +30,28 @@ MONTH = 720 * HOUR
 USUAL = {"gpu": (2, 0, 4), "cpu": (1, 0, 4)}
 
 
+class Scale(NamedTuple):
+    """Counts are (replicas, minReplicas, maxReplicas). None leaves one unmanaged."""
+
+    desired: tuple | None
+    size: int
+    during: tuple
+    autoscaling: bool = False
+
+
 @pytest.mark.parametrize(
-    ("desired", "autoscaling", "size", "during"),
+    Scale._fields,
     [
-        ((2, 2, 4), False, 3, (3, 2, 4)),
-        ((2, 2, 4), False, 6, (6, 2, 6)),
-        ((2, 2, 4), False, 0, (0, 0, 4)),
-        ((2, None, None), False, 6, (6, 2, 6)),
-        ((None, 2, 4), False, 6, (6, 2, 6)),
-        (None, False, 1, (1, 1, 4)),
-        ((None, 2, 4), True, 6, (2, 6, 6)),
-        ((None, None, 4), True, 6, (2, 6, 6)),
-        ((None, 2, None), True, 1, (2, 1, 4)),
-        (None, True, 3, (2, 3, 4)),
+        Scale(desired=(2, 2, 4), size=3, during=(3, 2, 4)),
+        Scale(desired=(2, 2, 4), size=6, during=(6, 2, 6)),
+        Scale(desired=(2, 2, 4), size=0, during=(0, 0, 4)),
+        Scale(desired=(2, None, None), size=6, during=(6, 2, 6)),
+        Scale(desired=(None, 2, 4), size=6, during=(6, 2, 6)),
+        Scale(desired=None, size=1, during=(1, 1, 4)),
+        Scale(desired=(None, 2, 4), autoscaling=True, size=6, during=(2, 6, 6)),
+        Scale(desired=(None, None, 4), autoscaling=True, size=6, during=(2, 6, 6)),
+        Scale(desired=(None, 2, None), autoscaling=True, size=1, during=(2, 1, 4)),
+        Scale(desired=None, autoscaling=True, size=3, during=(2, 3, 4)),
     ],
 )
 def test_bounds_widen_and_every_count_comes_back(desired, autoscaling, size, during):

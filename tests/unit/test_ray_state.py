@@ -1,6 +1,7 @@
 """What the probe's reply says that each node holds. The shapes are those of Ray 2.60."""
 
 import json
+from typing import NamedTuple
 
 import pytest
 
@@ -60,34 +61,62 @@ def ray_state(*nodes, **more):
 REPLICA = "SERVE_REPLICA::app#Model#x1"
 
 
+NOTHING = {}
+
+
+class Reported(NamedTuple):
+    a: dict  # the worker's node
+    state: NodeState
+    more: dict = NOTHING  # the rest of the reply
+    held: dict = NOTHING
+
+
 @pytest.mark.parametrize(
-    ("a", "more", "state", "held"),
+    Reported._fields,
     [
-        (node("IDLE"), {}, NodeState.IDLE, {}),
-        (node("DEAD", CPU=0), {}, NodeState.LEFT, {}),
-        (node("IDLE"), {"accepted": ["a"]}, NodeState.DRAINING, {}),
-        (node("IDLE"), {"refused": {"a": "No."}}, NodeState.BUSY, {"new work (No)": OnDrain.STAYS}),
-        (node("IDLE"), {"actors": [actor("")]}, NodeState.BUSY, {'actor "Worker"': OnDrain.STAYS}),
-        (
-            node(CPU=1, object_store_memory=99),
-            {"actors": [actor(REPLICA, CPU=1), actor("SERVE_PROXY_ACTOR-a")]},
-            NodeState.BUSY,
-            {'a Serve replica of "app/Model"': OnDrain.MOVES, "a Serve proxy": OnDrain.ENDS},
+        Reported(a=node("IDLE"), state=NodeState.IDLE),
+        Reported(a=node("DEAD", CPU=0), state=NodeState.LEFT),
+        Reported(a=node("IDLE"), more={"accepted": ["a"]}, state=NodeState.DRAINING),
+        Reported(
+            a=node("IDLE"),
+            more={"refused": {"a": "No."}},
+            state=NodeState.BUSY,
+            held={"new work (No)": OnDrain.STAYS},
         ),
-        (
-            node(CPU=0),
-            {"actors": [actor(REPLICA, CPU=1)]},
-            NodeState.BUSY,
-            {'a Serve replica of "app/Model"': OnDrain.MOVES, "tasks": OnDrain.ENDS},
+        Reported(
+            a=node("IDLE"),
+            more={"actors": [actor("")]},
+            state=NodeState.BUSY,
+            held={'actor "Worker"': OnDrain.STAYS},
         ),
-        (node(activity=BUSY_WORKERS), {}, NodeState.BUSY, {"tasks": OnDrain.ENDS}),
-        (node(object_store_memory=1), {}, NodeState.BUSY, {"objects in its store": OnDrain.STAYS}),
-        (node("UNSPECIFIED"), {}, NodeState.BUSY, {"work that Ray does not name": OnDrain.STAYS}),
-        (
-            node(CPU=1),
-            {"groups": [group()]},
-            NodeState.BUSY,
-            {'a bundle of placement group "333333333333"': OnDrain.STAYS},
+        Reported(
+            a=node(CPU=1, object_store_memory=99),
+            more={"actors": [actor(REPLICA, CPU=1), actor("SERVE_PROXY_ACTOR-a")]},
+            state=NodeState.BUSY,
+            held={'a Serve replica of "app/Model"': OnDrain.MOVES, "a Serve proxy": OnDrain.ENDS},
+        ),
+        Reported(
+            a=node(CPU=0),
+            more={"actors": [actor(REPLICA, CPU=1)]},
+            state=NodeState.BUSY,
+            held={'a Serve replica of "app/Model"': OnDrain.MOVES, "tasks": OnDrain.ENDS},
+        ),
+        Reported(a=node(activity=BUSY_WORKERS), state=NodeState.BUSY, held={"tasks": OnDrain.ENDS}),
+        Reported(
+            a=node(object_store_memory=1),
+            state=NodeState.BUSY,
+            held={"objects in its store": OnDrain.STAYS},
+        ),
+        Reported(
+            a=node("UNSPECIFIED"),
+            state=NodeState.BUSY,
+            held={"work that Ray does not name": OnDrain.STAYS},
+        ),
+        Reported(
+            a=node(CPU=1),
+            more={"groups": [group()]},
+            state=NodeState.BUSY,
+            held={'a bundle of placement group "333333333333"': OnDrain.STAYS},
         ),
     ],
 )

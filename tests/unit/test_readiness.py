@@ -1,6 +1,7 @@
 """When a service is ready, and when a hold or a finding fails a command."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import pytest
 
@@ -91,14 +92,33 @@ def test_what_else_keeps_a_service_from_being_ready(view, said, left_alone):
     assert is_left_alone(outcome(view)) is left_alone
 
 
+class ServeStatus(NamedTuple):
+    config: str
+    state: str | None  # of its application
+    ready: str  # the service's Ready condition
+    trouble: str
+
+
 @pytest.mark.parametrize(
-    ("config", "state", "ready", "trouble"),
+    ServeStatus._fields,
     [
-        ("", None, "False", ""),
-        ("import_path: m:app", None, "True", "no application runs yet"),
-        ("import_path: m:app", "RUNNING", "True", ""),
-        ("import_path: m:app", "RUNNING", "False", "the service is not Ready (Why)"),
-        ("", "DEPLOY_FAILED", "True", 'application "m" is DEPLOY_FAILED (out of memory)'),
+        ServeStatus(config="", state=None, ready="False", trouble=""),
+        ServeStatus(
+            config="import_path: m:app", state=None, ready="True", trouble="no application runs yet"
+        ),
+        ServeStatus(config="import_path: m:app", state="RUNNING", ready="True", trouble=""),
+        ServeStatus(
+            config="import_path: m:app",
+            state="RUNNING",
+            ready="False",
+            trouble="the service is not Ready (Why)",
+        ),
+        ServeStatus(
+            config="",
+            state="DEPLOY_FAILED",
+            ready="True",
+            trouble='application "m" is DEPLOY_FAILED (out of memory)',
+        ),
     ],
 )
 def test_serves_health_is_read_from_the_status(config, state, ready, trouble):
@@ -114,17 +134,27 @@ def test_serves_health_is_read_from_the_status(config, state, ready, trouble):
     assert decode_service(raw).serve_trouble == trouble
 
 
+NOTHING = {}
+
+
+class Exit(NamedTuple):
+    fail_on: tuple
+    status: int
+    trouble: dict = NOTHING
+    allow_invalid: bool = False
+
+
 @pytest.mark.parametrize(
-    ("fail_on", "trouble", "allow_invalid", "status"),
+    Exit._fields,
     [
-        ((), {}, False, 0),
-        (("paused", "workers-surplus"), {}, False, 0),
-        (("held",), {}, False, 5),
-        (("observe",), {}, False, 5),
-        (("workers-missing",), {}, False, 5),
-        (("held",), {"not_found": ("x",)}, False, 3),
-        (("held",), {"not_found": ("x",)}, True, 5),
-        (("held",), {"unread": {"other": "x"}}, False, 4),
+        Exit(fail_on=(), status=0),
+        Exit(fail_on=("paused", "workers-surplus"), status=0),
+        Exit(fail_on=("held",), status=5),
+        Exit(fail_on=("observe",), status=5),
+        Exit(fail_on=("workers-missing",), status=5),
+        Exit(fail_on=("held",), trouble={"not_found": ("x",)}, status=3),
+        Exit(fail_on=("held",), trouble={"not_found": ("x",)}, allow_invalid=True, status=5),
+        Exit(fail_on=("held",), trouble={"unread": {"other": "x"}}, status=4),
     ],
 )
 def test_status_5_gives_way_to_3_and_4(fail_on, trouble, allow_invalid, status):

@@ -1,6 +1,7 @@
 """Which changes to a RayService start a new cluster, and what a pod counts as."""
 
 import copy
+from typing import NamedTuple
 
 import pytest
 
@@ -27,24 +28,46 @@ def changed(path, value):
     return {"rayClusterConfig": config}
 
 
+class Edit(NamedTuple):
+    path: tuple
+    value: object
+    kind: str | None  # of the rollout
+    version: str | None = None  # KubeRay's
+
+
 @pytest.mark.parametrize(
-    ("path", "value", "version", "kind"),
+    Edit._fields,
     [
-        ((*GROUP, "replicas"), 5, None, None),
-        ((*GROUP, "maxReplicas"), 5, None, "roll"),
-        ((*GROUP, "maxReplicas"), 5, "v1.2.2", None),
-        ((*POD, "tolerations"), [{"key": "a"}], "v1.5.1", "roll"),
-        ((*POD, "tolerations"), [{"key": "a"}], "v1.5.2", None),
-        ((*POD, "tolerations"), [{"key": "a"}], "nightly", None),
-        ((*RAY, "ports"), [{"containerPort": 80}], "v1.7.0", None),
-        ((*RAY, "resources", "limits", "cpu"), "4000m", "v1.7.0", None),
-        ((*RAY, "env"), [], "v1.7.0", None),
-        ((*RAY, "image"), "ray:next", "v1.7.0", "roll"),
-        ((*GROUP, "numOfHosts"), 2, "v1.7.0", "roll"),
-        ((*GROUP, "template", "metadata"), {"labels": {"replicas": "a"}}, "v1.7.0", "roll"),
-        (GROUP[:1], [*LIVE["workerGroupSpecs"], {"groupName": "b"}], "v1.7.0", "append"),
-        (GROUP[:1], [{"groupName": "b"}, *LIVE["workerGroupSpecs"]], "v1.7.0", "roll"),
-        (GROUP[:1], [], "v1.7.0", "roll"),
+        Edit(path=(*GROUP, "replicas"), value=5, kind=None),
+        Edit(path=(*GROUP, "maxReplicas"), value=5, kind="roll"),
+        Edit(path=(*GROUP, "maxReplicas"), value=5, version="v1.2.2", kind=None),
+        Edit(path=(*POD, "tolerations"), value=[{"key": "a"}], version="v1.5.1", kind="roll"),
+        Edit(path=(*POD, "tolerations"), value=[{"key": "a"}], version="v1.5.2", kind=None),
+        Edit(path=(*POD, "tolerations"), value=[{"key": "a"}], version="nightly", kind=None),
+        Edit(path=(*RAY, "ports"), value=[{"containerPort": 80}], version="v1.7.0", kind=None),
+        Edit(path=(*RAY, "resources", "limits", "cpu"), value="4000m", version="v1.7.0", kind=None),
+        Edit(path=(*RAY, "env"), value=[], version="v1.7.0", kind=None),
+        Edit(path=(*RAY, "image"), value="ray:next", version="v1.7.0", kind="roll"),
+        Edit(path=(*GROUP, "numOfHosts"), value=2, version="v1.7.0", kind="roll"),
+        Edit(
+            path=(*GROUP, "template", "metadata"),
+            value={"labels": {"replicas": "a"}},
+            version="v1.7.0",
+            kind="roll",
+        ),
+        Edit(
+            path=GROUP[:1],
+            value=[*LIVE["workerGroupSpecs"], {"groupName": "b"}],
+            version="v1.7.0",
+            kind="append",
+        ),
+        Edit(
+            path=GROUP[:1],
+            value=[{"groupName": "b"}, *LIVE["workerGroupSpecs"]],
+            version="v1.7.0",
+            kind="roll",
+        ),
+        Edit(path=GROUP[:1], value=[], version="v1.7.0", kind="roll"),
     ],
 )
 def test_it_follows_kuberays_hash(path, value, version, kind):
