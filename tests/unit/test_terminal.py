@@ -121,7 +121,8 @@ def test_validate_says_the_same_on_a_terminal_as_in_a_pipe(tmp_path):
 
     def validate(stdout):
         command = [sys.executable, "-m", "reconciler", "validate", "spec.yaml"]
-        return subprocess.run(command, cwd=tmp_path, stdout=stdout, check=False)
+        # Without `env` the child inherits a COLUMNS that readline sets, unseen by os.environ.
+        return subprocess.run(command, cwd=tmp_path, env=os.environ, stdout=stdout, check=False)
 
     shown = on_terminal(40, lambda: validate(sys.stdout))
     piped = validate(subprocess.PIPE).stdout.decode().splitlines()
