@@ -138,7 +138,7 @@ def test_no_token_is_spent_if_the_disk_is_full(issuer, expired, tmp_path):
     before = file.read_bytes()
     done = subprocess.run(
         [RAYDRIFT, "diff", "--kubeconfig", file],
-        env=clean_environment(tmp_path),
+        env=clean_environment(tmp_path, PYTHONDONTWRITEBYTECODE="1"),  # it would be cut short
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (len(before) + 9,) * 2),
         capture_output=True,
         check=False,

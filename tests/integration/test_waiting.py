@@ -100,7 +100,7 @@ def test_run_follows_a_roll_under_the_released_role(ns, raydrift, as_account, me
     assert metrics().by("result", "patches") == {"applied": 2, "failed": 0}
 
 
-def test_the_limits_span_the_passes_of_a_wait(ns, api, raydrift):
+def test_the_limits_span_the_passes_of_a_wait(ns, api, raydrift, idle_first):
     for name in ("a", "b"):
         ns.managed(name, live={"gpu": (5, 0, 5)}, desired={"gpu": (1, 0, 5)})
         for number in range(5):

@@ -62,7 +62,11 @@ def test_a_name_stays_until_its_pod_is_gone_and_dropping_it_is_no_patch(
 
 
 def test_a_name_that_another_writes_meanwhile_is_kept_and_counted(ns, shrinking, api, raydrift):
-    api.on(PATCH, after(lambda: write_names(ns, "w-bbbbb")), times=1)
+    def remove_one():
+        write_names(ns, "w-bbbbb")
+        ns.set_counts("llm-active", (3, 3, 3))
+
+    api.on(PATCH, after(remove_one), times=1)
     raydrift("run", status=0)
     assert ns.named_for_deletion() == ["w-bbbbb", "w-fffff"]
 
