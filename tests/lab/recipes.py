@@ -1,4 +1,4 @@
-"""Follows a recipe of docs/recipes.md, as its reader would."""
+"""Follows a recipe of the manual, as its reader would."""
 
 import os
 import re
@@ -10,12 +10,20 @@ from tests.lab.command import RAYDRIFT, Result
 from tests.lab.process import clean_environment, wait_until
 from tests.lab.tools import ROOT, tool
 
-PAGE = ROOT / "docs" / "recipes.md"
+DOCS = ROOT / "docs"
+# Each page, and the heading that starts a recipe in it: a section's, or the page's own.
+PAGES = {"recipes.md": r"(?m)^## (.*)\n"} | dict.fromkeys(
+    ["getting-started.md", "incidents.md"], r"\A# (.*)\n"
+)
 
 
 def recipes():
     """By title, the language and the text of each block."""
-    parts = re.split(r"(?m)^## (.*)\n", PAGE.read_text())[1:]
+    parts = [
+        part
+        for page, heading in PAGES.items()
+        for part in re.split(heading, (DOCS / page).read_text())[1:]
+    ]
     return {
         title: re.findall(r"(?ms)^```(\w*)\n(.*?)^```$", text)
         for title, text in zip(parts[::2], parts[1::2], strict=True)
@@ -49,6 +57,19 @@ class Recipe:
         file = self.folder / path
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_text(text)
+
+    def stand_in_for(self, program):
+        """The program then only prints how it was called."""
+        self.write(f".bin/{program}", f'#!/bin/sh\necho {program} "$@"\n')
+        (self.folder / ".bin" / program).chmod(0o755)
+
+    def prints_what_is_shown(self):
+        """Runs the next step. Its output, however it wraps, has the `text` block below the step."""
+        printed = self.step().stdout
+        language, shown = self.blocks.pop(0)
+        assert language == "text"
+        assert " ".join(shown.split()) in " ".join(printed.split())
+        return printed
 
     def step(self, status=0):
         """Writes the files above the next step, and runs it."""

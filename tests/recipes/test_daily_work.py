@@ -1,9 +1,11 @@
-"""The recipes for before a merge, after it, and at 3 a.m."""
+"""The recipes for a first change, for before a merge, after it, and at 3 a.m."""
 
 import threading
 from contextlib import contextmanager
 
-from tests.lab.namespace import spec_text
+from reconciler import __version__
+from tests.lab.namespace import cluster_spec, spec_text
+from tests.lab.tools import ROOT
 from tests.unit.inputs import pair
 
 
@@ -18,7 +20,8 @@ def workers_come(ns):
 
     def create():
         while not done.wait(0.2):
-            for number in range(len(ns.all("Pod")), ns.counts()[0]):
+            workers = [p for p in ns.all("Pod") if "ray.io/group" in p["metadata"]["labels"]]
+            for number in range(len(workers), ns.counts()[0]):
                 ns.worker(f"worker-{number}", "idle")
 
     (thread := threading.Thread(target=create)).start()
@@ -27,6 +30,31 @@ def workers_come(ns):
     finally:
         done.set()
         thread.join()
+
+
+def test_a_newcomer_gets_from_the_install_to_a_first_change(follow, ns):
+    ns.service("llm", cluster_spec({"gpu": (2, 1, 8)}), labels={})
+    ns.start_cluster("llm")
+    recipe = follow("Getting started")
+    (recipe.folder / "chart").symlink_to(ROOT / "chart")
+    for program in ("docker", "pip"):  # tests/packaging builds the image and the wheel
+        recipe.stand_in_for(program)
+    image = f"{recipe.variables['IMAGE']}:{__version__}"
+
+    assert f"docker push {image}\n" in recipe.step().stdout
+    (cron,) = ns.all("CronJob")
+    (container,) = cron["spec"]["jobTemplate"]["spec"]["template"]["spec"]["containers"]
+    assert container["image"] == image
+
+    recipe.step()
+    assert "1 in-sync" in recipe.shell('raydrift diff -n "$NS"').stdout
+    assert "service-disagrees" in recipe.prints_what_is_shown()
+    assert ns.counts() == (2, 1, 8)
+
+    with workers_come(ns):
+        recipe.step()
+        assert f"{ns.name}/llm is ready." in recipe.prints_what_is_shown()
+    assert ns.counts() == (4, 1, 8)
 
 
 def test_a_pull_request_shows_its_cost_and_fails_above_the_limit(follow, ns):
@@ -45,8 +73,6 @@ def test_a_deploy_ends_when_its_workers_run(follow, ns):
     ns.managed(live={"gpu": (2, 1, 32)}, desired={"gpu": (2, 1, 32)})
     recipe = follow("A deploy that waits")
     with workers_come(ns):
-        recipe.write("rendered.yaml", rendered(2))
-        assert recipe.step().stdout.endswith(f"{ns.name}/llm is ready.\n")
         recipe.write("rendered.yaml", rendered(4))
         recipe.step()
         assert len(ns.all("Pod")) == 4
@@ -54,7 +80,8 @@ def test_a_deploy_ends_when_its_workers_run(follow, ns):
 
 def test_an_incident_leaves_nothing_behind(follow, ns):
     ns.managed()
-    recipe = follow("An incident", RAYDRIFT_SCALE_DOWN="idle-first")  # there is no Ray to ask
+    # There is no Ray to ask which workers are idle.
+    recipe = follow("Scaling and pausing in an incident", RAYDRIFT_SCALE_DOWN="idle-first")
     with workers_come(ns):
         recipe.step()
         assert len(ns.all("Pod")) == 6

@@ -5,9 +5,7 @@ import yaml
 
 from tests.lab.crds import small_crds
 
-FIRST_RELEASE_KNOWS = {
-    f"raydrift.io/{key}" for key in ("configmap", "source", "mode", "paused-until")
-}
+KNOWN_TO_0_1_0 = {f"raydrift.io/{key}" for key in ("configmap", "source", "mode", "paused-until")}
 INSTALL = 'helm install raydrift "$CLONE/chart" -n "$NS" --set image.tag=old,maxWorkers=50'
 
 
@@ -42,7 +40,7 @@ def test_an_operator_upgrade_waits_for_agreeing_counts_and_is_mended(start, ns):
     assert ns.counts() == (2, 2, 2)
 
 
-def test_a_rollback_leaves_nothing_that_the_first_release_calls_invalid(start, ns):
+def test_a_rollback_leaves_nothing_that_0_1_0_calls_invalid(start, ns):
     def container():
         (cron,) = ns.all("CronJob")
         return cron["spec"]["jobTemplate"]["spec"]["template"]["spec"]["containers"][0]
@@ -67,7 +65,7 @@ def test_a_rollback_leaves_nothing_that_the_first_release_calls_invalid(start, n
     annotations = {
         key for each in ns.all("RayService") for key in each["metadata"].get("annotations", {})
     }
-    assert {key for key in annotations if key.startswith("raydrift.io/")} <= FIRST_RELEASE_KNOWS
+    assert {key for key in annotations if key.startswith("raydrift.io/")} <= KNOWN_TO_0_1_0
     assert ("raydrift.io/paused-until" in annotations, container()["image"]) == (
         True,
         "raydrift:old",
