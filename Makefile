@@ -37,15 +37,20 @@ lint: $(READY) ## Check style, types, import layers and generated files
 	$(BIN)/lint-imports --no-logo
 	$(BIN)/python -m dashboards.generate --check
 	@cmp -s $(PROBE) && cmp -s $(LAUNCH) || { echo 'The probe in chart/files is out of date; run `make generate`.'; exit 1; }
+	@diff -rq -x __pycache__ $(RULES) $(CHART_RULES) || { echo 'The rules in chart/files are out of date; run `make generate`.'; exit 1; }
 
-generate: $(READY) ## Write the dashboard, and the chart's copies of it, the alerts and the probe
+generate: $(READY) ## Write the dashboard, and the chart's copies of it, the alerts, the probe and the rules
 	$(BIN)/python -m dashboards.generate
 	cp $(PROBE)
 	cp $(LAUNCH)
+	rm -rf $(CHART_RULES) && mkdir $(CHART_RULES) && cp $(RULES)/*.py $(CHART_RULES)
 
 # guardrails.countsOnly admits the exec of this program and no other.
 PROBE = reconciler/ray/probe.py chart/files/probe.txt
 LAUNCH = reconciler/ray/launch.sh chart/files/launch.txt
+# The hook script imports these, and Helm reads no file outside the chart.
+RULES = reconciler/rules
+CHART_RULES = chart/files/rules
 
 lock: $(READY) ## Bring the lock files up to date; ARGS=--upgrade takes newer versions
 	$(BIN)/pip install --quiet uv

@@ -32,9 +32,31 @@
 {{- printf "%s-hook-script" (include "raydrift.fullname" .) -}}
 {{- end -}}
 
+{{/*
+The script's files as JSON, by their path in its volume. Python runs that directory, so it finds
+these packages before any of the same name in the image.
+*/}}
+{{- define "raydrift.scriptFiles" -}}
+{{- $files := dict
+  "__main__.py" "from hook.main import main\n\nraise SystemExit(main())"
+  "reconciler/__init__.py" "# Only the rules of raydrift are here."
+  "probe.py" (.Files.Get "files/probe.txt")
+-}}
+{{- range $source, $package := dict "hook" "hook" "rules" "reconciler/rules" -}}
+{{- range $path, $_ := $.Files.Glob (printf "files/%s/*.py" $source) -}}
+{{- $_ := set $files (printf "%s/%s" $package (base $path)) ($.Files.Get $path) -}}
+{{- end -}}
+{{- end -}}
+{{- toJson $files -}}
+{{- end -}}
+
 {{/* The deadline includes the pull, and a Ray image has many gigabytes. */}}
 {{- define "raydrift.scriptHookSpec" -}}
-{{- $volumes := toYaml (list (dict "name" "script" "configMap" (dict "name" (include "raydrift.scriptName" .)))) -}}
+{{- $items := list -}}
+{{- range $path, $_ := include "raydrift.scriptFiles" . | fromJson -}}
+{{- $items = append $items (dict "key" (replace "/" "." $path) "path" $path) -}}{{/* a key has no slash */}}
+{{- end -}}
+{{- $volumes := toYaml (list (dict "name" "script" "configMap" (dict "name" (include "raydrift.scriptName" .) "items" $items))) -}}
 {{- /* With no user, the kubelet refuses an image that runs as root. OpenShift sets its own. */ -}}
 {{- $context := deepCopy (.Values.podSecurityContext | default dict) -}}
 {{- if and $context.runAsNonRoot (not (hasKey $context "runAsUser")) (not (.Capabilities.APIVersions.Has "security.openshift.io/v1")) -}}
@@ -50,7 +72,7 @@
 {{- end -}}
 - name: raydrift
   image: {{ required "hook.script.enabled needs hook.script.image: your Ray image." $image | quote }}
-  command: [python3, -I, /etc/raydrift/script/hook.py]
+  command: [python3, -I, /etc/raydrift/script]
   args:
     - --credentials=/var/run/secrets/kubernetes.io/serviceaccount
     - --timeout={{ int64 .Values.timeout }}

@@ -26,8 +26,8 @@ metadata:
   namespace: {{ .Release.Namespace | quote }}
   {{- include "raydrift.labelsAndAnnotations" (dict "root" .) | nindent 2 }}
 data:
-  hook.py: |
-    {{- .Files.Get "files/hook.py" | trim | nindent 4 }}
-  probe.py: |
-    {{- .Files.Get "files/probe.txt" | trim | nindent 4 }}
+  {{- range $path, $text := include "raydrift.scriptFiles" . | fromJson }}
+  {{ replace "/" "." $path }}: |
+    {{- $text | trim | nindent 4 }}
+  {{- end }}
 {{- end }}

@@ -4,7 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 
-MAX_COUNT = 2**31 - 1
+from reconciler.rules import counts as rules
+
+MAX_COUNT = rules.MAX_COUNT
 
 
 class Field(StrEnum):
@@ -17,25 +19,13 @@ FIELDS = tuple(Field)
 
 
 @dataclass(frozen=True, slots=True)
-class Counts:
-    replicas: int
-    minimum: int
-    maximum: int
+class Counts(rules.Counts):
+    """Adds access by field."""
 
     def __getitem__(self, field: Field) -> int:
         if field is Field.REPLICAS:
             return self.replicas
         return self.minimum if field is Field.MIN else self.maximum
-
-    @property
-    def size(self) -> int:
-        """The replicas that KubeRay runs. It clamps in this order, and writes nothing back."""
-        return max(0, min(max(self.replicas, self.minimum), self.maximum))
-
-    @property
-    def in_order(self) -> bool:
-        """From 1.6, KubeRay leaves a cluster as it is while any of its bounds are not."""
-        return 0 <= self.minimum <= self.maximum
 
     def merged(self, values: Mapping[Field, int]) -> "Counts":
         return Counts(*(values.get(field, self[field]) for field in FIELDS))
@@ -44,4 +34,4 @@ class Counts:
         return [field for field, value in values.items() if self[field] != value]
 
 
-CRD_DEFAULTS = Counts(replicas=0, minimum=0, maximum=MAX_COUNT)
+CRD_DEFAULTS = Counts(*(rules.CRD_DEFAULTS[field] for field in FIELDS))

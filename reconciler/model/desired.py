@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from reconciler.model.counts import Field
 from reconciler.model.temporary import Override, Term
+from reconciler.rules.times import is_in_force
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,12 +88,12 @@ class Settings:
     overrides: tuple[Override, ...] = ()  # in force or ended
 
     def pause_at(self, now: datetime) -> Term | None:
-        if self.paused_until is None or self.paused_until <= now:
+        if self.paused_until is None or not is_in_force(self.paused_until, now):
             return None
         return self.pause_note or Term(self.paused_until)
 
     def overrides_at(self, now: datetime) -> list[Override]:
-        return [override for override in self.overrides if now < override.term.until]
+        return [each for each in self.overrides if is_in_force(each.term.until, now)]
 
     @property
     def needs_configmap(self) -> bool:

@@ -12,10 +12,10 @@ from reconciler.model.ray import Drain
 from reconciler.model.snapshot import Cluster, Group, Role, Service
 from reconciler.model.temporary import Expiry, Owed
 from reconciler.model.workers import Worker
+from reconciler.rules import removal
+from reconciler.rules.counts import lowers
 
-# Before a pod's name in `workersToDelete`, it says that Ray must be asked about that pod. No pod
-# can have such a name, so KubeRay deletes nothing for it.
-DRAIN_MARK = "draining:"
+DRAIN_MARK = removal.DRAIN_MARK
 
 
 @dataclass(frozen=True, slots=True)
@@ -142,21 +142,13 @@ class GroupPlan:
     @property
     def lowers(self) -> bool:
         """Whether it would shrink with some set of pods."""
-        live, target = self.live.counts, self.target
-        lower = target.maximum < live.maximum if self.autoscaling else target.size < live.size
-        return self.moves and (lower or not live.in_order)
+        return self.moves and lowers(self.live.counts, self.target, self.autoscaling)
 
     @property
     def staying(self) -> list[Worker]:
         """Its workers, without those that are already on their way out."""
-        named, workers = set(self.live.to_delete or ()), self.workers or ()
-        lost = {each.replica for each in workers if each.ending or each.name in named} - {None}
-        together = self.live.pods_per_replica > 1  # KubeRay takes a replica's other hosts too
-        return [
-            each
-            for each in workers
-            if not (each.ending or each.name in named or (together and each.replica in lost))
-        ]
+        live = self.live
+        return removal.staying(self.workers or (), live.to_delete or (), live.pods_per_replica)
 
     @property
     def size(self) -> int:
@@ -183,7 +175,7 @@ class GroupPlan:
         if counts == live:
             return 0
         # A lower minimum removes nothing: the autoscaler only takes idle workers.
-        size, room = self.size, counts.maximum if self.autoscaling else counts.size
+        size, room = self.size, counts.room(self.autoscaling)
         if room < size:
             return room - size
         return max(0, counts.size - (max(size, live.size) if live.in_order else size))

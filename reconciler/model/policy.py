@@ -1,34 +1,18 @@
 """The mode and the limits that a command obeys, and the installations that they come from."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 from reconciler.model.desired import ScaleDown
+from reconciler.rules.installations import (
+    DEFAULT_MAX_SHRINKS,
+    SETTINGS,
+    Installation,
+    in_charge,
+    strictest,
+)
 
-DEFAULT_MAX_SHRINKS = 10
-
-_CAUTION = (ScaleDown.ANY, ScaleDown.IDLE_FIRST, ScaleDown.GRACEFUL)
-# What an installation sets, and how to choose where several manage one service.
-_STRICTEST: Mapping[str, Callable[[list[Any]], Any]] = {
-    "observe": any,
-    "scale_down": lambda modes: max(modes, key=_CAUTION.index),
-    "max_scale_down": min,
-    "max_shrinks": min,
-    "max_workers": min,
-}
-SETTINGS = tuple(_STRICTEST)
-
-
-@dataclass(frozen=True, slots=True)
-class Installation:
-    """A release of the chart, as it describes itself in the cluster."""
-
-    name: str
-    selector: str
-    scheduled: bool  # it has a CronJob, and not only a hook
-    settings: Mapping[str, Any]  # those of SETTINGS that it sets
-    services: tuple[str, ...] | None = None  # the keys of the only ones that its hook is for
+__all__ = ["DEFAULT_MAX_SHRINKS", "SETTINGS", "Installation", "Policy", "in_charge"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,20 +36,7 @@ class Policy:
         """The policy for a service that these installations manage."""
         if not installations:
             return self
-        inherited = {
-            name: strictest(values)
-            for name, strictest in _STRICTEST.items()
-            if name not in self.given
-            if (values := [each.settings[name] for each in installations if name in each.settings])
-        }
+        inherited = strictest(installations)
+        for name in self.given:
+            inherited.pop(name, None)
         return replace(self, **inherited)
-
-
-def in_charge(covering: Sequence[Installation]) -> tuple[Installation, ...]:
-    """Of those that cover a service: CronJobs before hooks, then those that patch before others."""
-
-    def rank(installation: Installation) -> tuple[bool, bool]:
-        return installation.scheduled, not installation.settings.get("observe")
-
-    best = max(map(rank, covering), default=None)
-    return tuple(each for each in covering if rank(each) == best)

@@ -12,10 +12,9 @@ from reconciler.model.desired import Settings, Spec
 from reconciler.model.policy import Installation
 from reconciler.model.temporary import Owed
 from reconciler.model.workers import Worker
+from reconciler.rules.shape import Resources, has_shape_of
 
 Toleration = tuple[str, str, str, str, int | None]
-# A pod's totals, by `requests` or `limits` and the name of the resource.
-Resources = frozenset[tuple[tuple[str, str], float]]
 
 
 class Key(NamedTuple):
@@ -57,9 +56,7 @@ class Group:
     traits: frozenset[str] = frozenset()  # its claims, its offer to Ray and where it may run
 
     def has_shape_of(self, wanted: "Group") -> bool:
-        """Admission may give a cluster traits that its service lacks, as Kueue does a node pool."""
-        same_size = (self.resources, self.hosts or 1) == (wanted.resources, wanted.hosts or 1)
-        return same_size and self.traits >= wanted.traits
+        return has_shape_of(self, wanted)
 
     @property
     def pods_per_replica(self) -> int:

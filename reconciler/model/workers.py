@@ -2,33 +2,10 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from datetime import datetime
-from enum import Enum, auto
 
+from reconciler.rules.workers import Phase, Worker
 
-class Phase(Enum):
-    PENDING = auto()
-    CRASHING = auto()  # Kubernetes calls it Running, but its Ray keeps stopping
-    RUNNING = auto()
-    ENDED = auto()
-
-
-@dataclass(frozen=True, slots=True)
-class Worker:
-    name: str
-    group: str
-    created: datetime
-    phase: Phase = Phase.RUNNING
-    ready: bool = False  # only while it has a Serve proxy, so an idle worker is not
-    gone_by: datetime | None = None  # set once it is being deleted
-    replica: str | None = None  # shared by the hosts of one replica, where a label says so
-    gang: bool = False  # in a PodGroup that keeps its first size
-    started: datetime | None = None  # when its Ray container did, if that runs
-    starting: bool = False  # its containers are being started, and Ray may run before that shows
-
-    @property
-    def ending(self) -> bool:
-        return self.gone_by is not None or self.phase is Phase.ENDED
+__all__ = ["Census", "Phase", "Worker"]
 
 
 @dataclass(frozen=True, slots=True)

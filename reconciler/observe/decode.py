@@ -5,21 +5,24 @@ from collections.abc import Mapping
 from dataclasses import replace
 from datetime import datetime
 from sys import intern
-from typing import Any
 
 from reconciler.base.text import quote, shorten
-from reconciler.kube.resources import Json
 from reconciler.model.desired import Spec
 from reconciler.model.snapshot import Cluster, Key, Role, Service, Writer
 from reconciler.model.temporary import Owed
 from reconciler.observe.decode_layout import decode_layout
+from reconciler.rules import holds
+from reconciler.rules.base import Json, condition, dig
+from reconciler.rules.creation import failure_of, last_write
+from reconciler.rules.shape import has_rolls_on
+from reconciler.rules.times import read_status_time
 from reconciler.spec.annotations import ENABLED, read_settings
 from reconciler.spec.configmap import read_configmap
 from reconciler.spec.owed import OWED, read_owed
 
-KUBERAY = "ray.io/kuberay-operator"
-QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
-VERSION_ANNOTATION = "ray.io/kuberay-version"
+KUBERAY = holds.KUBERAY
+QUEUE_LABEL = holds.QUEUE_LABEL
+VERSION_ANNOTATION = holds.VERSION_ANNOTATION
 _DEFAULT_DELETION_DELAY = 60
 _REFUSALS = ("ValidationFailed", "InitializingTimeout")
 _LONGEST_SERVE_CONFIG = 32 * 1024  # it is kept for every service, and only a warning rests on it
@@ -32,12 +35,13 @@ _OPTIONAL_KEYS = frozenset(
 def decode_service(raw: Json) -> Service:
     meta, spec, status = raw["metadata"], raw.get("spec") or {}, raw.get("status") or {}
     labels = meta.get("labels") or {}
+    suspended, queue, other_manager = holds.controls_of(raw)
     names: dict[str, Role] = {}
     for role in Role:
-        if name := _dig(status, f"{role}ServiceStatus", "rayClusterName"):
+        if name := dig(status, f"{role}ServiceStatus", "rayClusterName"):
             names.setdefault(name, role)
-    strategy, serve_config = _dig(spec, "upgradeStrategy", "type"), spec.get("serveConfigV2") or ""
-    upgrade = _condition(status, "UpgradeInProgress")
+    serve_config = spec.get("serveConfigV2") or ""
+    upgrade = condition(status, "UpgradeInProgress")
     switched = upgrade.get("lastTransitionTime") if upgrade else status.get("lastUpdateTime")
     return Service(
         key=decode_key(raw),
@@ -46,15 +50,15 @@ def decode_service(raw: Json) -> Service:
         layout=decode_layout(spec.get("rayClusterConfig") or {}),
         named=tuple((role, name) for name, role in names.items()),
         deleting="deletionTimestamp" in meta,
-        suspended=bool(spec.get("suspend")),
-        queue=labels.get(QUEUE_LABEL),
-        other_manager=_other_manager(spec),
-        incremental=strategy == "NewClusterWithIncrementalUpgrade",
-        rolls=strategy != "None",
+        suspended=suspended,
+        queue=queue,
+        other_manager=other_manager,
+        incremental=holds.upgrades_incrementally(spec),
+        rolls=has_rolls_on(spec),
         refusal=_refusal(status),
         serve_config=serve_config if len(serve_config) <= _LONGEST_SERVE_CONFIG else "",
         deletion_delay=spec.get("rayClusterDeletionDelaySeconds", _DEFAULT_DELETION_DELAY),
-        last_switch=_time(switched),
+        last_switch=read_status_time(switched),
         revision=meta["resourceVersion"],
         enabled_label=labels.get(ENABLED),
         generation=meta.get("generation", 1),
@@ -65,8 +69,9 @@ def decode_service(raw: Json) -> Service:
 def decode_cluster(raw: Json) -> Cluster:
     meta, spec, status = raw["metadata"], raw.get("spec") or {}, raw.get("status")
     labels = meta.get("labels") or {}
-    copied = _dig(meta, "annotations", "raydrift.io/copied-groups")
-    owed = _dig(meta, "annotations", OWED)
+    suspended, queue, other_manager = holds.controls_of(raw)
+    copied = dig(meta, "annotations", "raydrift.io/copied-groups")
+    owed = dig(meta, "annotations", OWED)
     return Cluster(
         key=decode_key(raw),
         uid=meta["uid"],
@@ -76,16 +81,16 @@ def decode_cluster(raw: Json) -> Cluster:
         owner_uids=tuple(owner["uid"] for owner in meta.get("ownerReferences") or ()),
         labelled_service=labels.get("ray.io/originated-from-cr-name", labels.get("ray.io/service")),
         deleting="deletionTimestamp" in meta,
-        suspended=bool(spec.get("suspend")),
-        queue=labels.get(QUEUE_LABEL),
-        other_manager=_other_manager(spec),
-        operator_version=_dig(meta, "annotations", VERSION_ANNOTATION),
-        counts_from=_dig(meta, "annotations", "raydrift.io/counts-from"),
+        suspended=suspended,
+        queue=queue,
+        other_manager=other_manager,
+        operator_version=dig(meta, "annotations", VERSION_ANNOTATION),
+        counts_from=dig(meta, "annotations", "raydrift.io/counts-from"),
         copied_groups=tuple(copied.split(",")) if copied else (),
         available_workers=status.get("availableWorkerReplicas", 0) if status else None,
-        failure=_failure(status or {}),
-        reports_failures=bool(_dig(status, "conditions")),
-        status_time=_time(_dig(status, "lastUpdateTime")),
+        failure=failure_of(status or {}),
+        reports_failures=bool(dig(status, "conditions")),
+        status_time=read_status_time(dig(status, "lastUpdateTime")),
         owed=read_owed(owed) if owed else _NOTHING_OWED,
         owed_text=owed,
         last_writer=_last_writer(meta),
@@ -117,63 +122,27 @@ def _shared(keys: frozenset[str]) -> frozenset[str]:
     return keys
 
 
-def _condition(status: Json, kind: str) -> Json:
-    return next((each for each in status.get("conditions") or () if each.get("type") == kind), {})
-
-
 def _refusal(status: Json) -> str:
-    ready = _condition(status, "Ready")
+    ready = condition(status, "Ready")
     refused = ready.get("status") == "False" and ready.get("reason") in _REFUSALS
     return f"{ready['reason']}: {ready.get('message')}" if refused else ""
 
 
 def _serve_trouble(status: Json, *, has_applications: bool) -> str:
-    applications = _dig(status, "activeServiceStatus", "applicationStatuses") or {}
+    applications = dig(status, "activeServiceStatus", "applicationStatuses") or {}
     for name, application in applications.items():
         if (state := application.get("status")) != "RUNNING":
             said = shorten(" ".join((application.get("message") or "").split()), 300)
             return f"application {quote(name)} is {state or 'unknown'}{said and f' ({said})'}"
     if has_applications and not applications:
         return "no application runs yet"
-    ready = _condition(status, "Ready")
+    ready = condition(status, "Ready")
     if applications and ready.get("status") == "False":
         return f"the service is not Ready ({ready.get('reason')})"
     return ""
 
 
-def _failure(status: Json) -> str:
-    """KubeRay has had conditions since 1.3."""
-    return str(_condition(status, "ReplicaFailure").get("message") or status.get("reason") or "")
-
-
-def _other_manager(spec: Json) -> str | None:
-    manager: str | None = spec.get("managedBy")
-    return None if manager == KUBERAY else manager
-
-
 def _last_writer(meta: Json) -> Writer | None:
-    """The list of groups is atomic, so whoever changed it last owns it."""
-    owners = [
-        entry
-        for entry in meta.get("managedFields") or ()
-        if _dig(entry, "fieldsV1", "f:spec", "f:workerGroupSpecs") is not None
-    ]
-    if not owners:
+    if (last := last_write(meta)) is None:
         return None
-    last = max(owners, key=lambda entry: entry.get("time") or "")
-    return Writer(intern(last.get("manager") or "unknown"), _time(last.get("time")))
-
-
-def _time(text: str | None) -> datetime | None:
-    try:
-        return datetime.fromisoformat(text.upper()) if text else None
-    except ValueError:
-        return None
-
-
-def _dig(raw: Any, *path: str) -> Any:  # noqa: ANN401 - JSON
-    for key in path:
-        if not isinstance(raw, dict):
-            return None
-        raw = raw.get(key)
-    return raw
+    return Writer(intern(last.get("manager") or "unknown"), read_status_time(last.get("time")))

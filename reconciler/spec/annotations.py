@@ -1,7 +1,5 @@
 """Reads the labels and annotations by which a service opts in."""
 
-import difflib
-import functools
 import itertools
 import re
 from collections.abc import Callable, Mapping
@@ -11,29 +9,51 @@ from typing import TypeVar
 
 from reconciler.base.text import quote
 from reconciler.model.desired import Mode, ScaleDown, Settings, Source
-from reconciler.spec.reader import nearest
+from reconciler.rules.annotations import (
+    ANNOTATIONS,
+    CONFIGMAP,
+    DEFAULT_SELECTOR,
+    ENABLED,
+    MODE,
+    OVERRIDE,
+    PAUSED_UNTIL,
+    PREFIX,
+    SCALE_DOWN,
+    SOURCE,
+    meant_name,
+    set_as_labels,
+    unknown_annotations,
+    usual_configmap,
+)
+from reconciler.rules.times import read_time
 from reconciler.spec.temporary import read_overrides, read_pause_note
+
+__all__ = [
+    "ANNOTATIONS",
+    "CONFIGMAP",
+    "DEFAULT_SELECTOR",
+    "ENABLED",
+    "MODE",
+    "OVERRIDE",
+    "PAUSED_UNTIL",
+    "PAUSE_NOTE",
+    "PREFIX",
+    "SCALE_DOWN",
+    "SOURCE",
+    "format_time",
+    "is_object_name",
+    "read_settings",
+]
 
 T = TypeVar("T")
 E = TypeVar("E", bound=StrEnum)
 
-PREFIX = "raydrift.io/"
-ENABLED = PREFIX + "enabled"
-DEFAULT_SELECTOR = f"{ENABLED}=true"
-CONFIGMAP = PREFIX + "configmap"
-SOURCE = PREFIX + "source"
-MODE = PREFIX + "mode"
-PAUSED_UNTIL = PREFIX + "paused-until"
-SCALE_DOWN = PREFIX + "scale-down"
-OVERRIDE = PREFIX + "override"
-ANNOTATIONS = (CONFIGMAP, SOURCE, MODE, PAUSED_UNTIL, SCALE_DOWN, OVERRIDE)
-# Outside the prefix, so that the first release ignores it and does not call the service invalid.
+# Outside the prefix, where a name that is not a setting makes the service invalid.
 PAUSE_NOTE = f"notes.{PREFIX}pause"
 
 _MOST_STRAYS = 20  # each costs a slow guess, and one already makes the service invalid
 _LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
 _OBJECT_NAME = re.compile(rf"{_LABEL}(\.{_LABEL})*")
-_RFC3339 = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d+)?(Z|[-+]\d\d:\d\d)", re.ASCII)
 
 
 def is_object_name(text: str) -> bool:
@@ -50,11 +70,9 @@ def read_settings(
     """Anything unclear is an error, so that a mistyped pause never leads to a patch."""
     errors = [
         f"{key} is set as a label; it must be an annotation"
-        for key in ANNOTATIONS
-        if key in labels and key not in annotations
+        for key in set_as_labels(annotations, labels)
     ]
-    strays = (key for key in annotations if key not in ANNOTATIONS and _is_ours(key))
-    errors += map(_unknown, itertools.islice(strays, _MOST_STRAYS))
+    errors += map(_unknown, itertools.islice(unknown_annotations(annotations), _MOST_STRAYS))
 
     def read(key: str, parse: Callable[[str], T]) -> T | None:
         if key not in annotations:
@@ -65,9 +83,9 @@ def read_settings(
             errors.append(f"annotation {key} is {quote(annotations[key])}; expected {error}")
             return None
 
-    paused_until, note = read(PAUSED_UNTIL, _time), annotations.get(PAUSE_NOTE)
+    paused_until, note = read(PAUSED_UNTIL, read_time), annotations.get(PAUSE_NOTE)
     return Settings(
-        configmap=read(CONFIGMAP, _name) or f"{service}-workers",
+        configmap=read(CONFIGMAP, _name) or usual_configmap(service),
         source=read(SOURCE, lambda text: _choice(Source, text)) or Source.CONFIGMAP,
         mode=read(MODE, lambda text: _choice(Mode, text)),
         paused_until=paused_until,
@@ -78,22 +96,10 @@ def read_settings(
     )
 
 
-@functools.lru_cache(maxsize=1024)
-def _is_ours(key: str) -> bool:
-    """Under our prefix, or near one of our names under a slip such as `raydirft.io/`."""
-    owner = re.split("[./]", key.lower())[0]
-    near_us = difflib.get_close_matches(owner, ["raydrift"], cutoff=0.8)
-    return key.lower().startswith(PREFIX) or bool(near_us and _meant(key))
-
-
-def _meant(key: str) -> str | None:
-    return nearest(re.split("[./]", key)[-1], (known.removeprefix(PREFIX) for known in ANNOTATIONS))
-
-
 def _unknown(key: str) -> str:
     if key == ENABLED:
         return f"{ENABLED} is set as an annotation; it must be a label"
-    guess = _meant(key)
+    guess = meant_name(key)
     advice = f"did you mean {PREFIX}{guess}?" if guess else "remove it"
     return f"unknown annotation {quote(key)}; {advice}"
 
@@ -109,12 +115,3 @@ def _choice(choices: type[E], text: str) -> E:
         return choices(text)
     except ValueError:
         raise ValueError(" or ".join(choices)) from None
-
-
-def _time(text: str) -> datetime:
-    try:
-        if _RFC3339.fullmatch(text.upper()):
-            return datetime.fromisoformat(text.upper()).astimezone(UTC)
-    except (ValueError, OverflowError):
-        pass
-    raise ValueError("an RFC 3339 time such as 2030-01-31T18:00:00Z")

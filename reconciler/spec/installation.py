@@ -1,49 +1,23 @@
 """Reads the ConfigMap in which a release of the chart publishes its policy."""
 
-from typing import Annotated
+from dataclasses import replace
 
-import msgspec
-
-from reconciler.base.errors import UsageError
 from reconciler.model.desired import ScaleDown
-from reconciler.model.policy import SETTINGS, Installation
-from reconciler.spec.annotations import PREFIX
-from reconciler.spec.selector import matcher
+from reconciler.rules.installations import (
+    POLICY_KEY,
+    POLICY_LABEL,
+    PUBLIC_NAMESPACE,
+    Installation,
+    read_published,
+)
 
-POLICY_LABEL = PREFIX + "policy"
-POLICY_KEY = "policy.json"
-# A cluster-wide release cannot put one in every namespace, so it puts one here.
-PUBLIC_NAMESPACE = "kube-public"
-
-_Limit = Annotated[int, msgspec.Meta(ge=0)] | None
-
-
-class _Published(msgspec.Struct, rename="camel"):
-    installation: Annotated[str, msgspec.Meta(max_length=300)]
-    selector: Annotated[str, msgspec.Meta(max_length=4000)]
-    cron_job: bool
-    namespaces: list[str]  # none if it is cluster-wide
-    services: tuple[str, ...] | None = None  # as NAMESPACE/NAME
-    observe: bool | None = None
-    scale_down: ScaleDown | None = None
-    max_scale_down: _Limit = None
-    max_shrinks: _Limit = None
-    max_workers: _Limit = None
+__all__ = ["POLICY_KEY", "POLICY_LABEL", "PUBLIC_NAMESPACE", "read_installation"]
 
 
 def read_installation(text: str, namespace: str) -> tuple[str | None, Installation]:
-    """With the namespace that it speaks for, or None for all. Raises ValueError.
-
-    Whoever can write a ConfigMap could forge one, so it speaks only for its own namespace.
-    """
-    stored = msgspec.json.decode(text, type=_Published)
-    try:
-        matcher(stored.selector)
-    except UsageError:
-        raise ValueError("selector") from None
-    settings = {name: value for name in SETTINGS if (value := getattr(stored, name)) is not None}
-    everywhere = namespace == PUBLIC_NAMESPACE and not stored.namespaces
-    installation = Installation(
-        stored.installation, stored.selector, stored.cron_job, settings, stored.services
-    )
-    return None if everywhere else namespace, installation
+    """With the namespace that it speaks for, or None for all. Raises ValueError."""
+    covered, installation = read_published(text, namespace)
+    settings = dict(installation.settings)
+    if "scale_down" in settings:
+        settings["scale_down"] = ScaleDown(settings["scale_down"])
+    return covered, replace(installation, settings=settings)

@@ -13,9 +13,9 @@ import msgspec
 
 from reconciler.model.counts import Field
 from reconciler.model.temporary import Owed
-from reconciler.spec.annotations import PREFIX
+from reconciler.rules.annotations import OWED
 
-OWED = PREFIX + "owed"
+__all__ = ["OWED", "read_owed", "write_owed"]
 
 _Counts = dict[Field, Annotated[int, msgspec.Meta(ge=-(2**31), lt=2**31)]]
 

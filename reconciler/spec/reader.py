@@ -1,13 +1,13 @@
 """Reads a desired spec, and collects every error in it."""
 
-import difflib
 import itertools
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
 from reconciler.base.text import quote
 from reconciler.model.counts import FIELDS, Field
 from reconciler.model.desired import DesiredGroup, Diagnostic, Spec
+from reconciler.rules import spelling
 from reconciler.spec.document import DocumentError, Node, normalise, parse_documents, typing_slip
 from reconciler.spec.numbers import parse_count
 
@@ -15,7 +15,6 @@ MAX_BYTES = 1024 * 1024
 MAX_GROUPS = 1000
 _MAX_ERRORS = 1000
 _MOST_GUESSES = 20
-_LONGEST_KEY = 100  # suggestions take time, so only the start of a huge key is looked at
 
 GROUPS_KEY = "workerGroupSpecs"
 NAME_KEY = "groupName"
@@ -38,10 +37,7 @@ _TEMPLATE_BLANKS = {"<no value>", "<nil>"}  # how Go templates print a missing v
 _PASTE_DAMAGE = re.compile("[\u00a0\u2000-\u200f\u2018-\u201f\u202f\u2060\u3000\ufeff\ufffd]")
 
 
-def fold(key: str) -> str:
-    """min_replicas, MinReplicas and min-replicas are one key."""
-    return key[:_LONGEST_KEY].lower().replace("_", "").replace("-", "")
-
+fold, nearest = spelling.fold, spelling.nearest
 
 _TOP_KEYS = {fold(GROUPS_KEY): GROUPS_KEY}
 _GROUP_KEYS = {fold(key): key for key in GROUP_KEYS}
@@ -60,14 +56,6 @@ def read_spec(text: str, origin: str) -> Spec:
         errors=_in_order(reader.errors),
         warnings=_in_order(reader.warnings),
     )
-
-
-def nearest(word: str, choices: Iterable[str]) -> str | None:
-    by_fold = {fold(choice): choice for choice in choices}
-    folded = fold(word)
-    close = difflib.get_close_matches(folded, by_fold, n=1)
-    close = close or [known for known in by_fold if len(folded) > 2 and folded in known]
-    return by_fold[close[0]] if close else None
 
 
 def _may_be_ours(top_key: Node) -> bool:
@@ -209,7 +197,7 @@ class _Reader:
         return merged
 
     def _unknown(self, key: Node, known: Mapping[str, str]) -> None:
-        text = (key.text or "")[:_LONGEST_KEY]
+        text = (key.text or "")[:spelling.LONGEST_KEY]
         if slip := typing_slip(text):
             advice = slip
         elif known is _TOP_KEYS and fold(text) in _GROUP_KEYS:

@@ -1,37 +1,17 @@
-"""Label selectors, for labels that the API server has not seen."""
+"""The selector of an option, or of an installation."""
 
 import functools
-import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 
 from reconciler.base.errors import UsageError
 from reconciler.base.text import quote
-
-Labels = Mapping[str, str]
-
-_BETWEEN_TERMS = re.compile(r",(?![^(]*\))")
-_TERM = re.compile(
-    r"\s*(?:!\s*(?P<absent>[\w./-]+)|(?P<key>[\w./-]+)"
-    r"(?:\s*(?P<sign>==|!=|=)\s*(?P<value>[\w.-]*)"
-    r"|\s+(?P<word>in|notin)\s*\((?P<values>[\w.,\s-]*)\))?)\s*",
-    re.ASCII,
-)
+from reconciler.rules.selector import Labels, read_selector
 
 
 @functools.lru_cache(maxsize=256)
 def matcher(selector: str) -> Callable[[Labels], bool]:
-    terms = [_term(text) for text in _BETWEEN_TERMS.split(selector)]
-    return lambda labels: all(term(labels) for term in terms)
-
-
-def _term(text: str) -> Callable[[Labels], bool]:
-    match = _TERM.fullmatch(text)
-    if match is None:
-        raise UsageError(f"--selector is not a label selector: {quote(text)} cannot be read.")
-    if absent := match["absent"]:
-        return lambda labels: absent not in labels
-    key, operator = match["key"], match["sign"] or match["word"]
-    if operator is None:
-        return lambda labels: key in labels
-    values = {value.strip() for value in (match["value"] or match["values"] or "").split(",")}
-    return lambda labels: (labels.get(key) in values) != (operator in {"!=", "notin"})
+    try:
+        return read_selector(selector)
+    except ValueError as term:
+        message = f"--selector is not a label selector: {quote(str(term))} cannot be read."
+        raise UsageError(message) from None

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import pytest
 
-from reconciler.observe.decode_layout import START_TRAITS
+from reconciler.rules.shape import START_TRAITS
 from tests.lab.namespace import ENABLED, FIELDS, cluster_spec, pod_template, worker_group
 
 ONE, TWO, FOUR = (1, 1, 1), (2, 2, 2), (4, 4, 4)

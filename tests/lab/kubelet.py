@@ -51,11 +51,13 @@ def run_script(ns, spec, folder, url=None):
     (container,) = spec["containers"]
     (volume,) = (each for each in spec["volumes"] if "configMap" in each)
     (mount,) = (each for each in container["volumeMounts"] if each["name"] == volume["name"])
-    files = ns.get("ConfigMap", volume["configMap"]["name"])["data"] | {
+    data = ns.get("ConfigMap", volume["configMap"]["name"])["data"]
+    files = {item["path"]: data[item["key"]] for item in volume["configMap"]["items"]} | {
         "token": ns.plane.token_of(ns.name, spec["serviceAccountName"]),
         "ca.crt": ns.plane.authority.certificate.read_text(),
     }
     for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(text)
     python, *words = container["command"] + container["args"]
     assert python == "python3"

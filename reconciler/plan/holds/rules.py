@@ -8,15 +8,17 @@ from functools import partial
 
 from reconciler.base.text import plural, printable, quote, some_of
 from reconciler.model.counts import Counts
-from reconciler.model.desired import Mode
 from reconciler.model.plan import Allowance, ClusterPlan, GroupPlan, Hold, HoldReason
 from reconciler.model.policy import Policy
-from reconciler.model.snapshot import Role, Service
+from reconciler.model.snapshot import Cluster, Role, Service
 from reconciler.model.workers import Phase, Worker
-from reconciler.plan.holds.creation import has_given_up, pods_to_come
 from reconciler.plan.limits import step_down, workers_over_limit
 from reconciler.plan.workers.ray_view import Activity, RayView
 from reconciler.plan.workers.removal import replicas_of
+from reconciler.rules.creation import Progress, has_given_up, pods_to_come
+from reconciler.rules.holds import moves_bounds, only_a_higher_maximum, standstill_reasons
+from reconciler.rules.shape import is_reshaped
+from reconciler.rules.times import is_in_force
 from reconciler.spec.annotations import MODE, format_time
 
 ANOTHER_SHAPE = "other resources, claims, start parameters, scheduling or numOfHosts"
@@ -56,49 +58,61 @@ def apply_holds(plan: ClusterPlan, case: Circumstances) -> ClusterPlan:
 
 def standstills(plan: ClusterPlan, case: Circumstances) -> Iterator[Hold]:
     """Reasons to leave the whole cluster as it is."""
-    service, cluster, settings = case.service, plan.cluster, case.service.settings
+    service, settings = case.service, case.service.settings
     if not service.opted_in:
         yield Hold(
             HoldReason.UNMANAGED,
             "The service has not opted in, so no run patches it. To manage it, start with "
             f"`raydrift adopt {service.key.name} -n {service.key.namespace}`.",
         )
-    elif case.policy.observe:
-        message = "This run only observes. Drop --observe to patch."
-        if service.installations and "observe" not in case.policy.given:
-            message = (
-                f"Installation {printable(service.installations[0].name)} only observes. Turn its "
-                "`observe` off, or patch once with `raydrift run --no-observe`."
-            )
-        yield Hold(HoldReason.OBSERVE, message)
-    elif settings.mode is Mode.OBSERVE:
-        yield Hold(HoldReason.OBSERVE, f"The service is only observed. Remove {MODE} to patch.")
-    if settings.paused_until and case.now < settings.paused_until:
+    names = standstill_reasons(
+        service,
+        plan.cluster,
+        observing=case.policy.observe,
+        mode=settings.mode,
+        paused=is_in_force(settings.paused_until, case.now),
+    )
+    for reason in map(HoldReason, names):
+        if service.opted_in or reason is not HoldReason.OBSERVE:
+            yield Hold(reason, _explain_standstill(reason, plan.cluster, case))
+
+
+def _explain_standstill(reason: HoldReason, cluster: Cluster, case: Circumstances) -> str:
+    service, settings = case.service, case.service.settings
+    if reason is HoldReason.OBSERVE:
+        return _explain_observing(case)
+    if reason is HoldReason.PAUSED and settings.paused_until:
         only = " --only pause" if settings.overrides_at(case.now) else ""  # or both would end
-        yield Hold(
-            HoldReason.PAUSED,
+        return (
             f"Paused until {format_time(settings.paused_until)}. To end it sooner, run "
-            f"`raydrift resume {service.key.name} -n {service.key.namespace}{only}`.",
+            f"`raydrift resume {service.key.name} -n {service.key.namespace}{only}`."
         )
-    if service.suspended or cluster.suspended:
-        yield Hold(
-            HoldReason.SUSPENDED,
+    if reason is HoldReason.SUSPENDED:
+        return (
             f"The {'service' if service.suspended else 'cluster'} is suspended. "
-            "Unset its spec.suspend, and the counts follow.",
+            "Unset its spec.suspend, and the counts follow."
         )
-    queue = cluster.queue if service.queue is None else service.queue
-    if queue is not None and settings.mode is not Mode.ENFORCE:
-        yield Hold(
-            HoldReason.KUEUE,
+    if reason is HoldReason.KUEUE:
+        queue = service.queue or cluster.queue or ""
+        return (
             f"A patch would bypass the quota of Kueue queue {quote(queue)}. Change the counts "
             f"through Kueue. {MODE}=enforce overrides this, but before Kueue 0.17 a patch then "
-            "deletes every pod of the cluster, the head too.",
+            "deletes every pod of the cluster, the head too."
         )
-    if manager := service.other_manager or cluster.other_manager:
-        yield Hold(
-            HoldReason.MANAGED_ELSEWHERE,
-            f"spec.managedBy names {quote(manager)}. Change the counts through that controller.",
+    manager = service.other_manager or cluster.other_manager or ""
+    return f"spec.managedBy names {quote(manager)}. Change the counts through that controller."
+
+
+def _explain_observing(case: Circumstances) -> str:
+    installations = case.service.installations
+    if not case.policy.observe:
+        return f"The service is only observed. Remove {MODE} to patch."
+    if installations and "observe" not in case.policy.given:
+        return (
+            f"Installation {printable(installations[0].name)} only observes. Turn its "
+            "`observe` off, or patch once with `raydrift run --no-observe`."
         )
+    return "This run only observes. Drop --observe to patch."
 
 
 def _suspended_groups(plan: ClusterPlan, _case: Circumstances) -> ClusterPlan:
@@ -114,15 +128,9 @@ def _suspended_groups(plan: ClusterPlan, _case: Circumstances) -> ClusterPlan:
 def _incremental(plan: ClusterPlan, case: Circumstances) -> ClusterPlan:
     if not (case.service.incremental and len(case.service.named) == 2):
         return plan
-
-    def only_a_higher_maximum(group: GroupPlan) -> Counts:
-        live, maximum = group.live.counts, group.target.maximum
-        raised = maximum > live.maximum and maximum >= live.minimum
-        return replace(live, maximum=maximum) if raised else live
-
     return _hold(
         plan,
-        only_a_higher_maximum,
+        lambda group: only_a_higher_maximum(group.live.counts, group.target),
         HoldReason.INCREMENTAL_UPGRADE,
         "An incremental upgrade is under way, so only a higher maxReplicas is applied. "
         "Let it finish, and the rest follows.",
@@ -130,10 +138,7 @@ def _incremental(plan: ClusterPlan, case: Circumstances) -> ClusterPlan:
 
 
 def _legacy_pending(plan: ClusterPlan, _case: Circumstances) -> ClusterPlan:
-    bounds_move = any(
-        replace(group.target, replicas=0) != replace(group.live.counts, replicas=0)
-        for group in plan.groups
-    )
+    bounds_move = any(moves_bounds(group.live.counts, group.target) for group in plan.groups)
     if plan.role is not Role.PENDING or plan.cluster.operator_version or not bounds_move:
         return plan
     return _hold(
@@ -147,18 +152,16 @@ def _legacy_pending(plan: ClusterPlan, _case: Circumstances) -> ClusterPlan:
 
 def _reshaped(plan: ClusterPlan, case: Circumstances) -> ClusterPlan:
     service = case.service
-    # Then even a trait that only the cluster has may be one that the service has dropped.
-    superseded = (len(service.named) == 2 and plan.role is Role.ACTIVE) or not service.rolls
+    has_successor = len(service.named) == 2 and plan.role is Role.ACTIVE
     names = [
         group.name
         for group in plan.groups
         if group.shrinks and (wanted := service.layout.group(group.name))
-        if not group.live.has_shape_of(wanted)
-        or (superseded and group.live.traits != wanted.traits)
+        if is_reshaped(group.live, wanted, rolls=service.rolls, has_successor=has_successor)
     ]
     if not names:
         return plan
-    if len(service.named) == 2 and plan.role is Role.ACTIVE:
+    if has_successor:
         advice = "Let the roll finish: the new cluster gets them."
     elif service.rolls:
         advice = "They are for the next cluster. If KubeRay starts none, restore the old shape."
@@ -202,10 +205,10 @@ def _still_creating(plan: ClusterPlan, case: Circumstances) -> ClusterPlan:
         group.name: f"{plural(missing, 'pod')} of group {quote(group.name)}"
         for group in plan.groups
         if group.chooses and group.lowers and not group.autoscaling
-        if (missing := pods_to_come(group)) > 0
-        if any(worker.phase is Phase.RUNNING or worker.started for worker in group.staying)
+        if (missing := _pods_to_come(group)) > 0
+        if any(worker.runs_ray for worker in group.staying)
     }
-    if not at_risk or has_given_up(plan.cluster, case.workers, case.now):
+    if not at_risk or has_given_up(_progress(plan.cluster), case.workers, case.now):
         return plan
     return _hold(
         plan,
@@ -214,6 +217,18 @@ def _still_creating(plan: ClusterPlan, case: Circumstances) -> ClusterPlan:
         f"KubeRay may still be creating {some_of([*at_risk.values()])}. With a lower count it "
         "would then choose which to delete, so the count falls once it has finished or failed.",
     )
+
+
+def _pods_to_come(group: GroupPlan) -> int:
+    live = group.live
+    return pods_to_come(
+        live.counts, live.pods_per_replica, group.workers or (), live.to_delete or ()
+    )
+
+
+def _progress(cluster: Cluster) -> Progress:
+    written = (cluster.last_writer and cluster.last_writer.time) or cluster.created
+    return Progress(written, cluster.failure, cluster.reports_failures, cluster.status_time)
 
 
 def _growth_first(plan: ClusterPlan, case: Circumstances) -> ClusterPlan:

@@ -15,6 +15,7 @@ from reconciler.model.temporary import Override, Term
 from reconciler.plan.checks import spec_errors
 from reconciler.plan.overrides.unrecorded import unrecorded_debts
 from reconciler.plan.rollout import after_rollout
+from reconciler.rules.times import is_in_force
 from reconciler.spec.annotations import format_time
 
 Values = Mapping[Field, int]
@@ -75,7 +76,7 @@ def still_needed(snapshot: Snapshot, now: datetime) -> list[Override]:
     return [
         each
         for each in snapshot.service.settings.overrides
-        if now < each.term.until or _not_yet_recorded(snapshot, each, now)
+        if is_in_force(each.term.until, now) or _not_yet_recorded(snapshot, each, now)
     ]
 
 
@@ -102,7 +103,7 @@ class _Group:
 
     def imposed(self) -> Overridden | None:
         override = self.override
-        if override is None or override.term.until <= self.now:
+        if override is None or not is_in_force(override.term.until, self.now):
             return None
         debts, live, managed = self._debts(), self.live.counts, self._managed
         usual = live.merged({**self._to_give_back(debts), **managed})

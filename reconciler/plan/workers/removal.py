@@ -1,14 +1,15 @@
 """Chooses the workers that a shrinking group loses, and names them in `workersToDelete`."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence, Set
+from collections.abc import Iterator, Sequence, Set
 from dataclasses import replace
 
 from reconciler.base.text import quote
 from reconciler.model.plan import DRAIN_MARK, ClusterPlan, GroupPlan
-from reconciler.model.workers import Phase, Worker
+from reconciler.rules import removal as rules
 
-Replica = tuple[Worker, ...]
+Replica = rules.Replica
+least_useful_first = rules.least_useful_first
 
 # How Kubernetes ends the names of KubeRay's pods.
 _GENERATED = re.compile(r".*-[bcdfghjklmnpqrstvwxz2456789]{5}")
@@ -39,29 +40,11 @@ def unnamed_losses(plan: ClusterPlan) -> Iterator[str]:
 
 def replicas_of(group: GroupPlan) -> list[Replica] | None:
     """The workers that stay, by replica. None if they cannot be told apart."""
-    if group.live.pods_per_replica <= 1:
-        return [(worker,) for worker in group.staying]
-    if not all(worker.replica for worker in group.staying):
-        return None
-    replicas: dict[str | None, Replica] = {}
-    for worker in group.staying:
-        replicas[worker.replica] = (*replicas.get(worker.replica, ()), worker)
-    return list(replicas.values())
+    return rules.by_replica(group.staying, group.live.pods_per_replica)
 
 
 def called(replica: Replica) -> str:
     return replica[0].name if len(replica) == 1 else f"the replica with {replica[0].name}"
-
-
-def least_useful_first(replicas: Iterable[Replica]) -> list[Replica]:
-    """Those not running, then those not Ready, then the newest."""
-
-    def usefulness(replica: Replica) -> tuple[bool, bool, float, str]:
-        running = all(worker.phase is Phase.RUNNING for worker in replica)
-        ready = any(worker.ready for worker in replica)  # only one of its hosts has Serve's proxy
-        return running, ready, -max(w.created for w in replica).timestamp(), replica[0].name
-
-    return sorted(replicas, key=usefulness)
 
 
 def with_names(group: GroupPlan, going: Sequence[str], marked: Set[str] | None = None) -> GroupPlan:
@@ -80,8 +63,7 @@ def with_names(group: GroupPlan, going: Sequence[str], marked: Set[str] | None =
 
     names = [*filter(is_kept, written), *(mark for mark in marks if mark not in written)]
     if group.lowers:
-        # KubeRay counts a pod that is shutting down unless it is named, and would take another.
-        names += (w.name for w in group.workers if w.ending and w.name not in written)
+        names += rules.ending_unnamed(group.workers, written)
     to_delete = (*names, *going)
     return replace(
         group, remove=tuple(going), to_delete=None if to_delete == written else to_delete

@@ -1,0 +1,98 @@
+"""What a service's annotations and the Job's arguments ask for."""
+
+from __future__ import annotations
+
+import json
+from contextlib import suppress
+from datetime import datetime
+from typing import NamedTuple
+
+from hook.move import counts_of
+from hook.report import InvalidError
+from reconciler.rules.annotations import (
+    ANNOTATIONS,
+    CONFIGMAP,
+    MODE,
+    OVERRIDE,
+    OWED,
+    PAUSED_UNTIL,
+    SCALE_DOWN,
+    SOURCE,
+    set_as_labels,
+    unknown_annotations,
+    usual_configmap,
+)
+from reconciler.rules.base import Json, dig
+from reconciler.rules.counts import CRD_DEFAULTS
+from reconciler.rules.installations import SCALE_DOWNS
+from reconciler.rules.times import read_time
+
+CHOICES = {
+    SOURCE: ("configmap", "rayservice"),
+    MODE: ("enforce", "observe"),
+    SCALE_DOWN: SCALE_DOWNS,
+}
+
+
+class Override(NamedTuple):
+    until: datetime
+    replicas: int
+
+
+def read_settings(meta: Json) -> Json:
+    """By annotation. Anything unclear is an error: a mistyped pause must not patch."""
+    written = meta.get("annotations", {})
+    for key in unknown_annotations(written):
+        raise InvalidError(f"Unknown annotation {key}.")
+    for key in set_as_labels(written, meta.get("labels", {})):
+        raise InvalidError(f"{key} is set as a label; it must be an annotation.")
+    return {key: read_setting(key, written[key].strip()) for key in ANNOTATIONS if key in written}
+
+
+def read_setting(key: str, text: str) -> object:
+    with suppress(ValueError, LookupError, TypeError, AttributeError):
+        if key == PAUSED_UNTIL:
+            return read_time(text)
+        if key == OVERRIDE:
+            stored = json.loads(text).items()
+            return {
+                group: Override(read_time(its["until"]), its["replicas"]) for group, its in stored
+            }
+        if text in CHOICES.get(key, [text]):
+            return text
+    raise InvalidError(f"Annotation {key} cannot be {text!r}.")
+
+
+def desired_counts(service: Json, settings: Json, given: Json) -> dict[str, Json]:
+    """By group."""
+    if settings.get(SOURCE) == "rayservice":
+        config = service["spec"]["rayClusterConfig"]
+        fields = list(CRD_DEFAULTS)[1:] if config.get("enableInTreeAutoscaling") else CRD_DEFAULTS
+        desired = {
+            group["groupName"]: {field: group.get(field, CRD_DEFAULTS[field]) for field in fields}
+            for group in config.get("workerGroupSpecs") or ()
+        }
+    elif settings.get(CONFIGMAP, usual_configmap(given["name"])) == given["configMap"]:
+        desired = given["groups"]
+    else:
+        raise InvalidError(
+            f"These counts are those of ConfigMap {given['configMap']}, but the service uses "
+            f"another. Make {CONFIGMAP} and the chart's configMapName agree."
+        )
+    for name, counts in desired.items():
+        if counts_of(counts).replicas < 0 or not counts_of(counts).in_order:
+            raise InvalidError(f"Group {name!r} has counts that are out of order: {counts}.")
+    return desired
+
+
+def owed(cluster: Json) -> Json:
+    """What the cluster records of overrides, by group."""
+    records = {}
+    for line in (dig(cluster, "metadata", "annotations", OWED) or "").split("\n"):
+        with suppress(ValueError, LookupError, TypeError):
+            its = json.loads(line)
+            records[its["group"]] = {
+                **its,
+                **{key: dict(its[key]) for key in ("before", "written")},
+            }
+    return records

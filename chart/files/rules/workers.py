@@ -1,0 +1,88 @@
+"""The state of a worker's pod."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from datetime import datetime
+from enum import Enum, auto
+from sys import intern
+
+from reconciler.rules.base import SLOTS, Json
+from reconciler.rules.times import read_stamp
+
+WORKER_PODS = "ray.io/node-type=worker"
+CLUSTER_LABEL = "ray.io/cluster"
+# KubeRay's own from 1.5, and that of GKE's webhook for TPU slices.
+_REPLICA_LABELS = ("ray.io/worker-group-replica-name", "replicaIndex")
+_POD_GROUP_LABEL = "scheduling.x-k8s.io/pod-group"  # scheduler-plugins; Volcano's are resized
+# The status stays so until every container has started: past a postStart hook, or a sidecar's pull.
+_BEING_STARTED = ("ContainerCreating", "PodInitializing")
+
+
+class Phase(Enum):
+    PENDING = auto()
+    CRASHING = auto()  # Kubernetes calls it Running, but its Ray keeps stopping
+    RUNNING = auto()
+    ENDED = auto()
+
+
+@dataclass(frozen=True, **SLOTS)
+class Worker:
+    name: str
+    group: str
+    created: datetime
+    phase: Phase = Phase.RUNNING
+    ready: bool = False  # only while it has a Serve proxy, so an idle worker is not
+    gone_by: datetime | None = None  # set once it is being deleted
+    replica: str | None = None  # shared by the hosts of one replica, where a label says so
+    gang: bool = False  # in a PodGroup that keeps its first size
+    started: datetime | None = None  # when its Ray container did, if that runs
+    starting: bool = False  # its containers are being started, and Ray may run before that shows
+
+    @property
+    def ending(self) -> bool:
+        return self.gone_by is not None or self.phase is Phase.ENDED
+
+    @property
+    def runs_ray(self) -> bool:
+        """A pod is Pending until all its containers have started, though Ray's may have."""
+        return self.phase is Phase.RUNNING or self.started is not None
+
+    @property
+    def may_run_ray(self) -> bool:
+        """If not, it holds no work."""
+        return self.runs_ray or self.starting
+
+
+def read_worker(pod: Json) -> Worker:
+    meta, status = pod["metadata"], pod.get("status") or {}
+    labels, deleted = meta["labels"], meta.get("deletionTimestamp")
+    holding = [each["type"] for each in status.get("conditions") or () if each["status"] == "True"]
+    ray = _ray_state(pod["spec"]["containers"][0]["name"], status)
+    started = ray and ray.get("running", {}).get("startedAt")
+    waiting = ray and ray.get("waiting", {}).get("reason")
+    return Worker(
+        name=meta["name"],
+        group=intern(labels.get("ray.io/group", "")),
+        created=read_stamp(meta["creationTimestamp"]),
+        phase=_phase(status.get("phase"), ray),
+        ready="Ready" in holding,
+        gone_by=read_stamp(deleted) if deleted else None,
+        replica=next(filter(None, map(labels.get, _REPLICA_LABELS)), None),
+        gang=_POD_GROUP_LABEL in labels,
+        started=read_stamp(started) if started else None,
+        starting=waiting in _BEING_STARTED and "Initialized" in holding,
+    )
+
+
+def _ray_state(container: str, status: Json) -> Json | None:
+    statuses = status.get("containerStatuses") or ()
+    return next((each.get("state") for each in statuses if each["name"] == container), None)
+
+
+def _phase(phase: str | None, ray: Json | None) -> Phase:
+    if phase in {"Succeeded", "Failed"}:
+        return Phase.ENDED
+    if phase != "Running":
+        return Phase.PENDING
+    return Phase.RUNNING if not ray or "running" in ray else Phase.CRASHING

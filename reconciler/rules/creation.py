@@ -1,0 +1,57 @@
+"""Whether KubeRay may still be creating a group's pods.
+
+One reconcile creates all that are missing, and does not notice a lower count meanwhile. The next
+one deletes the surplus by its own choice, which may be the workers that serve.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from reconciler.rules.base import Json, condition, dig
+from reconciler.rules.counts import Counts
+from reconciler.rules.workers import Phase, Worker
+
+_LONGEST_CREATE = timedelta(seconds=60)  # the API server's own limit for one request
+
+
+class Progress(NamedTuple):
+    """What a cluster shows of KubeRay's work on it."""
+
+    written: datetime  # when its groups last changed
+    failure: str
+    reports_failures: bool  # its status has conditions, as from KubeRay 1.3
+    status_time: datetime | None
+
+
+def pods_to_come(
+    live: Counts, hosts: int, workers: Iterable[Worker], to_delete: Sequence[str]
+) -> int:
+    made = sum(each.phase is not Phase.ENDED and each.name not in to_delete for each in workers)
+    return live.size * hosts - made if live.in_order else 0
+
+
+def has_given_up(progress: Progress, workers: Iterable[Worker], now: datetime) -> bool:
+    """Something such as a quota keeps the missing pods from being made."""
+    last_step = max([progress.written, *(worker.created for worker in workers)])
+    quiet = now - last_step >= _LONGEST_CREATE
+    if progress.failure:  # KubeRay writes its status when a reconcile ends
+        return quiet or (progress.status_time is not None and progress.status_time >= last_step)
+    return quiet and not progress.reports_failures
+
+
+def failure_of(status: Json) -> str:
+    """Why KubeRay last failed to create or delete a pod."""
+    return str(condition(status, "ReplicaFailure").get("message") or status.get("reason") or "")
+
+
+def last_write(meta: Json) -> Json | None:
+    """Of `managedFields`. The list of groups is atomic, so whoever changed it last owns it."""
+    owners = [
+        entry
+        for entry in meta.get("managedFields") or ()
+        if dig(entry, "fieldsV1", "f:spec", "f:workerGroupSpecs") is not None
+    ]
+    return max(owners, key=lambda entry: entry.get("time") or "") if owners else None
