@@ -1,11 +1,11 @@
 {{/* What a release consists of. Each gives "true" or nothing. */}}
 
 {{- define "raydrift.hasCronJob" -}}
-{{- if ne (toString (.Values.cronJob).enabled) "false" }}true{{ end -}}
+{{- if .Values.cronJob.enabled }}true{{ end -}}
 {{- end -}}
 
 {{- define "raydrift.hasHookScript" -}}
-{{- if ((.Values.hook).script).enabled }}true{{ end -}}
+{{- if .Values.hook.script.enabled }}true{{ end -}}
 {{- end -}}
 
 {{- define "raydrift.runsImage" -}}
@@ -35,7 +35,7 @@
 {{- end -}}
 
 {{- define "raydrift.countsOnly" -}}
-{{- include "raydrift.guardrail" (dict "root" . "value" (.Values.guardrails).countsOnly "served" (include "raydrift.servesValidatingPolicies" .)) -}}
+{{- include "raydrift.guardrail" (dict "root" . "value" .Values.guardrails.countsOnly "served" (include "raydrift.servesValidatingPolicies" .)) -}}
 {{- end -}}
 
 {{/* The newest version of that API, or nothing. */}}
@@ -52,6 +52,6 @@
 {{- if not (or (include "raydrift.observes" .) (include "raydrift.dryRun" .)) -}}
 {{- /* An admission policy's selector cannot compare numbers. */ -}}
 {{- $possible := and (include "raydrift.mutatingPolicyApi" .) (not (regexMatch "[<>]" (include "raydrift.selector" .))) -}}
-{{- include "raydrift.guardrail" (dict "root" . "value" (.Values.guardrails).keepCounts "served" $possible) -}}
+{{- include "raydrift.guardrail" (dict "root" . "value" .Values.guardrails.keepCounts "served" $possible) -}}
 {{- end -}}
 {{- end -}}

@@ -10,7 +10,7 @@ YAML, any `moreSeconds` that they need beyond those of one run, and any other `p
 {{- fail "activeDeadlineSeconds must be longer than timeout, or runs are killed before they push." -}}
 {{- end -}}
 {{- $labels := deepCopy ($values.podLabels | default dict) -}}
-{{- if ($values.networkPolicy).enabled -}}
+{{- if $values.networkPolicy.enabled -}}
 {{- $labels = merge (include "raydrift.ownPods" $root | fromYaml) $labels -}}
 {{- end -}}
 backoffLimit: 0

@@ -7,7 +7,10 @@
 {{- $alerts = append $alerts .alert }}
 {{- end }}
 {{- end }}
-{{- range concat (.disabled | default list) (keys (.delays | default dict) (.severities | default dict)) }}
+{{- $named := list }}
+{{- range .disabled }}{{ $named = append $named . }}{{ end }}
+{{- range list .delays .severities | compact }}{{ $named = concat $named (keys .) }}{{ end }}
+{{- range $named }}
 {{- if not (has . $alerts) }}
 {{- fail (printf "prometheusRule: there is no alert %s. The alerts are %s." . ($alerts | compact | uniq | join ", ")) }}
 {{- end }}
@@ -24,14 +27,7 @@
 {{- fail "hook.wait needs hook.enabled: without the hook, nothing would wait." }}
 {{- end }}
 
-{{- /* Up to 0.2.0 these were empty strings. --reuse-values and copies of values.yaml bring them along. */}}
-{{- $old := has "" (list .Values.context .Values.kubeconfig .Values.timeZone) }}
-{{- $guardrails := .Values.guardrails | default dict }}
-{{- if and $old (or (eq (toString .Values.scaleDown) "idle-first") (has false (values $guardrails))) }}
-{{- fail "These values hold the defaults of an older chart, such as scaleDown: idle-first and guardrails that are off. Upgrade with --reset-then-reuse-values in place of --reuse-values. If a values file is a copy of the old values.yaml, delete what you did not change, and any empty context, kubeconfig and timeZone." }}
-{{- end }}
-
-{{- if and (include "raydrift.execs" .) (include "raydrift.reachesBeyondItsNamespace" .) (kindIs "invalid" $guardrails.countsOnly) (not (include "raydrift.countsOnly" .)) }}
+{{- if and (include "raydrift.execs" .) (include "raydrift.reachesBeyondItsNamespace" .) (kindIs "invalid" .Values.guardrails.countsOnly) (not (include "raydrift.countsOnly" .)) }}
 {{- fail "scaleDown: graceful would let raydrift exec in any pod of other namespaces, and this cluster has no ValidatingAdmissionPolicy to confine that. It came with Kubernetes 1.30. Keep to the release's namespace, choose another scaleDown, or accept it with guardrails.countsOnly=false." }}
 {{- end }}
 

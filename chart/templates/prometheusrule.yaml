@@ -17,13 +17,13 @@
 {{- $_ := set .labels "namespace" $.Release.Namespace }}
 {{- end }}
 {{- $_ := set . "labels" (merge (dict) ($settings.alertLabels | default dict) .labels) }}
-{{- with get ($settings.severities | default dict) .alert }}
-{{- $_ := set $rule.labels "severity" . }}
+{{- range $alert, $severity := $settings.severities }}
+{{- if eq $alert $rule.alert }}{{ $_ := set $rule.labels "severity" $severity }}{{ end }}
 {{- end }}
 {{- with $runbooks }}
 {{- $_ := set $rule.annotations "runbook_url" (printf "%s#%s" . (lower $rule.alert)) }}
 {{- end }}
-{{- if not (has .alert ($settings.disabled | default list)) }}
+{{- if not (has .alert $settings.disabled) }}
 {{- $kept = append $kept . }}
 {{- end }}
 {{- end }}

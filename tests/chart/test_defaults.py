@@ -4,6 +4,7 @@ import json
 import shutil
 
 import pytest
+import yaml
 
 from tests.lab.helm import CHART, Helm
 from tests.lab.tools import ROOT
@@ -112,13 +113,29 @@ def test_a_scope_that_could_not_be_published_or_guarded_is_refused(helm, argumen
     assert "Set scope.namespaces or scope.clusterWide" in refusal
 
 
+@pytest.mark.parametrize(
+    "values",
+    [
+        {"timeZone": "", "scaleDown": "idle-first"} | OFF,
+        {"guardrails": {"countsOnly": None, "keepCounts": None}, "hook": {"wait": None}},
+        dict.fromkeys(["observe", "scaleDown", "maxShrinks", "podLabels", "resources"]),
+        yaml.safe_load((ROOT / "tests/chart/values-0.1.0.yaml").read_text()),
+    ],
+)
+def test_a_users_own_values_are_not_taken_for_old_defaults(helm, values):
+    assert helm.render(values)["CronJob"]
+
+
+@pytest.mark.parametrize("version", ["0.1.0", "0.2.0"])
 @pytest.mark.parametrize("subchart", [False, True])
-def test_an_upgrade_does_not_keep_the_old_defaults(helm_version, plane, ns, tmp_path, subchart):
+def test_an_upgrade_does_not_keep_the_old_defaults(
+    helm_version, plane, ns, tmp_path, subchart, version
+):
     """The old chart is its values alone, which is all that an upgrade takes from it."""
     old, new, prefix = tmp_path / "old", CHART, "raydrift." * subchart
     old.mkdir()
     shutil.copyfile(CHART / "Chart.yaml", old / "Chart.yaml")
-    shutil.copyfile(ROOT / "tests/chart/values-0.2.0.yaml", old / "values.yaml")
+    shutil.copyfile(ROOT / f"tests/chart/values-{version}.yaml", old / "values.yaml")
     if subchart:
         old, new = parent_of(old, tmp_path / "a"), parent_of(CHART, tmp_path / "b")
     kubeconfig = plane.write_kubeconfig(tmp_path / "kubeconfig", namespace=ns.name)

@@ -214,29 +214,6 @@ def test_two_releases_of_the_example_each_scale_their_own_service(helm, ns, tmp_
     assert ns.counts("blue-active") == (1, 0, 8)
 
 
-def test_an_upgrade_from_the_first_release_can_reuse_its_values(helm, ns, tmp_path):
-    first = shutil.copytree(CHART, tmp_path / "first")
-    shutil.copyfile(ROOT / "tests/chart/values-0.1.0.yaml", first / "values.yaml")
-    ns.managed()
-    ns.delete("ConfigMap", "llm-workers")
-    services = {"llm": {"workerGroupSpecs": [counts_entry("gpu", TWO)]}}
-    helm("install", "app", first, values=QUIET | {"services": services})
-
-    helm("upgrade", "app", CHART, "--reuse-values")
-    assert "cronJob" not in helm("get", "values", "app", "--all").stdout
-    assert (run_now(ns, tmp_path).status, ns.counts()) == (0, TWO)
-
-    one_key_each = [
-        "hook.enabled=true,hook.wait=60",
-        "hook.script.enabled=true,hook.script.image=ray,cronJob.enabled=false",
-        "guardrails.countsOnly=true",
-        "guardrails.keepCounts=true",
-        "networkPolicy.enabled=true,prometheusRule.disabled[0]=RayDriftFlapping,scaleDown=graceful",
-    ]
-    for change in one_key_each:
-        helm("upgrade", "app", CHART, "--reuse-values", "--dry-run=server", f"--set={change}")
-
-
 @pytest.mark.parametrize("helm_version", ["helm4"])
 def test_a_hook_that_waits_fails_the_upgrade_until_the_workers_run(helm, ns):
     ns.plane.kubectl("label", "namespace", ns.name, "pod-security.kubernetes.io/enforce-")

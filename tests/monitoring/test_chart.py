@@ -2,7 +2,6 @@
 
 import copy
 import json
-import shutil
 
 import pytest
 import yaml
@@ -61,14 +60,9 @@ def test_each_alert_links_to_its_section_of_the_runbooks(helm, pasted):
         assert rule["annotations"]["runbook_url"] == f"{page}#{name.lower()}"
 
 
-def test_the_rules_render_from_the_values_of_an_earlier_release(helm, tmp_path):
-    """`helm upgrade --reuse-values` leaves out the defaults of newer keys."""
-    chart = shutil.copytree(CHART, tmp_path / "chart")
-    values = yaml.safe_load((chart / "values.yaml").read_text())
-    for key in ("runbookUrl", "disabled", "severities"):
-        del values["prometheusRule"][key]
-    (chart / "values.yaml").write_text(json.dumps(values))
-    assert rules_of(helm, chart) == rules_of(helm)
+def test_null_stands_for_no_setting(helm):
+    nothing = dict.fromkeys(["runbookUrl", "disabled", "severities", "delays"])
+    assert rules_of(helm, **nothing) == rules_of(helm)
 
 
 def test_the_dashboard_is_shipped_for_grafanas_sidecar(helm):
