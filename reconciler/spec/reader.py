@@ -197,7 +197,7 @@ class _Reader:
         return merged
 
     def _unknown(self, key: Node, known: Mapping[str, str]) -> None:
-        text = (key.text or "")[:spelling.LONGEST_KEY]
+        text = (key.text or "")[: spelling.LONGEST_KEY]
         if slip := typing_slip(text):
             advice = slip
         elif known is _TOP_KEYS and fold(text) in _GROUP_KEYS:

@@ -1,55 +1,42 @@
 """What the hook script and `raydrift run` must both do with one service."""
 
-import json
+import os
 from dataclasses import dataclass, field
 
 import pytest
 
-from reconciler.rules.shape import START_TRAITS
-from tests.lab.namespace import ENABLED, FIELDS, cluster_spec, pod_template, worker_group
+from tests.chart.rule_cases import (
+    EARLIER,
+    LATER,
+    MARKED,
+    OTHER_SHAPES,
+    OVERRIDES,
+    QUEUED,
+    override,
+    pods_with,
+)
+from tests.lab.crds import schema_at, small_crds
+from tests.lab.namespace import ENABLED, FIELDS, cluster_spec, worker_group
 
 ONE, TWO, FOUR = (1, 1, 1), (2, 2, 2), (4, 4, 4)
-LATER, EARLIER = "2999-01-01T00:00:00Z", "2001-01-01T00:00:00Z"
 BOTH = ("active", "pending")
 AUTOSCALING = {"enableInTreeAutoscaling": True}
 INCREMENTAL = {"upgradeStrategy": {"type": "NewClusterWithIncrementalUpgrade"}}
-QUEUED = {"kueue.x-k8s.io/queue-name": "gpus"}
 REPLICA = "ray.io/worker-group-replica-name"
 
 
 def names_of(cases):
     """As parameters, each marked with the fields of the CRDs that it needs."""
+
+    def marks(path):
+        dropped = not (os.environ.get("KUBERAY_CRDS") or schema_at(small_crds(), path))
+        yield pytest.mark.needs_field(path)
+        yield pytest.mark.skipif(dropped, reason=f"only KubeRay's own CRDs have {path}")
+
     return [
-        pytest.param(name, marks=[pytest.mark.needs_field(field) for field in case.needs])
+        pytest.param(name, marks=[mark for path in case.needs for mark in marks(path)])
         for name, case in cases.items()
     ]
-
-
-def pods_with(**resources):
-    container = {"name": "ray", "image": "ray", "resources": resources}
-    return {"template": {"spec": {"containers": [container]}}}
-
-
-def pods_at(**placement):
-    return {"template": {"spec": pod_template(gpus=1)["spec"] | placement}}
-
-
-ZONE = {"matchExpressions": [{"key": "zone", "operator": "In", "values": ["a"]}]}
-REQUIRED = {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [ZONE]}}
-# Each changes what a worker offers, for `run`, the script and guardrails.keepCounts alike.
-OTHER_SHAPES = {
-    **{f"start-{key}": {"rayStartParams": {key: "4"}} for key in START_TRAITS},
-    "pool": pods_at(nodeSelector={"pool": "h100"}),
-    "zone": pods_at(affinity={"nodeAffinity": REQUIRED}),
-    "node": pods_at(nodeName="big"),
-    "runtime": pods_at(runtimeClassName="nvidia"),
-    "scheduler": pods_at(schedulerName="volcano"),
-    "claims": pods_at(resourceClaims=[{"name": "g"}]),
-}
-
-
-def override(group, replicas, until):
-    return {"raydrift.io/override": json.dumps({group: {"replicas": replicas, "until": until}})}
 
 
 @dataclass
@@ -151,14 +138,24 @@ CASES = {
     "autoscaled-in-sync": Case((3, 1, 4), (1, 1, 4), cluster_spec=AUTOSCALING),
     "own-source": annotated("source", "rayservice", own_counts=FOUR, after=FOUR),
     # Holds
-    "paused": annotated("paused-until", LATER, held=["paused"]),
-    "paused-as-typed": annotated("paused-until", " 2999-01-01 00:00:00.5+05:30", held=["paused"]),
-    "pause-over": annotated("paused-until", EARLIER, after=TWO),
+    **{
+        name: Case(
+            annotations=it.annotations,
+            labels=ENABLED | it.labels,
+            held=it.held,
+            invalid=it.invalid,
+            after=TWO if it.managed else None,
+        )
+        for name, it in MARKED.items()
+    },
+    **{
+        name: Case(
+            (4, 2, 4), annotations=override("gpu", 4, it.until), after=None if it.in_force else TWO
+        )
+        for name, it in OVERRIDES.items()
+    },
     "pause-note": Case(annotations={"notes.raydrift.io/pause": "{}"}, after=TWO),
-    "observed": annotated("mode", "observe", held=["observe"]),
-    "overridden": Case((4, 2, 4), annotations=override("gpu", 4, LATER)),
     "other-overridden": Case(annotations=override("cpu", 1, LATER), after=TWO),
-    "override-over": Case(FOUR, annotations=override("gpu", 4, EARLIER), after=TWO),
     "service-suspended": Case(
         service_spec={"suspend": True}, held=["suspended"], needs=["RayService.spec.suspend"]
     ),
@@ -170,9 +167,7 @@ CASES = {
         held=["suspended"],
         needs=["RayCluster.spec.workerGroupSpecs.suspend"],
     ),
-    "queued": Case(labels=ENABLED | QUEUED, held=["kueue"]),
     "cluster-queued": Case(cluster_meta={"labels": QUEUED}, held=["kueue"]),
-    "queued-but-enforced": annotated("mode", "enforce", labels=ENABLED | QUEUED, after=TWO),
     "managed-elsewhere": Case(
         cluster_spec={"managedBy": "kueue.x-k8s.io/multikueue"},
         held=["managed-elsewhere"],
@@ -201,22 +196,15 @@ CASES = {
     "legacy-replicas": Case(
         (1, 1, 4), (2, 1, 4), (2, 1, 4), roles=BOTH, cluster_meta={"annotations": {}}
     ),
-    "reshaped": Case(FOUR, own_group=pods_with(limits={"nvidia.com/gpu": 4}), held=["reshaped"]),
-    "more-hosts": Case(
-        FOUR,
-        own_group={"numOfHosts": 2},
-        held=["reshaped"],
-        needs=["RayCluster.spec.workerGroupSpecs.numOfHosts"],
-    ),
     **{
-        f"other-{name}": Case(FOUR, own_group=shape, held=["reshaped"])
+        f"other-{name}": Case(FOUR, own_group=shape.group, held=["reshaped"], needs=shape.needs)
         for name, shape in OTHER_SHAPES.items()
     },
     "other-flag": Case(FOUR, own_group={"rayStartParams": {"verbose": "true"}}, after=TWO),
-    "pool-from-admission": Case(FOUR, group=OTHER_SHAPES["pool"], after=TWO),
+    "pool-from-admission": Case(FOUR, group=OTHER_SHAPES["nodeselector"].group, after=TWO),
     "pool-dropped": Case(
         FOUR,
-        group=OTHER_SHAPES["pool"],
+        group=OTHER_SHAPES["nodeselector"].group,
         service_spec={"upgradeStrategy": {"type": "None"}},
         held=["reshaped"],
         needs=["RayService.spec.upgradeStrategy"],
@@ -239,12 +227,9 @@ CASES = {
         (2, 0, 4), (8, None, None), annotations=override("gpu", 3, EARLIER), invalid=True
     ),
     "unknown-group": Case(more_desired={"tpu": {"replicas": 1}}, after=TWO, invalid=True),
-    "unclear-pause": annotated("paused-until", "tomorrow", invalid=True),
-    "pause-without-zone": annotated("paused-until", "2999-01-01T00:00:00", invalid=True),
     "misspelt-pause": annotated("pause-until", LATER, invalid=True),
     "misspelt-prefix": Case(annotations={"raydirft.io/paused-until": LATER}, invalid=True),
     "mode-as-label": Case(labels=ENABLED | {"raydrift.io/mode": "observe"}, invalid=True),
-    "unclear-mode": annotated("mode", "Observe", invalid=True),
     "unclear-override": annotated("override", "gpu=4", invalid=True),
     "another-configmap": annotated("configmap", "elsewhere", invalid=True),
     # With leave to list Pods, as beside the CronJob

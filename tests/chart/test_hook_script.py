@@ -9,18 +9,8 @@ import pytest
 from reconciler.model.plan import HoldReason
 from reconciler.spec.annotations import ANNOTATIONS
 from reconciler.spec.owed import OWED, read_owed
-from tests.chart.hook_cases import (
-    AUTOSCALING,
-    CASES,
-    EARLIER,
-    FOUR,
-    LATER,
-    ONE,
-    TWO,
-    Case,
-    names_of,
-    override,
-)
+from tests.chart.hook_cases import AUTOSCALING, CASES, FOUR, ONE, TWO, Case, names_of
+from tests.chart.rule_cases import EARLIER, LABELS, LATER, SELECTORS, override
 from tests.chart.script import ALONE, SCRIPT, Script, tls_proxy
 from tests.lab import proxy
 from tests.lab.admission import capping, refusing
@@ -203,19 +193,11 @@ def test_under_autoscaling_it_lowers_a_maximum_only_to_the_workers_that_run(ns, 
     assert (ns.counts(), bool(result.lines("held", reason="workers-busy"))) == ((3, 1, 2), True)
 
 
-@pytest.mark.parametrize(
-    ("selector", "status"),
-    [
-        ("team=ml,tier in (a, b),!old,team,tier!=c,zone notin (x),team==ml", 0),
-        ("team=ml,tier notin (a,b)", 3),
-        ("!team", 3),
-        ("zone", 3),
-    ],
-)
-def test_it_reads_a_selector_as_the_api_server_does(ns, script, selector, status):
-    script(Case(labels={"team": "ml", "tier": "a"}), selector=selector)(status)
+@pytest.mark.parametrize(("selector", "matches"), SELECTORS.items())
+def test_it_reads_a_selector_as_the_api_server_does(ns, script, selector, matches):
+    script(Case(labels=LABELS), selector=selector)(0 if matches else 3)
     listed = ns.plane.kubectl("get", "rayservices", "-n", ns.name, "-l", selector, "-o", "name")
-    assert (ns.counts() == TWO) == bool(listed) == (status == 0)
+    assert (ns.counts() == TWO) == bool(listed) == matches
 
 
 @pytest.mark.parametrize("race", ["group-inserted", "autoscaling-on", "paused-and-rewritten"])

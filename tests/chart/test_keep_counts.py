@@ -9,18 +9,10 @@ import pytest
 
 from reconciler.model.temporary import Owed
 from reconciler.observe.decode import decode_cluster
+from reconciler.rules.selector import read_selector
 from reconciler.spec.owed import OWED, write_owed
-from tests.chart.hook_cases import (
-    AUTOSCALING,
-    EARLIER,
-    INCREMENTAL,
-    LATER,
-    OTHER_SHAPES,
-    QUEUED,
-    names_of,
-    override,
-    pods_with,
-)
+from tests.chart.hook_cases import AUTOSCALING, INCREMENTAL, names_of
+from tests.chart.rule_cases import LABELS, MARKED, OTHER_SHAPES, OVERRIDES, SELECTORS, override
 from tests.lab.guardrails import (
     GROUP_COUNT,
     VERSION,
@@ -79,16 +71,8 @@ CASES = {
     "unbounded": Case(*[(2, 0, 2**31 - 1)] * 3),
     "new-image": Case(new_group={"rayStartParams": {"verbose": "true"}}),
     "autoscaled": Case(roll=(1, 2, 9), old_spec=AUTOSCALING, new_spec=AUTOSCALING),
-    "pause-over": Case(annotations={"raydrift.io/paused-until": EARLIER}),
-    "queued-but-enforced": Case(
-        labels=ENABLED | QUEUED, annotations={"raydrift.io/mode": " enforce"}
-    ),
     "no-active-cluster": Case(roll=OWN, active=""),
     "own-source": Case(roll=OWN, annotations=OWN_SOURCE),
-    "own-source-overridden": Case(annotations=OWN_SOURCE | override("gpu", 8, LATER)),
-    "own-source-override-over": Case(
-        roll=OWN, annotations=OWN_SOURCE | override("gpu", 8, EARLIER)
-    ),
     "incremental": Case(
         roll=OWN,
         service_spec=INCREMENTAL,
@@ -99,21 +83,25 @@ CASES = {
         active="old",
         needs=["RayService.spec.upgradeStrategy.clusterUpgradeOptions"],
     ),
+    **{
+        name: (Case if it.managed else left_alone)(
+            annotations=it.annotations, labels=ENABLED | it.labels
+        )
+        for name, it in MARKED.items()
+    },
+    **{
+        f"own-source-{name}": Case(
+            roll=LIVE if it.in_force else OWN, annotations=OWN_SOURCE | override("gpu", 8, it.until)
+        )
+        for name, it in OVERRIDES.items()
+    },
     "unlabelled": left_alone(labels={}),
-    "paused": left_alone(annotations={"raydrift.io/paused-until": LATER}),
-    "paused-as-typed": left_alone(
-        annotations={"raydrift.io/paused-until": " 2999-01-01 00:00:00.5+05:30"}
-    ),
-    "unclear-pause": left_alone(annotations={"raydrift.io/paused-until": "tomorrow"}),
-    "observed": left_alone(annotations={"raydrift.io/mode": "observe"}),
-    "queued": left_alone(labels=ENABLED | QUEUED),
     "autoscaling-turned-on": left_alone(new_spec=AUTOSCALING),
     "bounds-reversed": left_alone(live=(8, 9, 2)),
-    "reshaped": left_alone(new_group=pods_with(limits={"nvidia.com/gpu": "4"})),
-    **{f"other-{name}": left_alone(new_group=shape) for name, shape in OTHER_SHAPES.items()},
-    "more-hosts": left_alone(
-        new_group={"numOfHosts": 2}, needs=["RayCluster.spec.workerGroupSpecs.numOfHosts"]
-    ),
+    **{
+        f"other-{name}": left_alone(new_group=shape.group, needs=shape.needs)
+        for name, shape in OTHER_SHAPES.items()
+    },
 }
 
 
@@ -147,13 +135,13 @@ def test_a_new_cluster_says_where_its_counts_came_from(guarded):
     assert new["metadata"]["annotations"]["raydrift.io/counts-from"] == "managed-active"
     cluster = decode_cluster(new)
     assert (cluster.counts_from, "gpu" in cluster.copied_groups) == ("managed-active", True)
-    reshaped = rolled(guarded, "reshaped", CASES["reshaped"].config(), NEWER)
+    reshaped = rolled(guarded, "other-gpus", CASES["other-gpus"].config(), NEWER)
     assert "gpu" not in decode_cluster(reshaped).copied_groups
 
 
 def test_what_an_override_owes_goes_with_the_counts_that_are_copied(guarded):
     owed = Owed(datetime(2030, 1, 1, tzinfo=UTC), {"replicas": 1}, {"replicas": 8})
-    for name, copied in (("parked", ["cpu", "gpu"]), ("other-pool", ["cpu"])):
+    for name, copied in (("parked", ["cpu", "gpu"]), ("other-nodeselector", ["cpu"])):
         record = {OWED: write_owed({"cpu": owed, "gpu": owed, "gone": owed})}
         guarded.patch("RayCluster", f"{name}-active", {"metadata": {"annotations": record}})
         rewrite = rewritten(guarded, f"{name}-active", CASES[name].config(), NEWER | {OWED: ""})
@@ -191,6 +179,23 @@ def test_a_namespace_out_of_scope_is_left_alone(guarded, ns):
     wait_until_counts_are_kept(guarded)
     assert counts(rewritten(ns, "llm-active", Case().config(), NEWER))["gpu"] == OWN
     assert counts(rolled(ns, "llm", Case().config(), NEWER))["gpu"] == OWN
+
+
+@pytest.mark.parametrize("helm_version", ["helm4"])
+@pytest.mark.parametrize(("selector", "matches"), SELECTORS.items())
+def test_the_policies_select_what_the_rule_does(helm, selector, matches):
+    def holds(term):
+        found = (
+            LABELS.get(term["key"]) in term["values"] if "values" in term else term["key"] in LABELS
+        )
+        return found == (term["operator"] in {"In", "Exists"})
+
+    flags = [f"--api-versions={API}/v1/MutatingAdmissionPolicy"]
+    binding, _ = helm.render(KEEP | {"selector": selector}, flags=flags)[
+        "MutatingAdmissionPolicyBinding"
+    ]
+    terms = binding["spec"]["matchResources"]["objectSelector"]["matchExpressions"]
+    assert all(map(holds, terms)) == read_selector(selector)(LABELS) == matches
 
 
 def test_the_chart_takes_the_newest_api_or_says_that_there_is_none(helm):
