@@ -21,6 +21,7 @@ from reconciler.model.temporary import Term
 from reconciler.plan.overrides.counts import ended, still_needed
 from reconciler.report.publish.logs import log_failure
 from reconciler.report.render.terms import override_text, term_text
+from reconciler.rules.times import is_in_force
 from reconciler.spec.annotations import OVERRIDE, PAUSE_NOTE, PAUSED_UNTIL, format_time
 from reconciler.spec.temporary import write_overrides, write_pause_note
 
@@ -132,7 +133,7 @@ def _resumed(
     stored, end = service.settings.overrides, only != "pause"
     if end or len(service.settings.overrides_at(now)) < len(stored):
         kept = [ended(each, now) if end else each for each in stored]
-        kept = [each for each in kept if now < each.term.until or not each.recorded]
+        kept = [each for each in kept if is_in_force(each.term.until, now) or not each.recorded]
         if not all(each.recorded for each in kept):
             after = replace(service, settings=replace(service.settings, overrides=tuple(kept)))
             with suppress(RefusedError):  # then it cannot be known whether they owe anything

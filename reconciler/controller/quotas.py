@@ -6,11 +6,11 @@ from dataclasses import replace
 from reconciler.base.errors import RaydriftError
 from reconciler.base.threads import side_by_side
 from reconciler.kube.api import Api
-from reconciler.kube.quantities import amount
 from reconciler.kube.resources import QUOTAS, Json
 from reconciler.model.outcome import Report
 from reconciler.model.snapshot import Key
 from reconciler.plan.findings.quota import Growth, QuotaLine, excesses, growth_of
+from reconciler.rules.quantities import amount
 
 _MOST_SECONDS = 5  # only a warning rests on them
 _SCOPES_OF_WORKERS = {"NotTerminating", "NotBestEffort"}

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from reconciler.model.counts import Counts
 from reconciler.model.snapshot import Group
 from reconciler.model.workers import Worker
+from reconciler.rules.removal import staying
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -23,14 +24,8 @@ class ObservedGroup:
     @property
     def staying(self) -> list[Worker]:
         """Its workers, without those that are already on their way out."""
-        named, workers = set(self.live.to_delete or ()), self.workers or ()
-        lost = {each.replica for each in workers if each.ending or each.name in named} - {None}
-        together = self.live.pods_per_replica > 1  # KubeRay takes a replica's other hosts too
-        return [
-            each
-            for each in workers
-            if not (each.ending or each.name in named or (together and each.replica in lost))
-        ]
+        live = self.live
+        return staying(self.workers or (), live.to_delete or (), live.pods_per_replica)
 
     @property
     def size(self) -> int:
@@ -57,7 +52,7 @@ class ObservedGroup:
         if counts == live:
             return 0
         # A lower minimum removes nothing: the autoscaler only takes idle workers.
-        size, room = self.size, counts.maximum if self.autoscaling else counts.size
+        size, room = self.size, counts.room(self.autoscaling)
         if room < size:
             return room - size
         return max(0, counts.size - (max(size, live.size) if live.in_order else size))

@@ -12,10 +12,10 @@ from reconciler.model.ray import Drain
 from reconciler.model.snapshot import Cluster, Group, Role, Service
 from reconciler.model.temporary import Expiry, Owed
 from reconciler.model.workers import Worker
+from reconciler.rules import removal
+from reconciler.rules.counts import lowers
 
-# A prefix for a pod's name in `workersToDelete`: its drain may have begun, so ask Ray about it.
-# No pod can have such a name, so KubeRay deletes nothing for it.
-DRAIN_MARK = "draining:"
+DRAIN_MARK = removal.DRAIN_MARK
 
 
 @dataclass(frozen=True, slots=True)
@@ -135,9 +135,7 @@ class GroupPlan:
     @property
     def lowers(self) -> bool:
         """Whether the target allows fewer workers than before, however many exist now."""
-        live, target = self.live.counts, self.target
-        lower = target.maximum < live.maximum if self.autoscaling else target.size < live.size
-        return self.moves and (lower or not live.in_order)
+        return self.moves and lowers(self.live.counts, self.target, self.autoscaling)
 
     def pods_gained(self, counts: Counts) -> int:
         return self.replicas_gained(counts) * self.live.pods_per_replica

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from reconciler.kube.quantities import amount
 from reconciler.kube.resources import Json
 from reconciler.model.snapshot import Proposal, Rollout
+from reconciler.rules.quantities import amount
 
 _GROUPS = "workerGroupSpecs"
 # The version from which the hash leaves out each key.

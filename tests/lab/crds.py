@@ -22,6 +22,8 @@ def small_crds(*, num_of_hosts=True):
         maxReplicas=_NUMBER | {"default": 2147483647},
         suspend=_FLAG,
         rayStartParams=_ANYTHING,
+        resources=_ANYTHING,
+        labels=_ANYTHING,
         scaleStrategy=_ANYTHING,
         template=_ANYTHING,
         **({"numOfHosts": _NUMBER | {"default": 1}} if num_of_hosts else {}),

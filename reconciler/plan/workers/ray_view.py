@@ -49,7 +49,7 @@ class RayView:
         )
 
     def activity(self, worker: Worker) -> Activity:
-        if worker.phase is not Phase.RUNNING and not (worker.started or worker.starting):
+        if not worker.may_run_ray:
             return Activity.GONE
         if states := {node.state for node in self.live_nodes(worker.name)}:
             if states == {NodeState.DRAINING}:
