@@ -78,7 +78,7 @@ class InstallationFinder:
         except RefusedError as error:
             if error.status != 403:
                 raise
-        if namespace != PUBLIC_NAMESPACE:  # that one is opened by the first release to use it
+        if namespace != PUBLIC_NAMESPACE:  # only a cluster-wide installation opens that one
             where = f"namespace {namespace}" if namespace else "all namespaces"
             self.problems.add(f"this account may not list ConfigMaps in {where}")
         return []

@@ -28,10 +28,11 @@ def single(fleet):
 def in_sync(fleet):
     fleet.grow(1000)
     requests = len(fleet.requests_of_a_run()) + 1  # and the push
-    ours, floor = measure.side_by_side(7, fleet.run, fleet.floor)
+    ours, floor, cached = measure.side_by_side(7, fleet.run, fleet.floor, fleet.cached_floor)
     fleet.kubectl_loop(sample=1)  # fills kubectl's discovery cache
     loop = fleet.kubectl_loop(sample=30)
     print(f"1,000 in sync: raydrift {ours} with {requests} requests, floor {floor}")
+    print(f"  the floor from the API server's cache {cached}")
     print(f"  kubectl loop {loop} (scaled from 30)")
     report("times the floor", ours.seconds / floor.seconds)
 
@@ -55,10 +56,19 @@ def drifted(fleet):
 
 
 def real_sized(fleet):
-    sizes = fleet.grow_real_sized(1000)
+    sizes = fleet.grow_real_sized(600)
+    fleet.add_unused_configmaps(20, 800_000)
     ours, floor = measure.side_by_side(3, fleet.run, fleet.floor)
     kilobytes = f"{min(sizes) / 1000:.0f} to {max(sizes) / 1000:.0f} kB"
-    print(f"1,000 in sync, of {kilobytes} each: raydrift {ours}, floor {floor}")
+    print(f"600 in sync, of {kilobytes} each, beside 20 unused labelled ConfigMaps of 0.8 MB:")
+    print(f"  raydrift {ours}, floor {floor}")
+
+
+def wait(fleet):
+    for size in (1, 500):
+        fleet.grow(size)
+        kilobytes = fleet.bytes_of_a_wait("s0", seconds=15) * 4 / 1000
+        print(f"`wait` for one service among {size}: {kilobytes:.0f} kB of JSON a minute")
 
 
 def validate(fleet):
@@ -93,6 +103,7 @@ CASES = {
     "in-sync": in_sync,
     "drifted": drifted,
     "real-sized": real_sized,
+    "wait": wait,
     "validate": validate,
     "unrelated": unrelated,
     "large": large,

@@ -1,6 +1,8 @@
 """A fleet of services with two worker groups each, and the ways to read and mend it."""
 
+import gzip
 import json
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 from tests.bench import measure
@@ -86,10 +88,36 @@ class Fleet:
             self.run("--kubeconfig", self._plane.write_kubeconfig(kubeconfig, url=recorder.url))
             return recorder.requests
 
-    def floor(self):
+    def floor(self, query=""):
         paths = (self.ns.path(kind) for kind in ("RayCluster", "RayService", "ConfigMap", "Pod"))
-        commands = ([self._kubectl, "get", "--raw", path] for path in paths)
+        commands = ([self._kubectl, "get", "--raw", path + query] for path in paths)
         return measure.in_turn(commands, self._environment)
+
+    def cached_floor(self):
+        return self.floor("?resourceVersion=0")
+
+    def bytes_of_a_wait(self, name, seconds):
+        """Of JSON, unpacked. The service has drifted, so the wait takes all its time."""
+        sizes = []
+
+        def record(exchange):
+            status, headers, body = exchange.upstream()
+            sizes.append(len(gzip.decompress(body) if "Content-Encoding" in headers else body))
+            exchange.answer(status, headers, body)
+
+        self.ns.desire(name, gpu=(3, 3, 3))
+        with proxy(self._plane.url, self._plane.http) as recorder:
+            recorder.on("GET", record)
+            kubeconfig = self._plane.write_kubeconfig(self._plane.folder / "wait", url=recorder.url)
+            command = [self.command, "wait", name, "-n", self.ns.name, f"--timeout={seconds}"]
+            command += ["--kubeconfig", kubeconfig]
+            done = subprocess.run(command, env=self._environment, capture_output=True, check=False)
+        assert done.returncode == 5, done.stderr
+        return sum(sizes)
+
+    def add_unused_configmaps(self, count, size):
+        for number in range(count):
+            self.ns.configmap(f"unused-{number}", "x" * size)
 
     def kubectl_loop(self, sample):
         """Scaled up to the whole fleet from `sample` services."""

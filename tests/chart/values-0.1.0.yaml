@@ -1,4 +1,4 @@
-# The defaults of the first release. `helm upgrade --reuse-values` gives a newer chart just these.
+# The defaults of 0.1.0. `helm upgrade --reuse-values` gives a newer chart just these.
 
 image:
   repository: raydrift  # none is published: build it, and name your copy here
