@@ -37,10 +37,10 @@ spec:
       expression: variables.action in ['CREATE /v1/events/', 'UPDATE /v1/events/']
     - name: execs
       expression: variables.action == 'CONNECT /v1/pods/exec'
-    - name: probe
-      expression: {{ .Files.Get "files/probe.txt" | toJson | toJson }}
+    - name: probe  {{- /* The command sends both with less indentation, for a shorter URL. */}}
+      expression: {{ (.Files.Get "files/probe.txt" | replace "    " " ") | toJson | toJson }}
     - name: launch
-      expression: {{ .Files.Get "files/launch.txt" | toJson | toJson }}
+      expression: {{ (.Files.Get "files/launch.txt" | replace "    " " ") | toJson | toJson }}
     - {name: new, expression: dyn(object)}
     - {name: old, expression: dyn(oldObject)}
     - {name: newGroups, expression: "variables.new.spec.?workerGroupSpecs.orValue([])"}

@@ -17,6 +17,8 @@ _REPLY_PREFIX = b"\nraydrift "  # Ray may log to the same stream
 _REPLICA, _PROXY = "SERVE_REPLICA::", "SERVE_PROXY_ACTOR"
 _FIRST_TO_MOVE_REPLICAS = (2, 60)  # before it, Serve takes no notice of a drain
 _OBJECTS = "object_store_memory"
+_LEAST_STORED = 100 << 10  # a smaller result goes to its owner, and not into a node's store
+_MOST_SUMS = 4096
 _NOT_IN = 2  # as a LabelSelectorOperator
 _STATES = {"IDLE": NodeState.IDLE, "DRAINING": NodeState.DRAINING, "DEAD": NodeState.LEFT}
 # Ray's bookkeeping, which no task asks for by itself.
@@ -62,6 +64,7 @@ class _Reply(msgspec.Struct):
     actors: list[_Actor]
     groups: list[_Group]
     replicas: dict[str, str]  # their states, by the name of the actor
+    builds: list[int]  # the sizes of the task results that Serve's controller keeps
     accepted: list[str]
     refused: dict[str, str]
 
@@ -95,6 +98,8 @@ def _node(reply: _Reply, node_id: str, *, holds: bool) -> Node:
         state = NodeState.DRAINING
     elif holds and state is NodeState.IDLE:
         state = NodeState.BUSY
+    if raw.status == "DRAINING" and not holds and _stores_only_builds(reply, raw):
+        state = NodeState.LEFT  # Ray would wait for ever, though it can be given no more work
     started = datetime.fromtimestamp(raw.started, UTC)
     return Node(node_id, raw.pod, state, started, raw.free, raw.labels, head=raw.head)
 
@@ -179,18 +184,33 @@ def _unlisted(reply: _Reply, listed: list[Work]) -> Iterator[Work]:
             yield Work(f"new work ({why})", OnDrain.STAYS, here)
         elif used and node.status != "DEAD":
             yield Work("tasks", OnDrain.ENDS, here, needs=(Need(used),))
-        elif node_id not in held and (found := _by_its_activity(node)):
+        elif node_id not in held and (found := _by_its_activity(reply, node)):
             yield Work(*found, here)
 
 
-def _by_its_activity(node: _Node) -> tuple[str, OnDrain] | None:
+def _by_its_activity(reply: _Reply, node: _Node) -> tuple[str, OnDrain] | None:
     if node.status in {"IDLE", "DEAD"}:
         return None
     if any("Busy workers" in each for each in node.activity):
         return "tasks", OnDrain.ENDS
+    if _stores_only_builds(reply, node):
+        return None if node.status == "DRAINING" else ("Serve's build of an app", OnDrain.ENDS)
     if node.free.get(_OBJECTS, 0) < node.total.get(_OBJECTS, 0):
         return "objects in its store", OnDrain.STAYS
     return None if node.status == "DRAINING" else ("work that Ray does not name", OnDrain.STAYS)
+
+
+def _stores_only_builds(reply: _Reply, node: _Node) -> bool:
+    """Serve builds each application in a task, and keeps the result, which it no longer needs.
+
+    Ray does not say where an object is, so the bytes in use must be exactly those of some builds.
+    """
+    used = node.total.get(_OBJECTS, 0) - node.free.get(_OBJECTS, 0)
+    sums = {0}
+    for size in reply.builds:
+        if _LEAST_STORED <= size <= used and len(sums) < _MOST_SUMS:
+            sums |= {each + size for each in sums}
+    return used > 0 and used in sums
 
 
 def _replica_name(actor: _Actor) -> str:

@@ -18,13 +18,16 @@ from reconciler.ray.decode import decode_ray_state
 _SHARE_OF_TIME, _MOST_SECONDS = 1 / 3, 30
 _NEEDS = "`graceful` needs `list` on pods, and `get` and `create` on pods/exec"
 # The program and its arguments travel in a URL, and many proxies refuse one above 8 kB.
-DRAINS_IN_ONE_EXEC, _ID_DIGITS = 20, 16
+DRAINS_IN_ONE_EXEC, _ID_DIGITS = 10, 12
 
 
 @functools.cache
 def probe_command() -> tuple[str, ...]:
     folder = resources.files(__package__)
-    texts = (folder.joinpath(name).read_text("utf-8") for name in ("launch.sh", "probe.py"))
+    texts = (
+        folder.joinpath(name).read_text("utf-8").replace("    ", " ")  # as counts-only.yaml does
+        for name in ("launch.sh", "probe.py")
+    )
     return "/bin/bash", "-c", *texts  # KubeRay starts Ray with that shell, so the image has it
 
 

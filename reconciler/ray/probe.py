@@ -53,6 +53,7 @@ def actors() -> list[Any]:
         {
             "name": actor.name,
             "kind": actor.class_name,
+            "pid": actor.pid,
             "node": (getattr(actor.address, node_field) or actor.node_id).hex(),
             "group": actor.placement_group_id.hex(),
             "needs": dict(actor.required_resources),
@@ -85,22 +86,39 @@ def groups() -> list[Any]:
     ]
 
 
+def dashboard(path: str) -> Any:
+    from ray._private.authentication.http_token_authentication import (
+        get_auth_headers_if_auth_enabled as login,
+    )
+
+    host = gcs.internal_kv_get(b"dashboard", b"dashboard").decode()
+    request = Request(f"http://{host}/api/{path}", headers=login({}))
+    return json.load(build_opener(ProxyHandler({})).open(request, timeout=seconds / 4))
+
+
 def replicas() -> dict[str, str]:
     with suppress(Exception):  # then no replica is known to be running
-        from ray._private.authentication.http_token_authentication import (
-            get_auth_headers_if_auth_enabled as login,
-        )
-
-        dashboard = gcs.internal_kv_get(b"dashboard", b"dashboard").decode()
-        request = Request(f"http://{dashboard}/api/serve/applications/", headers=login({}))
-        serve = json.load(build_opener(ProxyHandler({})).open(request, timeout=seconds / 3))
         return {
             replica["actor_name"]: replica["state"]
-            for application in serve["applications"].values()
+            for application in dashboard("serve/applications/")["applications"].values()
             for deployment in application["deployments"].values()
             for replica in deployment["replicas"]
         }
     return {}
+
+
+def only_stores(node: Any) -> bool:
+    return ["object_store" in each for each in node["activity"]] == [True]
+
+
+def builds() -> list[int]:
+    """Sizes of the task results that Serve's controller keeps."""
+    with suppress(Exception):
+        (pid,) = (a["pid"] for a in actors() if a["kind"] == "ServeController")
+        query = f"limit=9999&filter_keys=pid&filter_predicates=%3D&filter_values={pid}"
+        found = dashboard(f"v0/objects?{query}")["data"]["result"]["result"]
+        return [o["object_size"] for o in found if o["object_id"][16:40] == "f" * 24]
+    return []
 
 
 orders = {node: o[:4] for node in nodes() for o in sys.argv[2:] if node.startswith(o[5:])}
@@ -128,6 +146,7 @@ account = {
     "actors": actors(),
     "groups": groups(),
     "replicas": states,
+    "builds": builds() if states and any(map(only_stores, seen.values())) else [],
     "accepted": list(awaited),
     "refused": refused,
 }

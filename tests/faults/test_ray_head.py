@@ -17,7 +17,7 @@ EXEC = r"GET .*/exec\?"
 WORKERS = {"w-bbbbb": "ready", "w-ccccc": "idle", "w-ddddd": "pending"}
 SUCCESS = b'\x03{"status": "Success"}'
 NO_NODES = {"version": "2.60.0", "replicas": {}, "nodes": {}, "refused": {}}
-NO_NODES |= {"actors": [], "groups": [], "accepted": []}
+NO_NODES |= {"actors": [], "groups": [], "accepted": [], "builds": []}
 
 
 def with_head(ns, name="llm", desired=1):

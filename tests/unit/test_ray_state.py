@@ -49,7 +49,9 @@ def reply(a, b=None, **more):
     nodes = {"0": node("IDLE", head=True, CPU=0) | {"total": {}}, "a": a, "b": b or node("IDLE")}
     usual = {"version": "2.60.0", "nodes": nodes, "actors": [], "groups": []}
     text = json.dumps(
-        usual | {"accepted": [], "refused": {}, "replicas": {REPLICA: "RUNNING"}} | more
+        usual
+        | {"accepted": [], "builds": [], "refused": {}, "replicas": {REPLICA: "RUNNING"}}
+        | more
     )
     return f"a line of Ray's log\nraydrift {text}\nand another\n".encode()
 
@@ -222,3 +224,19 @@ def test_no_part_of_a_reply_is_taken_for_the_whole():
             decode_ray_state(whole[:length], head_serves=True)
     with pytest.raises(RaydriftError, match="unreadable"):
         ray_state(node("A_NEW_STATE"))
+
+
+@pytest.mark.parametrize(
+    ("status", "stored", "state", "held"),
+    [
+        ("DRAINING", 110_432, NodeState.LEFT, []),
+        ("DRAINING", 110_432 + 200_000, NodeState.LEFT, []),
+        ("DRAINING", 110_433, NodeState.DRAINING, [OnDrain.STAYS]),
+        ("RUNNING", 110_432, NodeState.BUSY, [OnDrain.ENDS]),
+        ("RUNNING", 15, NodeState.BUSY, [OnDrain.STAYS]),
+    ],
+)
+def test_the_result_of_serves_build_task_keeps_no_worker(status, stored, state, held):
+    store = {"total": {"object_store_memory": 1e8}, "free": {"object_store_memory": 1e8 - stored}}
+    found = ray_state(node(status) | store, builds=[15, 110_432, 200_000])
+    assert (found.nodes[1].state, [work.on_drain for work in found.work]) == (state, held)
