@@ -82,4 +82,5 @@ def cut_short(outcome: ServiceOutcome, reason: str) -> ServiceOutcome:
         said = next((each.cause for each in reversed(tries) if each.cause), "")
         cause = " ".join(filter(None, dict.fromkeys([said, reason])))
         patches[patches.index(tries[-1])] = replace(tries[-1], cause=cause, final=True)
-    return replace(outcome, patches=tuple(patches), error=reason if untried else outcome.error)
+    error = reason if untried else outcome.error
+    return with_doubts_reported(replace(outcome, patches=tuple(patches), error=error))

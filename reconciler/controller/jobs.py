@@ -1,4 +1,4 @@
-"""Work runs on other threads, and its results are handled on this one. So no state is shared."""
+"""Work runs on other threads, and its results are handled on this one."""
 
 import queue
 from collections.abc import Callable, Hashable
@@ -17,6 +17,7 @@ class Jobs:
     def __init__(self, deadline: Deadline) -> None:
         self._deadline = deadline
         self._pool = TenantPool()
+        self._too_late: OutOfTimeError | None = None
         self._inbox: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
         self._unfinished: dict[Future[Any], tuple[Callable[[Any], None], Callable[..., None]]] = {}
 
@@ -30,6 +31,9 @@ class Jobs:
         then: Callable[[T], None],
         failed: Callable[[BaseException], None],
     ) -> None:
+        if self._too_late:
+            failed(self._too_late)
+            return
         future = self._pool.submit(tenant, work)
         self._unfinished[future] = then, failed
         future.add_done_callback(lambda done: self._inbox.put(partial(self._finish, done)))
@@ -39,12 +43,12 @@ class Jobs:
         self._inbox.put(partial(handle, value))
 
     def handle_next(self) -> None:
-        """Waits a moment at most. At the deadline, every job that is left fails."""
+        """Waits a moment at most. At the deadline, every job fails, also those still to come."""
         try:
             if handle := self._deadline.next_from(self._inbox):
                 handle()
         except OutOfTimeError as error:
-            unfinished, self._unfinished = self._unfinished, {}
+            unfinished, self._unfinished, self._too_late = self._unfinished, {}, error
             for _, failed in unfinished.values():
                 failed(error)
 

@@ -6,6 +6,7 @@ import os
 import sys
 import time
 from dataclasses import dataclass, field
+from datetime import datetime
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -13,7 +14,7 @@ from kubernetes import config
 from kubernetes.config import exec_provider, kube_config
 
 from reconciler.base.errors import RaydriftError
-from reconciler.kube.kubeconfig import Context, Entry, unusable
+from reconciler.kube.kubeconfig import MISSHAPEN, Context, Entry, Settings, unusable
 from reconciler.net.http import Configuration, new_configuration
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
@@ -57,8 +58,8 @@ def kubeconfig_login(context: Context) -> Login:
     try:
         loader.load_and_set(configuration)
     except config.ConfigException as error:
-        is_safe_to_show = str(error).startswith("File does not exist")
-        flaw = str(error) if is_safe_to_show else "its auth-provider failed"
+        is_missing = str(error).startswith("File does not exist")  # its "name" may be a key
+        flaw = "a certificate or key file is missing" if is_missing else "its auth-provider failed"
         raise unusable(context.user.file, flaw) from None
     if expiry := getattr(loader, "expiry", None):
         return Login(configuration, expiry.timestamp())
@@ -74,13 +75,34 @@ def _node(kind: str, entry: Entry) -> object:
 
 class _Loader(kube_config.KubeConfigLoader):  # type: ignore[misc]
     def _load_from_exec_plugin(self) -> bool:
-        """The client swallows a plugin's failure, and goes on as an anonymous user."""
-        if "exec" in self._user and not super()._load_from_exec_plugin():
+        """The client's own goes on as an anonymous user if the plugin fails, and drops a
+        certificate that comes with a token."""
+        if "exec" not in self._user:
+            return False
+        folder = self._get_base_path(self._cluster.path)
+        ca = kube_config.FileOrData(self._cluster, "certificate-authority", file_base_path=folder)
+        described = self._cluster.value | {"certificate-authority-data": ca.as_data()}
+        cluster = kube_config.ConfigNode("cluster", described)
+        try:
+            plugin = exec_provider.ExecProvider(
+                self._user["exec"], self._get_base_path(self._user.path), cluster
+            )
+            self._take_from_plugin(plugin.run())
+        except (config.ConfigException, OSError, *MISSHAPEN):
             raise RaydriftError(
                 "The kubeconfig's credential plugin failed; log in again, and run "
                 "`kubectl get rayservices` to see its own message."
-            )
-        return "exec" in self._user
+            ) from None
+        return True
+
+    def _take_from_plugin(self, status: Settings) -> None:
+        if token := status.get("token"):
+            self.token = f"Bearer {token}"
+        if status.get("clientCertificateData") or not token:
+            pair = status["clientCertificateData"], status["clientKeyData"]
+            self.cert_file, self.key_file = map(kube_config._create_temp_file_with_content, pair)
+        if expiry := status.get("expirationTimestamp"):
+            self.expiry = datetime.fromisoformat(expiry)
 
 
 @functools.cache

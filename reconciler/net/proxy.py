@@ -25,7 +25,8 @@ def proxy_for(url: str, environment: Mapping[str, str]) -> str | None:
     parts = urlsplit(public_url(url))
     port = "" if parts.port else ":443" if parts.scheme == "https" else ":80"
     rules = (rule.strip().replace("*.", ".") for rule in variable("no_proxy").lower().split(","))
-    direct = ",".join([*_LOOPBACK, *(rule for rule in rules if rule != f".{parts.hostname}")])
+    only_below = f".{parts.hostname}"
+    direct = ",".join([*_LOOPBACK, *(rule for rule in rules if rule.split(":")[0] != only_below)])
     if should_bypass_proxies(f"//{parts.netloc}{port}", direct):
         return None
     return variable(f"{parts.scheme}_proxy") or None

@@ -33,18 +33,23 @@ def _read(outcome: ServiceOutcome, last: LastStep, effect: Effect, clock: float)
     # No test in a patch can cover pods. And one that is read after Ray cannot have restarted.
     workers = isinstance(last, AskRay) or any(plan.rests_on_workers for plan in outcome.to_patch)
     if isinstance(last, ReadAgain):
-        age = clock - last.began
-        if not outcome.to_patch or (age <= last.fresh_for and last.workers >= workers):
-            return None
-        # A server that is always this slow still gets its patch.
-        return ReadAgain(True, workers, clock, max(last.fresh_for, 2 * age))
+        return _read_once_more(last, clock, workers=workers) if outcome.to_patch else None
     patch = outcome.patches[-1] if isinstance(last, SendPatch) else None
     in_doubt = isinstance(last, Waited) or (patch is not None and patch.result is Result.UNKNOWN)
     to_confirm = outcome.unconfirmed and effect is not Effect.WRITE_IN_BULK
     if not (outcome.to_patch or workers or in_doubt or to_confirm):
         return None
     clusters = workers or in_doubt or (patch is not None and patch.after is None)
-    return ReadAgain(clusters, workers, clock, _FRESH_SECONDS)
+    return ReadAgain(clusters=clusters, workers=workers, began=clock, fresh_for=_FRESH_SECONDS)
+
+
+def _read_once_more(last: ReadAgain, clock: float, *, workers: bool) -> Step | None:
+    """If the last read was too slow, or left out pods on which the plan now rests."""
+    age = clock - last.began
+    if age <= last.fresh_for and (last.workers or not workers):
+        return None
+    fresh_for = max(last.fresh_for, 2 * age)  # a server that is always slow still gets its patch
+    return ReadAgain(clusters=True, workers=workers, began=clock, fresh_for=fresh_for)
 
 
 def _patch(outcome: ServiceOutcome, effect: Effect) -> Step | None:

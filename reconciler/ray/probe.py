@@ -111,8 +111,7 @@ def only_stores(node: Any) -> bool:
     return ["object_store" in each for each in node["activity"]] == [True]
 
 
-def builds() -> list[int]:
-    """Sizes of the task results that Serve's controller keeps."""
+def builds() -> list[int]:  # see decode.py
     with suppress(Exception):
         (pid,) = (a["pid"] for a in actors() if a["kind"] == "ServeController")
         query = f"limit=9999&filter_keys=pid&filter_predicates=%3D&filter_values={pid}"

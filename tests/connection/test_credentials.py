@@ -59,7 +59,7 @@ def test_the_servers_name_is_verified(plane, run_with):
         ({"token": SECRET}, "does not accept the credentials; renew them"),
         ({"token": f"{SECRET}\nx"}, "characters that no token has"),
         (plugin(f"import sys; sys.exit({SECRET!r})"), "plugin failed; log in again"),
-        ({"token": SECRET, "client-certificate": "gone"}, "File does not exist"),
+        ({"token": SECRET, "client-key": SECRET}, "a certificate or key file is missing"),
     ],
 )
 def test_bad_credentials_get_one_sentence_that_does_not_repeat_them(run_with, user, sentence):

@@ -11,7 +11,7 @@ import pytest
 from reconciler.base.errors import RaydriftError
 from tests.lab.command import RAYDRIFT
 from tests.lab.identity import connect, get, kubectl_whoami, whoami
-from tests.lab.logins import embedded, plugin, printing
+from tests.lab.logins import plugin, printing
 from tests.lab.process import clean_environment
 
 
@@ -76,15 +76,22 @@ def test_a_plugin_is_told_what_kubectl_tells_it(plane, kubeconfig, tmp_path):
     environment = [{"name": "TOLD", "value": str(told)}]
     user = plugin(code + printing(token=plane.token), provideClusterInfo=True, env=environment)
     extension = {"name": "client.authentication.k8s.io/exec", "extension": {"audience": "lab"}}
-    ca = embedded(plane.authority.certificate)
-    cluster = {"certificate-authority-data": ca, "extensions": [extension]}
+    cluster = {"certificate-authority": str(plane.authority.certificate), "extensions": [extension]}
     file = kubeconfig(user=user, cluster=cluster)
     connect(file)
     ours = json.loads(told.read_text())
     told.unlink()
     kubectl_whoami(file)
-    del ours["spec"]["cluster"]["extensions"]  # kubectl passes on only the one that is for plugins
-    assert ours == json.loads(told.read_text())
+    theirs = json.loads(told.read_text())
+    assert theirs["spec"].pop("cluster").items() <= ours["spec"].pop("cluster").items()
+    assert ours == theirs
+
+
+@pytest.mark.parametrize("more", [{"token": ""}, {"token": "x"}, {"expirationTimestamp": None}])
+def test_a_plugins_certificate_is_used_whatever_comes_with_it(plane, kubeconfig, more):
+    certificate, key = (file.read_text() for file in plane.authority.issue("alice"))
+    answer = printing(clientCertificateData=certificate, clientKeyData=key, **more)
+    assert whoami(connect(kubeconfig(user=plugin(answer))))["username"] == "alice"
 
 
 def test_the_prompt_reaches_the_terminal_when_stdout_is_piped(plane, ns, kubeconfig, tmp_path):
@@ -107,6 +114,7 @@ def test_the_prompt_reaches_the_terminal_when_stdout_is_piped(plane, ns, kubecon
     ("user", "sentence"),
     [
         (plugin("print('hunter2')"), "plugin failed"),
+        (plugin(printing(token=None)), "plugin failed"),
         (plugin(printing(clientKeyData="hunter2")), "plugin failed"),
         (plugin(printing(clientCertificateData="x", clientKeyData="hunter2")), "is not valid"),
         (

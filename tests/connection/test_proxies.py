@@ -94,6 +94,7 @@ def test_a_proxy_that_fails_is_named_without_its_password(behind, url, sentence)
         ("api.corp.test", "*.corp.test", True),
         ("corp.test", "corp.test", True),
         ("corp.test", ".corp.test", False),
+        ("corp.test:6443", ".corp.test:6443", False),
         ("notcorp.test", "corp.test,,", False),
         ("api.corp.test", "corp.test:443", True),
         ("api.corp.test:6443", "corp.test:443", False),

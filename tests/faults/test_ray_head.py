@@ -98,6 +98,18 @@ def test_a_diff_that_may_not_exec_says_what_would_go_and_is_not_held(
     assert "The run will ask Ray" in service["warnings"][0]
 
 
+def test_a_shrink_with_no_answer_fails_the_run_although_ray_is_then_out_of_reach(ns, api, raydrift):
+    with_head(ns, desired=2)  # only the Pending pod goes
+
+    def outage(exchange):
+        ns.set_state("llm-w-ddddd", "idle")
+        api.on("GET .*/rayservices", status(403))
+        status(503)(exchange)
+
+    api.on("PATCH", outage)
+    assert "may have been applied" in raydrift("run", status=4).stderr
+
+
 def test_many_drains_go_in_several_execs_that_each_pass_a_proxy(plane, ns, api, tmp_path):
     with_head(ns)
     head = {"pod": "h", "head": True, "started": 1, "labels": {}, "status": "IDLE"}

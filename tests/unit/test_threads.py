@@ -6,6 +6,7 @@ import pytest
 from reconciler.base.deadline import Deadline
 from reconciler.base.errors import OutOfTimeError
 from reconciler.base.threads import TenantPool, side_by_side
+from reconciler.controller.jobs import Jobs
 
 
 @pytest.mark.parametrize("stuck_tenants", ["a" * 100, "abcde" * 100, "abcdefghijklmnopqrst"])
@@ -19,6 +20,31 @@ def test_work_that_never_ends_does_not_keep_another_tenant_waiting(stuck_tenants
     finally:
         pool.close()
         end.set()
+
+
+def test_a_free_thread_goes_to_the_tenant_with_the_least_running():
+    pool, go_on, order = TenantPool(), threading.Semaphore(0), []
+    for tenant in "abcdef" * 100:
+        pool.submit(tenant, go_on.acquire)
+    late = pool.submit("z", lambda: order.append("z"))
+    go_on.release(1)
+    try:
+        late.result(timeout=60)
+    finally:
+        pool.close()
+        go_on.release(600)
+    assert order == ["z"]
+
+
+def test_after_the_deadline_every_job_fails_once_and_no_result_is_handled():
+    end, heard = threading.Event(), []
+    jobs = Jobs(Deadline(0, "Too late."))
+    jobs.start("a", end.wait, heard.append, heard.append)
+    jobs.handle_next()
+    jobs.start("a", end.wait, heard.append, heard.append)
+    end.set()
+    jobs.close()
+    assert ([type(each) for each in heard], bool(jobs)) == ([OutOfTimeError] * 2, False)
 
 
 def test_what_ended_before_the_deadline_is_not_lost():
