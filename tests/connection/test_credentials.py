@@ -7,7 +7,7 @@ import ssl
 import pytest
 
 from reconciler.base.errors import RaydriftError
-from tests.lab.command import Command
+from tests.lab.command import Command, timeout
 from tests.lab.control_plane import control_plane
 from tests.lab.identity import connect
 from tests.lab.logins import plugin
@@ -70,7 +70,7 @@ def test_a_plugin_that_hangs_is_bounded_by_the_timeout(run_with):
     waits_for_us = (
         "import os, time\nparent = os.getppid()\nwhile os.getppid() == parent: time.sleep(.1)"
     )
-    assert "Time ran out" in run_with(4, "--timeout=3", user=plugin(waits_for_us)).message("failed")
+    assert "Time ran out" in run_with(4, timeout(3), user=plugin(waits_for_us)).message("failed")
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.lab.command import timeout
 from tests.lab.monitoring import PASSWORD, guarded_pushgateway, pushgateway
 from tests.lab.process import free_port
 from tests.lab.proxy import trickle_headers
@@ -45,7 +46,7 @@ def test_it_sends_a_bearer_token_from_a_file(push_to, gateway_proxy, tmp_path):
 
 def test_a_gateway_that_never_finishes_cannot_outlast_the_timeout(push_to, gateway_proxy):
     gateway_proxy.on("PUT", trickle_headers)
-    message = push_to(gateway_proxy.url, 4, "--timeout=6").message("push failed")
+    message = push_to(gateway_proxy.url, 4, timeout(6)).message("push failed")
     assert "did not take the metrics in time" in message
 
 

@@ -9,7 +9,7 @@ import pytest
 
 from reconciler.kube.api import PAGE_ITEMS
 from tests.lab import proxy as faults
-from tests.lab.command import WHOLE_POLICY, finish
+from tests.lab.command import WHOLE_POLICY, finish, timeout
 from tests.lab.process import wait_until
 
 ONE, TWO = (1, 1, 1), (2, 2, 2)
@@ -32,7 +32,7 @@ def test_a_fault_that_no_socket_timeout_ends_is_reported_and_the_next_run_conver
 ):
     ns.managed()
     api.on(request_kind, faults.trickle_headers)
-    result = raydrift("run", "--timeout=5", status=4)
+    result = raydrift("run", timeout(5), status=4)
     assert "Time ran out" in result.message("failed")
     assert ("may have been applied" in result.stderr) == (request_kind == PATCH)
     assert (ns.counts(), result.lines("changed"), metrics().value("last_run_success")) == (
@@ -150,7 +150,7 @@ def test_a_hanging_service_or_namespace_does_not_stop_the_rest(
     for name in ("llm", "stuck"):
         ns.managed(name)
     api.on(f"/{dark.name}/|PATCH .*/stuck-active", faults.hang)
-    raydrift("run", "-n", dark.name, "-n", ns.name, "--timeout=6", status=4)
+    raydrift("run", "-n", dark.name, "-n", ns.name, timeout(6), status=4)
     assert metrics().states() == {"llm": "patched", "stuck": "failed"}
     assert metrics().by("rayservice", "drift_remaining") == {"llm": 0, "stuck": 3}
 

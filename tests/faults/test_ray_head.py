@@ -10,6 +10,7 @@ from reconciler.kube.api import Api
 from reconciler.model.ray import Drain
 from reconciler.observe.decode import decode_cluster
 from reconciler.ray.head import ask_ray
+from tests.lab.command import timeout
 from tests.lab.identity import connect, within
 from tests.lab.proxy import forward, hang, html, reset, status
 
@@ -139,7 +140,7 @@ def test_a_hung_head_delays_no_other_service_and_gives_its_permit_back(ns, api, 
     with_head(ns, "grows", 4)
     with_head(ns, "shrinks", 2)
     api.on(EXEC, hang)
-    result = raydrift("run", "--timeout=12", "--max-shrinks=1", status=0)
+    result = raydrift("run", timeout(12), "--max-shrinks=1", status=0)
     assert "did not answer" in result.message("held", service="a-hung")
     assert [ns.counts(f"{name}-active")[0] for name in ("a-hung", "grows", "shrinks")] == [3, 4, 2]
     order = [request.path for request in api.seen(r"PATCH .*/grows-active|GET .*a-hung-workers")]

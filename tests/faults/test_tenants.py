@@ -6,7 +6,7 @@ import pytest
 
 from reconciler.report.render.bounds import MOST_GROUPS, MOST_LINES
 from tests.lab.admission import hanging
-from tests.lab.command import finish
+from tests.lab.command import finish, timeout
 from tests.lab.namespace import spec_text
 from tests.lab.proxy import hang
 
@@ -32,7 +32,7 @@ def test_a_webhook_that_hangs_is_named_and_delays_no_other_namespace(
     for name in healthy:
         ns.managed(name, live={"gpu": live if name < "s13" else ONE})
     with hanging(tenant, "stuck-0-active", seconds=5):
-        result = raydrift("run", "-n", tenant.name, "-n", ns.name, "--timeout=24", status=4)
+        result = raydrift("run", "-n", tenant.name, "-n", ns.name, timeout(24), status=4)
     assert {ns.counts(f"{name}-active") for name in healthy} == {TWO}
     messages = [line["message"] for line in result.lines("failed", namespace=tenant.name)]
     events = [event["message"] for event in tenant.all("Event")]
@@ -47,7 +47,7 @@ def test_configmaps_that_never_arrive_delay_no_other_namespace(ns, new_namespace
         tenant.managed(f"stuck-{number}", labelled_configmap=False)
     ns.managed(labelled_configmap=False)
     api.on("configmaps/stuck", hang)
-    result = raydrift("run", "-n", tenant.name, "-n", ns.name, "--timeout=8", status=4)
+    result = raydrift("run", "-n", tenant.name, "-n", ns.name, timeout(8), status=4)
     assert (ns.counts(), result.summary["failed"]) == (TWO, 40)
 
 
@@ -70,7 +70,7 @@ def test_huge_specs_that_are_used_delay_no_other_namespace(ns, raydrift, huge_co
     for number in range(40):
         huge_configmaps.service(f"huge-{number}", {"headGroupSpec": {"template": {}}})
     ns.managed()
-    result = raydrift("run", "-n", ns.name, "-n", huge_configmaps.name, "--timeout=12")
+    result = raydrift("run", "-n", ns.name, "-n", huge_configmaps.name, timeout(12))
     assert (ns.counts(), result.summary["services"]) == (TWO, 41)
 
 

@@ -4,6 +4,7 @@ import time
 
 import pytest
 
+from tests.lab.command import timeout
 from tests.lab.proxy import after, forward, hang, reset, status
 
 ONE, TWO, SIX = (1, 1, 1), (2, 2, 2), (6, 0, 6)
@@ -58,7 +59,7 @@ def test_a_patch_that_landed_is_no_failure_when_the_next_read_fails(
     ns.managed()
     api.on(READ_SPEC, forward, times=1)
     api.on(READ_SPEC, fault)
-    result = raydrift("run", "--timeout=6", status=0)
+    result = raydrift("run", timeout(6), status=0)
     assert (metrics().states(), metrics().value("drift_remaining")) == ({"llm": "patched"}, 0)
     assert result.lines("unconfirmed", service="llm")
     assert [event["reason"] for event in ns.all("Event")] == ["DriftCorrected"]
@@ -73,7 +74,7 @@ def test_warning_events_survive_a_run_that_times_out(ns, api, raydrift, pushgate
     api.on("GET .*/rayservices.*fieldSelector", hang)
     api.on("GET .*/configmaps/", hang)
     ns.managed("unread", labelled_configmap=False)
-    assert "Time ran out" in raydrift("run", "--timeout=5", status=4, **pushgateway).stderr
+    assert "Time ran out" in raydrift("run", timeout(5), status=4, **pushgateway).stderr
     assert {event["involvedObject"]["name"]: event["reason"] for event in ns.all("Event")} == {
         "llm": "DriftCorrectionFailed",
         "bad": "InvalidDesiredSpec",
@@ -116,5 +117,5 @@ def test_a_patch_that_hangs_does_not_keep_a_freed_permit_from_its_next_cluster(n
     api.on(PATCH + "growing", hang)
     api.on(PATCH + "a-", status(403))
     api.on("GET .*/configmaps/b-", slowly, times=1)
-    raydrift("run", "--max-shrinks=1", "--timeout=20", status=4)
+    raydrift("run", "--max-shrinks=1", timeout(20), status=4)
     assert ns.counts("b-active") == (5, 0, 6)

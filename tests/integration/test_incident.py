@@ -6,6 +6,7 @@ from email.utils import format_datetime
 
 import pytest
 
+from tests.lab.command import timeout
 from tests.lab.namespace import cluster_spec, worker_group
 from tests.lab.proxy import after, hang, lose_reply, status
 
@@ -33,7 +34,8 @@ def test_a_scale_applies_at_once_shows_everywhere_survives_a_roll_and_ends(ns, r
     result = raydrift("scale", "llm", "gpu=6", "--for", "2h", "--reason", 'INC-1 "ü"', status=0)
     assert ns.counts() == (6, 1, 6)
     assert '"gpu" has replicas 6, minReplicas 1, maxReplicas 6' in result.stdout
-    assert {line["source"] for line in result.lines("changed")} == {"override"}
+    assert result.stderr == ""
+    assert "from override at revision" in events(ns, "DriftCorrected")[0]
 
     (shown,) = raydrift("diff", "-o", "json", status=0).json["services"][0]["overrides"]
     until, caller = datetime.fromisoformat(shown.pop("until")), shown.pop("by")
@@ -323,7 +325,7 @@ def test_a_second_scale_says_whose_it_replaces_and_a_new_count_is_not_hidden(ns,
 def test_a_write_with_no_answer_says_that_it_may_be_stored(ns, api, raydrift, command, fault):
     ns.managed(**USUAL)
     api.on("PATCH .*/rayservices/", fault)
-    result = raydrift(*command, "--for", "1h", "--timeout=5", status=4)
+    result = raydrift(*command, "--for", "1h", timeout(5), status=4)
     assert "may have been stored" in result.message("failed")
 
 

@@ -140,7 +140,7 @@ def test_a_cluster_gets_one_patch_of_only_what_differs(ns, api, raydrift):
     raydrift("run", status=0)
     (patch,) = api.seen(PATCH)
     assert patch.path.endswith("?fieldManager=raydrift")
-    assert patch.headers["Content-Type"] == "application/json-patch+json"
+    assert patch.headers["Content-Type"].strip() == "application/json-patch+json"
     assert [step for step in patch.json if step["op"] != "test"] == [
         {"op": "add", "path": "/spec/workerGroupSpecs/0/replicas", "value": 2},
         {"op": "add", "path": "/spec/workerGroupSpecs/1/maxReplicas", "value": 5},

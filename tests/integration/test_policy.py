@@ -5,6 +5,7 @@ import json
 import pytest
 
 from tests.chart.script import ALONE, Script
+from tests.lab.command import timeout
 from tests.lab.control_plane import path_of
 from tests.lab.helm import Helm
 from tests.lab.namespace import ENABLED
@@ -210,7 +211,7 @@ def test_it_says_when_there_is_no_policy_or_one_cannot_be_read(ns, api, raydrift
 def test_a_run_does_not_go_on_without_limits_that_it_failed_to_fetch(ns, api, raydrift):
     ns.managed()
     api.on(POLICIES, status(500))
-    raydrift("run", "--timeout=3", status=4)
+    raydrift("run", timeout(3), status=4)
     assert ns.counts() == (1, 1, 1)
 
 

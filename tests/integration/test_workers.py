@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.lab.command import timeout
 from tests.lab.namespace import cluster_spec
 from tests.lab.proxy import after, hang, status
 
@@ -163,7 +164,7 @@ def test_without_the_list_of_pods_growth_goes_on_and_a_shrink_reads_its_own(
 ):
     ns.managed("growing")
     api.on(r"/pods\?labelSelector=[^&,]*worker&", fault)
-    assert raydrift("run", "--timeout=12", status=0).lines("pods not read")
+    assert raydrift("run", timeout(12), status=0).lines("pods not read")
     assert (ns.counts("growing-active"), ns.named_for_deletion()) == ((2, 2, 2), SPARE)
 
 

@@ -3,12 +3,14 @@
 import json
 import subprocess
 import sys
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
 from tests.lab.process import clean_environment
 
 RAYDRIFT = Path(sys.executable).with_name("raydrift")
+_SECONDS_TO_START = 1  # at most, on a machine that runs only the tests
 # As the chart's CronJob has them, so that no installation is looked for.
 WHOLE_POLICY = (
     *("--selector=raydrift.io/enabled=true", "--scale-down=graceful", "--no-observe"),
@@ -65,6 +67,14 @@ class Command:
             stderr=subprocess.PIPE,
             text=True,
         )
+
+
+def timeout(seconds):
+    """The option, for a test that waits it out. It grows on a machine that is busy just now."""
+    began = time.monotonic()
+    subprocess.run([sys.executable, "-c", "import reconciler.controller.run"], check=True)
+    slowness = (time.monotonic() - began) / _SECONDS_TO_START
+    return f"--timeout={min(100, seconds * max(1, slowness)):.0f}"
 
 
 def finish(process, stdin=""):

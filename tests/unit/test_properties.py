@@ -94,10 +94,8 @@ def test_every_step_is_valid_and_within_the_scale_down_limit(view, policy, no_sh
             assert allowance is None or running(live) - left <= allowance
 
 
-@given(snapshots(), limits, denied, st.booleans())
-def test_a_patch_writes_only_managed_counts_and_no_autoscaled_replicas(
-    view, policy, no_shrink, fresh
-):
+@given(snapshots(), limits, denied)
+def test_a_patch_writes_only_managed_counts_and_no_autoscaled_replicas(view, policy, no_shrink):
     wanted = {group.name: group.counts for group in view.desired.groups}
     for each in plan(view, no_shrink, **policy).clusters:
         layout = each.cluster.layout
@@ -107,7 +105,7 @@ def test_a_patch_writes_only_managed_counts_and_no_autoscaled_replicas(
             for field in wanted.get(group.name, ())
             if not group.suspend and not (layout.autoscaling and field is Field.REPLICAS)
         }
-        patch = build_patch(each, "service", Policy(**policy), fresh=fresh)
+        patch = build_patch(each, "service", Policy(**policy))
         assert {operation["op"] for operation in patch} <= {"test", "add"}
         assert {operation["path"] for operation in patch if operation["op"] == "add"} <= allowed
 

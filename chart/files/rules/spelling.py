@@ -16,6 +16,8 @@ def fold(key: str) -> str:
 def nearest(word: str, choices: Iterable[str]) -> str | None:
     by_fold = {fold(choice): choice for choice in choices}
     folded = fold(word)
+    if folded in by_fold:
+        return by_fold[folded]
     close = difflib.get_close_matches(folded, by_fold, n=1)
     close = close or [known for known in by_fold if len(folded) > 2 and folded in known]
     return by_fold[close[0]] if close else None

@@ -3,6 +3,7 @@
 Written in one call, the text of 10,000 services is 42 MB, and is held three times over.
 """
 
+import functools
 import gzip
 import io
 from collections.abc import Iterable, Iterator
@@ -12,10 +13,14 @@ from typing import cast
 
 from prometheus_client import generate_latest
 from prometheus_client.metrics_core import Metric
+from prometheus_client.openmetrics import exposition as openmetrics
 from prometheus_client.registry import Collector
 from prometheus_client.samples import Sample
 
 _SAMPLES_IN_A_PART = 2000
+
+# It checks the same few label names again for every sample, which is a third of its time.
+openmetrics.escape_label_name = functools.cache(openmetrics.escape_label_name)
 
 
 def as_text(gauges: Collector) -> bytes:
