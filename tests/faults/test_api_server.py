@@ -103,10 +103,10 @@ def test_a_stale_list_from_the_cache_causes_no_patch(ns, api, raydrift):
     assert (len(api.seen("resourceVersion=0")), api.seen(PATCH)) == (4, [])
 
 
-@pytest.mark.parametrize("command", ["diff", "run llm", "run --wait 1", "wait llm --timeout 3"])
+@pytest.mark.parametrize("command", ["diff", "run llm", "run --wait=1", "wait llm"])
 def test_a_command_that_does_not_repeat_never_reads_the_cache(ns, api, raydrift, command):
     ns.managed()
-    raydrift(*command.split())
+    raydrift(*command.split(), timeout(4))
     assert (bool(api.seen(LIST)), api.seen("resourceVersion=0")) == (True, [])
 
 

@@ -27,9 +27,12 @@ def lower_maximum(group: GroupPlan, view: RayView, unknown: str | None) -> Lower
     if unknown and group.workers is None:
         kept = replace(target, maximum=max(target.maximum, live.maximum))
         return Lowered(replace(group, target=kept), [], [unknown] * (kept != target))
-    if (surplus := -group.replicas_gained(target)) <= 0 or not group.workers:
+    if not (group.shrinks and group.workers):
         return Lowered(group, [], [])
     replicas = least_useful_first(replicas_of(group) or ())
+    # All that exist, also above the live maximum: or a drained one would be counted at each step.
+    existing = max(len(replicas), group.observed.size)
+    surplus = existing - target.maximum
     gone = [each for each in replicas if view.all_in(each, Activity.GONE)]
     idle = [each for each in replicas if view.all_in(each, Activity.GONE, Activity.IDLE)]
     draining = [each for each in replicas if Activity.DRAINING in map(view.activity, each)]
@@ -43,7 +46,7 @@ def lower_maximum(group: GroupPlan, view: RayView, unknown: str | None) -> Lower
         if len(replica) == 1 or all(worker.phase is Phase.PENDING for worker in replica)
     ]
     if len(at_once) < surplus:
-        target = down_to(group, group.observed.size - len(at_once))
+        target = down_to(group, min(existing - len(at_once), group.observed.size))
     drains = view.drains_of(replica for replica in going if replica not in draining)
     staying = [replica for replica in replicas if replica not in going]
     obstacles = [unknown] if unknown else [_why_it_stays(replica, view) for replica in staying]
