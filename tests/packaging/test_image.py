@@ -55,7 +55,8 @@ def test_it_patches_and_pushes_with_in_cluster_credentials_and_compiles_nothing(
     assert gateway.metrics(f"{ns.name}.raydrift").states() == {"llm": "patched"}
 
     verbose = image.run([*options, "--env=PYTHONVERBOSE=1"], ["diff"])
-    assert verbose.stdout == "1 service: 1 in-sync.\n"  # in the pod's own namespace
+    policy = f"Policy: that of installation {ns.name}.raydrift."  # in the pod's own namespace
+    assert verbose.stdout.splitlines() == [policy, "1 service: 1 in-sync."]
     loaded = re.findall(r"^# code object from '?(.*?)'?$", verbose.stderr, re.MULTILINE)
     assert len(loaded) > 100
     assert [file for file in loaded if not file.endswith(".pyc")] == []
