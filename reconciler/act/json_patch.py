@@ -5,9 +5,10 @@ A resourceVersion would be simpler, but status updates and the autoscaler would 
 
 from reconciler.kube.resources import Json
 from reconciler.model.counts import FIELDS, Field
+from reconciler.model.layout import Group
 from reconciler.model.plan import ClusterPlan, GroupPlan
 from reconciler.model.policy import Policy
-from reconciler.model.snapshot import Cluster, Group
+from reconciler.model.snapshot import Cluster
 from reconciler.observe.decode import KUBERAY, QUEUE_LABEL, VERSION_ANNOTATION
 from reconciler.spec.owed import OWED, write_owed
 

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 from reconciler.model.counts import Counts
-from reconciler.model.snapshot import Group
+from reconciler.model.layout import Group
 from reconciler.model.workers import Worker
 from reconciler.rules.removal import staying
 

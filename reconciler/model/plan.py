@@ -7,9 +7,10 @@ from enum import StrEnum
 
 from reconciler.model.counts import FIELDS, Counts, Field
 from reconciler.model.desired import Overridden, Provenance
+from reconciler.model.layout import Group
 from reconciler.model.observed_group import ObservedGroup
 from reconciler.model.ray import Drain
-from reconciler.model.snapshot import Cluster, Group, Role, Service
+from reconciler.model.snapshot import Cluster, Role, Service
 from reconciler.model.temporary import Expiry, Owed
 from reconciler.model.workers import Worker
 from reconciler.rules import removal

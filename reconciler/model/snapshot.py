@@ -1,20 +1,18 @@
 """What was read from the API server."""
 
-import functools
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
 from typing import NamedTuple
 
-from reconciler.model.counts import Counts
+from reconciler.model.condition import Condition
 from reconciler.model.desired import Settings, Spec
+from reconciler.model.layout import Layout
 from reconciler.model.policy import Installation
+from reconciler.model.rollout import Proposal, Rollout
 from reconciler.model.temporary import Owed
 from reconciler.model.workers import Worker
-from reconciler.rules.shape import Resources, has_shape_of
-
-Toleration = tuple[str, str, str, str, int | None]
 
 
 class Key(NamedTuple):
@@ -28,65 +26,6 @@ class Key(NamedTuple):
 class Role(StrEnum):
     ACTIVE = "active"
     PENDING = "pending"
-
-
-class Compute(NamedTuple):
-    """CPUs and GPUs as Ray counts them, which may differ from a pod's requests."""
-
-    cpus: float = 0
-    gpus: float = 0
-
-
-NO_COMPUTE = Compute()
-
-
-@dataclass(frozen=True, slots=True)
-class Group:
-    name: str
-    counts: Counts
-    hosts: int | None = 1  # None when the CRD has no numOfHosts
-    suspend: bool | None = None
-    gpus_per_pod: float = 0
-    tolerations: tuple[Toleration, ...] = ()
-    unset: tuple[str, ...] = ()  # keys that were absent, and read as their default
-    resources: Resources = frozenset()
-    offer: Compute = NO_COMPUTE  # what each pod offers to Ray
-    to_delete: tuple[str, ...] | None = None  # its `workersToDelete`
-    image: str = ""  # Ray's, without its registry and path
-    traits: frozenset[str] = frozenset()  # its claims, its offer to Ray and where it may run
-
-    def has_shape_of(self, wanted: "Group") -> bool:
-        return has_shape_of(self, wanted)
-
-    @property
-    def pods_per_replica(self) -> int:
-        if self.suspend:
-            return 0
-        return 1 if self.hosts is None else max(0, self.hosts)
-
-
-@dataclass(frozen=True)
-class Layout:
-    """The part of a cluster spec that a RayService and a RayCluster both have."""
-
-    groups: tuple[Group, ...]
-    autoscaling: bool = False
-    head_tolerations: tuple[Toleration, ...] = ()
-    head_offer: Compute = NO_COMPUTE
-    head_image: str = ""
-
-    def group(self, name: str) -> Group | None:
-        if len(self.groups) > 8:  # for fewer, a search is as fast and needs no memory
-            return self._by_name.get(name)
-        return next((group for group in self.groups if group.name == name), None)
-
-    @functools.cached_property
-    def _by_name(self) -> dict[str, Group]:
-        return {group.name: group for group in reversed(self.groups)}
-
-    @property
-    def pods(self) -> int:
-        return sum(group.counts.size * group.pods_per_replica for group in self.groups)
 
 
 @dataclass(frozen=True, slots=True)
@@ -125,21 +64,6 @@ class Cluster:
         return self.key.name
 
 
-class Rollout(StrEnum):
-    """What KubeRay does about a new manifest of a RayService."""
-
-    CREATE = "create"
-    ROLL = "roll"
-    APPEND = "append"  # it rewrites the cluster, to add groups
-    BLOCKED = "blocked"  # it would roll, but rolls are off
-
-
-@dataclass(frozen=True, slots=True)
-class Proposal:
-    rollout: Rollout
-    fields: tuple[str, ...] = ()  # those whose change causes it
-
-
 @dataclass(frozen=True, slots=True)
 class Service:
     key: Key
@@ -161,6 +85,8 @@ class Service:
     enabled_label: str | None = None  # the value of the label by which it opts in
     generation: int = 1  # it rises with each change of the spec
     serve_trouble: str = ""  # why its status does not show Serve as healthy
+    has_conditions: bool = False  # KubeRay has written some, so its CRD keeps them
+    published: Condition | None = None  # its `WorkersInSync`, as a run last wrote it
     opted_in: bool = True  # only `diff --all` sees one that has not
     proposal: Proposal | None = None  # only under `diff -f`
     installations: tuple[Installation, ...] = ()  # those that manage it, if they were looked for

@@ -10,6 +10,7 @@ from reconciler.base.text import quote, shorten
 from reconciler.model.desired import Spec
 from reconciler.model.snapshot import Cluster, Key, Role, Service, Writer
 from reconciler.model.temporary import Owed
+from reconciler.observe.decode_condition import decode_condition
 from reconciler.observe.decode_layout import decode_layout
 from reconciler.rules import holds
 from reconciler.rules.base import Json, condition, dig
@@ -64,6 +65,8 @@ def decode_service(raw: Json) -> Service:
         enabled_label=labels.get(ENABLED),
         generation=meta.get("generation", 1),
         serve_trouble=_serve_trouble(status, has_applications="import_path" in serve_config),
+        has_conditions=bool(status.get("conditions")),
+        published=decode_condition(status),
     )
 
 

@@ -6,7 +6,7 @@ import re
 from sys import intern
 
 from reconciler.model.counts import CRD_DEFAULTS, FIELDS, Counts
-from reconciler.model.snapshot import Compute, Group, Layout, Toleration
+from reconciler.model.layout import Compute, Group, Layout, Toleration
 from reconciler.rules.base import Json
 from reconciler.rules.quantities import amount
 from reconciler.rules.shape import (

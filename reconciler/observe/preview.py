@@ -9,7 +9,8 @@ from typing import Any
 from reconciler.base.errors import InvalidError
 from reconciler.kube.resources import SERVICES, Json
 from reconciler.model.desired import Settings, Source, Spec
-from reconciler.model.snapshot import Key, Proposal, Rollout, Service
+from reconciler.model.rollout import Proposal, Rollout
+from reconciler.model.snapshot import Key, Service
 from reconciler.model.temporary import Override
 from reconciler.observe.decode import decode_key, decode_service
 from reconciler.observe.files import service_from

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from reconciler.kube.resources import Json
-from reconciler.model.snapshot import Proposal, Rollout
+from reconciler.model.rollout import Proposal, Rollout
 from reconciler.rules.quantities import amount
 
 _GROUPS = "workerGroupSpecs"

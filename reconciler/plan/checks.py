@@ -5,7 +5,8 @@ from collections.abc import Iterator, Mapping
 from reconciler.base.text import quote
 from reconciler.model.counts import Field
 from reconciler.model.desired import DesiredGroup, Diagnostic, Source, Spec
-from reconciler.model.snapshot import Layout, Snapshot
+from reconciler.model.layout import Layout
+from reconciler.model.snapshot import Snapshot
 
 Layouts = Mapping[str, Layout]  # by the kind and name of the object that has it
 

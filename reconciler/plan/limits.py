@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from reconciler.model.counts import FIELDS, Counts, Field
+from reconciler.model.layout import Group
 from reconciler.model.plan import ClusterPlan, GroupPlan
-from reconciler.model.snapshot import Group
 
 
 def step_down(group: GroupPlan, allowance: int) -> Counts:

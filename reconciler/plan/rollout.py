@@ -3,8 +3,10 @@
 from dataclasses import replace
 from datetime import datetime
 
+from reconciler.model.layout import Group
 from reconciler.model.plan import ClusterPlan, ServicePlan
-from reconciler.model.snapshot import Cluster, Group, Key, Role, Rollout, Snapshot
+from reconciler.model.rollout import Rollout
+from reconciler.model.snapshot import Cluster, Key, Role, Snapshot
 
 Pods = list[tuple[Group, int]]
 

@@ -2,7 +2,7 @@
 
 import math
 
-from reconciler.model.snapshot import Compute
+from reconciler.model.layout import Compute
 from reconciler.spec.document import DocumentError, Node, normalise, parse_documents
 from reconciler.spec.manifests import descend
 

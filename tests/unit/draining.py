@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from reconciler.model.counts import Counts
 from reconciler.model.desired import ScaleDown
+from reconciler.model.layout import Group
 from reconciler.model.plan import DRAIN_MARK, Allowance
 from reconciler.model.policy import Policy
 from reconciler.model.ray import (
@@ -17,7 +18,6 @@ from reconciler.model.ray import (
     RayState,
     Work,
 )
-from reconciler.model.snapshot import Group
 from reconciler.model.workers import Phase, Worker
 from reconciler.plan.service import plan_service
 from tests.unit.snapshots import LONG_AGO, NOW, cluster, reasons, snapshot

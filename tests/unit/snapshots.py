@@ -4,9 +4,10 @@ from datetime import UTC, datetime, timedelta
 
 from reconciler.model.counts import FIELDS, Counts
 from reconciler.model.desired import DesiredGroup, ScaleDown, Settings, Spec
+from reconciler.model.layout import Group, Layout
 from reconciler.model.plan import Allowance
 from reconciler.model.policy import Policy
-from reconciler.model.snapshot import Cluster, Group, Key, Layout, Role, Service, Snapshot
+from reconciler.model.snapshot import Cluster, Key, Role, Service, Snapshot
 from reconciler.plan.service import plan_service
 from reconciler.spec.desired import desired_spec
 

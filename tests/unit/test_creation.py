@@ -7,7 +7,8 @@ import pytest
 
 from reconciler.model.counts import Counts
 from reconciler.model.desired import ScaleDown
-from reconciler.model.snapshot import Group, Writer
+from reconciler.model.layout import Group
+from reconciler.model.snapshot import Writer
 from reconciler.model.workers import Phase, Worker
 from tests.unit.snapshots import LONG_AGO, NOW, cluster, plan, reasons, snapshot, targets
 

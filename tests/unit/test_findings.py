@@ -6,7 +6,8 @@ import pytest
 
 from reconciler.model.counts import Counts
 from reconciler.model.desired import Diagnostic, Source, Spec
-from reconciler.model.snapshot import Group, Role
+from reconciler.model.layout import Group
+from reconciler.model.snapshot import Role
 from tests.unit.snapshots import LONG_AGO, NOW, cluster, layout, plan, snapshot, spec
 
 ONE = {"gpu": (1, 1, 1)}

@@ -7,11 +7,12 @@ import pytest
 
 from reconciler.model.counts import Counts
 from reconciler.model.desired import ScaleDown
+from reconciler.model.layout import Group
 from reconciler.model.outcome import Patch, Report, Result, ServiceOutcome
 from reconciler.model.plan import DRAIN_MARK, Allowance, ServicePlan
 from reconciler.model.policy import Policy
 from reconciler.model.ray import OnDrain, Work
-from reconciler.model.snapshot import Group, Writer
+from reconciler.model.snapshot import Writer
 from reconciler.plan.readiness import lacking
 from reconciler.plan.service import plan_service
 from reconciler.plan.workers.removal import marks_first

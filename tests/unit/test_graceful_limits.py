@@ -6,10 +6,11 @@ from typing import NamedTuple
 import pytest
 
 from reconciler.model.counts import Counts
+from reconciler.model.layout import Group
 from reconciler.model.outcome import Patch, Result, ServiceOutcome
 from reconciler.model.plan import Allowance, ServicePlan
 from reconciler.model.policy import Policy
-from reconciler.model.snapshot import Group, Proposal, Rollout
+from reconciler.model.rollout import Proposal, Rollout
 from reconciler.plan.permits import permits_used
 from reconciler.plan.service import plan_service
 from reconciler.plan.workers.removal import marks_first

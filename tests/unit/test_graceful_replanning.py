@@ -6,9 +6,9 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from reconciler.model.counts import Counts
+from reconciler.model.layout import Group
 from reconciler.model.plan import Allowance
 from reconciler.model.policy import Policy
-from reconciler.model.snapshot import Group
 from reconciler.plan.service import plan_service
 from tests.unit.draining import ACTOR, DRAINED, IDLE, KINDS, PENDING, SERVING, TASKS, fleet
 from tests.unit.snapshots import NOW, cluster, snapshot

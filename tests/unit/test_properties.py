@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from reconciler.act.json_patch import build_patch
 from reconciler.model.counts import FIELDS, MAX_COUNT, Counts, Field
 from reconciler.model.desired import ScaleDown, Spec
+from reconciler.model.layout import Group
 from reconciler.model.policy import Policy
-from reconciler.model.snapshot import Group
 from reconciler.spec.document import decode
 from reconciler.spec.reader import read_spec
 from tests.unit.inputs import check_files

@@ -10,10 +10,10 @@ from reconciler.controller.budget import Budget
 from reconciler.controller.waiting import passes_until_ready
 from reconciler.model.counts import Counts
 from reconciler.model.desired import Mode, ScaleDown
+from reconciler.model.layout import Group
 from reconciler.model.outcome import Patch, Report, Result, ServiceOutcome
 from reconciler.model.plan import ServicePlan
 from reconciler.model.policy import Policy
-from reconciler.model.snapshot import Group
 from reconciler.model.strictness import Strictness
 from reconciler.model.temporary import Override, Term
 from reconciler.model.workers import Phase, Worker

@@ -11,9 +11,10 @@ from hypothesis import strategies as st
 
 from reconciler.model.counts import Counts
 from reconciler.model.desired import ScaleDown
+from reconciler.model.layout import Group
 from reconciler.model.plan import Allowance
 from reconciler.model.policy import Policy
-from reconciler.model.snapshot import Group, Writer
+from reconciler.model.snapshot import Writer
 from reconciler.model.workers import Phase, Worker
 from reconciler.observe.decode_pods import decode_worker
 from reconciler.plan.service import plan_service

@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 from reconciler.base.text import quote
 from reconciler.model.counts import FIELDS, MAX_COUNT, Field
 from reconciler.model.desired import DesiredGroup, Spec
-from reconciler.model.snapshot import Layout, Snapshot
+from reconciler.model.layout import Layout
+from reconciler.model.snapshot import Snapshot
 from reconciler.plan.checks import spec_errors
 from reconciler.plan.findings.clusters import disagreement
 from reconciler.spec.reader import read_spec

@@ -6,8 +6,9 @@ from datetime import datetime, timedelta
 from reconciler.base.text import plural, quote, some_of
 from reconciler.model.counts import Field
 from reconciler.model.desired import Diagnostic, Spec
+from reconciler.model.layout import Layout
 from reconciler.model.plan import Finding, FindingKind
-from reconciler.model.snapshot import Layout, Snapshot
+from reconciler.model.snapshot import Snapshot
 from reconciler.spec.reader import nearest
 
 _MOST_COMPARISONS = 200  # of names, to suggest one: each is slow

@@ -4,8 +4,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from reconciler.base.text import printable
+from reconciler.model.layout import Group
 from reconciler.model.outcome import ServiceOutcome
-from reconciler.model.snapshot import Group, Key
+from reconciler.model.snapshot import Key
 from reconciler.plan.rollout import new_workers
 
 Growth = list[tuple[Group, int]]  # pods gained, or lost if negative

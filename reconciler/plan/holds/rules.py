@@ -8,9 +8,10 @@ from functools import partial
 
 from reconciler.base.text import plural, printable, quote, some_of
 from reconciler.model.counts import Counts
+from reconciler.model.layout import Group
 from reconciler.model.plan import Allowance, ClusterPlan, GroupPlan, Hold, HoldReason
 from reconciler.model.policy import Policy
-from reconciler.model.snapshot import Cluster, Group, Role, Service
+from reconciler.model.snapshot import Cluster, Role, Service
 from reconciler.model.workers import Phase, Worker
 from reconciler.plan.limits import step_down, workers_over_limit
 from reconciler.plan.workers.ray_view import Activity, RayView

@@ -10,7 +10,8 @@ from datetime import datetime
 
 from reconciler.model.counts import FIELDS, Counts, Field
 from reconciler.model.desired import Diagnostic, Overridden, Provenance
-from reconciler.model.snapshot import Cluster, Group, Snapshot
+from reconciler.model.layout import Group
+from reconciler.model.snapshot import Cluster, Snapshot
 from reconciler.model.temporary import Override, Term
 from reconciler.plan.checks import spec_errors
 from reconciler.plan.overrides.unrecorded import unrecorded_debts

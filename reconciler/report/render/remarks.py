@@ -5,9 +5,10 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from reconciler.base.text import plural
+from reconciler.model.layout import Group
 from reconciler.model.outcome import Report, ServiceOutcome, State
 from reconciler.model.plan import ClusterPlan
-from reconciler.model.snapshot import Group, Rollout
+from reconciler.model.rollout import Rollout
 from reconciler.plan.rollout import new_workers, reset_workers
 from reconciler.report.render.terms import expiry_remark
 

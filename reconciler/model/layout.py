@@ -1,0 +1,69 @@
+"""A cluster's head and worker groups, as far as decisions need them."""
+
+import functools
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from reconciler.model.counts import Counts
+from reconciler.rules.shape import Resources, has_shape_of
+
+Toleration = tuple[str, str, str, str, int | None]
+
+
+class Compute(NamedTuple):
+    """CPUs and GPUs as Ray counts them, which may differ from a pod's requests."""
+
+    cpus: float = 0
+    gpus: float = 0
+
+
+NO_COMPUTE = Compute()
+
+
+@dataclass(frozen=True, slots=True)
+class Group:
+    name: str
+    counts: Counts
+    hosts: int | None = 1  # None when the CRD has no numOfHosts
+    suspend: bool | None = None
+    gpus_per_pod: float = 0
+    tolerations: tuple[Toleration, ...] = ()
+    unset: tuple[str, ...] = ()  # keys that were absent, and read as their default
+    resources: Resources = frozenset()
+    offer: Compute = NO_COMPUTE  # what each pod offers to Ray
+    to_delete: tuple[str, ...] | None = None  # its `workersToDelete`
+    image: str = ""  # Ray's, without its registry and path
+    traits: frozenset[str] = frozenset()  # its claims, its offer to Ray and where it may run
+
+    def has_shape_of(self, wanted: "Group") -> bool:
+        return has_shape_of(self, wanted)
+
+    @property
+    def pods_per_replica(self) -> int:
+        if self.suspend:
+            return 0
+        return 1 if self.hosts is None else max(0, self.hosts)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The part of a cluster spec that a RayService and a RayCluster both have."""
+
+    groups: tuple[Group, ...]
+    autoscaling: bool = False
+    head_tolerations: tuple[Toleration, ...] = ()
+    head_offer: Compute = NO_COMPUTE
+    head_image: str = ""
+
+    def group(self, name: str) -> Group | None:
+        if len(self.groups) > 8:  # for fewer, a search is as fast and needs no memory
+            return self._by_name.get(name)
+        return next((group for group in self.groups if group.name == name), None)
+
+    @functools.cached_property
+    def _by_name(self) -> dict[str, Group]:
+        return {group.name: group for group in reversed(self.groups)}
+
+    @property
+    def pods(self) -> int:
+        return sum(group.counts.size * group.pods_per_replica for group in self.groups)
