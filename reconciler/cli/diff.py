@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 
 import click
 
-from reconciler.base.errors import ExitStatus, InvalidError
-from reconciler.base.text import plural
+from reconciler.base.errors import ExitStatus
 from reconciler.cli.access import Access
 from reconciler.cli.connection import connect, deadline_for, on_stop_signal
+from reconciler.cli.manifests import usable
 from reconciler.cli.options import ObjectName, access_options, policy_options
 from reconciler.cli.output import print_table
 from reconciler.model.outcome import Report
@@ -24,8 +24,6 @@ if TYPE_CHECKING:
     from reconciler.observe.preview import Manifests
     from reconciler.observe.scope import Scope
     from reconciler.spec.inventory import Inventory
-
-_MOST_ERRORS = 5
 
 
 @click.command(short_help="Show what differs, and what a run would do.")
@@ -75,7 +73,7 @@ def diff(  # noqa: PLR0913 - one argument for each group of options
     on_stop_signal(lambda reason: deadline.cut(0, reason))
     if paths and len(set(access.namespace)) > 1:
         raise click.UsageError("With -f, -n is for manifests that name none; give it once.")
-    inventory = _usable(deadline.call(lambda: _read(paths))) if paths else None
+    inventory = usable(deadline.call(lambda: _read(paths))) if paths else None
     access = replace(access, all_namespaces=access.all_namespaces and not paths)
     reader, scope = connect(access, deadline, names, policy)
     manifests = None
@@ -114,26 +112,6 @@ def _preview(
         PreviewReader, finder=finder, manifests=manifests, everything=everything
     )
     return preview, scope, manifests
-
-
-def _usable(inventory: "Inventory") -> "Inventory":
-    """A plan of half the input, or of none, would read as "nothing changes"."""
-    services = inventory.services
-    errors = [*map(str, inventory.errors), *(str(s.locate(e)) for s in services for e in s.errors)]
-    errors += (
-        f"{bare.file}: a bare spec names no service; put it in its ConfigMap"
-        for bare in inventory.bare_specs
-        if bare.spec.groups
-    )
-    if not (errors or inventory.manifests):
-        errors = [f"{', '.join(inventory.files)}: no manifest found"]
-    for warning in (*inventory.warnings, *(s.locate(w) for s in services for w in s.warnings)):
-        log_file_warning(str(warning))
-    if errors:
-        more = len(errors) - _MOST_ERRORS
-        rest = [f"`raydrift validate` shows {plural(more, 'more error')}"] if more > 0 else []
-        raise InvalidError(" | ".join([*errors[:_MOST_ERRORS], *rest]))
-    return inventory
 
 
 def _print(report: Report, output: str | None, warnings: list[str], now: datetime) -> None:
