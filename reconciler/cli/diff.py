@@ -21,7 +21,7 @@ from reconciler.report.publish.logs import log_failures, log_file_warning, log_o
 
 if TYPE_CHECKING:
     from reconciler.observe.fleet import FleetReader
-    from reconciler.observe.preview import Manifests
+    from reconciler.observe.preview import PreviewReader
     from reconciler.observe.scope import Scope
     from reconciler.spec.inventory import Inventory
 
@@ -59,12 +59,13 @@ def diff(  # noqa: PLR0913 - one argument for each group of options
     """Show desired against live counts, with holds and findings. It only reads.
 
     It takes the mode and the limits of the installation that manages a service, and so shows what
-    the next run would do. The exit status is 1 if anything differs.
+    the next run would do. The exit status is 1 if anything differs, and 3 if a manifest that is
+    meant for raydrift reaches no managed service.
 
     \b
     Example:
       raydrift diff llm -n serving
-      helm template ./my-chart | raydrift diff -n serving -f - -o markdown
+      helm template llm ./llm -n serving | raydrift diff -f - -n serving
     """
     from reconciler.controller.fleet_pass import one_pass
     from reconciler.controller.quotas import with_quota_warnings
@@ -76,18 +77,22 @@ def diff(  # noqa: PLR0913 - one argument for each group of options
     inventory = usable(deadline.call(lambda: _read(paths))) if paths else None
     access = replace(access, all_namespaces=access.all_namespaces and not paths)
     reader, scope = connect(access, deadline, names, policy)
-    manifests = None
+    preview = None
     if inventory or everything:
-        reader, scope, manifests = _preview(reader, scope, inventory, everything=everything)
+        preview, scope = _preview(reader, scope, inventory, everything=everything)
+        reader = preview
     report = with_quota_warnings(reader.api, one_pass(reader, scope, policy, Effect.PLAN))
     warnings: list[str] = []
-    if manifests and not (names or report.unread):
-        warnings += manifests.without_effect([each.plan.service for each in report.services])
+    errors: list[str] = []
+    if preview and not report.unread:
+        errors, warnings = _unreached(preview, report, access, named=bool(names))
+        report = replace(report, not_found=(*report.not_found, *errors))
     _print(report, output, warnings, reader.api.now())
     for warning in warnings:
         log_file_warning(warning)
     log_failures(report)
     log_offences(strictness.offences(report))
+    strictness = replace(strictness, allow_invalid=strictness.allow_invalid and not errors)
     drift = ExitStatus.DRIFT if report.drifted else ExitStatus.OK
     return max(drift, strictness.exit_status(report))
 
@@ -100,7 +105,7 @@ def _read(paths: tuple[str, ...]) -> "Inventory":
 
 def _preview(
     live: "FleetReader", scope: "Scope", inventory: "Inventory | None", *, everything: bool
-) -> tuple["FleetReader", "Scope", "Manifests | None"]:
+) -> tuple["PreviewReader", "Scope"]:
     from reconciler.observe.preview import Manifests, PreviewReader
 
     manifests, finder = None, live.finder
@@ -111,7 +116,21 @@ def _preview(
     preview = live.as_preview(
         PreviewReader, finder=finder, manifests=manifests, everything=everything
     )
-    return preview, scope, manifests
+    return preview, scope
+
+
+def _unreached(
+    preview: "PreviewReader", report: Report, access: Access, *, named: bool
+) -> tuple[list[str], list[str]]:
+    """The errors and the warnings about manifests that change no managed service."""
+    if (manifests := preview.manifests) is None:
+        return [], []
+    services = [each.plan.service for each in report.services]
+    errors = [error for home in access.namespace[:1] for error in preview.misplaced(services, home)]
+    if named and any(manifests.without_effect(services)):  # they may be for the other services
+        services = [each for where in manifests.namespaces for each in preview.reached(where)]
+    errors += manifests.without_effect(services)
+    return errors, [] if named else list(manifests.passed_over(services))
 
 
 def _print(report: Report, output: str | None, warnings: list[str], now: datetime) -> None:

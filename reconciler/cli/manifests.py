@@ -19,11 +19,7 @@ def usable(inventory: "Inventory") -> "Inventory":
     """Logs its warnings, and raises InvalidError unless all of it could be read."""
     services = inventory.services
     errors = [*map(str, inventory.errors), *(str(s.locate(e)) for s in services for e in s.errors)]
-    errors += (
-        f"{bare.file}: a bare spec names no service; put it in its ConfigMap"
-        for bare in inventory.bare_specs
-        if bare.spec.groups
-    )
+    errors += map(str, inventory.strays)
     if not (errors or inventory.manifests):
         errors = [f"{', '.join(inventory.files)}: no manifest found"]
     for warning in (*inventory.warnings, *(s.locate(w) for s in services for w in s.warnings)):

@@ -84,7 +84,7 @@ def _users_of_configmaps(
     users: dict[FileConfigMap, list[_User]] = {}
     for user in services:
         found, key = user.found, user.service.configmap
-        if key is None or (not found.opts_in and found.labels.get(ENABLED) == "false"):
+        if key is None or (not found.opts_in and found.opts_out):
             continue
         named = by_name.get(key.name, {})
         # A manifest without a namespace may end up in any.

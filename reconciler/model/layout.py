@@ -11,7 +11,10 @@ Toleration = tuple[str, str, str, str, int | None]
 
 
 class Compute(NamedTuple):
-    """CPUs and GPUs as Ray counts them, which may differ from a pod's requests."""
+    """CPUs and GPUs as Ray counts them, which may differ from a pod's requests.
+
+    What a pod offers is infinite if Ray takes whatever it finds there.
+    """
 
     cpus: float = 0
     gpus: float = 0

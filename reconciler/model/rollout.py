@@ -17,3 +17,4 @@ class Rollout(StrEnum):
 class Proposal:
     rollout: Rollout
     fields: tuple[str, ...] = ()  # those whose change causes it
+    doubt: str = ""  # why a roll is not certain

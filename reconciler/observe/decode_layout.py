@@ -19,8 +19,12 @@ from reconciler.rules.shape import (
 )
 
 _GPU_RESOURCE = re.compile(r"gpu$|^nvidia\.com/mig-")  # as KubeRay counts them
+# KubeRay tells Ray nothing of these, but Ray finds the devices by itself.
+_OTHER_GPU_RESOURCE = re.compile(r"gpu(\.shared|-count|-number)$|^gpu\.intel\.com/(i915|xe)$")
+# A part of a GPU's memory or cores, which says nothing of how many GPUs the pod sees.
+_PART_OF_A_GPU = re.compile(r"gpu|vcuda")
 # Counted as GPUs in costs, though Ray's own GPU resource does not include them.
-_OTHER_ACCELERATOR = re.compile(r"google\.com/tpu|aws\.amazon\.com/neuron(core|device)?")
+_OTHER_ACCELERATOR = re.compile(r"^(google\.com/tpu|aws\.amazon\.com/neuron(core|device)?)$")
 
 
 def decode_layout(spec: Json) -> Layout:
@@ -66,30 +70,42 @@ def _image(group: Json) -> str:
 
 
 def _sizes(group: Json) -> tuple[Resources, float, Compute]:
-    start = (group.get("rayStartParams") or {}) | (group.get("resources") or {})
-    cpus, gpus = start.get("CPU", start.get("num-cpus")), start.get("GPU", start.get("num-gpus"))
-    return _measure(written_resources(group), cpus, gpus)
+    start = group.get("rayStartParams") or {}
+    cpus, gpus = start.get("num-cpus"), start.get("num-gpus")
+    for name, quantity in (group.get("resources") or {}).items():  # KubeRay ignores their case
+        if name.lower() == "cpu":
+            cpus = math.ceil(amount(str(quantity)))
+        elif _GPU_RESOURCE.search(name.lower()):
+            gpus = math.ceil(amount(str(quantity)))
+    claims = len(pod_of(group).get("resourceClaims") or ())
+    return _measure(written_resources(group), cpus, gpus, claims)
 
 
 @functools.lru_cache(maxsize=1024)  # a fleet has few kinds of pod, and they can share these values
 def _measure(
-    containers: WrittenResources, cpus: str | None, gpus: str | None
+    containers: WrittenResources, cpus: str | int | None, gpus: str | int | None, claims: int
 ) -> tuple[Resources, float, Compute]:
     """The pod's resources, its GPUs, and what it offers to Ray."""
     # Limits come last, so they win.
     most = [{name: amount(quantity) for _, name, quantity in written} for written in containers]
-    gpus_of = [sum(n for name, n in each.items() if _GPU_RESOURCE.search(name)) for each in most]
-    # With no number of CPUs at all, Ray takes all that its node has.
-    ray_cpus = math.ceil(most[0]["cpu"]) if most and "cpu" in most[0] else math.inf
+
+    def count(pattern: re.Pattern[str], among: list[dict[str, float]]) -> float:
+        return sum(n for each in among for name, n in each.items() if pattern.search(name))
+
+    def whole_gpus(among: list[dict[str, float]]) -> float:
+        return count(_GPU_RESOURCE, among) or count(_OTHER_GPU_RESOURCE, among)
+
+    # A claim's size is in an object that raydrift may not read. It has at least one device.
+    at_least = claims or min(1, count(_PART_OF_A_GPU, most))
+    # With no number at all, Ray takes all that it finds.
+    found_cpus = math.ceil(most[0]["cpu"]) if most and "cpu" in most[0] else math.inf
+    found_gpus = whole_gpus(most[:1]) or (math.inf if at_least and not whole_gpus(most) else 0)
+    told = None if gpus is None else amount(str(gpus))
     offer = Compute(
-        ray_cpus if cpus is None else amount(str(cpus)),
-        sum(gpus_of[:1]) if gpus is None else amount(str(gpus)),
+        found_cpus if cpus is None else amount(str(cpus)), found_gpus if told is None else told
     )
-    others = sum(
-        n for each in most for name, n in each.items() if _OTHER_ACCELERATOR.fullmatch(name)
-    )
-    # GPUs that come by a claim show only in what Ray is told.
-    return total_resources(containers), (sum(gpus_of) + others) or offer.gpus, offer
+    asked = whole_gpus(most) + count(_OTHER_ACCELERATOR, most)
+    return total_resources(containers), asked or (at_least if told is None else told), offer
 
 
 def _tolerations(pod: Json) -> tuple[Toleration, ...]:

@@ -1,13 +1,11 @@
 """The fleet as it would be: with manifests applied, every service opted in, or an override set."""
 
-import json
+import threading
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import suppress
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass, field, replace
 
 from reconciler.base.errors import InvalidError
-from reconciler.kube.resources import SERVICES, Json
+from reconciler.kube.resources import CLUSTERS, SERVICES, Json
 from reconciler.model.desired import Settings, Source, Spec
 from reconciler.model.rollout import Proposal, Rollout
 from reconciler.model.snapshot import Key, Service
@@ -15,14 +13,14 @@ from reconciler.model.temporary import Override
 from reconciler.observe.decode import decode_key, decode_service
 from reconciler.observe.files import service_from
 from reconciler.observe.fleet import FleetReader, Wanted
+from reconciler.observe.kuberay.applying import Application
+from reconciler.observe.kuberay.schema import read_schema
 from reconciler.observe.rollout import rollout
-from reconciler.spec.annotations import DEFAULT_SELECTOR, is_object_name
+from reconciler.spec.annotations import DEFAULT_SELECTOR, ENABLED, is_object_name
 from reconciler.spec.inventory import FileConfigMap, FileService, Inventory
 from reconciler.spec.selector import matcher
 
-# They write parts of a service's spec, but do not apply its manifest.
-_NOT_APPLIERS = ("kubectl-edit", "kubectl-patch", "kuberay-operator", "manager")
-_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+_FEW_CLUSTERS = 20  # are read one by one
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,7 +38,7 @@ class Manifests:
         specs = (
             k
             for k, c in configmaps.items()
-            if c.looks_like_spec or c.labelled or k.namespace == namespace
+            if c.meant_as_spec or c.labelled or k.namespace == namespace
         )
         keys = [*services, *specs]
         for key in keys:
@@ -55,24 +53,40 @@ class Manifests:
     def policies(self) -> dict[Key, str]:
         return {key: c.policy for key, c in self.configmaps.items() if c.policy is not None}
 
-    def without_effect(self, planned: Collection[Service]) -> Iterator[str]:
-        """A wrong name, namespace or label must not pass for a change that changes nothing."""
-        keys = {service.key for service in planned}
-        used = {service.configmap for service in planned}
-        for key, service in self.services.items():
-            if key not in keys:
-                where = f"{service.file}:{service.line}"
-                yield f"{where}: RayService {key} would not be managed; --all shows it anyway."
+    def without_effect(self, managed: Collection[Service]) -> Iterator[str]:
+        """An error for each manifest that is meant for raydrift, but reaches none of these."""
+        keys = {service.key for service in managed}
+        used = {service.configmap for service in managed}
+        for key, found in self.services.items():
+            if found.opts_out:
+                used.add(service_from(found, key.namespace).configmap)
+            elif found.mentions_raydrift and key not in keys:
+                yield (
+                    f"{found.file}:{found.line}: RayService {key} would not be managed; check its "
+                    f'labels and --selector, or label it {ENABLED}: "false".'
+                )
         for key, configmap in self.configmaps.items():
-            if configmap.looks_like_spec and key not in used:
-                where = f"{configmap.file}:{configmap.line}"
-                yield f"{where}: no managed service uses ConfigMap {key}; check its name and -n."
+            if configmap.meant_as_spec and key not in used:
+                yield (
+                    f"{configmap.file}:{configmap.line}: no managed service uses ConfigMap {key}; "
+                    "check its name and namespace, and give `helm template` the same -n."
+                )
+
+    def passed_over(self, managed: Collection[Service]) -> Iterator[str]:
+        """A warning for each RayService that has nothing to do with raydrift."""
+        keys = {service.key for service in managed}
+        for key, found in self.services.items():
+            if key not in keys and (found.opts_out or not found.mentions_raydrift):
+                where = f"{found.file}:{found.line}"
+                yield f"{where}: RayService {key} would not be managed; --all shows it anyway."
 
 
 @dataclass(frozen=True, slots=True)
 class PreviewReader(FleetReader):
     manifests: Manifests | None = None  # with them, only the services that they touch are found
     everything: bool = False  # also those that have not opted in
+    _schemas: list[Json | None] = field(default_factory=list)  # the CRD's, once it has been read
+    _one_read: threading.Lock = field(default_factory=threading.Lock)
 
     def configmap(self, key: Key, known: Spec | None = None) -> Spec | None:
         return self._proposed_spec(key) or FleetReader.configmap(self, key, known)
@@ -84,7 +98,44 @@ class PreviewReader(FleetReader):
         keys = filter(None, wanted())
         return live | {key: spec for key in keys if (spec := self._proposed_spec(key))}
 
+    def reached(self, namespace: str) -> list[Service]:
+        """Every service there that the manifests touch, without what KubeRay would do about it."""
+        if self.finder:
+            self.finder.read(self.api, namespace)
+        return [service for service, _ in self._touched(namespace, None, None)]
+
+    def misplaced(self, planned: Collection[Service], home: str) -> Iterator[str]:
+        """An error for each new service elsewhere that is more likely an old one in `home`."""
+        proposed = self.manifests.services if self.manifests else {}
+        new = [s.key for s in planned if s.proposal and s.proposal.rollout is Rollout.CREATE]
+        suspects = [key for key in new if Key(home, key.name) not in proposed]
+        live = self.api.list_metadata(SERVICES, home, decode_key, None) if suspects else []
+        for key in suspects:
+            if Key(home, key.name) in live:
+                yield (
+                    f"{proposed[key].file}:{proposed[key].line}: RayService {key} would be new, "
+                    f"and leave {home}/{key.name} as it is; give `helm template` the same -n."
+                )
+
     def _services(self, namespace: str | None, name: str | None) -> list[Service]:
+        found = self._touched(namespace, name, self._schema())
+        applied = [service for service, application in found if application]
+        clusters = self._clusters_of(namespace, applied)
+
+        def foreseen(service: Service, application: Application | None) -> Service:
+            if application is None:
+                return service
+            named = {role: clusters[name] for role, name in service.named if name in clusters}
+            service = replace(service, proposal=rollout(application, named))
+            if application.changes("serveConfigV2"):
+                return replace(service, serve_trouble="its new config is not applied yet")
+            return service
+
+        return [foreseen(*each) for each in found]
+
+    def _touched(
+        self, namespace: str | None, name: str | None, schema: Json | None
+    ) -> list[tuple[Service, Application | None]]:
         """The selector is applied here, since a manifest may change the labels."""
         matcher(self.selector or DEFAULT_SELECTOR)  # a bad one fails, also with no service
         coverage = self._coverage(namespace)
@@ -94,22 +145,23 @@ class PreviewReader(FleetReader):
             service = coverage.applied_to(service, labels)
             return service, self._selects(service, labels)
 
-        def convert(raw: Json) -> tuple[Service, bool]:
-            if manifest := proposed.get(decode_key(raw)):
-                return judged(*self._applied(raw, manifest))
-            return judged(decode_service(raw), raw["metadata"].get("labels") or {})
+        def convert(raw: Json) -> tuple[Service, bool, Application | None]:
+            manifest = proposed.get(decode_key(raw))
+            application = Application.of(manifest.raw, raw, schema) if manifest else None
+            raw = application.result if application else raw
+            return *judged(decode_service(raw), raw["metadata"].get("labels") or {}), application
 
         found = self.api.list_all(SERVICES, namespace, convert, None, name)
-        live = {service.key for service, _ in found}
+        live = {service.key for service, _, _ in found}
         for key, manifest in proposed.items():
             if key not in live and key.namespace == namespace and name in {None, key.name}:
                 new = replace(
                     service_from(manifest, key.namespace), proposal=Proposal(Rollout.CREATE)
                 )
-                found.append(judged(new, manifest.labels))
+                found.append((*judged(new, manifest.labels), None))
         return [
-            service if selected else _against_own_spec(service)
-            for service, selected in found
+            (service if selected else _against_own_spec(service), application)
+            for service, selected, application in found
             if (selected or self.everything) and not service.deleting
             if self._touches(service, selected=selected)
         ]
@@ -119,23 +171,22 @@ class PreviewReader(FleetReader):
             return True
         return selected and service.configmap in self.manifests.configmaps
 
-    def _applied(self, live: Json, manifest: FileService) -> tuple[Service, Mapping[str, str]]:
-        """The service with its labels."""
-        meta, spec = live["metadata"], _surviving(live, "spec") | (manifest.raw.get("spec") or {})
-        given = manifest.raw.get("metadata") or {}
-        merged = {
-            part: _surviving(live, "metadata", part) | (given.get(part) or {})
-            for part in ("labels", "annotations")
-        }
-        service = decode_service(live | {"metadata": meta | merged, "spec": spec})
-        old = live.get("spec") or {}
-        proposal = rollout(old, spec, "latest")
-        # An older operator hashes more. Its version costs a request, so only where that matters.
-        if service.named and rollout(old, spec, None) != proposal:
-            newest = Key(service.key.namespace, service.named[-1][1])
-            if cluster := self.cluster(newest):
-                proposal = rollout(old, spec, cluster.operator_version)
-        return replace(service, proposal=proposal), merged["labels"]
+    def _schema(self) -> Json | None:
+        with self._one_read:
+            if self.manifests and self.manifests.services and not self._schemas:
+                self._schemas.append(read_schema(self.api))
+        return next(iter(self._schemas), None)
+
+    def _clusters_of(self, namespace: str | None, services: list[Service]) -> dict[str, Json]:
+        """Whole, which no snapshot keeps them. Manifests are read one namespace at a time."""
+        keys = {Key(s.key.namespace, n) for s in services for _, n in s.named if is_object_name(n)}
+        if len(keys) <= _FEW_CLUSTERS:
+            found = [self.api.get(CLUSTERS, *key) for key in sorted(keys)]
+        else:
+            found = self.api.list_all(
+                CLUSTERS, namespace, lambda raw: raw if decode_key(raw) in keys else None
+            )
+        return {raw["metadata"]["name"]: raw for raw in found if raw}
 
     def _proposed_spec(self, key: Key) -> Spec | None:
         configmap = self.manifests.configmaps.get(key) if self.manifests else None
@@ -156,25 +207,6 @@ class ScaledReader(FleetReader):
             replace(each, settings=replace(each.settings, overrides=self.overrides))
             for each in FleetReader._services(self, namespace, name)
         ]
-
-
-def _surviving(live: Json, *path: str) -> Json:
-    """An apply removes the keys that an earlier apply set, and keeps the rest, such as a pause."""
-
-    def inside(value: Any, prefix: str = "") -> Json:  # noqa: ANN401 - JSON
-        for key in path:
-            value = value.get(prefix + key) if isinstance(value, dict) else None
-        return value if isinstance(value, dict) else {}
-
-    meta, applied = live["metadata"], set[str]()
-    with suppress(ValueError, RecursionError):
-        applied.update(inside(json.loads((meta.get("annotations") or {}).get(_LAST_APPLIED, ""))))
-    for entry in meta.get("managedFields") or ():
-        fields = entry.get("fieldsV1") or {}
-        owns_spec = "f:rayClusterConfig" in fields.get("f:spec", {})
-        if owns_spec and entry.get("manager") not in _NOT_APPLIERS:
-            applied.update(key.removeprefix("f:") for key in inside(fields, "f:"))
-    return {key: value for key, value in inside(live).items() if key not in applied}
 
 
 def _against_own_spec(service: Service) -> Service:

@@ -1,70 +1,133 @@
-"""Foresees whether KubeRay starts a new cluster, by the rules of its hash."""
+"""Foresees whether KubeRay starts a new cluster, by computing its hash.
 
-import re
-from collections.abc import Iterator
+The cluster's own hash shows what it was made from, and so also checks the computation.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 from reconciler.kube.resources import Json
 from reconciler.model.rollout import Proposal, Rollout
-from reconciler.rules.quantities import amount
+from reconciler.model.snapshot import Role
+from reconciler.observe.kuberay.applying import Application
+from reconciler.observe.kuberay.hashing import GROUPS, HASH_ANNOTATION, digest, hashed
+from reconciler.observe.kuberay.structs import NEWER_THAN_ALL, Structs, version_of
+from reconciler.rules.base import dig
+from reconciler.rules.holds import VERSION_ANNOTATION, upgrades_incrementally
+from reconciler.rules.shape import has_rolls_on
 
-_GROUPS = "workerGroupSpecs"
-# The version from which the hash leaves out each key.
-_UNHASHED = {
-    "replicas": (1, 0),
-    "workersToDelete": (1, 0),
-    "minReplicas": (1, 2),
-    "maxReplicas": (1, 2),
-    "tolerations": (1, 5, 2),
-    "schedulingGates": (1, 5, 2),
-}
-_UNHASHED_AT_THE_TOP = ("upgradeStrategy", "suspend")
-# What the CRD fills in, so that a live service has it and a manifest need not.
-_DEFAULTS = {
-    "protocol": "TCP",
-    "numOfHosts": 1,
-    "priority": 0,
-    "optional": False,
-    "readOnly": False,
-}
-_FREE_KEYS = ("labels", "annotations", "nodeSelector", "rayStartParams")
-_QUANTITIES = ("requests", "limits")
+_UNKNOWN_ORIGIN = "The cluster's hash fits neither its own spec nor the live service's."
+_UNKNOWN_FIELDS = "This KubeRay is newer than raydrift, and may or may not hash these fields."
+_KEPT_FIELDS = "These fields were last set by hand, and the apply may keep or remove them."
+_ALTERED = "The same manifest was applied before, and something such as a webhook altered it."
+_NO_ROLL_SO_FAR = (
+    "KubeRay has not rolled for the live service's last change. It may be stopped, or run with "
+    "ENABLE_ZERO_DOWNTIME=false."
+)
 
 
-def rollout(live: Json, proposed: Json, operator_version: str | None) -> Proposal | None:
-    """Both are a RayService's `spec`. Before 1.2, KubeRay gives its clusters no version."""
-    version = _version(operator_version)
-    unhashed = {key for key, since in _UNHASHED.items() if version >= since}
-    old, new = (_hashed(spec.get("rayClusterConfig") or {}, unhashed) for spec in (live, proposed))
-    if old == new:
-        return None
-    kept = len(old.get(_GROUPS, ()))
-    if old | {_GROUPS: old.get(_GROUPS, [])} == new | {_GROUPS: new.get(_GROUPS, [])[:kept]}:
-        return Proposal(Rollout.APPEND)
-    rolls = (proposed.get("upgradeStrategy") or {}).get("type") != "None"
-    return Proposal(Rollout.ROLL if rolls else Rollout.BLOCKED, tuple(_differences(old, new, "")))
+def rollout(application: Application, clusters: Mapping[Role, Json]) -> Proposal | None:
+    """`clusters` are those that the service's status names."""
+    newest = clusters.get(Role.PENDING) or clusters.get(Role.ACTIVE)
+    version = version_of(_annotation(newest, VERSION_ANNOTATION)) if newest else NEWER_THAN_ALL
+    structs = Structs(version, with_defaults=not application.has_defaults)
+    live, new = (_Config.of(each, structs) for each in (application.live, application.result))
+    takes_back = version >= (1, 6) and upgrades_incrementally(application.result["spec"])
+    if takes_back and new.digest == _annotation(clusters.get(Role.ACTIVE), HASH_ANNOTATION):
+        return None  # it returns to the active cluster, and gives up the pending one
+    origin, others = live.hashed, _Outcomes()
+    if newest:
+        own = hashed(newest.get("spec") or {}, structs)
+        # Before 1.3, a pending cluster is judged by its spec.
+        by_spec = version < (1, 3) and Role.PENDING in clusters
+        recorded = digest(own) if by_spec else _annotation(newest, HASH_ANNOTATION)
+        origin, others = _origin(recorded, own, live, new)
+    proposal = new.after(origin)
+    others += _other_outcomes(application, structs, origin, live, new)
+    return _with_doubt(proposal, others)
 
 
-def _version(text: str | None) -> tuple[int, ...]:
-    if text is None:
-        return (1, 1)
-    match = re.match(r"v?([0-9]{1,4})\.([0-9]{1,4})\.([0-9]{1,4})", text)
-    return tuple(map(int, match.groups())) if match else max(_UNHASHED.values())  # `nightly`
+_Outcomes = list[tuple[Proposal | None, str]]  # what else may happen, each with the reason
 
 
-def _hashed(config: Json, unhashed: set[str]) -> Json:
-    def plain(value: Any, parent: str) -> Any:  # noqa: ANN401 - JSON
-        if isinstance(value, list):
-            return [plain(each, parent) for each in value]
-        if parent in _FREE_KEYS or not isinstance(value, dict):
-            return value
-        if parent in _QUANTITIES:
-            return {name: amount(str(quantity)) for name, quantity in value.items()}
-        inner = ((key, plain(each, key)) for key, each in value.items() if key not in unhashed)
-        return {k: v for k, v in inner if v not in (None, "", [], {}) and _DEFAULTS.get(k) != v}
+@dataclass(frozen=True, slots=True)
+class _Config:
+    hashed: Json
+    rolls: bool
 
-    kept: Json = plain({k: v for k, v in config.items() if k not in _UNHASHED_AT_THE_TOP}, "")
-    return kept
+    @classmethod
+    def of(cls, service: Json, structs: Structs) -> "_Config":
+        config = dig(service, "spec", "rayClusterConfig")
+        config = config if isinstance(config, dict) else {}
+        return cls(hashed(config, structs), has_rolls_on(service.get("spec") or {}))
+
+    @property
+    def digest(self) -> str:
+        return digest(self.hashed)
+
+    def with_groups(self, count: int) -> Json:
+        """Only the first ones. Go leaves out a list that is empty."""
+        cut = self.hashed | {GROUPS: self.hashed.get(GROUPS, [])[:count]}
+        return {key: value for key, value in cut.items() if value or key != GROUPS}
+
+    def after(self, origin: Json) -> Proposal | None:
+        """What KubeRay does to a cluster that was made from `origin`."""
+        if self.hashed == origin:
+            return None
+        if self.with_groups(len(origin.get(GROUPS, ()))) == origin:
+            return Proposal(Rollout.APPEND)
+        fields = tuple(_differences(origin, self.hashed, ""))
+        return Proposal(Rollout.ROLL if self.rolls else Rollout.BLOCKED, fields)
+
+
+def _origin(recorded: str | None, own: Json, live: _Config, new: _Config) -> tuple[Json, _Outcomes]:
+    """What the cluster was made from. Its `own` spec may have been edited since."""
+    with_fewer_groups = new.with_groups(len(own.get(GROUPS, ())))
+    for candidate in (live.hashed, own, new.hashed, with_fewer_groups):
+        if digest(candidate) == recorded:
+            return candidate, []
+    others: _Outcomes = [(new.after(own), _UNKNOWN_ORIGIN)]
+    if new.rolls and not live.rolls:  # with rolls off, both may have moved on
+        others.append((Proposal(Rollout.ROLL), _UNKNOWN_ORIGIN))
+    return live.hashed, others
+
+
+def _other_outcomes(
+    application: Application, structs: Structs, origin: Json, live: _Config, new: _Config
+) -> Iterator[tuple[Proposal | None, str]]:
+    if application.bare_result:
+        yield _Config.of(application.bare_result, structs).after(origin), _KEPT_FIELDS
+    if not _rolls(new.after(origin)):
+        return
+    known = Structs(structs.version, only_known=True)
+    yield (
+        _Config(hashed(new.hashed, known), new.rolls).after(hashed(origin, known)),
+        _UNKNOWN_FIELDS,
+    )
+    if live.hashed == origin and (last := application.last_manifest):
+        yield new.after(_Config.of(last, structs).hashed), _ALTERED
+    if _rolls(live.after(origin)) and not dig(
+        application.result, "spec", "upgradeStrategy", "type"
+    ):
+        yield None, _NO_ROLL_SO_FAR
+
+
+def _with_doubt(proposal: Proposal | None, others: _Outcomes) -> Proposal | None:
+    for other, doubt in others:
+        if _rolls(other) != _rolls(proposal):
+            roll = proposal if _rolls(proposal) else other
+            return roll and replace(roll, doubt=doubt)
+    return proposal
+
+
+def _rolls(proposal: Proposal | None) -> bool:
+    return proposal is not None and proposal.rollout is Rollout.ROLL
+
+
+def _annotation(cluster: Json | None, key: str) -> str | None:
+    text: str | None = dig(cluster, "metadata", "annotations", key)
+    return text
 
 
 def _differences(old: Any, new: Any, path: str) -> Iterator[str]:  # noqa: ANN401 - JSON

@@ -65,9 +65,9 @@ def plan_service(
             )
         if mode is ScaleDown.IDLE_FIRST:
             warnings += unnamed_losses(plan)
-        if desired_plan.moves:
-            warnings += shortfalls(plan, service.serve_config)
         clusters.append(plan)
+    future = None if errors else _plan_after_rollout(snapshot, policy, now)
+    warnings += shortfalls(service, clusters, future)
     return ServicePlan(
         service,
         tuple(clusters),
@@ -78,7 +78,7 @@ def plan_service(
         expiries=expiries(
             service.settings, now, partial(_shrinkable_clusters, snapshot, policy, not errors)
         ),
-        future=None if errors else _plan_after_rollout(snapshot, policy, now),
+        future=future,
     )
 
 

@@ -18,15 +18,15 @@ from reconciler.spec.reader import GROUPS_KEY, HOSTS_KEY, NAME_KEY, fold
 # A type, a list of one shape, or shapes by key. `*` is any key, and None is any value.
 Shape = type | list["Shape"] | Mapping[str, "Shape"] | None
 
-_TEXTS: Shape = {"*": str}
+_METADATA: Shape = {"*": str}  # a null is empty text here, but is dropped from a spec
 _POD: Shape = {
     "containers": [{"resources": {"requests": {}, "limits": {}}}],
     "tolerations": [dict.fromkeys(("key", "operator", "value", "effect"), str)],
 }
 _PODS: Mapping[str, Shape] = {
     "template": {"spec": _POD},
-    "rayStartParams": _TEXTS,
-    "resources": _TEXTS,
+    "rayStartParams": {"*": str},
+    "resources": {"*": str},
 }
 _DEFAULTS = {str(field): CRD_DEFAULTS[field] for field in FIELDS} | {HOSTS_KEY: 1}
 _GROUP: Shape = {
@@ -37,7 +37,7 @@ _GROUP: Shape = {
     **_PODS,
 }
 _SERVICE: Shape = {
-    "metadata": {"name": str, "namespace": str, "labels": _TEXTS, "annotations": _TEXTS},
+    "metadata": {"name": str, "namespace": str, "labels": _METADATA, "annotations": _METADATA},
     "spec": {
         "rayClusterConfig": {
             "enableInTreeAutoscaling": bool,
@@ -109,7 +109,7 @@ class Applied:
             value = self._convert(key, child, shape.get(key, shape.get("*")))
             if value is not None:
                 found[key] = value
-            elif shape is _TEXTS:
+            elif shape is _METADATA:
                 found[key] = ""
         return found
 

@@ -2,7 +2,7 @@
 
 import itertools
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -21,6 +21,7 @@ from reconciler.spec.manifests import (
     has_manifests,
 )
 from reconciler.spec.reader import GROUPS_KEY, NAME_KEY, fold, read_spec
+from reconciler.spec.serve import refusals
 
 _KINDS = {fold(kind): kind for kind in ("RayService", "ConfigMap")}
 
@@ -43,7 +44,7 @@ class FileService:
     name: str
     namespace: str | None
     raw: dict[str, Any]  # as the API server would store it, with no status
-    errors: tuple[Diagnostic, ...]  # why the API server would refuse it
+    errors: tuple[Diagnostic, ...]  # why the API server, KubeRay or Ray would refuse it
     warnings: tuple[Diagnostic, ...]
     annotations_line: int
     group_lines: Mapping[str | None, int]
@@ -57,6 +58,15 @@ class FileService:
         """An annotation counts too, since an installation may have a selector of its own."""
         annotations = self.raw.get("metadata", {}).get("annotations") or {}
         return self.labels.get(ENABLED) == "true" or any(k.startswith(PREFIX) for k in annotations)
+
+    @property
+    def opts_out(self) -> bool:
+        return self.labels.get(ENABLED) == "false"
+
+    @property
+    def mentions_raydrift(self) -> bool:
+        """Even in a label that is misspelt."""
+        return self.opts_in or any(key.startswith(PREFIX) for key in self.labels)
 
     def locate(self, diagnostic: Diagnostic) -> Located:
         cause = f"RayService {self.name}: {diagnostic.cause}"
@@ -94,6 +104,7 @@ class FileConfigMap:
     document: Document
     position: int
     kept: FileSpec | None
+    meant_as_spec: bool  # beyond doubt: another program may have a `workers.yaml` too
     policy: str | None  # what a release of the chart publishes in it
 
     @property
@@ -121,13 +132,17 @@ class Inventory:
     manifests: int = 0  # of any kind
     errors: list[Located] = field(default_factory=list)  # unreadable files, and broken YAML
     warnings: list[Located] = field(default_factory=list)
+    strays: list[Located] = field(default_factory=list)  # for raydrift, but no apply delivers them
 
     def add(self, file: str, raw: str, *, pods: bool = True, named: bool = True) -> None:
         """Without `pods`, pod templates are left out. A file not `named` may be anything."""
         text = normalise(raw)
         if not has_manifests(text):
             if named or LOOKS_LIKE_SPEC.search(text):
-                self.bare_specs.append(FileSpec(file, read_spec(raw, file)))
+                self.bare_specs.append(FileSpec(file, spec := read_spec(raw, file)))
+                if spec.groups or LOOKS_LIKE_SPEC.search(text):
+                    cause = "a bare spec names no service; put it in its ConfigMap"
+                    self.strays.append(Located(file, Diagnostic(None, cause)))
             return
         for document in documents(file, text):
             try:
@@ -146,6 +161,12 @@ class Inventory:
         elif meant := _KINDS.get(fold(unicodedata.normalize("NFKC", kind)).strip(" .")):
             cause = f"kind {quote(kind)} is passed over; write {meant}"
             self.warnings.append(Located(*manifest.diagnostic(manifest.node("kind"), cause)))
+            ours = (
+                *manifest.texts("metadata", "labels"),
+                *manifest.texts("metadata", "annotations"),
+            )
+            if SPEC_KEY in manifest.texts("data") or any(key.startswith(PREFIX) for key in ours):
+                self.strays.append(self.warnings[-1])
 
 
 def _service(manifest: Manifest, *, pods: bool) -> FileService:
@@ -157,20 +178,31 @@ def _service(manifest: Manifest, *, pods: bool) -> FileService:
         manifest.name,
         manifest.namespace,
         applied.raw,
-        tuple(applied.errors),
+        (*applied.errors, *_serve_errors(manifest)),
         tuple(applied.warnings),
         manifest.line_of(manifest.node("metadata", "annotations")),
         {replace(manifest, root=g).text(NAME_KEY): manifest.line_of(g) for g in groups},
     )
 
 
+def _serve_errors(manifest: Manifest) -> Iterator[Diagnostic]:
+    config = manifest.node("spec", "serveConfigV2")
+    for error in refusals(config.text or ""):
+        below = (error.line or 0) if config.style == "|" else 0
+        yield Diagnostic(manifest.line_of(config) + below, f"serveConfigV2: {error.cause}")
+
+
 def _configmap(manifest: Manifest, position: int) -> FileConfigMap:
     data = manifest.texts("data") | manifest.texts("binaryData")
-    labelled = manifest.text("metadata", "labels", ENABLED) == "true"
+    label = manifest.text("metadata", "labels", ENABLED)
+    labelled, has_groups = label == "true", any(map(LOOKS_LIKE_SPEC.search, data.values()))
+    usual_name = manifest.name.endswith("-workers")
     resembles = (
-        SPEC_KEY in data
-        or any(map(LOOKS_LIKE_SPEC.search, data.values()))
-        or (labelled and manifest.name.endswith("-workers") and spec_key(data) is not None)
+        SPEC_KEY in data or has_groups or (labelled and usual_name and spec_key(data) is not None)
+    )
+    kept = _spec_in(manifest) if resembles else None
+    meant = kept and (
+        labelled or kept.spec.groups or (has_groups and (usual_name or SPEC_KEY in data))
     )
     return FileConfigMap(
         manifest.name,
@@ -179,7 +211,8 @@ def _configmap(manifest: Manifest, position: int) -> FileConfigMap:
         labelled,
         manifest.document,
         position,
-        _spec_in(manifest) if resembles else None,
+        kept,
+        bool(meant) and label != "false",
         data.get(POLICY_KEY) if manifest.text("metadata", "labels", POLICY_LABEL) else None,
     )
 

@@ -1,32 +1,122 @@
-"""What a `serveConfigV2` needs of its cluster."""
+"""What a `serveConfigV2` needs of its cluster, and why it would be refused."""
 
+import functools
 import math
+import re
+from collections.abc import Iterable, Iterator
 
-from reconciler.model.layout import Compute
+from reconciler.model.desired import Diagnostic
+from reconciler.model.layout import NO_COMPUTE, Compute
 from reconciler.spec.document import DocumentError, Node, normalise, parse_documents
 from reconciler.spec.manifests import descend
 
+_STATES_A_NEED = re.compile(r"num_[cg]pus|placement_group_bundles|model_loading_config")
+_ONE_MODEL = ("llm_config", "prefill_config", "decode_config")  # beside `llm_configs`
 
+
+def refusals(serve_config: str) -> Iterator[Diagnostic]:
+    """What KubeRay cannot read, or Ray takes in no release. Ray checks much more."""
+    try:
+        root = _parse(serve_config)
+    except DocumentError as error:
+        yield error.diagnostic
+        return
+    if root is None:
+        return
+    applications = descend(root, "applications")
+    if not applications.is_list:
+        yield Diagnostic(applications.line or root.line, "Ray needs a list under applications")
+        return
+    names = set()
+    for application in applications.children:
+        name = descend(application, "name").text or "default"
+        if descend(application, "import_path").is_empty:
+            yield Diagnostic(application.line, "Ray needs an import_path for each application")
+        elif name in names:
+            yield Diagnostic(application.line, "Ray needs a different name for each application")
+        names.add(name)
+
+
+@functools.lru_cache(maxsize=64)  # a service is planned again after each step
 def least_need(serve_config: str) -> Compute:
     """Only what is written here counts: the application's code may set the rest."""
     try:
-        root = next(parse_documents(normalise(serve_config)), Node(line=0))
+        root = _STATES_A_NEED.search(serve_config) and _parse(serve_config)
     except DocumentError:
-        return Compute()
-    cpus = gpus = 0.0
-    for application in descend(root, "applications").children:
-        for deployment in descend(application, "deployments").children:
-            replicas = _number(deployment, "num_replicas") or _number(
-                deployment, "autoscaling_config", "min_replicas"
-            )
-            cpus += replicas * _number(deployment, "ray_actor_options", "num_cpus")
-            gpus += replicas * _number(deployment, "ray_actor_options", "num_gpus")
-    return Compute(cpus, gpus)
+        root = None
+    if not root:
+        return NO_COMPUTE
+    capacity = _number(root, "target_capacity", default=100)
+    return _sum(
+        _times(_at_capacity(replicas, capacity), each)
+        for application in descend(root, "applications").children
+        for replicas, each in (*_deployments(application), *_models(application))
+    )
 
 
-def _number(node: Node, *path: str) -> float:
+def _parse(serve_config: str) -> Node | None:
+    """KubeRay reads only the first document."""
+    return next(parse_documents(normalise(serve_config)), None)
+
+
+def _deployments(application: Node) -> Iterator[tuple[float, Compute]]:
+    """Each one's replicas, and what a replica needs."""
+    for deployment in descend(application, "deployments").children:
+        options = descend(deployment, "ray_actor_options")
+        actor = Compute(_number(options, "num_cpus"), _number(options, "num_gpus"))
+        bundles = descend(deployment, "placement_group_bundles").children  # they hold the actor
+        yield _replicas(deployment, 0), _sum(map(_bundle, bundles)) if bundles else actor
+
+
+def _models(application: Node) -> Iterator[tuple[float, Compute]]:
+    """The same for Serve LLM. A model that is given as a file's path says nothing."""
+    args = descend(application, "args")
+    for model in (*descend(args, "llm_configs").children, *(descend(args, k) for k in _ONE_MODEL)):
+        if descend(model, "model_loading_config").is_mapping:
+            yield _replicas(descend(model, "deployment_config"), 1), _engine(model)
+
+
+def _engine(model: Node) -> Compute:
+    placement, engine = descend(model, "placement_group_config"), descend(model, "engine_kwargs")
+    if bundles := descend(placement, "bundles").children:
+        return _sum(map(_bundle, bundles))
+    devices = math.prod(
+        _number(engine, f"{kind}_parallel_size", default=1) for kind in ("tensor", "pipeline")
+    )
+    for given in (descend(placement, "bundle_per_worker"), descend(model, "resources_per_bundle")):
+        if given.is_mapping:
+            return _times(devices, _bundle(given))
+    kind = descend(model, "accelerator_config", "kind").text or "gpu"
+    is_tpu = (descend(model, "accelerator_type").text or "").startswith("TPU")
+    on_cpus = (descend(model, "use_cpu").text or "").lower() == "true"
+    return Compute(gpus=devices if kind == "gpu" and not (is_tpu or on_cpus) else 0)
+
+
+def _replicas(deployment: Node, default: float) -> float:
+    least = _number(deployment, "autoscaling_config", "min_replicas", default=default)
+    return _number(deployment, "num_replicas", default=least)
+
+
+def _at_capacity(replicas: float, percent: float) -> float:
+    """Serve rounds half up, and keeps one replica unless there are to be none."""
+    return max(1, (replicas * percent + 50) // 100) if replicas and percent else 0
+
+
+def _bundle(bundle: Node) -> Compute:
+    return Compute(_number(bundle, "CPU"), _number(bundle, "GPU"))
+
+
+def _times(count: float, each: Compute) -> Compute:
+    return Compute(count * each.cpus, count * each.gpus)
+
+
+def _sum(parts: Iterable[Compute]) -> Compute:
+    return Compute(*map(sum, zip(NO_COMPUTE, *parts, strict=True)))
+
+
+def _number(node: Node, *path: str, default: float = 0) -> float:
     try:
-        number = float(descend(node, *path).text or 0)
+        number = float(descend(node, *path).text or "")
     except ValueError:  # such as `auto`
-        return 0
-    return number if math.isfinite(number) else 0
+        return default
+    return number if 0 <= number < 2**31 else default

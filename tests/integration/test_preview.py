@@ -163,6 +163,9 @@ def test_labels_and_annotations_end_up_as_after_an_apply(ns, raydrift):
         ("", "no manifest found"),
         ("kind: ConfigMap\ndata: [", "<stdin>:2"),
         (spec_text(gpu=(1, 1, 1)), "a bare spec names no service"),
+        ("workerGroupSpecs: [", "a bare spec names no service"),
+        (yaml.safe_dump(configmap() | {"kind": "Configmap"}), "write ConfigMap"),
+        (yaml.safe_dump(service() | {"spec": {"serveConfigV2": "a: ["}}), "serveConfigV2: broken"),
     ],
 )
 def test_input_that_cannot_be_planned_is_never_a_plan_without_changes(offline, text, cause):
@@ -170,21 +173,94 @@ def test_input_that_cannot_be_planned_is_never_a_plan_without_changes(offline, t
     assert (cause in result.message("failed"), result.stdout) == (True, "")
 
 
-def test_a_manifest_that_reaches_no_managed_service_is_named(ns, raydrift):
+def test_a_manifest_for_raydrift_that_reaches_no_service_is_an_error(ns, new_namespace, raydrift):
     ns.managed(**ONE)
-    manifests = yaml.safe_dump_all(
-        [configmap("lm-workers", gpu=(2, 1, 4)), service("b", labels={})]
-    )
-    result = raydrift("diff", "-f", "-", "-o", "markdown", stdin=manifests, status=0)
-    assert f"no managed service uses ConfigMap {ns.name}/lm-workers" in words(result.stdout)
-    assert f"RayService {ns.name}/b would not be managed" in words(result.stdout)
-    assert len(result.lines("spec warning")) == 2
+    elsewhere = {"namespace": new_namespace().name}
+    misplaced = configmap(gpu=(0, 0, 4))
+    misplaced["metadata"] |= elsewhere
+    manifests = [
+        service(),
+        misplaced,
+        configmap("lm-workers", gpu=(2, 1, 4)),
+        service("typo", labels={"raydrift.io/enable": "true"}),
+        service(**elsewhere, annotations={"raydrift.io/source": "rayservice"}),
+    ]
+    stdin = yaml.safe_dump_all(manifests)
+    said = [
+        f"no managed service uses ConfigMap {elsewhere['namespace']}/llm-workers",
+        f"no managed service uses ConfigMap {ns.name}/lm-workers",
+        f"RayService {ns.name}/typo would not be managed",
+    ]
+    for options in ([], ["llm", "-o", "markdown"], ["-o", "json", "--allow-invalid"]):
+        text = words(raydrift("diff", "-f", "-", *options, stdin=stdin, status=3).stdout)
+        assert [each for each in said if each not in text] == []
+    stdin = yaml.safe_dump(manifests[-1])
+    result = raydrift("diff", "-f", "-", "-n", ns.name, stdin=stdin, status=3)
+    assert f"would be new, and leave {ns.name}/llm as it is" in result.message("not found")
+
+
+def test_unrelated_objects_and_other_services_are_harmless(ns, raydrift):
+    ns.managed(**ONE)
+    ns.managed("other", **ONE)
+    celery = configmap("celery-workers") | {"data": {"workers.yaml": "concurrency: 4"}}
+    celery["metadata"]["namespace"] = "closed"
+    manifests = [
+        *(configmap(f"{name}-workers", **ONE["live"]) for name in ("llm", "other", "off")),
+        service("off", labels={"raydrift.io/enabled": "false"}),
+        service("foreign", labels={}),
+        celery,
+    ]
+    stdin = yaml.safe_dump_all(manifests)
+    assert len(raydrift("diff", "-f", "-", stdin=stdin, status=0).lines("spec warning")) == 2
+    assert list(plan(raydrift, *manifests, options=["llm"], status=0)) == ["llm"]
 
 
 def test_markdown_says_how_many_messages_it_leaves_out(ns, raydrift):
     manifests = yaml.safe_dump_all(configmap(f"c{n}", gpu=(2, 1, 4)) for n in range(23))
-    text = raydrift("diff", "-f", "-", "-o", "markdown", stdin=manifests, status=0).stdout
-    assert (text.count("warning:"), "3 more messages did not fit" in text) == (20, True)
+    text = raydrift("diff", "-f", "-", "-o", "markdown", stdin=manifests, status=3).stdout
+    assert (text.count("error:"), "3 more messages did not fit" in text) == (20, True)
+
+
+def test_a_roll_that_is_not_certain_says_so_in_each_output(ns, raydrift):
+    ns.managed(**ONE)
+    ns.patch("RayCluster", "llm-active", {"spec": {"rayVersion": "edited"}})  # its hash is made up
+    stdin = yaml.safe_dump(service())
+    for options in ([], ["-o", "markdown"]):
+        text = words(raydrift("diff", "-f", "-", *options, stdin=stdin, status=0).stdout)
+        assert "may roll: The cluster's hash fits neither" in text
+        assert "1 service may roll." in text
+    rollout = plan(raydrift, service())["llm"]["rollout"]
+    assert (rollout["kind"], rollout["fields"]) == ("roll", ["rayVersion"])
+    assert "hash fits neither" in rollout["mayRoll"]
+
+
+def test_serve_that_grows_beyond_the_workers_is_a_warning(ns, raydrift):
+    def serving(name, replicas, groups=ONE["live"]):
+        model = {"model_loading_config": {}, "deployment_config": {"num_replicas": replicas}}
+        config = {"applications": [{"import_path": "a:b", "args": {"llm_configs": [model]}}]}
+        manifest = service(name, groups, namespace=ns.name)
+        manifest["spec"]["serveConfigV2"] = yaml.safe_dump(config)
+        return manifest
+
+    def warned(services):
+        return {each["name"] for each in services if "at least 2 GPUs" in str(each["warnings"])}
+
+    manifests = [
+        serving("fits", 1),
+        serving("grows", 2),
+        serving("rolls", 2, [worker_group("gpu", (1, 1, 4), rayStartParams={"a": "b"})]),
+        serving("appends", 2, ONE["live"] | {"more-gpus": (1, 1, 1)}),
+    ]
+    healthy = {"activeServiceStatus": {"applicationStatuses": {"a": {"status": "RUNNING"}}}}
+    for name in (each["metadata"]["name"] for each in manifests):
+        ns.managed(name, **ONE)
+        ns.patch("RayService", f"{name}/status", {"status": healthy})
+    assert warned(plan(raydrift, *manifests).values()) == {"grows", "rolls"}
+
+    ns.patch("RayService", "grows", {"spec": manifests[1]["spec"]})
+    healthy["activeServiceStatus"]["applicationStatuses"]["a"]["status"] = "DEPLOYING"
+    ns.patch("RayService", "grows/status", {"status": healthy})
+    assert warned(raydrift("diff", "-o", "json").json["services"]) == {"grows"}
 
 
 def test_all_also_shows_services_that_have_not_opted_in(ns, raydrift):

@@ -1,28 +1,50 @@
-"""Warns when a shrink leaves less than Serve's configuration asks for."""
+"""Warns when the desired counts give less than Serve's configuration asks for."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
+from reconciler.model.layout import Compute
 from reconciler.model.plan import ClusterPlan
+from reconciler.model.rollout import Rollout
+from reconciler.model.snapshot import Service
 from reconciler.spec.serve import least_need
 
+_ADD_OR_LOWER = "Add workers, or lower Serve's replicas."
 
-def shortfalls(plan: ClusterPlan, serve_config: str) -> Iterator[str]:
-    if not any(group.replicas_gained(group.desired_counts) < 0 for group in plan.groups):
-        return
+
+def shortfalls(
+    service: Service, clusters: Sequence[ClusterPlan], future: ClusterPlan | None
+) -> Iterator[str]:
+    """Parsing a config is slow, so a healthy service that loses no worker is not looked at."""
+    if service.proposal and service.proposal.rollout is Rollout.APPEND:
+        clusters = clusters[:-1]  # `future` is that cluster, with its new groups
+    for plan in clusters:
+        subject = f"RayCluster {plan.cluster.name}"
+        if any(group.replicas_gained(group.desired_counts) < 0 for group in plan.groups):
+            yield from _lacking(service, plan, f"leave {subject}", "Lower Serve's replicas first.")
+        elif service.serve_trouble and not future and plan is clusters[-1]:
+            yield from _lacking(service, plan, f"give {subject}", _ADD_OR_LOWER)
+    if future:
+        yield from _lacking(service, future, "give the cluster after the rollout", _ADD_OR_LOWER)
+
+
+def _lacking(service: Service, plan: ClusterPlan, outcome: str, cure: str) -> Iterator[str]:
+    need, offer = least_need(service.serve_config), _offer(plan)
+    for what, needed, offered in zip(("CPUs", "GPUs"), need, offer, strict=True):
+        if needed > offered and not math.isclose(needed, offered):
+            yield (
+                f"Serve's configuration needs at least {needed:g} {what}, but the desired counts "
+                f"{outcome} {offered:g}. {cure}"
+            )
+
+
+def _offer(plan: ClusterPlan) -> Compute:
     layout = plan.cluster.layout
     desired = {group.position: group.desired_counts for group in plan.groups}
-    offered = {"CPUs": layout.head_offer.cpus, "GPUs": layout.head_offer.gpus}
+    cpus, gpus = layout.head_offer
     for position, group in enumerate(layout.groups):
         counts = desired.get(position, group.counts)
         if pods := group.pods_per_replica * (counts.maximum if layout.autoscaling else counts.size):
-            offered["CPUs"] += pods * group.offer.cpus
-            offered["GPUs"] += pods * group.offer.gpus
-    need = least_need(serve_config)
-    for what, needed in (("CPUs", need.cpus), ("GPUs", need.gpus)):
-        if needed > offered[what] and not math.isclose(needed, offered[what]):
-            yield (
-                f"Serve's configuration needs at least {needed:g} {what}, but the desired counts "
-                f"leave RayCluster {plan.cluster.name} {offered[what]:g}. Lower Serve's replicas "
-                "first."
-            )
+            cpus += pods * group.offer.cpus
+            gpus += pods * group.offer.gpus
+    return Compute(cpus, gpus)

@@ -63,6 +63,7 @@ def _rollout(service: ServiceOutcome) -> dict[str, Any] | None:
     reset, future = reset_workers(service.plan), service.plan.future
     return {
         "kind": proposal.rollout,
+        "mayRoll": proposal.doubt or None,
         "fields": list(proposal.fields),
         "pods": sum(pods for _, pods in new),
         "gpus": _number(sum(pods * group.gpus_per_pod for group, pods in new)),

@@ -59,6 +59,11 @@ def totals(report: Report) -> str:
     states = Counter(service.state for service in report.services)
     parts = [f"{states[state]} {word}" for state, (word, _) in STATES.items() if states[state]]
     text = f"{plural(len(report.services), 'service')}: {', '.join(parts)}."
+    proposals = (service.plan.service.proposal for service in report.services)
+    rolls = Counter(bool(each.doubt) for each in proposals if each and each.rollout is Rollout.ROLL)
+    for doubtful, verb in ((False, "will"), (True, "may")):
+        if rolls[doubtful]:
+            text += f" {plural(rolls[doubtful], 'service')} {verb} roll."
     if report.drifted:
         groups = [g for s in report.services for c in s.plan.clusters for g in c.groups]
         gains = [(group.live, group.pods_gained(group.target)) for group in groups]
@@ -92,10 +97,11 @@ def _rollout(service: ServiceOutcome) -> Iterator[Remark]:
     if proposal.rollout is Rollout.CREATE:
         label, message = "new service", f"Its cluster gets {cost}."
     elif proposal.rollout is Rollout.ROLL:
-        label = "rolls the cluster"
+        label = "may roll" if proposal.doubt else "rolls the cluster"
+        opening = f"{proposal.doubt} If it rolls, a" if proposal.doubt else "A"
         message = (
-            f"A new cluster gets {cost}. The old one, which has {_cost(old)}, runs beside it "
-            f"until the switch. Changed: {fields}."
+            f"{opening} new cluster gets {cost}. The old one, which has {_cost(old)}, runs beside "
+            f"it until the switch.{fields and f' Changed: {fields}.'}"
         )
     elif proposal.rollout is Rollout.APPEND:
         label = "adds a group"

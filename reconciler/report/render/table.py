@@ -69,6 +69,7 @@ def diff_table(
             yield from (style(line, fg=colour, bold=True) for line in heading)
             yield from lines
             yield ""
+    yield from _remarks((Remark("error", message, "red") for message in report.not_found), width)
     yield from _remarks((Remark("warning", message, "yellow") for message in warnings), width)
     if report.services:
         yield from wrap(f"Policy: {policy_text(report)}.", 0, width)
