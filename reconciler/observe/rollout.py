@@ -12,7 +12,7 @@ from reconciler.model.rollout import Proposal, Rollout
 from reconciler.model.snapshot import Role
 from reconciler.observe.kuberay.applying import Application
 from reconciler.observe.kuberay.hashing import GROUPS, HASH_ANNOTATION, digest, hashed
-from reconciler.observe.kuberay.structs import NEWER_THAN_ALL, Structs, version_of
+from reconciler.observe.kuberay.structs import NEWER_THAN_ALL, Structs, round_trip, version_of
 from reconciler.rules.base import dig
 from reconciler.rules.holds import VERSION_ANNOTATION, upgrades_incrementally
 from reconciler.rules.shape import has_rolls_on
@@ -58,9 +58,7 @@ class _Config:
 
     @classmethod
     def of(cls, service: Json, structs: Structs) -> "_Config":
-        config = dig(service, "spec", "rayClusterConfig")
-        config = config if isinstance(config, dict) else {}
-        return cls(hashed(config, structs), has_rolls_on(service.get("spec") or {}))
+        return cls(hashed(_config_of(service), structs), has_rolls_on(service.get("spec") or {}))
 
     @property
     def digest(self) -> str:
@@ -105,7 +103,9 @@ def _other_outcomes(
         _Config(hashed(new.hashed, known), new.rolls).after(hashed(origin, known)),
         _UNKNOWN_FIELDS,
     )
-    if live.hashed == origin and (last := application.last_manifest):
+    # What only the operator has altered leaves no doubt, since it hashes what is applied.
+    last = application.last_manifest
+    if last and live.hashed == origin != hashed(round_trip(_config_of(last)), structs):
         yield new.after(_Config.of(last, structs).hashed), _ALTERED
     if _rolls(live.after(origin)) and not dig(
         application.result, "spec", "upgradeStrategy", "type"
@@ -123,6 +123,11 @@ def _with_doubt(proposal: Proposal | None, others: _Outcomes) -> Proposal | None
 
 def _rolls(proposal: Proposal | None) -> bool:
     return proposal is not None and proposal.rollout is Rollout.ROLL
+
+
+def _config_of(service: Json) -> Json:
+    config = dig(service, "spec", "rayClusterConfig")
+    return config if isinstance(config, dict) else {}
 
 
 def _annotation(cluster: Json | None, key: str) -> str | None:

@@ -164,7 +164,8 @@ def test_seeded_edits_across_the_pod_spec(ns, raydrift):
             templates[name], done[name] = edits.edited(each, schema, choices)
         foreseen = fleet.plan(specs())
         real = fleet.outcomes(specs(), foreseen)
-        assert {done[n]: (foreseen[n], real[n]) for n in real if foreseen[n] != real[n]} == {}
+        wrong = {done[n]: (foreseen[n], real[n]) for n in real if foreseen[n] != real[n]}
+        assert not wrong, json.dumps(wrong, indent=1)
         tally.update(real.values())
     assert min(tally["roll"], tally[None]) >= 5 * ROUNDS, tally
 

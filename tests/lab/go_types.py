@@ -96,8 +96,9 @@ class Release:
                 is_opaque = spelt in {"any", "intstr", "quantity"}
                 omitted = "omitzero" in options or ("omitempty" in options and not is_opaque)
                 assert "omitzero" not in options or is_opaque, f"{key}: teach the reader omitzero"
-                default = inner.get("default", "")
-                given = f"={json.dumps(default)}" if default != "" else ""
+                default = inner.get("default")
+                matters = default is not None and (default or spelt.startswith("*"))
+                given = f"={json.dumps(default)}" if matters else ""
                 yield f"{key}{'' if omitted else '!'}:{spelt}{given}"
 
 
