@@ -33,6 +33,8 @@ spec:
         + request.resource.resource + '/' + request.?subResource.orValue('')
     - name: patchesCluster
       expression: variables.action == 'UPDATE ray.io/v1/rayclusters/'
+    - name: writesStatus
+      expression: variables.action == 'UPDATE ray.io/v1/rayservices/status'
     - name: writesEvent
       expression: variables.action in ['CREATE /v1/events/', 'UPDATE /v1/events/']
     - name: execs
@@ -46,9 +48,9 @@ spec:
     - {name: newGroups, expression: "variables.new.spec.?workerGroupSpecs.orValue([])"}
     - {name: oldGroups, expression: "variables.old.spec.?workerGroupSpecs.orValue([])"}
   validations:
-    - message: raydrift may only patch RayClusters, record Events and ask Ray's head
+    - message: raydrift may only patch RayClusters, set its condition, record Events and ask Ray's head
       reason: Forbidden
-      expression: variables.patchesCluster || variables.writesEvent || variables.execs
+      expression: variables.patchesCluster || variables.writesStatus || variables.writesEvent || variables.execs
     - message: raydrift may change nothing in a RayCluster's metadata but raydrift.io/owed
       reason: Forbidden
       expression: >-
@@ -75,6 +77,14 @@ spec:
         n.groupName != o.groupName
         || {{ include "raydrift.sameBut" (list "n" "o" "replicas" "minReplicas" "maxReplicas" "scaleStrategy") }}
         && {{ include "raydrift.sameBut" (list "n.?scaleStrategy.orValue({})" "o.?scaleStrategy.orValue({})" "workersToDelete") }}))
+    {{- /* A status also names the service's clusters. The server ignores the rest of such a write. */}}
+    - message: raydrift may change nothing in a RayService's status but the condition WorkersInSync
+      reason: Forbidden
+      expression: >-
+        !variables.writesStatus
+        || {{ include "raydrift.sameBut" (list "variables.new.?status.orValue({})" "variables.old.?status.orValue({})" "conditions") }}
+        && variables.new.?status.?conditions.orValue([]).filter(c, c.type != 'WorkersInSync')
+        == variables.old.?status.?conditions.orValue([]).filter(c, c.type != 'WorkersInSync')
     - message: raydrift may only record its own Events, on RayServices
       reason: Forbidden
       expression: >-

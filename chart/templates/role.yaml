@@ -52,6 +52,11 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [create, patch]
+  {{- if and (include "raydrift.hasCronJob" $) (not $observes) }}
+  - apiGroups: [ray.io]
+    resources: [rayservices/status]
+    verbs: [patch]
+  {{- end }}
   {{- end }}
   {{- end }}
 {{- end }}

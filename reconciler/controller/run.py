@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from reconciler.base.deadline import Deadline, RunClock
+from reconciler.base.deadline import Deadline, RunClock, Timetable
 from reconciler.base.errors import ExitStatus, explain
 from reconciler.controller.budget import Budget, Shrink
 from reconciler.controller.fleet_pass import one_pass
@@ -30,6 +30,7 @@ from reconciler.report.publish.logs import (
 from reconciler.report.publish.metrics import publish
 from reconciler.report.publish.progress import log_unready
 from reconciler.report.publish.pushgateway import Pushgateway
+from reconciler.report.publish.recorder import Recorder
 from reconciler.report.render.metrics import RunFacts
 
 
@@ -44,12 +45,12 @@ class Run:
     allow_push_failure: bool = False
 
     def execute(self) -> ExitStatus:
-        report, missing, events = self._work()
+        report, missing, recorder = self._work()
         log_report(report)
         log_unready(missing)
         log_offences(self.strictness.offences(report))
-        if events:
-            events.record_problems(report)
+        if recorder:
+            recorder.events.record_problems(report)
         status = self.strictness.exit_status(report, unready=bool(missing))
         if self.clock.wait and self.clock.stopped:
             log_failure(self.clock.stopped)
@@ -57,15 +58,15 @@ class Run:
         pushed = self.gateway is not None and self._push(report, self.gateway)
         if self.gateway and not (pushed or self.allow_push_failure):
             status = ExitStatus.FAILED
-        if events:
-            events.finish()
+        if recorder:
+            recorder.finish()
         seconds = round(self.clock.elapsed, 2)
         log_summary(
             report, dry_run=self.dry_run, pushed=pushed, seconds=seconds, exit_status=int(status)
         )
         return status
 
-    def _work(self) -> tuple[Report, Missing, EventRecorder | None]:
+    def _work(self) -> tuple[Report, Missing, Recorder | None]:
         times = self.clock.times
         try:
             reader, scope = self.connect(times.work)
@@ -73,13 +74,15 @@ class Run:
             return Report(unread={None: explain(error)}, nothing_read=True), {}, None
         if self.clock.wait:
             report, missing = self._passes(reader, scope, self.clock.wait)
-            closing = self.clock.renew().closing
-            return report, missing, EventRecorder(replace(reader.api, deadline=closing))
-        api = replace(reader.api, deadline=times.closing)
-        events = None if self.dry_run else EventRecorder(api)
+            return report, missing, _recorder(reader, scope, self.clock.renew())
         # A run that is monitored also repeats, so what a stale list hides is found a minute later.
         reader = replace(reader, from_cache=self.gateway is not None)
-        return logged_pass(reader, scope, self.policy, events), {}, events
+        if self.dry_run:
+            return logged_pass(reader, scope, self.policy, None), {}, None
+        recorder = _recorder(reader, scope, times)
+        report = logged_pass(reader, scope, self.policy, recorder.events)
+        recorder.conditions.write_changed(report, self.policy)
+        return report, {}, recorder
 
     def _passes(self, reader: FleetReader, scope: Scope, until: Deadline) -> tuple[Report, Missing]:
         shrinks: list[Shrink] = []
@@ -87,13 +90,14 @@ class Run:
 
         def next_pass() -> Report:
             times, budget = self.clock.renew(), Budget(self.policy, shrinks, time.monotonic())
-            events = EventRecorder(replace(reader.api, deadline=times.closing))
+            recorder = _recorder(reader, scope, times)
             working = replace(reader, api=replace(reader.api, deadline=times.work))
-            report = logged_pass(working, scope, self.policy, events, budget)
+            report = logged_pass(working, scope, self.policy, recorder.events, budget)
+            recorder.conditions.write_changed(report, self.policy)
             shrinks[:] = budget.shrinks(report.services, time.monotonic())
             for service in report.services:
                 applied[service.key] += service.applied
-            events.finish()
+            recorder.finish()
             return report
 
         last, missing = passes_until_ready(next_pass, until, lambda each: not is_left_alone(each))
@@ -107,6 +111,10 @@ class Run:
             log_push_failure(error)
             return False
         return True
+
+
+def _recorder(reader: FleetReader, scope: Scope, times: Timetable) -> Recorder:
+    return Recorder(replace(reader.api, deadline=times.closing), named=bool(scope.names))
 
 
 def _with_earlier_patches(last: Report, applied: defaultdict[Key, list[Patch]]) -> Report:

@@ -27,6 +27,9 @@ _LIST_RESTARTS = 3
 # The API server gives up on a write after 34 s. Only its answer can name a webhook that hangs.
 _PATCH_PATIENCE = 35.0
 _JSON = "application/json"
+_JSON_PATCH = "application/json-patch+json"
+_MERGE_PATCH = "application/merge-patch+json"
+_APPLY = "application/apply-patch+yaml"
 _ONLY_METADATA = f"{_JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,{_JSON}"
 _METHODS = {"list": "GET", "get": "GET", "create": "POST", "patch": "PATCH"}
 _GO_ESCAPES = {ord(char): f"\\u{ord(char):04x}" for char in "<>&\u2028\u2029"}
@@ -40,6 +43,7 @@ class _Request:
     body: Json | list[Json] | None = None
     accept: str = _JSON
     patience: float | None = None
+    body_type: str = _JSON
 
     def as_http(self) -> Request:
         path = self.action.resource.path(self.action.namespace, self.name)
@@ -47,10 +51,9 @@ class _Request:
         target, method = f"{path}?{urlencode(given)}" if given else path, _METHODS[self.action.verb]
         if self.body is None:
             return Request(method, target, {"Accept": self.accept})
-        patch = f"application/{'json' if isinstance(self.body, list) else 'merge'}-patch+json"
         # The API server compares the bytes of a JSON Patch's `test`, so they are spelled as Go
         # spells them. The space after the type keeps the client from spelling them anew.
-        headers = {"Accept": self.accept, "Content-Type": f"{patch if self.name else _JSON} "}
+        headers = {"Accept": self.accept, "Content-Type": f"{self.body_type} "}
         body = json.dumps(self.body, ensure_ascii=False).translate(_GO_ESCAPES).encode()
         return Request(method, target, headers, body)
 
@@ -108,7 +111,13 @@ class Api:
     def merge(self, resource: Resource, key: tuple[str, str], body: Json) -> Json:
         """A merge patch. It is tried again, so it must not rest on anything that was read."""
         action, query = Action("patch", resource, key[0]), {"fieldManager": FIELD_MANAGER}
-        return self._send(_Request(action, key[1], query, body), _object)
+        return self._send(_Request(action, key[1], query, body, body_type=_MERGE_PATCH), _object)
+
+    def apply(self, resource: Resource, key: tuple[str, str], body: Json) -> Json:
+        """A server-side apply, which leaves the fields of other writers as they are."""
+        action = Action("patch", resource, key[0])
+        query = {"fieldManager": FIELD_MANAGER, "force": "true"}
+        return self._send(_Request(action, key[1], query, body, body_type=_APPLY), _object)
 
     def patch_once(
         self, resource: Resource, key: tuple[str, str], body: list[Json], *, dry_run: bool = False
@@ -118,8 +127,9 @@ class Api:
         query = {"fieldManager": FIELD_MANAGER, "dryRun": "All" if dry_run else None}
         # A tenth of the time is left, to learn whether a patch with no answer has landed.
         patience = min(_PATCH_PATIENCE, self.deadline.check() * 0.9)
+        request = _Request(action, key[1], query, body, patience=patience, body_type=_JSON_PATCH)
         try:
-            return self._attempt(_Request(action, key[1], query, body, patience=patience), _object)
+            return self._attempt(request, _object)
         except SilenceError:
             raise TransientError(
                 f"The API server did not answer a request to {action} in time; "

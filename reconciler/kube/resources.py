@@ -11,9 +11,11 @@ Json = dict[str, Any]
 class Resource:
     plural: str
     group: str = ""
+    part: str = ""  # a subresource
 
     def __str__(self) -> str:
-        return f"{self.plural}.{self.group}" if self.group else self.plural
+        whole = f"{self.plural}.{self.group}" if self.group else self.plural
+        return f"{whole}/{self.part}" if self.part else whole
 
     def path(self, namespace: str | None, name: str | None = None) -> str:
         parts = [f"/apis/{self.group}/v1" if self.group else "/api/v1"]
@@ -22,10 +24,11 @@ class Resource:
         parts.append(self.plural)
         if name:
             parts.append(quote(name, safe=""))
-        return "/".join(parts)
+        return "/".join(filter(None, [*parts, self.part]))
 
 
 SERVICES = Resource("rayservices", "ray.io")
+SERVICE_STATUS = Resource("rayservices", "ray.io", "status")
 CLUSTERS = Resource("rayclusters", "ray.io")
 CONFIGMAPS = Resource("configmaps")
 PODS = Resource("pods")

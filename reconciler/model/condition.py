@@ -1,6 +1,6 @@
 """The condition `WorkersInSync` of a RayService."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 
 TYPE = "WorkersInSync"
@@ -19,7 +19,7 @@ class Condition:
     reason: str
     message: str
     generation: int  # of the RayService that was judged
-    since: str = ""  # when its status last changed; only on one that was read
+    since: str = field(default="", compare=False)  # when its status last changed, if it was read
 
     @property
     def status(self) -> str:

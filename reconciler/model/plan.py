@@ -66,6 +66,7 @@ class FindingKind(StrEnum):
 class Hold:
     reason: HoldReason
     message: str
+    passing: bool = False  # later runs get past it with nobody's help
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,4 +10,6 @@ def decode_condition(status: Json) -> Condition | None:
     if not (raw := condition(status, TYPE)):
         return None
     reason, message = intern(raw.get("reason", "")), intern(raw.get("message", ""))
-    return Condition(reason, message, raw.get("observedGeneration", 0), raw["lastTransitionTime"])
+    return Condition(
+        reason, message, raw.get("observedGeneration", 0), raw.get("lastTransitionTime", "")
+    )

@@ -8,6 +8,7 @@ import pytest
 
 from reconciler.ray.head import probe_command
 from tests.lab.command import Command
+from tests.lab.conditions import READY, report_ready, workers_in_sync
 from tests.lab.control_plane import JSON_PATCH, ApiError
 from tests.lab.crds import schema_at
 from tests.lab.guardrails import release
@@ -141,13 +142,30 @@ def test_it_can_do_nothing_else_to_ray_objects(plane, confined):
         ("DELETE", cluster),
         ("POST", confined.path("RayCluster"), twin),
         ("PATCH", service, [add("/metadata/annotations", {"raydrift.io/mode": "enforce"})]),
-        ("PATCH", f"{service}/status", [add("/status/activeServiceStatus/rayClusterName", "x")]),
         ("DELETE", service),
     ]
     if plane.get(older := cluster.replace("/v1/", "/v1alpha1/")):
         requests.append(("PATCH", older, [add(f"{GROUP}/replicas", 0)]))
     for request in requests:
         assert "may only patch RayClusters" in confined.refusal(*request), request
+
+
+@pytest.mark.needs_field("RayService.status.conditions")
+def test_of_a_services_status_it_can_change_only_its_own_condition(confined):
+    report_ready(confined)
+    path, own = confined.path("RayService", "llm/status"), READY | {"type": "WorkersInSync"}
+    ours = add("/status/conditions/-", own)
+    assert not confined.refusal("PATCH", path, [ours])
+    for step in [
+        add("/status/activeServiceStatus/rayClusterName", "x"),
+        add("/status/observedGeneration", 9),
+        remove("/status/activeServiceStatus"),
+        add("/status/conditions/0/status", "False"),
+        remove("/status/conditions/0"),
+        add("/status/conditions/-", READY | {"type": "Other"}),
+        remove("/status"),
+    ]:
+        assert "but the condition WorkersInSync" in confined.refusal("PATCH", path, [ours, step])
 
 
 def test_it_can_write_only_its_own_events(plane, confined):
@@ -209,6 +227,7 @@ def test_it_can_exec_only_its_own_program_in_a_head(
 
 def test_a_run_needs_nothing_that_it_refuses(plane, confined, tmp_path):
     confined.managed("chat", live={"gpu": (2, 2, 2)}, desired={"gpu": (1, 1, 1)})
+    report_ready(confined, "chat")
     confined.worker("chat-busy", cluster="chat-active")
     confined.worker("chat-idle", "idle", cluster="chat-active")
     user = {"token": confined.token}
@@ -222,6 +241,7 @@ def test_a_run_needs_nothing_that_it_refuses(plane, confined, tmp_path):
             "run", "chat", "--scale-down=idle-first", status=0
         )
     assert confined.counts("chat-active") == (1, 1, 1)
+    assert workers_in_sync(confined, "chat")["reason"] == "InSync"
     assert confined.named_for_deletion("chat-active") == ["chat-idle"]
     assert [e["count"] for e in confined.all("Event") if e.get("reason") == "DriftCorrected"] == [2]
 

@@ -6,7 +6,6 @@ import pytest
 
 from tests.chart.script import ALONE, Script
 from tests.lab.command import timeout
-from tests.lab.control_plane import path_of
 from tests.lab.helm import Helm
 from tests.lab.namespace import ENABLED
 from tests.lab.process import wait_until
@@ -21,32 +20,6 @@ TENANT = {
     "configmaps": ["list", "get"],
     "pods": ["list"],
 }
-
-
-@pytest.fixture
-def publish(plane, ns, tmp_path):
-    """Applies a release's policy, and returns the arguments of its CronJob or its hook."""
-    applied = []
-
-    def apply(values, release="fleet", namespace=ns.name):
-        manifests = Helm("helm4", tmp_path).render(values, release, namespace)
-        every = (
-            each
-            for kind in ("ConfigMap", "Role", "RoleBinding")
-            for each in manifests.get(kind, ())
-        )
-        for manifest in (each for each in every if "policy" in each["metadata"]["name"]):
-            plane.apply(manifest)
-            applied.append(manifest)
-        jobs = [cron["spec"]["jobTemplate"] for cron in manifests.get("CronJob", ())]
-        job = (jobs or manifests["Job"])[0]
-        return job["spec"]["template"]["spec"]["containers"][0]["args"]
-
-    yield apply
-    for each in applied:
-        meta = each["metadata"]
-        path = path_of(each["apiVersion"], each["kind"], meta["namespace"], meta["name"])
-        plane.request("DELETE", path)
 
 
 def test_run_and_diff_obey_the_limits_and_say_whose_they_are(ns, raydrift, publish):

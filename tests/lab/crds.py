@@ -13,6 +13,16 @@ def _object(**properties):
     return {"type": "object", "properties": properties}
 
 
+_WITH_CONDITIONS = _ANYTHING | _object(
+    conditions={
+        "type": "array",
+        "items": _ANYTHING | _object(type=_TEXT) | {"required": ["type"]},
+        "x-kubernetes-list-type": "map",
+        "x-kubernetes-list-map-keys": ["type"],
+    }
+)
+
+
 def small_crds(*, num_of_hosts=True):
     """Without `num_of_hosts` they drop that field, as the CRDs of KubeRay 1.0 do."""
     group = _object(
@@ -44,16 +54,16 @@ def small_crds(*, num_of_hosts=True):
         upgradeStrategy=_object(type=_TEXT, clusterUpgradeOptions=_ANYTHING),
         rayClusterDeletionDelaySeconds=_NUMBER,
     )
-    return [_crd("RayCluster", cluster), _crd("RayService", service)]
+    return [_crd("RayCluster", cluster), _crd("RayService", service, _WITH_CONDITIONS)]
 
 
-def _crd(kind, spec):
+def _crd(kind, spec, status=_ANYTHING):
     version = {
         "name": "v1",
         "served": True,
         "storage": True,
         "subresources": {"status": {}},
-        "schema": {"openAPIV3Schema": _object(spec=spec, status=_ANYTHING)},
+        "schema": {"openAPIV3Schema": _object(spec=spec, status=status)},
     }
     return {
         "apiVersion": "apiextensions.k8s.io/v1",

@@ -135,6 +135,7 @@ def _incremental(plan: ClusterPlan, case: Circumstances) -> ClusterPlan:
         HoldReason.INCREMENTAL_UPGRADE,
         "An incremental upgrade is under way, so only a higher maxReplicas is applied. "
         "Let it finish, and the rest follows.",
+        passing=True,
     )
 
 
@@ -148,6 +149,7 @@ def _legacy_pending(plan: ClusterPlan, _case: Circumstances) -> ClusterPlan:
         HoldReason.LEGACY_PENDING,
         "KubeRay before 1.2 recreates a pending cluster whose bounds change. "
         "Wait until it is active, or upgrade KubeRay.",
+        passing=True,
     )
 
 
@@ -174,6 +176,7 @@ def _reshaped(plan: ClusterPlan, case: Circumstances) -> ClusterPlan:
         HoldReason.RESHAPED,
         f"Group {some_of([*map(quote, names)], ', ')} has {ANOTHER_SHAPE} than in the RayService, "
         f"so the lower counts are not meant for it. {advice}",
+        passing=has_successor,
     )
 
 
@@ -223,6 +226,7 @@ def _still_creating(plan: ClusterPlan, case: Circumstances) -> ClusterPlan:
         HoldReason.WAITING_FOR_WORKERS,
         f"KubeRay may still be creating {some_of([*at_risk.values()])}. With a lower count it "
         "would then choose which to delete, so the count falls once it has finished or failed.",
+        passing=True,
     )
 
 
@@ -273,6 +277,7 @@ def _growth_first(plan: ClusterPlan, case: Circumstances) -> ClusterPlan:
         f"Nothing shrinks until the rest is up, and {some_of([*coming.values()])} in Ray. Wait, "
         f"or look at `kubectl get pods -n {plan.cluster.key.namespace} "
         f"-l ray.io/cluster={plan.cluster.name}`.",
+        passing=True,
     )
 
 
@@ -297,7 +302,7 @@ def _scale_down(plan: ClusterPlan, case: Circumstances) -> ClusterPlan:
     most = policy.max_scale_down if allowance.permitted else 0
     if most is None or not plan.shrinks:
         return plan
-    if policy.max_scale_down == 0 or policy.max_shrinks == 0:
+    if forbidden := 0 in {policy.max_scale_down, policy.max_shrinks}:
         option = "--max-shrinks" if policy.max_shrinks == 0 else "--max-scale-down"
         message = f"{option} 0 forbids losing workers. Raise it, or scale down by hand."
     elif allowance.permitted:
@@ -315,6 +320,7 @@ def _scale_down(plan: ClusterPlan, case: Circumstances) -> ClusterPlan:
         lambda group: step_down(group, max(group.drained, most + _credit(group, case))),
         HoldReason.SCALE_DOWN_LIMIT,
         message,
+        passing=not forbidden,
     )
 
 
@@ -349,9 +355,14 @@ def _retarget(plan: ClusterPlan, target: Callable[[GroupPlan], Counts]) -> Clust
 
 
 def _hold(
-    plan: ClusterPlan, target: Callable[[GroupPlan], Counts], reason: HoldReason, message: str
+    plan: ClusterPlan,
+    target: Callable[[GroupPlan], Counts],
+    reason: HoldReason,
+    message: str,
+    *,
+    passing: bool = False,
 ) -> ClusterPlan:
     """The hold is recorded only if it keeps something back."""
     if all(target(group) == group.target for group in plan.groups):
         return plan
-    return replace(_retarget(plan, target), holds=(*plan.holds, Hold(reason, message)))
+    return replace(_retarget(plan, target), holds=(*plan.holds, Hold(reason, message, passing)))

@@ -72,7 +72,7 @@ def unfinished_drains(plan: ClusterPlan) -> ClusterPlan:
     return replace(
         plan,
         groups=groups,
-        holds=(*plan.holds, Hold(HoldReason.DRAINING, message)),
+        holds=(*plan.holds, Hold(HoldReason.DRAINING, message, passing=True)),
         needs_permit=plan.needs_permit and any(group.shrinks for group in groups),
     )
 
@@ -142,6 +142,7 @@ def _draining_holds(choices: Iterable[Choice], view: RayView) -> Iterator[Hold]:
             HoldReason.DRAINING,
             f"Work is moving off {some_of(_pods(replicas), ', ')}. A later run removes each once "
             f"Ray has let it go, or replaces it if it is wanted again.{until}",
+            passing=True,
         )
 
 
@@ -180,7 +181,7 @@ def _shrink_autoscaled(plan: ClusterPlan, view: RayView) -> ClusterPlan:
     holds = []
     if leaving := _pods(replica for each in lowered for replica in each.leaving):
         message = f"maxReplicas falls once the autoscaler has removed {some_of(leaving, ', ')}."
-        holds.append(Hold(HoldReason.DRAINING, message))
+        holds.append(Hold(HoldReason.DRAINING, message, passing=True))
     if obstacles := [obstacle for each in lowered for obstacle in each.obstacles]:
         advice = "It falls further as the autoscaler or Serve frees workers."
         message = f"maxReplicas stays at the number that are busy: {some_of(obstacles)}. {advice}"

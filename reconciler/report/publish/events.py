@@ -1,25 +1,23 @@
-"""Events on the RayService. They go out beside the run, and can neither slow nor fail it."""
+"""Events on the RayService."""
 
 import hashlib
-import time
-from concurrent.futures import Future
 from dataclasses import replace
 from datetime import datetime
 
 import structlog
 
-from reconciler.base.errors import OutOfTimeError, explain
 from reconciler.base.text import plural, printable, quote, shorten
-from reconciler.base.threads import TenantPool
 from reconciler.kube.api import FIELD_MANAGER, Api
 from reconciler.kube.rejections import RefusedError
 from reconciler.kube.resources import EVENTS, Json
 from reconciler.model.outcome import Patch, Report, Result
 from reconciler.model.snapshot import Service
+from reconciler.report.publish.outbox import Outbox
 from reconciler.spec.annotations import format_time
 
 CORRECTED = "DriftCorrected"
 DRAINING = "WorkersDraining"
+HELD = "DriftHeld"
 FAILED = "DriftCorrectionFailed"
 INVALID = "InvalidDesiredSpec"
 PAUSED = "Paused"
@@ -27,9 +25,7 @@ OVERRIDDEN = "Overridden"
 RESUMED = "Resumed"
 _WARNINGS = (FAILED, INVALID)
 
-_AT_ONCE = 4
 _LONGEST_MESSAGE = 1000
-_PATIENCE_SECONDS = 3  # at the end of a run, for the next Event to get through
 
 _log = structlog.get_logger()
 
@@ -37,9 +33,7 @@ _log = structlog.get_logger()
 class EventRecorder:
     def __init__(self, api: Api) -> None:
         self._api = replace(api, attempts=2)
-        self._pool = TenantPool(_AT_ONCE)
-        self._sending: list[Future[None]] = []
-        self._last_success = 0.0
+        self._outbox = Outbox(api.deadline)
 
     def record(self, service: Service, reason: str, message: str, detail: str = "") -> None:
         """Events that differ only in `detail` count as repeats."""
@@ -48,8 +42,7 @@ class EventRecorder:
         event = _event(service, reason, message, detail, self._api.now())
         # By type too, so that a warning never waits behind a thousand corrections.
         tenant = service.key.namespace, event["type"]
-        self._sending.append(self._pool.submit(tenant, lambda: self._send(event)))
-        self._last_success = time.monotonic()  # so that it has its time, however late it comes
+        self._outbox.send(tenant, lambda: self._send(event))
 
     def record_patch(self, service: Service, patch: Patch) -> None:
         if patch.result is not Result.APPLIED:
@@ -69,27 +62,12 @@ class EventRecorder:
                 self.record(service.plan.service, INVALID, " | ".join(problems[:5]))
             if service.failures and service.compared:
                 self.record(service.plan.service, FAILED, " ".join(service.failures))
-        self._last_success = time.monotonic()
 
     def finish(self) -> None:
-        """Wait for as long as Events get through."""
-        errors = [error for sending in self._sending if (error := self._outcome(sending))]
-        self._pool.close()
-        if errors:
+        if errors := self._outbox.finish():
             _log.warning(
                 "events lost", message=f"{plural(len(errors), 'Event')} not recorded. {errors[0]}"
             )
-
-    def _outcome(self, sending: Future[None]) -> str | None:
-        try:
-            while not sending.done():
-                if time.monotonic() - self._last_success > _PATIENCE_SECONDS:
-                    raise OutOfTimeError("The API server is too slow to take them.")
-                self._api.deadline.sleep(0.005)
-            sending.result()
-        except Exception as error:  # noqa: BLE001 - a failed Event does not fail the run
-            return explain(error)
-        return None
 
     def _send(self, event: Json) -> None:
         namespace, name = event["metadata"]["namespace"], event["metadata"]["name"]
@@ -102,7 +80,6 @@ class EventRecorder:
             latest = {key: event[key] for key in ("lastTimestamp", "message")}
             count = self._api.merge(EVENTS, (namespace, name), latest).get("count", 1)
             self._api.merge(EVENTS, (namespace, name), {"count": count + 1})
-        self._last_success = time.monotonic()
 
 
 def _origin(patch: Patch) -> str:
