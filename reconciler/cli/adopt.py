@@ -15,7 +15,7 @@ from reconciler.base.errors import InvalidError, RaydriftError, UsageError
 from reconciler.base.text import plural, printable
 from reconciler.cli.access import Access
 from reconciler.cli.connection import connect, deadline_for
-from reconciler.cli.options import ObjectName, access_options, check_names_or_all
+from reconciler.cli.options import ServiceName, access_options, check_names_or_all
 from reconciler.cli.output import say
 from reconciler.model.desired import Source
 from reconciler.model.snapshot import Key, Service, Snapshot
@@ -33,7 +33,7 @@ def _folder(_context: click.Context, _option: click.Parameter, path: str | None)
 
 
 @click.command(short_help="Print ConfigMaps with services' live counts.")
-@click.argument("names", metavar="[NAME]...", nargs=-1, type=ObjectName())
+@click.argument("names", metavar="[NAME]...", nargs=-1, type=ServiceName())
 @click.option("--all", "everything", is_flag=True, help="Every service with no desired counts yet.")
 @click.option(
     "--output-dir",
@@ -43,29 +43,45 @@ def _folder(_context: click.Context, _option: click.Parameter, path: str | None)
     callback=_folder,
     help="Write a file for each ConfigMap, and print the commands that put them to use.",
 )
+@click.option(
+    "--source",
+    type=click.Choice([each.value for each in Source]),
+    default=Source.CONFIGMAP.value,
+    callback=lambda _context, _option, text: Source(text),
+    show_default=True,
+    help="Where the desired counts are to be. With rayservice there is no ConfigMap.",
+)
 @access_options(fleet=True, selector=False)
-def adopt(*, names: tuple[str, ...], everything: bool, folder: Path | None, access: Access) -> None:
+def adopt(
+    *, names: tuple[str, ...], everything: bool, folder: Path | None, source: Source, access: Access
+) -> None:
     """Print ConfigMaps with the live counts of RayServices, so that managing them changes nothing.
+
+    With --source rayservice, a service's own counts become the desired ones, and it prints the
+    commands for that. It refuses a service whose live counts differ from its own.
 
     It writes nothing to the cluster, and overwrites no file.
 
     \b
     Example:
       raydrift adopt llm -n serving | kubectl apply -f -
+      raydrift adopt llm -n serving --source rayservice | sh
       raydrift adopt --all -A --output-dir fleet
     """
     check_names_or_all(names, everything=everything)
-    source = click.get_current_context().get_parameter_source("all_namespaces")
-    if names and source is ParameterSource.ENVIRONMENT:
+    if folder and source is Source.RAYSERVICE:
+        raise click.UsageError("--source rayservice makes no file; leave --output-dir out.")
+    origin = click.get_current_context().get_parameter_source("all_namespaces")
+    if names and origin is ParameterSource.ENVIRONMENT:
         access = replace(access, all_namespaces=False)  # a variable must not bring in namesakes
-    result = _survey(access, names)
+    result = _survey(access, names, source)
     manifests = {key: configmap_manifest(key, groups) for key, groups in result.configmaps.items()}
     for key, note in result.notes:
         say(f"{key}: {note}", err=True)
     if everything:
         adopted = plural(len(result.adopted), "service")
         say(f"{adopted} to adopt, {result.managed} managed already.", err=True)
-    labelling = [_kubectl(access, *words) for words in _labelling(result.adopted)]
+    labelling = [_kubectl(access, *words) for words in _labelling(result.adopted, source)]
     if manifests and folder:
         applying = _kubectl(access, "apply", *_write(folder, manifests))
         say(f"Wrote {plural(len(manifests), 'file')}. To put them to use, run:", err=True)
@@ -75,35 +91,42 @@ def adopt(*, names: tuple[str, ...], everything: bool, folder: Path | None, acce
         say("Apply the output, then start the management with:", err=True)
         for command in labelling:  # not wrapped, so that it can be copied
             click.echo(f"  {command}", err=True)
+    elif labelling:
+        say("Run these commands, or put the annotation and the label in your manifests:", err=True)
+        click.echo(" &&\n".join(labelling))
     if result.problems:
         raise InvalidError(" ".join(result.problems))
 
 
-def _survey(access: Access, names: tuple[str, ...]) -> "Onboarding":
+def _survey(access: Access, names: tuple[str, ...], source: Source) -> "Onboarding":
     """Any read that fails ends the command: a ConfigMap that was missed could be overwritten."""
-    from reconciler.observe.scope import not_managed
     from reconciler.plan.adopt.fleet import plan_onboarding
 
     deadline = deadline_for(access)
     reader, scope = connect(access, deadline, names)
     reader = replace(reader, pods=False)
-    snapshots: list[Snapshot] = []
+    snapshots: dict[Key, Snapshot] = {}
     configmaps: list[Key] = []
-    for namespace in scope.namespaces:  # every service, since another may share a ConfigMap
+    for namespace in scope.places:  # every service, since another may share a ConfigMap
         listing = deadline.call(partial(reader.list_namespace, namespace, frozenset()))
-        snapshots += [*listing.complete, *listing.lacking_spec]
+        snapshots |= {each.service.key: each for each in (*listing.complete, *listing.lacking_spec)}
         configmaps += deadline.call(partial(reader.configmap_keys, namespace))
-    result = plan_onboarding(snapshots, configmaps, scope.names)
-    absent = scope.names - {each.service.key.name for each in snapshots}
-    result.problems += (not_managed(name, scope.namespaces, None) for name in sorted(absent))
+    named = set(filter(scope.names_key, snapshots)) if names else None
+    result = plan_onboarding(snapshots.values(), configmaps, named, source)
+    result.problems += scope.not_found(snapshots, None)
     return result
 
 
-def _labelling(services: list[Service]) -> Iterator[list[str]]:
+def _labelling(services: list[Service], source: Source) -> Iterator[list[str]]:
     for namespace, group in groupby(services, lambda service: service.key.namespace):
         inside = list(group)
-        if own := [each.key.name for each in inside if each.settings.source is Source.RAYSERVICE]:
-            yield ["annotate", "rayservice", *own, "-n", namespace, f"{SOURCE}-"]
+        if others := [each.key.name for each in inside if each.settings.source is not source]:
+            change = (
+                [f"{SOURCE}-"]
+                if source is Source.CONFIGMAP
+                else ["--overwrite", f"{SOURCE}={source}"]
+            )
+            yield ["annotate", "rayservice", *others, "-n", namespace, *change]
         names = [each.key.name for each in inside]
         yield ["label", "rayservice", *names, "-n", namespace, "--overwrite", DEFAULT_SELECTOR]
 

@@ -11,13 +11,14 @@ from reconciler.cli.output import say
 from reconciler.cli.pause import pause, resume
 from reconciler.cli.run import run
 from reconciler.cli.scale import scale
+from reconciler.cli.status import status
 from reconciler.cli.validate import validate
 from reconciler.cli.wait import wait
 from reconciler.report.publish.logs import configure_logging
 
 
 @click.group(
-    commands=[run, diff, validate, adopt, wait, scale, pause, resume],
+    commands=[status, run, diff, validate, adopt, wait, scale, pause, resume],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, message="raydrift %(version)s")
@@ -26,7 +27,7 @@ def raydrift() -> None:
 
     \b
     Example:
-      raydrift diff -A
+      raydrift status -A
 
     \b
     Shell completion (or zsh_source, fish_source):
@@ -42,7 +43,7 @@ def raydrift() -> None:
 def execute(arguments: list[str], started: float) -> int:
     configure_logging()
     try:
-        status = raydrift.main(
+        result = raydrift.main(
             _command_first(arguments), "raydrift", standalone_mode=False, obj=started
         )
     except click.ClickException as error:
@@ -57,7 +58,7 @@ def execute(arguments: list[str], started: float) -> int:
     except Exception as error:  # noqa: BLE001 - no failure shows a bare traceback
         structlog.get_logger().error("failed", message=explain(error))
         return error.exit_status if isinstance(error, RaydriftError) else ExitStatus.FAILED
-    return int(status or ExitStatus.OK)
+    return int(result or ExitStatus.OK)
 
 
 def _command_first(arguments: list[str]) -> list[str]:

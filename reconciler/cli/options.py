@@ -50,6 +50,22 @@ class ObjectName(click.types.StringParamType):
         return [CompletionItem(name) for name in names if name.startswith(incomplete)]
 
 
+class ServiceName(ObjectName):
+    """NAME, or NAMESPACE/NAME as the output prints it."""
+
+    def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> str:
+        if not all(map(is_object_name, value.split("/", 1))):
+            self.fail(f"{quote(value)} is not a Kubernetes name, nor NAMESPACE/NAME.", param, ctx)
+        return value
+
+
+def _check_namespaces_agree(arguments: dict[str, Any]) -> None:
+    """Nobody can tell which of the two was meant in `pause prod/llm -n staging`."""
+    for name in () if arguments.get("paths") else arguments.get("names") or [arguments.get("name")]:
+        if name and "/" in name and name.partition("/")[0] not in arguments["namespace"]:
+            raise click.UsageError(f"{name} is not in the namespace that -n gives; leave -n out.")
+
+
 def check_names_or_all(names: tuple[str, ...], *, everything: bool) -> None:
     if bool(names) == everything:
         raise click.UsageError("Give either the names of services, or --all.")
@@ -100,6 +116,8 @@ def access_options(
             typed = {name for name in given if source(name) is ParameterSource.COMMANDLINE}
             if fleet and "namespace" in typed and "all_namespaces" not in typed:
                 given["all_namespaces"] = False  # a flag beats the environment
+            if "namespace" in typed and not given.get("all_namespaces"):
+                _check_namespaces_agree(given)
             access = Access(**_take(Access, given), selector_given=_is_given("selector"))
             if not fleet and len(access.namespace) > 1:
                 raise click.UsageError("This command works in one namespace; give -n once.")

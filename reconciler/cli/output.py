@@ -15,7 +15,7 @@ _USUAL_WIDTH = 80  # for a terminal that does not know its size
 
 def say(*sentences: str, indent: int = 0, err: bool = False) -> None:
     """Prints each sentence on a line of its own, and wraps it only on a terminal."""
-    width = _terminal_width(err=err)
+    width = terminal_width(err=err)
     if width is None:
         lines = [" " * indent + printable(sentence) for sentence in sentences]
     else:
@@ -29,11 +29,11 @@ def say(*sentences: str, indent: int = 0, err: bool = False) -> None:
 def print_table(report: Report, now: datetime, warnings: Iterable[str] = ()) -> None:
     from reconciler.report.render.table import diff_table
 
-    table = "\n".join(diff_table(report, now, warnings, _terminal_width(err=False)))
+    table = "\n".join(diff_table(report, now, warnings, terminal_width(err=False)))
     click.echo(table, color=False if os.environ.get("NO_COLOR") else None)
 
 
-def _terminal_width(*, err: bool) -> int | None:
+def terminal_width(*, err: bool) -> int | None:
     """None if the stream is no terminal. `shutil.get_terminal_size` would only ask stdout."""
     stream = sys.stderr if err else sys.stdout
     if not (stream and stream.isatty()):

@@ -13,7 +13,7 @@ from reconciler.base.errors import ExitStatus, OutOfTimeError, RaydriftError
 from reconciler.base.threads import side_by_side
 from reconciler.cli.access import Access
 from reconciler.cli.connection import connect, deadline_for
-from reconciler.cli.options import ObjectName, access_options, check_names_or_all
+from reconciler.cli.options import ServiceName, access_options, check_names_or_all
 from reconciler.cli.output import say
 from reconciler.cli.term import end_of, for_option, reason_option
 from reconciler.model.snapshot import Key, Service
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from reconciler.act.annotate import Annotations
     from reconciler.observe.fleet import FleetReader
 
-_names = click.argument("names", metavar="[NAME]...", nargs=-1, type=ObjectName())
+_names = click.argument("names", metavar="[NAME]...", nargs=-1, type=ServiceName())
 _all = click.option(
     "--all", "everything", is_flag=True, help="Every managed service, with -n or -A."
 )
@@ -159,18 +159,15 @@ def _for_each(
 ) -> ExitStatus:
     """One service that fails does not keep the others from their turn."""
     from reconciler.act.annotate import IN_DOUBT, who_am_i
-    from reconciler.observe.scope import not_managed
     from reconciler.report.publish.events import EventRecorder
 
     deadline = deadline_for(access)
     reader, scope = connect(_checked(access, names, everything=everything), deadline, names)
-    listed = deadline.call(
-        lambda: [reader.services(each, scope.names) for each in scope.namespaces]
-    )
+    listed = deadline.call(lambda: [reader.services(*place) for place in scope.places.items()])
     services = {service.key: service for found in listed for service in found}
-    absent = sorted(scope.names - {key.name for key in services})
-    for name in absent:
-        log_failure(not_managed(name, scope.namespaces, access.selector))
+    absent = scope.not_found(services, access.selector)
+    for message in absent:
+        log_failure(message)
     caller, events = who_am_i(reader.api), EventRecorder(reader.api)
 
     def act_on(key: Key) -> _Done:
@@ -198,6 +195,8 @@ def _checked(access: Access, names: tuple[str, ...], *, everything: bool) -> Acc
     check_names_or_all(names, everything=everything)
     source = click.get_current_context().get_parameter_source("all_namespaces")
     typed = source is ParameterSource.COMMANDLINE  # a variable must not widen a write unseen
-    if names and (typed or len(access.namespace) > 1):
-        raise click.UsageError("Names belong to one namespace; give -n once, or use --all.")
+    if any("/" not in name for name in names) and (typed or len(access.namespace) > 1):
+        raise click.UsageError(
+            "Names belong to one namespace; give -n once, or NAMESPACE/NAME, or use --all."
+        )
     return replace(access, all_namespaces=typed)

@@ -10,7 +10,7 @@ from reconciler.base.errors import ExitStatus
 from reconciler.cli.access import Access
 from reconciler.cli.connection import connect, on_stop_signal, started
 from reconciler.cli.options import (
-    ObjectName,
+    ServiceName,
     access_options,
     option,
     policy_options,
@@ -29,7 +29,7 @@ def _installation(_context: click.Context, _option: click.Parameter, name: str) 
 
 
 @click.command(short_help="Patch the drift, once.")
-@click.argument("names", metavar="[NAME]...", nargs=-1, type=ObjectName())
+@click.argument("names", metavar="[NAME]...", nargs=-1, type=ServiceName())
 @access_options(fleet=True)
 @option("--dry-run", is_flag=True, help="Have the API server check each patch; write nothing.")
 @option(

@@ -13,7 +13,7 @@ from reconciler.base.errors import ExitStatus, InvalidError, OutOfTimeError, Ray
 from reconciler.base.text import quote
 from reconciler.cli.access import Access
 from reconciler.cli.connection import connect, on_stop_signal, started
-from reconciler.cli.options import ObjectName, access_options, limit_options, option
+from reconciler.cli.options import ServiceName, access_options, limit_options, option
 from reconciler.cli.output import print_table, say
 from reconciler.cli.term import end_of, for_option, reason_option
 from reconciler.model.counts import MAX_COUNT
@@ -50,7 +50,7 @@ def _sizes(
 
 
 @click.command(short_help="Give groups another size for a while, at once.")
-@click.argument("name", type=ObjectName())
+@click.argument("name", type=ServiceName())
 @click.argument("sizes", metavar="GROUP=N...", nargs=-1, required=True, callback=_sizes)
 @for_option
 @reason_option
@@ -80,14 +80,14 @@ def scale(  # noqa: PLR0913 - one argument for each group of options
       raydrift scale llm gpu=6 -n serving --for 2h --reason INC-1
     """
     from reconciler.act.annotate import who_am_i
-    from reconciler.observe.scope import not_managed
 
     times = Timetable.of(started(), access.timeout, pushes=False)
     on_stop_signal(times.stop)
     reader, scope = connect(access, times.work, [name], policy)
-    found = times.work.call(lambda: reader.service(Key(str(scope.namespaces[0]), name)))
-    if found is None:
-        raise InvalidError(not_managed(name, scope.namespaces, access.selector))
+    namespace, _, name = name.rpartition("/")
+    key = Key(namespace or str(scope.namespaces[0]), name)
+    if (found := times.work.call(lambda: reader.service(key))) is None:
+        raise InvalidError(*scope.not_found((), access.selector))
     term = Term(end_of(duration, reader.api.now()), who_am_i(reader.api), reason)
     policy = replace(policy, groups=frozenset(sizes))  # other drift is left to the CronJob
     scaling = _Scaling(reader, scope, policy, sizes, term)

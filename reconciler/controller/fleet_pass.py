@@ -17,7 +17,7 @@ from reconciler.model.policy import Policy
 from reconciler.model.snapshot import Key, Service, Snapshot
 from reconciler.model.step import Effect
 from reconciler.observe.fleet import FleetReader
-from reconciler.observe.scope import Scope, not_managed
+from reconciler.observe.scope import Scope
 from reconciler.plan.outcome import first_outcome, plan_again
 from reconciler.plan.permits import Permits
 
@@ -131,7 +131,7 @@ class _Pass:
 
     def _confirm_bulk(self) -> None:
         patched = [each for each in self.outcomes.values() if each.unconfirmed]
-        for namespace in self.scope.namespaces:
+        for namespace in self.scope.places:
             if inside := [each for each in patched if namespace in {None, each.key.namespace}]:
                 check = partial(self.reader.unchanged, namespace, [e.snapshot for e in inside])
                 failed = partial(self._not_confirmed, inside)
@@ -160,12 +160,12 @@ def _report(
     reader: FleetReader, scope: Scope, survey: Survey, outcomes: Iterable[ServiceOutcome]
 ) -> Report:
     kept = [each for each in (*outcomes, *survey.without_spec) if not each.gone or each.patches]
-    absent = () if survey.unread else sorted(scope.names - {each.key.name for each in kept})
+    absent = () if survey.unread else scope.not_found((each.key for each in kept), reader.selector)
     return Report(
         services=tuple(sorted(kept, key=lambda outcome: outcome.key)),
         unread=survey.unread,
-        nothing_read=len(survey.unread) == len(scope.namespaces),
+        nothing_read=len(survey.unread) == len(scope.places),
         pod_failures=frozenset(survey.pod_failures),
-        not_found=tuple(not_managed(name, scope.namespaces, reader.selector) for name in absent),
+        not_found=tuple(absent),
         policy_problems=frozenset(reader.finder.problems) if reader.finder else None,
     )

@@ -20,11 +20,12 @@ class Survey:
         self.unread: dict[str | None, str] = {}  # why, by namespace
         self.without_spec: list[ServiceOutcome] = []
         self.pod_failures: set[str] = set()
-        self.reads_left = len(scope.namespaces)
+        places = list(scope.places.items())
+        self.reads_left = len(places)
         self._reader, self._jobs, self._found = reader, jobs, found
         # In random order, so that runs that run out of time do not all miss the same ones.
-        for namespace in random.sample(scope.namespaces, len(scope.namespaces)):
-            read = partial(reader.list_namespace, namespace, scope.names)
+        for namespace, names in random.sample(places, len(places)):
+            read = partial(reader.list_namespace, namespace, names)
             jobs.start(None, read, self._listed, partial(self._not_listed, namespace))
 
     def _listed(self, listing: Listing) -> None:

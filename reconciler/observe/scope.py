@@ -3,11 +3,38 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from reconciler.model.snapshot import Key
+
 
 @dataclass(frozen=True, slots=True)
 class Scope:
     namespaces: tuple[str | None, ...]  # None stands for all of them
-    names: frozenset[str] = frozenset()
+    names: frozenset[str] = frozenset()  # NAME, which is in those namespaces, or NAMESPACE/NAME
+
+    @property
+    def places(self) -> dict[str | None, frozenset[str]]:
+        """The namespaces to read, with the names that are wanted there. No name means all."""
+        bare = frozenset(name for name in self.names if "/" not in name)
+        places = dict.fromkeys(self.namespaces, bare) if bare or not self.names else {}
+        for namespace, _, name in (each.partition("/") for each in sorted(self.names - bare)):
+            if name not in places.get(None, ()):
+                places[namespace] = places.get(namespace, frozenset()) | {name}
+        return places
+
+    def names_key(self, key: Key) -> bool:
+        return not self.names.isdisjoint(self._spellings(key))
+
+    def not_found(self, found: Iterable[Key], selector: str | None) -> list[str]:
+        """A sentence for each name that none of these services has."""
+        absent = self.names.difference(*map(self._spellings, found if self.names else ()))
+        return [
+            not_managed(name, [namespace] if namespace else self.namespaces, selector)
+            for namespace, _, name in (each.rpartition("/") for each in sorted(absent))
+        ]
+
+    def _spellings(self, key: Key) -> list[str]:
+        is_here = key.namespace in self.namespaces or None in self.namespaces
+        return [str(key), key.name] if is_here else [str(key)]
 
 
 def not_managed(name: str, namespaces: Iterable[str | None], selector: str | None) -> str:

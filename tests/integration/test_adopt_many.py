@@ -117,3 +117,22 @@ def test_a_configmap_that_another_service_uses_is_not_replaced(ns, raydrift):
     unmanaged(ns, "canary", configmap="prod-workers")
     result = raydrift("adopt", "canary", status=3)
     assert (result.stdout, f"{ns.name}/prod share ConfigMap" in result.stderr) == ("", True)
+
+
+def test_with_the_service_as_the_source_an_edit_of_it_alone_is_applied(ns, raydrift):
+    unmanaged(ns, "plain")
+    unmanaged(ns, "by-hand", own={"gpu": (1, 1, 4)})
+    ns.managed("moving", live=LIVE, desired=LIVE)
+    result = raydrift("adopt", "plain", "by-hand", "moving", "--source=rayservice", status=3)
+    assert 'RayCluster by-hand-active, which has \\"gpu\\" replicas 3, not 1' in result.stderr
+    assert "ConfigMap moving-workers will no longer count" in result.stderr
+    for command in result.stdout.split(" &&\n"):
+        ns.plane.kubectl(*shlex.split(command)[1:])
+    summary = raydrift("run", status=0).summary
+    assert (summary["services"], summary["in_sync"]) == (2, 2)
+    assert [each["metadata"]["name"] for each in ns.all("ConfigMap")] == ["moving-workers"]
+    for name in ("plain", "moving"):
+        ns.set_counts(name, (4, 1, 4), kind="RayService")
+    raydrift("run", status=0)
+    assert ns.counts("plain-active") == ns.counts("moving-active") == (4, 1, 4)
+    raydrift("adopt", "plain", "--source=rayservice", "--output-dir=out", status=2)

@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.lab.command import timeout
 from tests.lab.namespace import spec_text
 
 ONE, TWO = (1, 1, 1), (2, 2, 2)
@@ -131,3 +132,31 @@ def test_a_service_that_is_being_deleted_is_no_longer_managed(ns, raydrift, metr
     ns.delete("RayService", "llm")
     raydrift("run", status=0)
     assert (ns.counts(), metrics().states()) == (ONE, {})
+
+
+def test_every_command_takes_a_name_as_the_output_prints_it(ns, new_namespace, raydrift):
+    far = new_namespace()
+    for each in (ns, far):
+        each.managed("llm")
+        each.managed("chat")
+    name = f"{far.name}/llm"
+    assert f"{name}: drifted" in raydrift("diff", name, status=1).stdout
+    assert f"namespace: {far.name}" in raydrift("adopt", name, status=0).stdout
+    raydrift("run", name, "chat", status=0)
+    sizes = [each.counts(f"{s}-active")[0] for each in (ns, far) for s in ("llm", "chat")]
+    assert sizes == [1, 2, 2, 1]
+    raydrift("scale", name, "gpu=3", "--for=1h", status=0)
+    assert raydrift("pause", name, "--for=1h", status=0).stdout.startswith(f"{name} is paused")
+    assert raydrift("resume", name, status=0).stdout.count(f"{name}: ended") == 2
+    assert (far.counts()[0], ns.counts()[0]) == (3, 1)
+    assert f"{name} is not ready" in raydrift("wait", name, timeout(2), status=5).stdout
+
+
+def test_a_name_with_a_namespace_is_not_met_by_a_namesake(ns, new_namespace, raydrift):
+    far = new_namespace()
+    ns.managed()
+    absent = raydrift("run", f"{far.name}/llm", status=3).message("not found")
+    assert f"No RayService llm in namespace {far.name}" in absent
+    for arguments in ([f"{far.name}/llm", "-n", ns.name], ["a/b/c"], ["/llm"]):
+        raydrift("pause", *arguments, "--for=1h", status=2)
+    assert ns.counts() == (1, 1, 1)

@@ -16,6 +16,7 @@ import wcwidth
 from reconciler.cli.output import print_table, say
 from reconciler.model.counts import MAX_COUNT
 from reconciler.model.outcome import Report, ServiceOutcome
+from reconciler.report.render.status_table import status_table
 from tests.unit.snapshots import NOW, cluster, plan, snapshot
 
 COMMAND = "`raydrift resume llm -n ns`"
@@ -128,3 +129,12 @@ def test_validate_says_the_same_on_a_terminal_as_in_a_pipe(tmp_path):
     piped = validate(subprocess.PIPE).stdout.decode().splitlines()
     assert widest(shown) <= 40 < widest(piped)
     assert " ".join(shown).split() == " ".join(piped).split()
+
+
+@pytest.mark.parametrize("width", [40, 60, 80, 200])
+def test_status_fits_and_loses_no_cell(width):
+    report = paused_report()
+    _, row = status_table(report, NOW, namespaces=True, width=None)
+    lines = list(status_table(report, NOW, namespaces=True, width=width))
+    assert widest(lines) <= width
+    assert [cell for cell in row.split() if cell != "<none>" and cell not in "".join(lines)] == []

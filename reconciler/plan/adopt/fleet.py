@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from reconciler.base.text import quote
 from reconciler.model.desired import DesiredGroup, Source
 from reconciler.model.snapshot import Key, Service, Snapshot
-from reconciler.plan.adopt.service import plan_adoption
+from reconciler.plan.adopt.service import plan_adoption, why_own_counts_cannot_rule
 from reconciler.spec.annotations import ENABLED, is_object_name
 from reconciler.spec.renamed import renaming_advice, renamings
 
@@ -24,9 +24,12 @@ class Onboarding:
 
 
 def plan_onboarding(
-    snapshots: Collection[Snapshot], configmaps: Iterable[Key], names: Collection[str]
+    snapshots: Collection[Snapshot],
+    configmaps: Iterable[Key],
+    named: Collection[Key] | None,
+    source: Source,
 ) -> Onboarding:
-    """`configmaps` are all that exist. A spec is replaced only for a service in `names`."""
+    """`configmaps` are all that exist. A spec is replaced only for a service that is `named`."""
     existing: dict[str, set[str]] = defaultdict(set)
     for key in configmaps:
         existing[key.namespace].add(key.name)
@@ -35,8 +38,11 @@ def plan_onboarding(
     for snapshot in sorted(snapshots, key=lambda each: each.service.key):
         service = snapshot.service
         here = existing[service.key.namespace]
-        chosen = service.key.name in names if names else not _pass_over(service, here, result)
-        if chosen and (groups := _adopt(snapshot, here, result, named=bool(names))):
+        if _pass_over(service, here, result) if named is None else service.key not in named:
+            continue
+        if source is Source.RAYSERVICE:
+            _adopt_own_counts(snapshot, here, result)
+        elif groups := _adopt(snapshot, here, result, named=named is not None):
             key = Key(service.key.namespace, service.settings.configmap)
             sharing[key].append((service, groups))
     adopting = {service.key for users in sharing.values() for service, _ in users}
@@ -96,6 +102,17 @@ def _has_counts(service: Service, existing: Collection[str]) -> str | None:
 def _renamed(service: Service, existing: Collection[str]) -> list[str]:
     lacks_it = service.configmap and service.configmap.name not in existing
     return renamings(service, existing) if lacks_it else []
+
+
+def _adopt_own_counts(snapshot: Snapshot, existing: Collection[str], result: Onboarding) -> None:
+    service, settings = snapshot.service, snapshot.service.settings
+    if obstacle := why_own_counts_cannot_rule(snapshot):
+        result.problems.append(f"RayService {service.key} is not adopted: {obstacle}.")
+        return
+    result.adopted.append(service)
+    if settings.source is Source.CONFIGMAP and settings.configmap in existing:
+        note = f"ConfigMap {settings.configmap} will no longer count, even if it has other numbers."
+        result.notes.append((service.key, note))
 
 
 def _adopt(

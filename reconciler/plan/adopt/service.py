@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass, replace
 
-from reconciler.base.text import quote
+from reconciler.base.text import quote, some_of
 from reconciler.model.counts import FIELDS, MAX_COUNT, Field
-from reconciler.model.desired import DesiredGroup, Spec
+from reconciler.model.desired import DesiredGroup, Source, Spec
 from reconciler.model.layout import Layout
 from reconciler.model.snapshot import Snapshot
-from reconciler.plan.checks import spec_errors
+from reconciler.plan.checks import layouts_of, spec_errors
 from reconciler.plan.findings.clusters import disagreement
+from reconciler.spec.desired import desired_spec
 from reconciler.spec.reader import read_spec
 from reconciler.spec.writer import spec_text
 
@@ -42,6 +43,22 @@ def plan_adoption(snapshot: Snapshot) -> Adoption:
             "Give the RayService the live counts."
         )
     return Adoption(tuple(groups), tuple(notes))
+
+
+def why_own_counts_cannot_rule(snapshot: Snapshot) -> str | None:
+    """With the RayService's own counts as the desired ones, no live count may change."""
+    service = snapshot.service
+    settings = replace(service.settings, source=Source.RAYSERVICE)
+    own = desired_spec(replace(service, settings=settings), lambda _key: None)
+    if errors := [error.cause for error in spec_errors(own, layouts_of(snapshot))]:
+        return some_of(errors)
+    for _, cluster in snapshot.managed:
+        if differences := disagreement(cluster.layout, own):
+            return (
+                f"a run would change RayCluster {cluster.name}, which has {differences}. "
+                "First give the RayService the live counts"
+            )
+    return None if own.groups else "it has no worker group"
 
 
 def _adopt_group(

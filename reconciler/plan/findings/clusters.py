@@ -132,9 +132,11 @@ def _service_disagrees(snapshot: Snapshot, spec: Spec) -> Iterator[Finding]:
         yield Finding(
             FindingKind.SERVICE_DISAGREES,
             None,
-            f"The RayService's own counts differ from the ConfigMap's ({differences}). "
-            "A roll or an operator upgrade reverts to them until the next run. "
-            "Give both the same counts.",
+            f"The RayService's own counts differ from the ConfigMap's ({differences}), and are "
+            "overruled: an edit of only the RayService changes no worker. A roll or an operator "
+            "upgrade reverts to them until the next run. Give both the same counts. To keep them "
+            f"in the RayService alone, then run `raydrift adopt {snapshot.service.key} --source "
+            "rayservice`.",
         )
 
 

@@ -1,0 +1,101 @@
+"""`raydrift status`."""
+
+from tests.lab.admission import refusing
+from tests.lab.conditions import report_ready
+from tests.lab.namespace import cluster_spec
+from tests.lab.proxy import status
+
+TWO = {"live": {"gpu": (2, 0, 4)}, "desired": {"gpu": (2, 0, 4)}}
+
+
+def rows(result):
+    """By name. Every row splits into as many words as the header."""
+    header, *lines = (line.split() for line in result.stdout.splitlines())
+    found = (dict(zip(header, line, strict=True)) for line in lines)
+    return {row.pop("NAME"): row for row in found}
+
+
+def cells(row, *headings):
+    return [row[each] for each in headings]
+
+
+def test_each_service_has_one_row_and_nothing_is_written(ns, raydrift, publish):
+    publish({})
+    ns.managed("llm", **TWO)
+    for name, state in (("a", "ready"), ("b", "pending")):
+        ns.worker(name, state)
+    ns.managed("rolling", roles=["active", "pending"])
+    ns.managed("paused")
+    raydrift("pause", "paused", "--for=90m", status=0)
+    ns.managed("scaled", **TWO)
+    raydrift("scale", "scaled", "gpu=3", "--for=30m", status=0)
+    ns.managed("broken")
+    ns.configmap("broken-workers", "workerGroupSpec: []")
+    ns.managed("edited", **TWO)
+    ns.set_counts("edited", (4, 0, 4), kind="RayService")
+    ns.service("other", cluster_spec({"gpu": (1, 1, 1)}), labels={})
+    versions = ns.versions()
+
+    result = raydrift("status", status=0)
+    shown = rows(result)
+    assert shown["llm"] == {
+        "STATE": "in-sync",
+        "WORKERS": "1/2",
+        "GPUS": "1",
+        "HOLDS": "<none>",
+        "FINDINGS": "<none>",
+        "PAUSE/OVERRIDE": "<none>",
+        "INSTALLATION": f"{ns.name}.fleet",
+    }
+    assert cells(shown["rolling"], "STATE", "WORKERS") == ["drifted", "0/2+0/2"]
+    assert cells(shown["paused"], "STATE", "HOLDS") == ["held", "paused"]
+    assert shown["paused"]["PAUSE/OVERRIDE"].startswith("paused(1h")
+    assert (shown["scaled"]["WORKERS"], shown["scaled"]["PAUSE/OVERRIDE"][:6]) == ("0/3", "gpu=3(")
+    assert cells(shown["broken"], "STATE", "WORKERS") == ["invalid", "0/?"]
+    assert shown["edited"]["FINDINGS"] == "service-disagrees"
+    broken, edited = result.stderr.splitlines()
+    assert broken.startswith(f"{ns.name}/broken: error: ConfigMap")
+    assert "an edit of only the RayService changes no worker" in edited
+    assert "other" not in shown
+    everything = rows(raydrift("status", "--all", "-A", "other", f"{ns.name}/llm", status=0))
+    assert cells(everything["other"], "NAMESPACE", "STATE") == [ns.name, "unmanaged"]
+    assert "llm" in everything
+
+    (llm,) = raydrift("status", "llm", "-o", "json", status=0).json["services"]
+    census = {"name": "llm-active", "role": "active", "running": 1, "desired": 2, "gpus": 1}
+    assert (llm["state"], llm["clusters"], llm["covered"]) == ("in-sync", [census], True)
+    assert ns.versions() == versions
+
+
+def test_a_service_that_no_installation_covers_is_pointed_out(ns, api, raydrift, publish):
+    publish({"selector": "raydrift.io/enabled=true,team=search"})
+    ns.managed()
+    result = raydrift("status", status=0)
+    assert rows(result)["llm"]["INSTALLATION"] == "<none>"
+    assert f"{ns.name}/llm: not covered: No installation covers this service" in result.stderr
+    assert raydrift("status", "-o", "json", status=0).json["services"][0]["covered"] is False
+
+    api.on(r"GET .*labelSelector=raydrift.io%2Fpolicy", status(403))
+    unknown = raydrift("status", status=0)
+    assert (rows(unknown)["llm"]["INSTALLATION"], unknown.stderr) == ("?", "")
+
+
+def test_a_patch_that_runs_cannot_land_shows_as_failed(ns, raydrift):
+    ns.managed()
+    report_ready(ns)
+    with refusing(ns, "llm-active"):
+        raydrift("run", status=4)
+    result = raydrift("status", status=0)
+    assert (rows(result)["llm"]["STATE"], "GPU counts are frozen" in result.stderr) == (
+        "failed",
+        True,
+    )
+    ns.set_counts("llm-active", (2, 2, 2))
+    assert rows(raydrift("status", status=0))["llm"]["STATE"] == "in-sync"
+
+
+def test_only_what_cannot_be_shown_changes_the_exit_status(ns, api, raydrift):
+    assert raydrift("status", status=0).stderr == "No managed service found.\n"
+    raydrift("status", "absent", status=3)
+    api.on("GET .*/rayservices", status(403))
+    raydrift("status", status=4)
