@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
+from urllib.parse import SplitResult
 
 import urllib3
 from kubernetes import client
@@ -58,10 +59,9 @@ class HttpClient:
     def __init__(self, configuration: Configuration, wording: Wording) -> None:
         """Connects only at the first request. Raises OSError if the TLS files are unusable."""
         self._url, self._wording = public_url(configuration.host), wording
-        self._proxy = (
-            address_of(parse_proxy(text).geturl()) if (text := configuration.proxy) else None
-        )
-        self._client = _open_client(configuration)
+        proxy = parse_proxy(configuration.proxy) if configuration.proxy else None
+        self._proxy = address_of(proxy.geturl()) if proxy else None
+        self._client = _open_client(configuration, proxy)
 
     @contextmanager
     def open(self, request: Request, deadline: Deadline, patience: float) -> Iterator[Reply]:
@@ -96,18 +96,17 @@ class HttpClient:
             raise describe_failure(error, self._wording, self._proxy) from None
 
 
-def _open_client(configuration: Configuration) -> Any:  # noqa: ANN401 - the client is untyped
-    proxy = parse_proxy(configuration.proxy) if configuration.proxy else None
+def _open_client(configuration: Configuration, proxy: SplitResult | None) -> Any:  # noqa: ANN401 - the client is untyped
     # The client would drop an HTTP proxy's login, and leave a SOCKS proxy's percent-encoded.
     username, password = login_in(proxy) if proxy else ("", "")
     if proxy:
         configuration.proxy = public_url(proxy.geturl())
-    if proxy and proxy.scheme.startswith("http") and username:
-        login = basic_authorization(username, password)
-        configuration.proxy_headers = {"Proxy-Authorization": login}
-    if proxy and proxy.scheme == "https":  # its certificate may be the server's CA's, or public
-        configuration.proxy_ssl_context = _trusting(configuration)
-        configuration.proxy_ssl_context.load_default_certs()
+        if proxy.scheme.startswith("http") and username:
+            login = basic_authorization(username, password)
+            configuration.proxy_headers = {"Proxy-Authorization": login}
+        if proxy.scheme == "https":  # its certificate may be the server's CA's, or public
+            configuration.proxy_ssl_context = _trusting(configuration)
+            configuration.proxy_ssl_context.load_default_certs()
     opened = client.ApiClient(configuration)
     pools = opened.rest_client.pool_manager.connection_pool_kw
     pools.get("_socks_options", {}).update(username=username, password=password)
