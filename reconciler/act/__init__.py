@@ -1,1 +1,1 @@
-"""Carries steps out. Only `annotate.py`, which no run uses, writes a RayService."""
+"""Carries steps out. Only `annotate.py`, which no run uses, edits a RayService."""

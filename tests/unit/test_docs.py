@@ -5,6 +5,7 @@ import re
 import pytest
 
 from reconciler.cli.main import raydrift
+from reconciler.model.condition import Reason
 from reconciler.model.outcome import Report, State
 from reconciler.model.plan import FindingKind, HoldReason
 from reconciler.report.render.metrics import ReportCollector, RunFacts
@@ -22,6 +23,7 @@ METRICS = [metric.name for metric in ReportCollector(Report(), RunFacts(0, 0)).c
     [
         ("safety.md", [*HoldReason, *FindingKind]),
         ("commands.md", [*OPTIONS, *State]),
+        ("status.md", [*Reason]),
         ("metrics.md", METRICS),
         ("spec.md", [*ANNOTATIONS, *GROUP_KEYS]),
     ],
