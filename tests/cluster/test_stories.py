@@ -8,6 +8,7 @@ import pytest
 
 from reconciler.observe.decode import decode_cluster
 from reconciler.plan.permits import AUTOSCALER
+from tests.lab.conditions import workers_in_sync
 from tests.lab.namespace import counts_entry
 from tests.lab.node.ray import NONE, ONE, PATIENCE, Serving
 from tests.lab.process import wait_until
@@ -17,7 +18,7 @@ pytestmark = [pytest.mark.cluster, pytest.mark.timeout(1200)]
 TWO = (2, 2, 2)
 
 
-def test_one_worker_becomes_two_in_place(llm, install):
+def test_one_worker_becomes_two_in_place(llm, install, direct):
     llm.ns.desire(gpu=ONE)
     identity, (first,) = llm.identity(), llm.pods()
     with llm.traffic() as requests:
@@ -32,6 +33,10 @@ def test_one_worker_becomes_two_in_place(llm, install):
     assert requests.lost == []
     assert (metrics.states(), metrics.value("last_run_success")) == ({"llm": "patched"}, 1)
     assert metrics.value("live_replicas", field="replicas") == 2
+    # The operator has written the status since, for the new worker.
+    assert workers_in_sync(llm.ns)["reason"] == "InSync"
+    row = direct("status", f"{llm.ns.name}/llm", status=0).stdout.splitlines()[1].split()
+    assert (row[:3], row[-1]) == (["llm", "in-sync", "2/2"], f"{llm.ns.name}.{release.name}")
 
 
 def test_the_hook_lands_an_upgrade_and_its_rollback(llm, install):
@@ -84,6 +89,7 @@ def test_new_bounds_land_and_hold_and_replicas_stays_the_autoscalers(autoscaled,
         busy = llm.wait_for_replicas(3)
         llm.ns.desire(gpu=(None, 1, 1))
         assert direct("run", status=0).lines("held", reason="workers-busy")
+        assert workers_in_sync(llm.ns)["reason"] == "Held"
         llm.wait_for_workers(3)
     assert (llm.counts()[1:], set(llm.pods())) == ((1, 3), busy)
     assert (llm.identity(), requests.lost) == (identity, [])
