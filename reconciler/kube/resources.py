@@ -14,8 +14,8 @@ class Resource:
     part: str = ""  # a subresource
 
     def __str__(self) -> str:
-        whole = f"{self.plural}.{self.group}" if self.group else self.plural
-        return f"{whole}/{self.part}" if self.part else whole
+        name = f"{self.plural}/{self.part}" if self.part else self.plural  # as in a Role
+        return f"{name}.{self.group}" if self.group else name
 
     def path(self, namespace: str | None, name: str | None = None) -> str:
         parts = [f"/apis/{self.group}/v1" if self.group else "/api/v1"]

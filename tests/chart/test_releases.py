@@ -9,6 +9,7 @@ import pytest
 from tests.lab.admission import refusing
 from tests.lab.command import finish
 from tests.lab.control_plane import controller_manager
+from tests.lab.conditions import report_ready
 from tests.lab.helm import CHART, Helm
 from tests.lab.kubelet import run_pod, waiting_pod
 from tests.lab.monitoring import PASSWORD, fetch, guarded_pushgateway
@@ -142,6 +143,7 @@ def test_each_permission_granted_is_needed(helm, ns, raydrift, as_account, idle_
     assert {verb for verb, _ in granted} == {"list", "get", "patch", "create"}
     assert {resource for verb, resource in granted if verb not in {"list", "get"}} == {
         "rayclusters.ray.io",
+        "rayservices/status.ray.io",
         "events",
     }
     ns.managed(labelled_configmap=False)
@@ -149,6 +151,7 @@ def test_each_permission_granted_is_needed(helm, ns, raydrift, as_account, idle_
 
     def run_with(allowed):
         ns.set_counts("llm-active", ONE)
+        report_ready(ns)  # which drops the condition of the last run
         verbs = {resource: [v for v, r in allowed if r == resource] for _, resource in allowed}
         return raydrift("run", KUBECONFIG=as_account(verbs)).stderr
 

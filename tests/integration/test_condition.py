@@ -140,4 +140,4 @@ def test_only_a_hook_may_lack_the_permission_in_silence(ns, raydrift, as_account
     kubeconfig = as_account(WITHOUT_STATUS)
     assert not raydrift("run", "llm", KUBECONFIG=kubeconfig, status=0).lines("conditions lost")
     lost = raydrift("run", KUBECONFIG=kubeconfig, status=0).message("conditions lost")
-    assert "Not allowed to patch rayservices.ray.io/status" in lost
+    assert "Not allowed to patch rayservices/status.ray.io" in lost
