@@ -5,10 +5,11 @@ import json
 import click
 
 from reconciler.base.errors import ExitStatus
+from reconciler.base.terminal import terminal_width
 from reconciler.cli.access import Access
 from reconciler.cli.connection import connect, deadline_for, on_stop_signal
 from reconciler.cli.options import ServiceName, access_options
-from reconciler.cli.output import say, terminal_width
+from reconciler.cli.output import say
 from reconciler.model.policy import Policy
 from reconciler.model.step import Effect
 from reconciler.report.publish.logs import log_failures

@@ -8,8 +8,8 @@ import pytest
 
 from tests.lab.admission import refusing
 from tests.lab.command import finish
-from tests.lab.control_plane import controller_manager
 from tests.lab.conditions import report_ready
+from tests.lab.control_plane import controller_manager
 from tests.lab.helm import CHART, Helm
 from tests.lab.kubelet import run_pod, waiting_pod
 from tests.lab.monitoring import PASSWORD, fetch, guarded_pushgateway

@@ -11,11 +11,13 @@ from datetime import timedelta
 
 import click
 import pytest
+import structlog
 import wcwidth
 
 from reconciler.cli.output import print_table, say
 from reconciler.model.counts import MAX_COUNT
 from reconciler.model.outcome import Report, ServiceOutcome
+from reconciler.report.publish.logs import configure_logging, log_failure
 from reconciler.report.render.status_table import status_table
 from tests.unit.snapshots import NOW, cluster, plan, snapshot
 
@@ -138,3 +140,14 @@ def test_status_fits_and_loses_no_cell(width):
     lines = list(status_table(report, NOW, namespaces=True, width=width))
     assert widest(lines) <= width
     assert [cell for cell in row.split() if cell != "<none>" and cell not in "".join(lines)] == []
+
+
+def test_a_log_line_breaks_between_words():
+    def log():
+        configure_logging()
+        log_failure(SENTENCE)
+        structlog.reset_defaults()
+
+    lines = on_terminal(50, log, redirect_stderr)
+    assert widest(lines) <= 50
+    assert SENTENCE in " ".join(line.strip() for line in lines)

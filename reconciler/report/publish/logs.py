@@ -11,6 +11,7 @@ import structlog
 from structlog.typing import EventDict, FilteringBoundLogger, Processor, WrappedLogger
 
 from reconciler.base.errors import explain
+from reconciler.base.terminal import terminal_width
 from reconciler.base.text import printable
 from reconciler.model.counts import Field
 from reconciler.model.outcome import Patch, Report, ServiceOutcome, State
@@ -32,7 +33,8 @@ _log = structlog.get_logger()
 
 def configure_logging(level: str = "info", log_format: str | None = None) -> None:
     run_id = uuid.uuid4().hex[:12]
-    on_terminal = sys.stderr.isatty()
+    width = terminal_width(err=True)
+    on_terminal = width is not None
 
     def stamp(_logger: WrappedLogger, _method: str, line: EventDict) -> EventDict:
         line["run_id"] = run_id
@@ -46,7 +48,7 @@ def configure_logging(level: str = "info", log_format: str | None = None) -> Non
     if log_format == "console" or (log_format is None and on_terminal):
         colors = on_terminal and not os.environ.get("NO_COLOR")
         renderer = structlog.dev.ConsoleRenderer(colors=colors, sort_keys=False, pad_event_to=10)
-        processors += [_as_plain_text, renderer]
+        processors += [_as_plain_text, _wrapping(renderer, width) if width else renderer]
     else:
         processors.append(structlog.processors.JSONRenderer())
     structlog.configure(
@@ -183,3 +185,21 @@ def _log_loose_ends(log: FilteringBoundLogger, service: ServiceOutcome) -> None:
 
 def _as_plain_text(_logger: WrappedLogger, _method: str, line: EventDict) -> EventDict:
     return {k: printable(v) if isinstance(v, str) else v for k, v in line.items()}
+
+
+def _wrapping(render: structlog.dev.ConsoleRenderer, width: int) -> Processor:
+    import wcwidth
+
+    def wrapped(logger: WrappedLogger, method: str, line: EventDict) -> str:
+        text = render(logger, method, line)
+        return "\n".join(
+            wcwidth.wrap(
+                text,
+                width,
+                subsequent_indent="    ",
+                break_long_words=False,
+                break_on_hyphens=False,
+            )
+        )
+
+    return wrapped
