@@ -72,7 +72,7 @@ def unfinished_drains(plan: ClusterPlan) -> ClusterPlan:
     return replace(
         plan,
         groups=groups,
-        holds=(*plan.holds, Hold(HoldReason.DRAINING, message, passing=True)),
+        holds=(*plan.holds, Hold(HoldReason.DRAINING, message)),
         needs_permit=plan.needs_permit and any(group.shrinks for group in groups),
     )
 
