@@ -11,7 +11,7 @@ from reconciler.base.errors import ExitStatus
 from reconciler.cli.access import Access
 from reconciler.cli.connection import connect, deadline_for, on_stop_signal
 from reconciler.cli.manifests import usable
-from reconciler.cli.options import ObjectName, access_options, policy_options
+from reconciler.cli.options import ServiceName, access_options, policy_options
 from reconciler.cli.output import print_table
 from reconciler.model.outcome import Report
 from reconciler.model.policy import Policy
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 
 @click.command(short_help="Show what differs, and what a run would do.")
-@click.argument("names", metavar="[NAME]...", nargs=-1, type=ObjectName())
+@click.argument("names", metavar="[NAME]...", nargs=-1, type=ServiceName())
 @click.option(
     "--filename",
     "-f",

@@ -189,7 +189,10 @@ def _serve_errors(manifest: Manifest) -> Iterator[Diagnostic]:
     config = manifest.node("spec", "serveConfigV2")
     for error in refusals(config.text or ""):
         below = (error.line or 0) if config.style == "|" else 0
-        yield Diagnostic(manifest.line_of(config) + below, f"serveConfigV2: {error.cause}")
+        cause = error.cause.partition(" (while ")[
+            0
+        ]  # that names a line of the config, not the file
+        yield Diagnostic(manifest.line_of(config) + below, f"serveConfigV2: {cause}")
 
 
 def _configmap(manifest: Manifest, position: int) -> FileConfigMap:

@@ -2,6 +2,7 @@
 
 import copy
 import json
+import shutil
 from html import unescape
 
 import pytest
@@ -9,7 +10,9 @@ import yaml
 from markdown_it import MarkdownIt
 
 from reconciler.spec.selector import matcher
+from tests.lab.helm import CHART, Helm
 from tests.lab.namespace import ENABLED, cluster_spec, spec_text, worker_group
+from tests.lab.tools import ROOT
 
 ONE = {"live": {"gpu": (1, 1, 4)}, "desired": {"gpu": (1, 1, 4)}}
 READ_ONLY = {
@@ -199,6 +202,20 @@ def test_a_manifest_for_raydrift_that_reaches_no_service_is_an_error(ns, new_nam
     assert f"would be new, and leave {ns.name}/llm as it is" in result.message("not found")
 
 
+def test_a_chart_must_be_rendered_into_its_namespace(ns, raydrift, tmp_path):
+    shutil.copytree(ROOT / "docs/example-chart", chart := tmp_path / "llm")
+    shutil.copytree(CHART, chart / "charts/raydrift")
+    ns.managed(live={"gpu": (6, 0, 8)}, desired={"gpu": (6, 0, 8)})
+
+    def piped(*options, status):
+        to_zero = "--set=raydrift.services.model.groups.gpu.replicas=0"
+        rendered = Helm("helm4", tmp_path)("template", "llm", chart, to_zero, *options).stdout
+        return raydrift("diff", "-f", "-", "-n", ns.name, stdin=rendered, status=status).stdout
+
+    assert "no managed service uses ConfigMap default/llm-workers" in words(piped(status=3))
+    assert "gpu replicas 6 0 -6 -6" in words(piped("-n", ns.name, status=1))
+
+
 def test_unrelated_objects_and_other_services_are_harmless(ns, raydrift):
     ns.managed(**ONE)
     ns.managed("other", **ONE)
@@ -260,7 +277,10 @@ def test_serve_that_grows_beyond_the_workers_is_a_warning(ns, raydrift):
     ns.patch("RayService", "grows", {"spec": manifests[1]["spec"]})
     healthy["activeServiceStatus"]["applicationStatuses"]["a"]["status"] = "DEPLOYING"
     ns.patch("RayService", "grows/status", {"status": healthy})
-    assert warned(raydrift("diff", "-o", "json").json["services"]) == {"grows"}
+    ns.managed("stuck", roles=("active", "pending"), spec=manifests[1]["spec"], **ONE)
+    healthy["activeServiceStatus"]["applicationStatuses"]["a"]["status"] = "RUNNING"
+    ns.patch("RayService", "stuck/status", {"status": healthy})
+    assert warned(raydrift("diff", "-o", "json").json["services"]) == {"grows", "stuck"}
 
 
 def test_all_also_shows_services_that_have_not_opted_in(ns, raydrift):

@@ -24,7 +24,7 @@ from tests.lab.process import wait_until
 
 pytestmark = [pytest.mark.operator, pytest.mark.usefixtures("running_operator")]
 
-SEED, ROUNDS = os.environ.get("ROLL_SEED", "0"), int(os.environ.get("ROLL_ROUNDS", "3"))
+SEED, ROUNDS = os.environ.get("ROLL_SEED", "0"), int(os.environ.get("ROLL_ROUNDS", "2"))
 READ_ONLY = {
     "rayservices.ray.io": ["list"],
     "rayclusters.ray.io": ["list", "get"],

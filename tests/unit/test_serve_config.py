@@ -91,3 +91,8 @@ def test_a_config_that_cannot_be_deployed_is_an_error_at_its_line(lines, line, c
 )
 def test_other_configs_pass(config):
     assert errors_in(f"{SERVICE}    {config}\n") == []
+
+
+def test_an_error_in_a_secret_gives_only_its_place():
+    (error,) = errors_in("kind: Secret\nstringData:\n  password: *hunter2\n")
+    assert (error.startswith("file:3: "), "hunter2" in error) == (True, False)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from reconciler.model.layout import Compute
 from reconciler.model.plan import ClusterPlan
 from reconciler.model.rollout import Rollout
-from reconciler.model.snapshot import Service
+from reconciler.model.snapshot import Role, Service
 from reconciler.spec.serve import least_need
 
 _ADD_OR_LOWER = "Add workers, or lower Serve's replicas."
@@ -15,14 +15,15 @@ _ADD_OR_LOWER = "Add workers, or lower Serve's replicas."
 def shortfalls(
     service: Service, clusters: Sequence[ClusterPlan], future: ClusterPlan | None
 ) -> Iterator[str]:
-    """Parsing a config is slow, so a healthy service that loses no worker is not looked at."""
+    """Parsing a config is slow, so it is skipped while Serve is healthy and loses no worker."""
     if service.proposal and service.proposal.rollout is Rollout.APPEND:
         clusters = clusters[:-1]  # `future` is that cluster, with its new groups
+    newest = future or (clusters and clusters[-1])  # only that one gets the latest config
     for plan in clusters:
         subject = f"RayCluster {plan.cluster.name}"
         if any(group.replicas_gained(group.desired_counts) < 0 for group in plan.groups):
             yield from _lacking(service, plan, f"leave {subject}", "Lower Serve's replicas first.")
-        elif service.serve_trouble and not future and plan is clusters[-1]:
+        elif plan is newest and (service.serve_trouble or plan.role is Role.PENDING):
             yield from _lacking(service, plan, f"give {subject}", _ADD_OR_LOWER)
     if future:
         yield from _lacking(service, future, "give the cluster after the rollout", _ADD_OR_LOWER)
