@@ -82,6 +82,18 @@ def test_kubectl_can_wait_for_it_also_after_an_edit(ns, raydrift):
     assert workers_in_sync(ns) == first | {"observedGeneration": 2}
 
 
+def test_a_cluster_that_will_never_come_is_not_waited_for(ns, raydrift):
+    managed(ns, "suspended", roles=[], spec={"suspend": True})
+    ns.managed("refused", roles=[])
+    refusal = READY | {"status": "False", "reason": "ValidationFailed", "message": "too long"}
+    ns.patch("RayService", "refused/status", {"status": {"conditions": [refusal]}})
+    raydrift("run", status=0)
+    assert (verdict(ns, "suspended"), verdict(ns, "refused")) == (
+        ("True", "InSync"),
+        ("False", "InvalidSpec"),
+    )
+
+
 def test_a_quiet_fleet_causes_no_write(ns, raydrift):
     managed(ns)
     managed(ns, "paused", annotations=PAUSED)

@@ -4,6 +4,7 @@ from reconciler.base.text import printable, shorten
 from reconciler.model.condition import Condition, Reason
 from reconciler.model.outcome import ServiceOutcome
 from reconciler.model.plan import FindingKind, Hold
+from reconciler.model.snapshot import Service
 from reconciler.report.render.terms import override_text
 
 _LONGEST_PART = 1000
@@ -45,9 +46,18 @@ def _verdict(outcome: ServiceOutcome) -> tuple[Reason, list[str]]:
     if holds or any(cluster.drifted for cluster in plan.clusters):
         return Reason.PROGRESSING, holds or ["The next run goes on with the change."]
     if not plan.clusters:
-        return Reason.PROGRESSING, ["The service has no cluster yet."]
+        return _without_a_cluster(plan.service)
     overrides = (each.override for each in plan.expiries if each.override)
     return Reason.IN_SYNC, [
         "The worker counts are the desired ones.",
         *(f"An override keeps {override_text(each)}." for each in overrides),
     ]
+
+
+def _without_a_cluster(service: Service) -> tuple[Reason, list[str]]:
+    """A sync waits for Progressing to end, so that is only for a cluster that will come."""
+    if service.refusal:
+        return Reason.INVALID_SPEC, [f"KubeRay makes no cluster for it ({service.refusal})."]
+    if service.suspended:
+        return Reason.IN_SYNC, ["The service is suspended, so it has no workers."]
+    return Reason.PROGRESSING, ["The service has no cluster yet."]
