@@ -115,6 +115,14 @@ def test_the_bounds_that_an_ended_override_left_fail_no_release(ns, script):
     assert ns.counts() == (6, 6, 6)
 
 
+def test_bounds_set_by_hand_during_a_pause_fail_no_release(ns, script):
+    paused = {"raydrift.io/paused-until": LATER}
+    hook = script(Case((6, 6, 6), (2, None, None), own_counts=(2, 0, 4), annotations=paused))
+    assert "before the pause ends" in hook(0).message("left alone")
+    ns.annotate("llm", "raydrift.io/paused-until", None)
+    assert ("out of order" in hook(3).message("invalid"), ns.counts()) == (True, (6, 6, 6))
+
+
 def record_an_override(ns, before, written):
     line = {"group": "gpu", "until": EARLIER, "before": before, "written": written}
     annotations = {OWED: json.dumps(line, separators=(",", ":"))}

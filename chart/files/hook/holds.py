@@ -19,7 +19,7 @@ from reconciler.rules.holds import (
     upgrades_incrementally,
 )
 from reconciler.rules.shape import has_rolls_on, is_reshaped, shape_of
-from reconciler.rules.times import is_in_force, read_stamp, read_status_time
+from reconciler.rules.times import read_stamp, read_status_time
 from reconciler.rules.workers import CLUSTER_LABEL, WORKER_PODS, Worker, read_worker
 
 STANDSTILLS = {
@@ -38,7 +38,7 @@ def standstills(service: Service, cluster: Json) -> dict[str, str]:
         controls_of(cluster),
         observing=service.policy["observe"],
         mode=service.settings.get(MODE),
-        paused=is_in_force(service.settings.get(PAUSED_UNTIL), service.now),
+        paused=service.is_paused,
     )
     until = service.meta.get("annotations", {}).get(PAUSED_UNTIL, "").strip()
     return {reason: STANDSTILLS[reason].format(until=until) for reason in reasons}

@@ -8,7 +8,7 @@ from hook.api import ray_path
 from hook.graceful import ask_ray, spare_the_busy
 from hook.holds import narrow, standstills, workers_over_limit
 from hook.move import Move, counts_of
-from hook.report import ApiError, log
+from hook.report import ApiError, InvalidError, log
 from hook.service import Service, name_of
 from hook.settings import owed
 from reconciler.rules.annotations import OWED
@@ -20,15 +20,7 @@ OWED_PATH = "/metadata/annotations/" + OWED.replace("/", "~1")
 
 def patch(service: Service) -> bool:
     """Whether it wrote anything."""
-    if not service.clusters:  # the counts must suit the one that is to come
-        service.compare(f"RayService {service.meta['name']}", service.spec["rayClusterConfig"], {})
-    compared = [
-        (
-            cluster,
-            service.compare(f"RayCluster {name_of(cluster)}", cluster["spec"], owed(cluster)),
-        )
-        for cluster in service.clusters
-    ]
+    compared = compare(service)
     refusals, wrote = [], False
     for cluster, moves in compared:
         try:
@@ -39,6 +31,24 @@ def patch(service: Service) -> bool:
     if refusals:
         raise max(refusals, key=lambda error: error.passing)
     return wrote
+
+
+def compare(service: Service) -> list[tuple[Json, list[Move]]]:
+    """Counts that were set by hand during a pause may clash with a release, and do not fail it."""
+    own = f"RayService {service.meta['name']}", service.spec["rayClusterConfig"]
+    if not service.clusters:  # the counts must suit the one that is to come
+        service.compare(*own, {})
+    try:
+        return [
+            (each, service.compare(f"RayCluster {name_of(each)}", each["spec"], owed(each)))
+            for each in service.clusters
+        ]
+    except InvalidError as error:
+        if not service.is_paused:
+            raise
+        service.compare(*own, {})
+        service.note("left alone", f"{error} Mend that before the pause ends.")
+        return []
 
 
 def carry_out(service: Service, cluster: Json, moves: list[Move]) -> bool:

@@ -9,7 +9,7 @@ from hook.move import Move, counts_of
 from hook.report import InvalidError
 from hook.run import Run
 from hook.settings import Override, desired_counts, read_settings
-from reconciler.rules.annotations import OVERRIDE, SCALE_DOWN, SOURCE
+from reconciler.rules.annotations import OVERRIDE, PAUSED_UNTIL, SCALE_DOWN, SOURCE
 from reconciler.rules.base import Json, dig
 from reconciler.rules.holds import controls_of
 from reconciler.rules.times import is_in_force
@@ -64,6 +64,10 @@ class Service:
 
     def is_overridden(self, group: str) -> bool:
         return group in self.overrides and is_in_force(self.overrides[group].until, self.now)
+
+    @property
+    def is_paused(self) -> bool:
+        return is_in_force(self.settings.get(PAUSED_UNTIL), self.now)
 
     def compare(self, holder: str, spec: Json, records: Json) -> list[Move]:
         autoscaling, moves = bool(spec.get("enableInTreeAutoscaling")), []
