@@ -20,6 +20,7 @@
 {{- $wait := empty .Values.dryRun | ternary .Values.hook.wait 0 | int64 -}}
 {{- $containers := "" -}}
 {{- range $name, $arguments := $runs | default $everything -}}
+{{- $arguments = printf "%s\n- --hook" $arguments -}}
 {{- if $wait -}}
 {{- $arguments = printf "%s\n- --wait=%d" $arguments $wait -}}
 {{- end -}}

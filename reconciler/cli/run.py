@@ -38,6 +38,7 @@ def _installation(_context: click.Context, _option: click.Parameter, name: str) 
     callback=seconds,
     help="Run and wait in turns until the workers are there, for this long at most.",
 )
+@option("--hook", is_flag=True, help="As the chart's hook: judge only what the release changed.")
 @policy_options
 @option("--pushgateway", metavar="URL", help="Push metrics here, unless a NAME is given.")
 @option(
@@ -60,6 +61,7 @@ def run(  # noqa: PLR0913 - one argument for each group of options
     policy: Policy,
     dry_run: bool,
     wait: float | None,
+    hook: bool,
     strictness: Strictness,
     allow_push_failure: bool,
     pushgateway: str | None,
@@ -98,4 +100,5 @@ def run(  # noqa: PLR0913 - one argument for each group of options
         gateway if pushes else None,
         dry_run=dry_run,
         allow_push_failure=allow_push_failure,
+        hook=hook,
     ).execute()

@@ -1,39 +1,59 @@
 """`raydrift wait`."""
 
-import sys
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING
 
 import click
 
-from reconciler.base.errors import ExitStatus, OutOfTimeError
+from reconciler.base.errors import ExitStatus, InvalidError, OutOfTimeError
 from reconciler.cli.access import Access
 from reconciler.cli.connection import connect, deadline_for, on_stop_signal
-from reconciler.cli.options import DEFAULT_TIMEOUT, ObjectName, access_options
+from reconciler.cli.manifests import require_effect, usable
+from reconciler.cli.options import DEFAULT_TIMEOUT, ServiceName, access_options
 from reconciler.cli.output import say
 from reconciler.model.outcome import Report
-from reconciler.model.policy import Policy
-from reconciler.model.step import Effect
+from reconciler.model.plan import FindingKind
 from reconciler.model.strictness import Strictness
 from reconciler.report.publish.logs import log_failure, log_failures
 
-# It sees only some services, so it cannot tell whose turn it is to shrink.
-_ONLY_LOOKING = Policy(max_shrinks=sys.maxsize, given=frozenset(["max_shrinks"]), may_ask_ray=False)
+if TYPE_CHECKING:
+    from reconciler.controller.waiting import Look, Missing
+    from reconciler.observe.fleet import FleetReader
+    from reconciler.spec.inventory import Inventory
 
 
 @click.command(short_help="Wait until services have their workers, and Serve is healthy.")
-@click.argument("names", metavar="NAME...", nargs=-1, required=True, type=ObjectName())
+@click.argument("names", metavar="[NAME]...", nargs=-1, type=ServiceName())
+@click.option(
+    "--filename",
+    "-f",
+    "paths",
+    metavar="PATH",
+    type=click.Path(readable=False),
+    multiple=True,
+    help="Wait until these manifests are live, then for their services: a file, a folder or -.",
+)
 @access_options(fleet=True, timeout=600)
-def wait(names: tuple[str, ...], access: Access) -> ExitStatus:
-    """Wait until the counts are in sync, the workers run, none is surplus and Serve is healthy.
+def wait(names: tuple[str, ...], paths: tuple[str, ...], access: Access) -> ExitStatus:
+    """Wait until KubeRay has taken the spec, the desired workers run and Serve is healthy.
 
-    It only reads. At --timeout it says what is missing, and the exit status is 5.
+    It only reads. At --timeout it says what is missing, and the exit status is 5. After a push to
+    Git use -f, since a service is ready also before the commit has been applied.
 
     \b
     Example:
       raydrift wait llm -n serving --timeout 900
+      helm template llm ./llm -n serving | raydrift wait -f - -n serving
     """
-    from reconciler.controller.fleet_pass import one_pass
+    if bool(names) == bool(paths):
+        raise click.UsageError("Give either the names of services, or -f.")
+    if paths and len(set(access.namespace)) > 1:
+        raise click.UsageError("With -f, -n is for manifests that name none; give it once.")
+    from reconciler.controller.wait import ONLY_LOOKING, Looks, look_at_services
     from reconciler.controller.waiting import passes_until_ready
+    from reconciler.observe.files import read_paths
 
     deadline, signals = deadline_for(access), list[str]()
 
@@ -42,28 +62,55 @@ def wait(names: tuple[str, ...], access: Access) -> ExitStatus:
         deadline.cut(0, reason)
 
     on_stop_signal(stop)
-    reader, scope = connect(access, deadline, names, _ONLY_LOOKING)
-
-    def look() -> Report | None:
-        api = replace(reader.api, deadline=deadline.within(DEFAULT_TIMEOUT))
-        report = one_pass(replace(reader, api=api), scope, _ONLY_LOOKING, Effect.PLAN)
-        return None if report.failed and deadline.remaining <= 0 else report
-
-    report, missing = passes_until_ready(
-        look, deadline, lambda service: not service.plan.errors, ends=_unusable
-    )
+    inventory = usable(deadline.call(lambda: read_paths(paths))) if paths else None
+    access = replace(access, all_namespaces=access.all_namespaces and not paths)
+    reader, scope = connect(access, deadline, names, ONLY_LOOKING)
+    look: Callable[[FleetReader], Look] = partial(look_at_services, scope=scope)
+    if inventory:
+        look = deadline.call(lambda: _at_manifests(reader, inventory, str(scope.namespaces[0])))
+    looks = Looks(reader, DEFAULT_TIMEOUT, look)
+    report, missing = passes_until_ready(looks, deadline, ends=_unusable)
     if report is None or signals:
         raise OutOfTimeError(deadline.reason)
     log_failures(report)
-    for service in report.services:
-        problems = service.plan.spec_problems
-        for message in problems:
-            log_failure(message, service.key, event="invalid")
-        lines = [*problems, *missing.get(service.key, ())]
-        say(f"{service.key} is {'not ready:' if lines else 'ready.'}")
-        say(*lines, indent=2)
+    _print(report, missing)
     return Strictness().exit_status(report, unready=bool(missing))
+
+
+def _at_manifests(
+    reader: "FleetReader", inventory: "Inventory", namespace: str
+) -> "Callable[[FleetReader], Look]":
+    from reconciler.controller.wait import look_at_manifests
+    from reconciler.observe.arrival import Arrival, services_reached
+    from reconciler.observe.kuberay.schema import read_schema
+    from reconciler.observe.preview import Manifests, PreviewReader
+
+    manifests = Manifests.of(inventory, namespace)
+    finder = reader.finder and replace(reader.finder, proposed=manifests.policies)
+    preview = reader.as_preview(PreviewReader, finder=finder, manifests=manifests)
+    services = services_reached(preview, manifests)
+    require_effect(manifests, services)
+    if not services:
+        files = ", ".join(inventory.files)
+        raise InvalidError(f"{files}: no managed RayService or desired spec is there to wait for")
+    arrival = Arrival(manifests, read_schema(reader.api) if manifests.services else None)
+    return partial(look_at_manifests, arrival=arrival, services=services)
 
 
 def _unusable(report: Report) -> bool:
     return report.exit_status(allow_invalid=False) is ExitStatus.INVALID
+
+
+def _print(report: Report, missing: "Missing") -> None:
+    plans = {service.key: service.plan for service in report.services}
+    for key in sorted({*plans, *missing}):
+        plan = plans.get(key)
+        problems, findings = (plan.spec_problems, plan.findings) if plan else ([], ())
+        for message in problems:
+            log_failure(message, key, event="invalid")
+        lines = [*problems, *missing.get(key, ())]
+        say(f"{key} is {'not ready:' if lines else 'ready.'}")
+        overruled = (
+            each.message for each in findings if each.kind is FindingKind.SERVICE_DISAGREES
+        )
+        say(*lines, *overruled, indent=2)

@@ -9,15 +9,18 @@ from reconciler.base.deadline import Deadline, RunClock, Timetable
 from reconciler.base.errors import ExitStatus, explain
 from reconciler.controller.budget import Budget, Shrink
 from reconciler.controller.fleet_pass import one_pass
-from reconciler.controller.waiting import Missing, passes_until_ready
+from reconciler.controller.hook import as_a_hook_sees, record_releases
+from reconciler.controller.waiting import Look, Missing, judge, passes_until_ready
 from reconciler.model.outcome import Patch, Report
 from reconciler.model.policy import Policy
 from reconciler.model.snapshot import Key, Service
 from reconciler.model.step import Effect
 from reconciler.model.strictness import Strictness
 from reconciler.observe.fleet import FleetReader
+from reconciler.observe.installations import InstallationFinder
 from reconciler.observe.scope import Scope
-from reconciler.plan.readiness import is_left_alone
+from reconciler.plan.readiness import is_left_alone, lacking
+from reconciler.plan.release import lacking_for_release
 from reconciler.report.publish.events import EventRecorder
 from reconciler.report.publish.logs import (
     log_failure,
@@ -43,6 +46,7 @@ class Run:
     gateway: Pushgateway | None = None
     dry_run: bool = False
     allow_push_failure: bool = False
+    hook: bool = False
 
     def execute(self) -> ExitStatus:
         report, missing, recorder = self._work()
@@ -73,35 +77,48 @@ class Run:
         except Exception as error:  # noqa: BLE001 - the metrics must still say that the run failed
             return Report(unread={None: explain(error)}, nothing_read=True), {}, None
         if self.clock.wait:
+            if self.hook:  # to learn whether a CronJob goes on; options that were given still win
+                reader = replace(reader, finder=reader.finder or InstallationFinder())
             report, missing = self._passes(reader, scope, self.clock.wait)
-            return report, missing, _recorder(reader, scope, self.clock.renew())
+            times = self.clock.renew()
+            if self.hook and not (missing or report.failed):
+                record_releases(replace(reader.api, deadline=times.work), report)
+            return report, missing, _recorder(reader, scope, times)
         # A run that is monitored also repeats, so what a stale list hides is found a minute later.
         reader = replace(reader, from_cache=self.gateway is not None)
         if self.dry_run:
-            return logged_pass(reader, scope, self.policy, None), {}, None
+            return self._judged(logged_pass(reader, scope, self.policy, None), reader), {}, None
         recorder = _recorder(reader, scope, times)
         report = logged_pass(reader, scope, self.policy, recorder.events)
         recorder.conditions.write_changed(report, self.policy)
-        return report, {}, recorder
+        return self._judged(report, reader), {}, recorder
 
     def _passes(self, reader: FleetReader, scope: Scope, until: Deadline) -> tuple[Report, Missing]:
         shrinks: list[Shrink] = []
         applied: defaultdict[Key, list[Patch]] = defaultdict(list)
 
-        def next_pass() -> Report:
+        def next_pass() -> Look | None:
             times, budget = self.clock.renew(), Budget(self.policy, shrinks, time.monotonic())
             recorder = _recorder(reader, scope, times)
             working = replace(reader, api=replace(reader.api, deadline=times.work))
             report = logged_pass(working, scope, self.policy, recorder.events, budget)
+            if self.clock.stopped and applied and not report.services:
+                return None  # the signal came before it had read any, so the last pass stands
             recorder.conditions.write_changed(report, self.policy)
             shrinks[:] = budget.shrinks(report.services, time.monotonic())
             for service in report.services:
                 applied[service.key] += service.applied
+            report = self._judged(report, reader)
+            awaited = (each for each in report.services if not is_left_alone(each))
+            lacks = judge(working.api, awaited, lacking_for_release if self.hook else lacking)
             recorder.finish()
-            return report
+            return Look(report, lacks)
 
-        last, missing = passes_until_ready(next_pass, until, lambda each: not is_left_alone(each))
+        last, missing = passes_until_ready(next_pass, until)
         return _with_earlier_patches(last or Report(), applied), missing
+
+    def _judged(self, report: Report, reader: FleetReader) -> Report:
+        return as_a_hook_sees(report, reader.api.now()) if self.hook else report
 
     def _push(self, report: Report, gateway: Pushgateway) -> bool:
         facts, deadline = RunFacts(time.time(), self.clock.elapsed), self.clock.times.push

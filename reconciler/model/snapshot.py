@@ -56,6 +56,8 @@ class Cluster:
     status_time: datetime | None = None
     owed: Mapping[str, Owed] = field(default_factory=dict)  # by group
     owed_text: str | None = None  # that annotation, as it is stored
+    released: str = ""  # the record that the last hook left; only a hook parses it
+    head_unready: bool = False  # by its status, as from KubeRay 1.3
     last_writer: Writer | None = None
     unset: frozenset[str] = frozenset()  # keys of its metadata and spec that are absent
 
@@ -84,12 +86,23 @@ class Service:
     revision: str = ""  # its resourceVersion
     enabled_label: str | None = None  # the value of the label by which it opts in
     generation: int = 1  # it rises with each change of the spec
+    taken_generation: int | None = None  # the last that KubeRay is known to have got through
+    tracks_generation: bool = False  # KubeRay keeps that number current
+    status_time: datetime | None = None  # when KubeRay last wrote that, by its own clock
     serve_trouble: str = ""  # why its status does not show Serve as healthy
     has_conditions: bool = False  # KubeRay has written some, so its CRD keeps them
     published: Condition | None = None  # its `WorkersInSync`, as a run last wrote it
     opted_in: bool = True  # only `diff --all` sees one that has not
     proposal: Proposal | None = None  # only under `diff -f`
     installations: tuple[Installation, ...] = ()  # those that manage it, if they were looked for
+
+    @property
+    def may_await_kuberay(self) -> bool:
+        return self.taken_generation is not None and self.taken_generation < self.generation
+
+    @property
+    def awaits_kuberay(self) -> bool:
+        return self.may_await_kuberay and self.tracks_generation
 
     @property
     def rolls_out(self) -> bool:

@@ -20,6 +20,7 @@ from reconciler.rules.times import read_status_time
 from reconciler.spec.annotations import ENABLED, read_settings
 from reconciler.spec.configmap import read_configmap
 from reconciler.spec.owed import OWED, read_owed
+from reconciler.spec.release import RELEASED
 
 KUBERAY = holds.KUBERAY
 QUEUE_LABEL = holds.QUEUE_LABEL
@@ -64,6 +65,9 @@ def decode_service(raw: Json) -> Service:
         revision=meta["resourceVersion"],
         enabled_label=labels.get(ENABLED),
         generation=meta.get("generation", 1),
+        taken_generation=None if other_manager else status.get("observedGeneration"),
+        tracks_generation=_tracks_generation(status),
+        status_time=read_status_time(status.get("lastUpdateTime")),
         serve_trouble=_serve_trouble(status, has_applications="import_path" in serve_config),
         has_conditions=bool(status.get("conditions")),
         published=decode_condition(status),
@@ -97,6 +101,8 @@ def decode_cluster(raw: Json) -> Cluster:
         status_time=read_status_time(dig(status, "lastUpdateTime")),
         owed=read_owed(owed) if owed else _NOTHING_OWED,
         owed_text=owed,
+        released=dig(meta, "annotations", RELEASED) or "",
+        head_unready=condition(status or {}, "HeadPodReady").get("status") == "False",
         last_writer=_last_writer(meta),
         unset=_shared(_OPTIONAL_KEYS.difference(meta, spec)),
     )
@@ -132,6 +138,16 @@ def _refusal(status: Json) -> str:
     return f"{ready['reason']}: {ready.get('message')}" if refused else ""
 
 
+def _tracks_generation(status: Json) -> bool:
+    """KubeRay writes no status for a new `observedGeneration` alone, but for a changed condition.
+
+    From 1.3, `UpgradeInProgress` carries the generation once a cluster is active. At any other time
+    the number may stay behind for good.
+    """
+    active = dig(status, "activeServiceStatus", "rayClusterName")
+    return bool(active and condition(status, "UpgradeInProgress"))
+
+
 def _serve_trouble(status: Json, *, has_applications: bool) -> str:
     applications = dig(status, "activeServiceStatus", "applicationStatuses") or {}
     for name, application in applications.items():
@@ -143,6 +159,8 @@ def _serve_trouble(status: Json, *, has_applications: bool) -> str:
     ready = condition(status, "Ready")
     if applications and ready.get("status") == "False":
         return f"the service is not Ready ({ready.get('reason')})"
+    if applications and (state := status.get("serviceStatus") or "Running") != "Running":
+        return f"the service is {quote(state)}"  # before 1.3, the only sign of a refused config
     return ""
 
 

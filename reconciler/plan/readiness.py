@@ -1,13 +1,15 @@
 """What a service still lacks before a deploy can be called done."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from reconciler.base.text import plural, quote
+from reconciler.model.layout import Group
 from reconciler.model.outcome import ServiceOutcome
 from reconciler.model.plan import ClusterPlan, FindingKind, HoldReason
-from reconciler.model.snapshot import Cluster, Role, Service, Snapshot
+from reconciler.model.snapshot import Cluster, Role, Service
 from reconciler.model.workers import Phase, Worker
+from reconciler.plan.findings.workers import exceeds_quota, their_words
 from reconciler.plan.holds.rules import ANOTHER_SHAPE
 
 _CAUSES = (FindingKind.SERVICE_REFUSED, FindingKind.QUOTA_EXCEEDED, FindingKind.FOREIGN_CLUSTER)
@@ -15,18 +17,20 @@ _CAUSES = (FindingKind.SERVICE_REFUSED, FindingKind.QUOTA_EXCEEDED, FindingKind.
 
 def lacking(outcome: ServiceOutcome) -> list[str]:
     """Why the service is not ready, or nothing. The same state always gives the same sentences."""
+    missing = list(lacking_clusters(outcome))
+    for plan in outcome.plan.clusters:
+        cluster, workers = plan.cluster, outcome.snapshot.workers_of(plan.cluster)
+        sizes = {group.name: group.counts.size for group in cluster.layout.groups}
+        missing += lacking_counts(plan)
+        missing += list(lacking_workers(cluster, workers, sizes)) or _surplus(cluster, workers)
+    return with_causes(outcome, missing or list(lacking_serve(outcome.snapshot.service)))
+
+
+def with_causes(outcome: ServiceOutcome, missing: list[str]) -> list[str]:
     if outcome.failures:
         return outcome.failures
-    snapshot, plan = outcome.snapshot, outcome.plan
-    overridden = {each.override.group for each in plan.expiries if each.override}
-    missing = list(_clusters(snapshot, overridden))
-    for cluster in plan.clusters:
-        missing += _counts(cluster)
-        missing += _workers(cluster.cluster, snapshot.workers_of(cluster.cluster))
-    if not missing and snapshot.service.serve_trouble:
-        missing.append(f"Serve is not healthy: {snapshot.service.serve_trouble}.")
-    causes = (finding.message for finding in plan.findings if finding.kind in _CAUSES)
-    return [*missing, *causes] if missing or snapshot.service.refusal else []
+    causes = (finding.message for finding in outcome.plan.findings if finding.kind in _CAUSES)
+    return [*missing, *causes] if missing or outcome.snapshot.service.refusal else []
 
 
 def is_left_alone(outcome: ServiceOutcome) -> bool:
@@ -37,8 +41,21 @@ def is_left_alone(outcome: ServiceOutcome) -> bool:
     return bool(plan.errors) or outcome.gone or suspended or HoldReason.OBSERVE in holds
 
 
-def _clusters(snapshot: Snapshot, overridden: set[str]) -> Iterator[str]:
+def lacking_serve(service: Service) -> Iterator[str]:
+    if service.serve_trouble:
+        yield f"Serve is not healthy: {service.serve_trouble}."
+
+
+def lacking_clusters(outcome: ServiceOutcome) -> Iterator[str]:
+    """What KubeRay has yet to do about the service's spec."""
+    snapshot = outcome.snapshot
     service, managed = snapshot.service, dict(snapshot.managed)
+    overridden = {each.override.group for each in outcome.plan.expiries if each.override}
+    if service.awaits_kuberay:
+        yield (
+            f"KubeRay has not taken the latest spec: that is generation {service.generation}, "
+            f"and the status is of {service.taken_generation}."
+        )
     if service.suspended:
         yield "The service is suspended."
     elif not service.named:
@@ -72,7 +89,7 @@ def _groups(service: Service, cluster: Cluster, desired: set[str]) -> Iterator[s
             yield f"{cluster.name}: group {quote(live.name)} is not {not_begun}"
 
 
-def _counts(plan: ClusterPlan) -> Iterator[str]:
+def lacking_counts(plan: ClusterPlan) -> Iterator[str]:
     for group in plan.groups:
         if group.drift:
             live = group.live.counts
@@ -86,34 +103,70 @@ def _counts(plan: ClusterPlan) -> Iterator[str]:
         yield f"{plan.cluster.name}: hold {hold.reason}: {hold.message}"
 
 
-def _workers(cluster: Cluster, workers: tuple[Worker, ...] | None) -> Iterator[str]:
-    """Running, not Ready: a worker with no Serve replica is unready by design."""
-    layout = cluster.layout
+def lacking_workers(
+    cluster: Cluster, workers: tuple[Worker, ...] | None, sizes: Mapping[str, int]
+) -> Iterator[str]:
+    """`sizes` are the replicas that must run. They need not be Ready: an idle worker never is."""
     if cluster.suspended:
         yield f"{cluster.name} is suspended."
         return
-    expected = Counter({g.name: g.counts.size * g.pods_per_replica for g in layout.groups})
-    allowed = expected
-    if layout.autoscaling:
-        allowed = Counter({g.name: g.counts.maximum * g.pods_per_replica for g in layout.groups})
+    groups = cluster.layout.groups
+    expected = Counter({g.name: sizes.get(g.name, 0) * g.pods_per_replica for g in groups})
     if workers is None:  # KubeRay's own count is of the whole cluster
-        available = cluster.available_workers or 0
-        if not expected.total() <= available <= allowed.total():
-            pods = plural(available, "worker pod")
-            yield f"{cluster.name}: KubeRay counts {pods} running, not {expected.total()}."
+        short = [_count(cluster, expected)] if _available(cluster) < expected.total() else []
+    else:
+        short = [
+            line
+            for group in groups
+            for line in _short_group(cluster, group, expected[group.name], workers)
+        ]
+    yield from short
+    if short and cluster.failure and not exceeds_quota(cluster):  # that one is a finding
+        yield f"{cluster.name}: KubeRay reports: {their_words(cluster.failure)}"
+
+
+def _short_group(
+    cluster: Cluster, group: Group, expected: int, workers: tuple[Worker, ...]
+) -> Iterator[str]:
+    named = set(group.to_delete or ())
+    own = [each for each in workers if each.group == group.name and each.name not in named]
+    staying = sorted((each for each in own if not each.ending), key=lambda each: each.name)
+    phases = Counter(worker.phase for worker in staying)
+    if phases[Phase.RUNNING] >= expected:
         return
-    existing = Counter(worker.group for worker in workers if worker.phase is not Phase.ENDED)
-    named = {name for group in layout.groups for name in group.to_delete or ()}
-    phases = Counter((w.group, w.phase) for w in workers if not (w.ending or w.name in named))
-    for name in expected | existing:
-        where = f"{cluster.name}: group {quote(name)}"
-        if (running := phases[name, Phase.RUNNING]) < expected[name]:
-            others = "".join(
-                f", {phases[name, phase]} {phase.name.lower()}"
-                for phase in (Phase.PENDING, Phase.CRASHING)
-                if phases[name, phase]
-            )
-            pods = plural(expected[name], "worker pod")
-            yield f"{where} has {running} of {pods} running{others}."
-        elif (surplus := existing[name] - allowed[name]) > 0:
-            yield f"{where} has {plural(surplus, 'worker pod')} too many."
+    others = {
+        "pending": phases[Phase.PENDING],
+        "crashing": phases[Phase.CRASHING],
+        "terminating": sum(worker.gone_by is not None for worker in own),
+    }
+    rest = "".join(f", {count} {state}" for state, count in others.items() if count)
+    pods = f"{phases[Phase.RUNNING]} of {plural(expected, 'worker pod')}"
+    yield f"{cluster.name}: group {quote(group.name)} has {pods} running{rest}."
+    by_reason: dict[str, list[Worker]] = {}
+    for worker in staying:
+        if worker.trouble and worker.phase is not Phase.RUNNING:
+            by_reason.setdefault(worker.trouble.partition(":")[0], []).append(worker)
+    for first, *alike in by_reason.values():
+        more = f" and {len(alike)} more" if alike else ""
+        yield f"Pod {first.name}{more}: {their_words(first.trouble)}"
+
+
+def _surplus(cluster: Cluster, workers: tuple[Worker, ...] | None) -> Iterator[str]:
+    layout = cluster.layout
+    allowed = Counter(
+        {g.name: g.counts.room(layout.autoscaling) * g.pods_per_replica for g in layout.groups}
+    )
+    if workers is None and _available(cluster) > allowed.total():
+        yield _count(cluster, allowed)
+    existing = Counter(worker.group for worker in workers or () if worker.phase is not Phase.ENDED)
+    for name, surplus in (existing - allowed).items():
+        yield f"{cluster.name}: group {quote(name)} has {plural(surplus, 'worker pod')} too many."
+
+
+def _available(cluster: Cluster) -> int:
+    return cluster.available_workers or 0
+
+
+def _count(cluster: Cluster, expected: Counter[str]) -> str:
+    pods = plural(_available(cluster), "worker pod")
+    return f"{cluster.name}: KubeRay counts {pods} running, not {expected.total()}."

@@ -218,21 +218,23 @@ def test_two_releases_of_the_example_each_scale_their_own_service(helm, ns, tmp_
 
 
 @pytest.mark.parametrize("helm_version", ["helm4"])
-def test_a_hook_that_waits_fails_the_upgrade_until_the_workers_run(helm, ns):
+def test_a_hook_that_waits_answers_only_for_its_release(helm, ns):
     ns.plane.kubectl("label", "namespace", ns.name, "pod-security.kubernetes.io/enforce-")
     ns.managed()
     values = QUIET | {"hook": {"enabled": True, "wait": 1, "services": [{"name": "llm"}]}}
 
     def upgrade():
         hook, result = through_the_hook(helm, ns, "upgrade", "-i", "app", CHART, values=values)
+        assert hook.lines("not recorded") == []
         return hook.status, result.status, ns.counts()
 
-    ns.annotate("llm", "raydrift.io/paused-until", "2999-01-01T00:00:00Z")
     ns.worker("first")
-    assert upgrade() == (5, 1, ONE)
-    ns.annotate("llm", "raydrift.io/paused-until", None)
+    ns.worker("second", "unschedulable")
     assert upgrade() == (5, 1, TWO)
-    ns.worker("second")
+    ns.set_state("second", "ready")
+    assert upgrade() == (0, 0, TWO)
+    ns.set_state("second", "crashing")
+    ns.patch("RayService", "llm", {"spec": {"serveConfigV2": "applications: []"}})
     assert upgrade() == (0, 0, TWO)
 
 

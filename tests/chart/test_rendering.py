@@ -79,7 +79,7 @@ def test_every_option_of_run_has_a_value(helm):
     first, second = (container_of(helm.render(values | more)) for more in (basic, token))
     given = {argument.partition("=")[0] for argument in first["args"] + second["args"]}
     given |= {"--pushgateway-username" for v in first["env"] if v["name"].endswith("_USERNAME")}
-    left_out = {"names", "--wait", "--fail-on", "--allow-push-failure"}
+    left_out = {"names", "--wait", "--hook", "--fail-on", "--allow-push-failure"}
     assert given - {"run"} == {option.opts[0] for option in run.params} - left_out
     expected = {"max_scale_down": 0, "max_shrinks": 0, "max_workers": 10_000_000, "timeout": 120}
     expected |= {"selector": "team in (a, b)", "installation": "a b", "observe": True}
@@ -240,7 +240,7 @@ def test_the_hooks_deadline_allows_its_wait(helm, values, wait, deadline):
     manifests = helm.render(values | {"hook": {"enabled": True, "wait": 900}})
     job = manifests["Job"][0]["spec"]
     (hook,) = map(understood, job["template"]["spec"]["containers"])
-    assert (hook["wait"], job["activeDeadlineSeconds"]) == (wait, deadline)
+    assert (hook["hook"], hook["wait"], job["activeDeadlineSeconds"]) == (True, wait, deadline)
     assert understood(container_of(manifests))["wait"] is None
 
 

@@ -21,10 +21,11 @@ TWO = {"gpu": (2, 2, 2)}
 
 def until_it_says(process, words):
     """Reads its log as far as a `waiting` line with these words."""
+    line = ""
     for line in process.stderr:
         if (entry := json.loads(line))["event"] == "waiting" and words in entry["message"]:
-            return
-    raise AssertionError(f"It ended without saying {words!r}")
+            return entry["message"]
+    raise AssertionError(f"It ended without saying {words!r}, after {line}")
 
 
 def serve(ns, state):
@@ -39,12 +40,41 @@ def test_wait_ends_once_the_workers_run_and_serve_is_healthy(ns, api, raydrift):
     ns.worker("late", "pending")
     waiting = raydrift.start("wait", "llm", "--timeout", 100)
     until_it_says(waiting, "1 of 2 worker pods running, 1 pending")
+    ns.set_state("late", "no-image")
+    until_it_says(waiting, 'Pod late: ImagePullBackOff: Back-off pulling image "ray:typo"')
     ns.set_state("late", "idle")
     until_it_says(waiting, 'application "model" is DEPLOYING')
     serve(ns, "RUNNING")
     result = finish(waiting)
     assert (result.status, result.stdout) == (0, f"{ns.name}/llm is ready.\n")
     assert {request.method for request in api.requests} == {"GET"}
+
+
+def test_run_waits_for_kuberay_with_no_leave_to_read_its_events(ns, raydrift, as_account):
+    ns.managed(live=TWO)
+    ns.take_spec()
+    ns.patch("RayCluster", "llm-active/status", {"status": {"availableWorkerReplicas": 2}})
+    ns.patch("RayService", "llm", {"spec": {"serveConfigV2": "applications: []"}})
+    result = raydrift("run", "--wait", 1, KUBECONFIG=as_account(RELEASED_ROLE), status=5)
+    assert "generation 2, and the status is of 1. Check that" in result.message("not ready")
+
+
+def test_a_hook_leaves_a_shrink_to_the_cronjob_and_bears_a_pause(ns, raydrift, idle_first):
+    ns.managed(live={"gpu": (5, 0, 5)}, desired={"gpu": (1, 0, 5)})
+    for number in range(5):
+        ns.worker(f"w{number}")
+    policy = {"installation": "ops", "selector": "raydrift.io/enabled=true", "cronJob": True}
+    data = {"policy.json": json.dumps(policy | {"namespaces": [ns.name], "maxScaleDown": 1})}
+    labels = {"labels": {"raydrift.io/policy": "true"}}
+    ns.plane.create(ns.manifest("v1", "ConfigMap", "policy", labels, data=data))
+    assert raydrift("run", "llm", "--hook", "--wait", 1, status=0).lines("held")
+    record = ns.get("RayCluster", "llm-active")["metadata"]["annotations"]["raydrift.io/released"]
+    assert (ns.counts(), record) == ((4, 0, 5), '{"generation":1,"counts":{"gpu":[1,0,5]}}')
+
+    ns.desire(gpu=(1, None, None))
+    ns.annotate("llm", "raydrift.io/paused-until", "2999-01-01T00:00:00Z")
+    ns.set_counts("llm-active", (5, 5, 5))
+    assert "clamps" in raydrift("run", "llm", "--hook", status=0).message("spec warning")
 
 
 def test_at_its_timeout_wait_says_what_is_missing(ns, raydrift):

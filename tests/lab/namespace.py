@@ -13,6 +13,12 @@ OPERATOR_ANNOTATIONS = {
     "ray.io/kuberay-version": "v1.7.0",
     "ray.io/hash-without-replicas-and-workers-to-delete": "0VNQ3K5RLSQ1F7T2B8M4HJD6C9EAGIPU",
 }
+_NO_NODE = {"reason": "Unschedulable", "message": "0/3 nodes are available: 3 Insufficient gpu."}
+_NO_IMAGE = {"reason": "ImagePullBackOff", "message": 'Back-off pulling image "ray:typo"'}
+STUCK = {
+    "unschedulable": {"conditions": [{"type": "PodScheduled", "status": "False", **_NO_NODE}]},
+    "no-image": {"containerStatuses": [{"name": "ray", "state": {"waiting": _NO_IMAGE}}]},
+}
 
 
 def counts_entry(name, counts):
@@ -135,8 +141,11 @@ class Namespace:
         self.set_state(name, "ready")
 
     def set_state(self, pod, state):
-        """`pending`, `crashing`, `idle` or `ready`."""
+        """`pending`, `crashing`, `idle`, `ready`, or one of `STUCK`."""
         if state == "pending":
+            return
+        if state in STUCK:
+            self.patch("Pod", f"{pod}/status", {"status": STUCK[state]})
             return
         doing = {"waiting": {"reason": "CrashLoopBackOff"}} if state == "crashing" else None
         status = {
@@ -155,6 +164,14 @@ class Namespace:
             "activeServiceStatus": {"rayClusterName": active},
             "pendingServiceStatus": {"rayClusterName": pending},
         }
+        self.patch("RayService", f"{service}/status", {"status": status})
+
+    def take_spec(self, service="llm"):
+        """What KubeRay writes, from 1.3, once it has got through a reconcile."""
+        generation = self.get("RayService", service)["metadata"]["generation"]
+        settled = {"type": "UpgradeInProgress", "status": "False", "reason": "NoPendingCluster"}
+        settled |= {"message": "", "lastTransitionTime": "2020-01-01T00:00:00Z"}
+        status = {"observedGeneration": generation, "conditions": [settled]}
         self.patch("RayService", f"{service}/status", {"status": status})
 
     def configmap(self, name, text, *, labelled=True, key="workers.yaml"):

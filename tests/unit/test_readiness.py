@@ -7,7 +7,7 @@ import pytest
 
 from reconciler.base.deadline import Deadline
 from reconciler.controller.budget import Budget
-from reconciler.controller.waiting import passes_until_ready
+from reconciler.controller.waiting import Look, passes_until_ready
 from reconciler.model.counts import Counts
 from reconciler.model.desired import Mode, ScaleDown
 from reconciler.model.layout import Group
@@ -20,6 +20,7 @@ from reconciler.model.workers import Phase, Worker
 from reconciler.observe.decode import decode_service
 from reconciler.plan.outcome import plan_again
 from reconciler.plan.readiness import is_left_alone, lacking
+from reconciler.rules.workers import trouble_of
 from tests.unit.snapshots import LONG_AGO, NOW, cluster, layout, plan, snapshot
 
 TWO = {"gpu": (2, 1, 4)}
@@ -40,7 +41,7 @@ def outcome(view):
         ([IDLE, IDLE], False, None),
         ([IDLE, IDLE, ENDED], False, None),
         ([IDLE, PENDING], False, "has 1 of 2 worker pods running, 1 pending."),
-        ([CRASHING, LEAVING], False, "has 0 of 2 worker pods running, 1 crashing."),
+        ([CRASHING, LEAVING], False, "has 0 of 2 worker pods running, 1 crashing, 1 terminating."),
         ([IDLE, IDLE, LEAVING], False, "has 1 worker pod too many."),
         ([IDLE] * 4, True, None),
         ([IDLE] * 5, True, "has 1 worker pod too many."),
@@ -66,6 +67,7 @@ def test_without_pods_kuberays_own_count_decides(available, ready):
 
 UP = cluster(TWO, available_workers=2)
 MORE = TWO | {"cpu": (1, 1, 1)}
+TOOK_2 = {"taken_generation": 2, "tracks_generation": True}
 CPU_SCALED = {"overrides": (Override("cpu", 2, Term(NOW.replace(year=2031))),)}
 
 
@@ -84,6 +86,8 @@ CPU_SCALED = {"overrides": (Override("cpu", 2, Term(NOW.replace(year=2031))),)}
         (snapshot(TWO, UP, layout=layout([Group("gpu", Counts(2, 1, 4), 2)])), "not begun", False),
         (snapshot(TWO, UP, layout=layout(MORE), rolls=False, settings=CPU_SCALED), '"cpu"', False),
         (snapshot(TWO, cluster(MORE, available_workers=3), layout=layout(TWO)), "not begun", False),
+        (snapshot(TWO, UP, generation=3, **TOOK_2), "not taken the latest", False),
+        (snapshot(TWO, cluster(TWO, failure="a webhook\nsaid no")), "a webhook said no", False),
         (snapshot(TWO, UP, suspended=True), "suspended", True),
     ],
 )
@@ -182,10 +186,107 @@ def test_the_limits_of_a_wait_are_spent_for_a_minute():
     assert (next_step(159), next_step(160)) == (4, 2)
 
 
-@pytest.mark.parametrize(("second", "said"), [("ready", ""), ("short", "not 2"), ("cut", "once")])
-def test_one_ready_look_is_not_enough_even_at_the_deadline(second, said):
-    ready, short = (Report((outcome(snapshot(TWO, c)),)) for c in (UP, cluster(TWO)))
-    looks = iter([ready, {"ready": ready, "short": short, "cut": None}[second]])
-    _, missing = passes_until_ready(lambda: next(looks), Deadline(0, "over"), lambda _: True)
+def look_at(view):
+    seen = outcome(view)
+    return Look(Report((seen,)), {seen.key: lacking(seen)})
+
+
+READY, SHORT = look_at(snapshot(TWO, UP)), look_at(snapshot(TWO, cluster(TWO)))
+ANOTHER_SPEC = look_at(snapshot(TWO, UP, generation=2))
+
+
+@pytest.mark.parametrize(
+    ("later", "said"),
+    [([READY], ""), ([SHORT], "not 2"), ([None], "once"), ([ANOTHER_SPEC, None], "once")],
+)
+def test_one_ready_look_at_a_spec_is_not_enough_even_at_the_deadline(later, said):
+    looks = iter([READY, *later])
+    _, missing = passes_until_ready(lambda: next(looks), Deadline(0, "over"))
     text = " ".join(line for lines in missing.values() for line in lines)
     assert (said in text, bool(text), list(looks)) == (True, bool(said), [])
+
+
+class Status(NamedTuple):
+    awaits: bool = False
+    trouble: str = ""
+    role: str = "active"
+    conditions: tuple = ()
+    state: str = "Running"
+
+
+@pytest.mark.parametrize(
+    Status._fields,
+    [
+        Status(conditions=("UpgradeInProgress",), awaits=True),
+        Status(conditions=("UpgradeInProgress",), role="pending"),
+        Status(conditions=()),  # before 1.3
+        Status(conditions=("WorkersInSync",)),
+        Status(state="WaitForServe", trouble='the service is "WaitForServe"'),
+    ],
+)
+def test_a_generation_is_awaited_only_where_kuberay_keeps_it_current(
+    awaits, trouble, role, conditions, state
+):
+    cluster_status = {"rayClusterName": "c", "applicationStatuses": {"m": {"status": "RUNNING"}}}
+    meta = {"name": "llm", "namespace": "ns", "uid": "u", "resourceVersion": "1", "generation": 2}
+    status = {
+        "observedGeneration": 1,
+        "serviceStatus": state,
+        f"{role}ServiceStatus": cluster_status,
+        "conditions": [{"type": kind, "lastTransitionTime": ""} for kind in conditions],
+    }
+    service = decode_service({"metadata": meta, "status": status})
+    assert (service.awaits_kuberay, service.serve_trouble) == (awaits, trouble)
+
+
+def container(reason, message=None, **more):
+    return [{"name": "ray", "state": {"waiting": {"reason": reason, "message": message}}, **more}]
+
+
+KILLED = {"terminated": {"reason": "OOMKilled", "exitCode": 137}}
+GATED = {"type": "PodScheduled", "status": "False", "reason": "SchedulingGated"}
+
+
+@pytest.mark.parametrize(
+    ("status", "trouble"),
+    [
+        ({}, ""),
+        ({"containerStatuses": container("ContainerCreating")}, ""),
+        ({"conditions": [GATED]}, "SchedulingGated"),
+        (
+            {
+                "initContainerStatuses": container("ErrImagePull", "not found"),
+                "containerStatuses": container("PodInitializing"),
+            },
+            "ErrImagePull: not found",
+        ),
+        (
+            {"containerStatuses": container("CrashLoopBackOff", "back-off 10s", lastState=KILLED)},
+            "CrashLoopBackOff: container ray ended with OOMKilled, exit code 137",
+        ),
+    ],
+)
+def test_a_pods_reason_is_the_schedulers_or_the_kubelets(status, trouble):
+    assert trouble_of({"status": status}) == trouble
+
+
+def test_each_reason_is_given_once():
+    troubles = {"b": "Unschedulable: 2 nodes", "a": "Unschedulable: 3 nodes", "c": "ErrImagePull"}
+    workers = tuple(replace(PENDING, name=name, trouble=its) for name, its in troubles.items())
+    said = lacking(outcome(snapshot(TWO, cluster(TWO), workers={"c": workers})))
+    assert said[1:] == ["Pod a and 1 more: Unschedulable: 3 nodes", "Pod c: ErrImagePull"]
+
+
+@pytest.mark.parametrize(
+    ("workers", "missing"),
+    [
+        ([IDLE, replace(IDLE, gone_by=LONG_AGO)], True),
+        ([IDLE, LEAVING], False),
+        ([IDLE, IDLE, replace(IDLE, gone_by=LONG_AGO)], False),
+    ],
+)
+def test_a_worker_that_stays_terminating_is_missing_until_it_is_replaced(workers, missing):
+    counted = cluster(TWO, available_workers=len(workers))
+    findings = plan(snapshot(TWO, counted, workers={"c": tuple(workers)})).findings
+    said = [each.message for each in findings if each.kind == "workers-missing"]
+    assert ["w stays Terminating" in message for message in said] == [True] * missing

@@ -7,7 +7,7 @@ from datetime import datetime
 from enum import Enum, auto
 from sys import intern
 
-from reconciler.rules.base import SLOTS, Json
+from reconciler.rules.base import SLOTS, Json, condition, dig
 from reconciler.rules.times import read_stamp
 
 WORKER_PODS = "ray.io/node-type=worker"
@@ -38,6 +38,7 @@ class Worker:
     gang: bool = False  # in a PodGroup that keeps its first size
     started: datetime | None = None  # when its Ray container did, if that runs
     starting: bool = False  # its containers are being started, and Ray may run before that shows
+    trouble: str = ""  # why it does not run, in the words of the scheduler or the kubelet
 
     @property
     def ending(self) -> bool:
@@ -72,7 +73,31 @@ def read_worker(pod: Json) -> Worker:
         gang=_POD_GROUP_LABEL in labels,
         started=read_stamp(started) if started else None,
         starting=waiting in _BEING_STARTED and "Initialized" in holding,
+        trouble=trouble_of(pod),
     )
+
+
+def trouble_of(pod: Json) -> str:
+    """Such as `ImagePullBackOff: ...`. Empty for a pod that runs, or is only being started."""
+    status = pod.get("status") or {}
+    scheduled = condition(status, "PodScheduled")
+    if scheduled.get("status") == "False":
+        return _with_message(scheduled)
+    for kind in ("initContainerStatuses", "containerStatuses"):
+        for container in status.get(kind) or ():
+            waiting = dig(container, "state", "waiting")
+            if waiting and waiting.get("reason") not in _BEING_STARTED:
+                # Its message only gives the delay, which keeps changing.
+                crashed = waiting.get("reason") == "CrashLoopBackOff"
+                if crashed and (last := dig(container, "lastState", "terminated")):
+                    how = f"{last.get('reason') or 'Error'}, exit code {last.get('exitCode')}"
+                    return f"CrashLoopBackOff: container {container['name']} ended with {how}"
+                return _with_message(waiting)
+    return ""
+
+
+def _with_message(state: Json) -> str:
+    return intern(": ".join(filter(None, (state.get("reason"), state.get("message")))))
 
 
 def _ray_state(container: str, status: Json) -> Json | None:

@@ -21,16 +21,34 @@ def find_worker_problems(snapshot: Snapshot, now: datetime) -> Iterator[Finding]
         yield Finding(
             FindingKind.SERVICE_REFUSED,
             None,
-            f"KubeRay does not reconcile this service ({_their_words(refusal)}). {advice}",
+            f"KubeRay does not reconcile this service ({their_words(refusal)}). {advice}",
         )
     for _, cluster in snapshot.managed:
         if cluster.suspended or snapshot.service.suspended:
             continue
         workers = snapshot.workers_of(cluster) or ()
-        yield from _missing_workers(cluster, workers)
+        yield from list(_stuck_workers(cluster, workers, now)) or _missing_workers(cluster, workers)
         yield from _surplus_workers(cluster, workers, now)
         yield from _exceeded_quota(cluster)
         yield from _stale_gang(snapshot, cluster, workers)
+
+
+def _stuck_workers(
+    cluster: Cluster, workers: tuple[Worker, ...], now: datetime
+) -> Iterator[Finding]:
+    """KubeRay counts a Terminating pod as available, so its own number hides these."""
+    stuck = {w.group: w for w in workers if w.gone_by and now - w.gone_by >= _TIME_TO_REACT}
+    for name, worker in stuck.items():
+        group = cluster.layout.group(name)
+        wanted = group.counts.size * group.pods_per_replica if group else 0
+        if (left := sum(each.group == name and not each.ending for each in workers)) < wanted:
+            yield Finding(
+                FindingKind.WORKERS_MISSING,
+                cluster.name,
+                f"Group {quote(name)} has {left} of {plural(wanted, 'worker pod')}: {worker.name} "
+                "stays Terminating, and KubeRay has not replaced it. If its node is lost, run "
+                f"`kubectl delete pod {worker.name} -n {cluster.key.namespace} --force`.",
+            )
 
 
 def _missing_workers(cluster: Cluster, workers: tuple[Worker, ...]) -> Iterator[Finding]:
@@ -73,12 +91,16 @@ def _surplus_workers(
             )
 
 
+def exceeds_quota(cluster: Cluster) -> bool:
+    return "exceeded quota" in cluster.failure
+
+
 def _exceeded_quota(cluster: Cluster) -> Iterator[Finding]:
-    if "exceeded quota" in cluster.failure:
+    if exceeds_quota(cluster):
         yield Finding(
             FindingKind.QUOTA_EXCEEDED,
             cluster.name,
-            f"KubeRay cannot create a pod ({_their_words(cluster.failure)}). "
+            f"KubeRay cannot create a pod ({their_words(cluster.failure)}). "
             "Raise the ResourceQuota, or lower the desired counts.",
         )
 
@@ -102,5 +124,5 @@ def _stale_gang(
                 )
 
 
-def _their_words(text: str) -> str:
+def their_words(text: str) -> str:
     return printable(shorten(" ".join(text.split()), _LONGEST_QUOTE))

@@ -35,6 +35,11 @@ def log_unready(missing: Mapping[Key, list[str]]) -> None:
         _log.error("not ready", **_about(key, sentences))
 
 
+def log_unrecorded(key: Key, cause: str) -> None:
+    effect = "The release is not recorded, so the next hook judges its changes again."
+    _log.warning("not recorded", **_about(key, [effect, cause]))
+
+
 def _about(key: Key, sentences: list[str]) -> dict[str, str]:
     message = " ".join(sentences[:MOST_LINES])
     return {"namespace": key.namespace, "service": key.name, "message": message}

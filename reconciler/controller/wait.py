@@ -1,0 +1,59 @@
+"""The looks of `raydrift wait`, which only read."""
+
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+from reconciler.base.errors import RaydriftError, explain
+from reconciler.controller.fleet_pass import one_pass
+from reconciler.controller.waiting import Look, judge
+from reconciler.model.outcome import Report
+from reconciler.model.policy import Policy
+from reconciler.model.snapshot import Service
+from reconciler.model.step import Effect
+from reconciler.observe.arrival import Arrival
+from reconciler.observe.fleet import FleetReader
+from reconciler.observe.scope import Scope
+from reconciler.plan.readiness import lacking
+
+# It sees only some services, so it cannot tell whose turn it is to shrink.
+ONLY_LOOKING = Policy(max_shrinks=sys.maxsize, given=frozenset(["max_shrinks"]), may_ask_ray=False)
+
+_UNMANAGED = "Its manifests are applied, but it is not managed yet: check its labels."
+
+
+def look_at_services(reader: FleetReader, scope: Scope) -> Look:
+    report = one_pass(reader, scope, ONLY_LOOKING, Effect.PLAN)
+    valid = (each for each in report.services if not each.plan.errors)
+    return Look(report, judge(reader.api, valid, lacking))
+
+
+def look_at_manifests(reader: FleetReader, arrival: Arrival, services: Sequence[Service]) -> Look:
+    """Until all of them are live, what the services lack says nothing about them."""
+    try:
+        awaited = {each.key: list(arrival.awaited(reader, each)) for each in services}
+    except RaydriftError as error:
+        return Look(Report(unread={None: explain(error)}, nothing_read=True), {})
+    if any(awaited.values()):
+        return Look(Report(), {key: lines for key, lines in awaited.items() if lines})
+    report, lacks = look_at_services(reader, Scope((), frozenset(map(str, awaited))))
+    absent = awaited.keys() - {each.key for each in report.services} if report.not_found else ()
+    return Look(replace(report, not_found=()), {**lacks, **{key: [_UNMANAGED] for key in absent}})
+
+
+@dataclass(slots=True)
+class Looks:
+    """Gives each look its own time, and drops one that the command's deadline has cut short."""
+
+    reader: FleetReader
+    seconds: float
+    look: Callable[[FleetReader], Look]
+    has_looked: bool = False
+
+    def __call__(self) -> Look | None:
+        api = self.reader.api
+        own_time = replace(api, deadline=api.deadline.within(self.seconds))
+        seen = self.look(replace(self.reader, api=own_time))
+        may_be_partial = seen.report.failed or (seen.missing and self.has_looked)
+        self.has_looked = True
+        return None if may_be_partial and api.deadline.remaining <= 0 else seen

@@ -1,0 +1,59 @@
+"""What a wait must learn beyond a snapshot: whether KubeRay is behind, and why."""
+
+import re
+from datetime import datetime
+
+from reconciler.kube.api import Api
+from reconciler.kube.events import events_about
+from reconciler.kube.resources import CLUSTERS, PODS, SERVICES, Json
+from reconciler.model.snapshot import Cluster, Service
+from reconciler.observe.kuberay.hashing import HASH_ANNOTATION, digest, hashed
+from reconciler.observe.kuberay.structs import Structs, version_of
+from reconciler.rules.base import dig
+from reconciler.rules.times import read_status_time
+from reconciler.rules.workers import CLUSTER_LABEL, trouble_of
+
+_KUBERAY = "rayservice-controller"
+_OLD_WARNINGS = ("FailedTo", "WaitForServeDeploymentReady")  # Normal Events, before 1.3
+_LINK_TO_ITS_MANUAL = re.compile(r"fail to create / update Serve applications\. .{0,400}? err: ")
+
+
+def has_older_spec(api: Api, service: Service, cluster: Cluster) -> bool:
+    """By KubeRay's hash, and only where the cluster's own spec shows that it is computed right."""
+    structs = Structs(version_of(cluster.operator_version))
+    raw = api.get(CLUSTERS, *cluster.key)
+    recorded = dig(raw, "metadata", "annotations", HASH_ANNOTATION)
+    if raw is None or digest(hashed(raw["spec"], structs)) != recorded:
+        return False
+
+    def differs(live: Json) -> bool:
+        return bool(digest(hashed(live["spec"]["rayClusterConfig"], structs)) != recorded)
+
+    return any(api.list_all(SERVICES, service.key.namespace, differs, None, service.key.name))
+
+
+def kuberays_warning(api: Api, service: Service) -> str:
+    """Its latest, unless it has got through a reconcile and written the status since."""
+    warnings = [
+        (time, event)
+        for event in events_about(api, service.key.namespace, service.uid)
+        if _KUBERAY in {event.get("reportingComponent"), dig(event, "source", "component")}
+        if event.get("type") == "Warning" or event.get("reason", "").startswith(_OLD_WARNINGS)
+        if (time := _last_seen(event)) and time >= (service.status_time or time)
+    ]
+    if not warnings:
+        return ""
+    _, last = max(warnings, key=lambda each: each[0])
+    return f"{last.get('reason')}: {_LINK_TO_ITS_MANUAL.sub('', last.get('message', ''))}"
+
+
+def head_troubles(api: Api, cluster: Cluster) -> dict[str, str]:
+    """By the pod's name."""
+    selector = f"ray.io/node-type=head,{CLUSTER_LABEL}={cluster.name}"
+    heads = api.list_all(PODS, cluster.key.namespace, lambda raw: raw, selector)
+    return {pod["metadata"]["name"]: trouble for pod in heads if (trouble := trouble_of(pod))}
+
+
+def _last_seen(event: Json) -> datetime | None:
+    repeated = dig(event, "series", "lastObservedTime")
+    return read_status_time(repeated or event.get("lastTimestamp") or event.get("eventTime"))
