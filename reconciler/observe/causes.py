@@ -39,7 +39,7 @@ def kuberays_warning(api: Api, service: Service) -> str:
         for event in events_about(api, service.key.namespace, service.uid)
         if _KUBERAY in {event.get("reportingComponent"), dig(event, "source", "component")}
         if event.get("type") == "Warning" or event.get("reason", "").startswith(_OLD_WARNINGS)
-        if (time := _last_seen(event)) and time >= (service.status_time or time)
+        if (time := _last_seen(event)) and _is_current(event, time, service)
     ]
     if not warnings:
         return ""
@@ -52,6 +52,13 @@ def head_troubles(api: Api, cluster: Cluster) -> dict[str, str]:
     selector = f"ray.io/node-type=head,{CLUSTER_LABEL}={cluster.name}"
     heads = api.list_all(PODS, cluster.key.namespace, lambda raw: raw, selector)
     return {pod["metadata"]["name"]: trouble for pod in heads if (trouble := trouble_of(pod))}
+
+
+def _is_current(event: Json, time: datetime, service: Service) -> bool:
+    """The status has only whole seconds, so within one the time cannot tell which came first."""
+    if dig(event, "involvedObject", "resourceVersion") == service.revision:
+        return True
+    return service.status_time is None or time.replace(microsecond=0) > service.status_time
 
 
 def _last_seen(event: Json) -> datetime | None:
