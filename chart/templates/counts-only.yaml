@@ -51,12 +51,12 @@ spec:
     - message: raydrift may only patch RayClusters, set its condition, record Events and ask Ray's head
       reason: Forbidden
       expression: variables.patchesCluster || variables.writesStatus || variables.writesEvent || variables.execs
-    - message: raydrift may change nothing in a RayCluster's metadata but raydrift.io/owed
+    - message: raydrift may change nothing in a RayCluster's metadata but raydrift.io/owed and raydrift.io/released
       reason: Forbidden
       expression: >-
         !variables.patchesCluster
         || {{ include "raydrift.sameBut" (list "variables.new.metadata" "variables.old.metadata" "annotations" "generation" "managedFields" "resourceVersion") }}
-        && {{ include "raydrift.sameBut" (list "variables.new.metadata.?annotations.orValue({})" "variables.old.metadata.?annotations.orValue({})" "raydrift.io/owed") }}
+        && {{ include "raydrift.sameBut" (list "variables.new.metadata.?annotations.orValue({})" "variables.old.metadata.?annotations.orValue({})" "raydrift.io/owed" "raydrift.io/released") }}
     - message: raydrift may change nothing in a RayCluster but its worker groups
       reason: Forbidden
       expression: >-

@@ -51,7 +51,7 @@ rules:
   {{- if not $.Values.dryRun }}
   - apiGroups: [""]
     resources: [events]
-    verbs: [create, patch]
+    verbs: [create, patch{{ if $.Values.hook.wait }}, list{{ end }}]
   {{- if and (include "raydrift.hasCronJob" $) (not $observes) }}
   - apiGroups: [ray.io]
     resources: [rayservices/status]
