@@ -6,7 +6,7 @@ serveConfig:
 
 raydrift:
   # Only this release's service, so that two releases never manage each other's.
-  selector: raydrift.io/enabled=true,app.kubernetes.io/instance={{ .Release.Name }}
+  selector: raydrift.io/enabled=true,release={{ .Release.Name }}
   services:
     model:
       name: "{{ .Release.Name }}"

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from tests.lab.monitoring import fetch
-from tests.lab.process import flags, free_port, run, server
+from tests.lab.process import flags, free_port, run, server, wait_until
 from tests.lab.tools import cached, tool
 
 MODULE = "github.com/ray-project/kuberay/ray-operator"
@@ -38,6 +38,30 @@ def operator(plane, folder, *arguments, **environment):
         **environment,
     ):
         yield
+
+
+def operator_without_ray(plane, folder, *arguments):
+    # It would call Ray's dashboard by its cluster address; this ends such calls on loopback.
+    return operator(plane, folder, *arguments, HTTP_PROXY=f"http://127.0.0.1:{free_port()}")
+
+
+def promote(ns, service):
+    """Its first cluster's name. KubeRay would promote it once Serve is up, which it never is."""
+
+    def pending():
+        status = ns.get("RayService", service).get("status", {})
+        name = status.get("pendingServiceStatus", {}).get("rayClusterName")
+        return name and ns.get("RayCluster", name) and name
+
+    name = wait_until(pending, "a pending cluster")
+    ns.name_clusters(service, active=name)
+    return name
+
+
+def wait_for_workers(ns, cluster, count):
+    selector = f"?labelSelector=ray.io/cluster={cluster},ray.io/node-type=worker"
+    path = ns.path("Pod") + selector
+    wait_until(lambda: len(ns.plane.get(path)["items"]) == count, f"{count} workers")
 
 
 def _release():

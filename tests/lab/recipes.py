@@ -4,47 +4,93 @@ import os
 import re
 import signal
 import subprocess
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+
+import yaml
 
 from tests.lab.command import RAYDRIFT, Result
+from tests.lab.kubelet import run_pod
 from tests.lab.process import clean_environment, wait_until
 from tests.lab.tools import ROOT, tool
 
 DOCS = ROOT / "docs"
-# Each page, and the heading that starts a recipe in it: a section's, or the page's own.
-PAGES = {"recipes.md": r"(?m)^## (.*)\n"} | dict.fromkeys(
-    ["getting-started.md", "incidents.md"], r"\A# (.*)\n"
-)
+_SECTION, _PAGE = r"(?ms)^## (.*?)\n(.*?)(?=^## |\Z)", r"(?s)\A# (.*?)\n(.*)"
+# Each page, and what finds the title and the text of each recipe in it.
+PAGES = {
+    "recipes.md": _SECTION,
+    "getting-started.md": _PAGE,
+    "incidents.md": _PAGE,
+    "install.md": r"(?ms)^### (The example chart)\n(.*?)^## ",
+}
+
+
+def blocks_in(text):
+    """The language and the text of each."""
+    return re.findall(r"(?ms)^```(\w*)\n(.*?)^```$", text)
 
 
 def recipes():
-    """By title, the language and the text of each block."""
-    parts = [
-        part
-        for page, heading in PAGES.items()
-        for part in re.split(heading, (DOCS / page).read_text())[1:]
-    ]
+    """The blocks, by title."""
     return {
-        title: re.findall(r"(?ms)^```(\w*)\n(.*?)^```$", text)
-        for title, text in zip(parts[::2], parts[1::2], strict=True)
+        title: blocks_in(text)
+        for page, pattern in PAGES.items()
+        for title, text in re.findall(pattern, (DOCS / page).read_text())
     }
+
+
+def yaml_in(page):
+    blocks = blocks_in((DOCS / page).read_text())
+    texts = [text for language, text in blocks if language == "yaml"]
+    return [document for text in texts for document in yaml.safe_load_all(text)]
+
+
+def manifest_in(page, kind, name):
+    of_kind = (each for each in yaml_in(page) if each.get("kind") == kind)
+    (found,) = (each for each in of_kind if each["metadata"]["name"] == name)
+    return found
+
+
+def run_waiting_jobs(ns, folder):
+    """The kubelet's part."""
+    for pod in ns.all("Pod"):
+        if "job-name" in pod["metadata"].get("labels", {}) and pod["status"]["phase"] == "Pending":
+            run_pod(ns, pod, folder)
+
+
+@contextmanager
+def following(ns, folder, helm="helm4"):
+    """Gives a function from a title to the recipe. The test must take all of its steps."""
+    followed = []
+    variables = {
+        "KUBECONFIG": ns.plane.write_kubeconfig(folder / "kubeconfig"),
+        "NS": ns.name,
+        "CLONE": ROOT,
+        "IMAGE": "registry.example.com/platform/raydrift",
+    }
+
+    def start(title, **more):
+        followed.append(Recipe(title, ns, folder, variables | more, helm))
+        return followed[-1]
+
+    yield start
+    assert [step for recipe in followed for step in recipe.steps_left] == []
 
 
 class Recipe:
     """A `sh` block is a step. Another is a file if its first line is `# PATH`."""
 
-    def __init__(self, title, folder, variables, meanwhile):
+    def __init__(self, title, ns, folder, variables, helm):
         self.blocks = recipes()[title]
         self.folder = folder
         self.variables = variables
-        self._meanwhile = meanwhile
+        self._ns = ns
         self._last = None
         programs = folder / ".bin"
         programs.mkdir()
         for name, path in (
             ("raydrift", RAYDRIFT),
             ("kubectl", tool("kubectl")),
-            ("helm", tool("helm4")),
+            ("helm", tool(helm)),
         ):
             (programs / name).symlink_to(path)
         self._path = f"{programs}:{clean_environment(folder)['PATH']}"
@@ -98,7 +144,7 @@ class Recipe:
             )
 
         def has_ended():
-            self._meanwhile()
+            run_waiting_jobs(self._ns, self.folder)
             return process.poll() is not None
 
         try:

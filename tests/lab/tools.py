@@ -22,13 +22,15 @@ CONDA = {
     "helm4": "kubernetes-helm=4",
     "python3.9": "python=3.9",  # the oldest that the chart's hook script runs on
 }
-# Only the real node and the operator need these, so `make test` does not download them.
+# Only the real node, the operator and Argo CD need these, so `make test` does not download them.
 CONDA_ON_DEMAND = {
     "kube-scheduler": "kubernetes-server=1.34",
     "kubelet": "kubernetes-node=1.34",
     "kube-proxy": "kubernetes-node=1.34",
     "coredns": "coredns",
     "go": "go-nocgo",
+    "argocd": "argocd-cli=3.4",
+    "redis-server": "redis-server=8",
 }
 DEBIAN = {
     "prometheus-pushgateway": "prometheus-pushgateway",

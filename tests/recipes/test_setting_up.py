@@ -13,17 +13,6 @@ def test_every_recipe_has_a_test():
     assert [title for title in recipes() if f'"{title}"' not in tests] == []
 
 
-def test_helm_lands_new_counts_and_their_rollback(follow, ns):
-    recipe = follow("Helm with the service's own counts")
-    recipe.step()
-    ns.start_cluster("llm")
-    assert ns.counts() == (2, 1, 8)
-    recipe.step()
-    assert ns.counts() == (4, 1, 8)
-    recipe.step()
-    assert ns.counts() == (2, 1, 8)
-
-
 def test_kustomize_points_the_service_at_each_new_configmap(follow, ns):
     recipe = follow("Kustomize with generated names")
     recipe.write("app/service.yaml", service_text({"gpu": (2, 2, 4)}, labels={}))

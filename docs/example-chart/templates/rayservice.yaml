@@ -3,7 +3,7 @@ kind: RayService
 metadata:
   name: {{ .Release.Name | quote }}
   labels:
-    app.kubernetes.io/instance: {{ .Release.Name | quote }}
+    release: {{ .Release.Name | quote }}
     raydrift.io/enabled: "true"
 spec:
   serveConfigV2: {{ toYaml .Values.serveConfig | quote }}
@@ -31,4 +31,4 @@ spec:
               - name: ray
                 image: {{ .Values.global.rayImage | quote }}
                 resources:
-                  limits: {nvidia.com/gpu: 1}
+                  limits: {nvidia.com/gpu: "1"}

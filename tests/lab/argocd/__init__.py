@@ -1,0 +1,1 @@
+"""Real Argo CD, and the Git repositories that it reads."""
