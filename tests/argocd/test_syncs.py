@@ -5,7 +5,7 @@ import secrets
 import pytest
 import yaml
 
-from tests.lab.argocd.application import Application
+from tests.lab.argocd.application import Application, run_from_the_manual
 from tests.lab.health import DEGRADED, HEALTHY, PROGRESSING
 from tests.lab.helm import CHART
 from tests.lab.kubelet import run_pod, waiting_pod
@@ -83,6 +83,13 @@ def test_with_no_hook_each_sync_ends_at_once_and_health_follows_the_runs(ns, rep
     a_minute_passes(ns, tmp_path)
     app.becomes(HEALTHY)
     assert app.replicas == 3
+
+    app.commit(app.with_replicas(4))
+    app.becomes(PROGRESSING)  # and no run comes, as after raydrift's removal
+    run_from_the_manual(ns.plane, "--subresource=status", ns.name)
+    app.becomes(HEALTHY)
+    status = ns.get("RayService", "llm")["status"]
+    assert {each["type"] for each in status["conditions"]} == {"Ready", "UpgradeInProgress"}
 
 
 def test_a_revert_overtakes_a_sync_that_fails(ns, repository, tmp_path):

@@ -1,12 +1,16 @@
 """The recipes for a first change, for before a merge, after it, and at 3 a.m."""
 
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
+import yaml
+
 from reconciler import __version__
-from tests.lab.namespace import cluster_spec, spec_text
+from tests.lab.namespace import FIELDS, cluster_spec, spec_text
+from tests.lab.process import wait_until
 from tests.lab.tools import ROOT
-from tests.unit.inputs import pair
+from tests.unit.inputs import pair, service_text
 
 
 def rendered(size):
@@ -46,9 +50,12 @@ def test_a_newcomer_gets_from_the_install_to_a_first_change(follow, ns):
     (container,) = cron["spec"]["jobTemplate"]["spec"]["template"]["spec"]["containers"]
     assert container["image"] == image
 
-    recipe.step()
-    assert "1 in-sync" in recipe.shell('raydrift diff -n "$NS"').stdout
-    assert "service-disagrees" in recipe.prints_what_is_shown()
+    assert "in-sync" in recipe.step().stdout
+    edit = yaml.safe_load(recipe.blocks[0][1])
+    (group,) = edit["spec"]["rayClusterConfig"]["workerGroupSpecs"]
+    counts = {group["groupName"]: tuple(group[field] for field in FIELDS)}
+    recipe.write("llm.yaml", service_text(counts, **edit["metadata"]))
+    assert "service-disagrees" not in recipe.prints_what_is_shown()
     assert ns.counts() == (2, 1, 8)
 
     with workers_come(ns):
@@ -69,10 +76,18 @@ def test_a_pull_request_shows_its_cost_and_fails_above_the_limit(follow, ns):
     assert ns.versions() == versions
 
 
-def test_a_deploy_ends_when_its_workers_run(follow, ns):
+def test_a_deploy_ends_when_its_workers_run(follow, ns, raydrift):
     ns.managed(live={"gpu": (2, 1, 32)}, desired={"gpu": (2, 1, 32)})
     recipe = follow("A deploy that waits")
     with workers_come(ns):
+        recipe.write("rendered.yaml", rendered(3))
+        with ThreadPoolExecutor() as pool:
+            deploy = pool.submit(recipe.step)
+            wait_until(lambda: ns.get("RayService", "llm")["metadata"]["generation"] > 1, "it")
+            assert not deploy.done()
+            raydrift("run", status=0)  # the CronJob's part
+            deploy.result()
+        assert len(ns.all("Pod")) == 3
         recipe.write("rendered.yaml", rendered(4))
         recipe.step()
         assert len(ns.all("Pod")) == 4

@@ -39,9 +39,11 @@ def test_a_fleet_comes_under_management_and_no_count_changes(follow, ns, new_nam
     clusters = [each.all("RayCluster") for each in fleet]
 
     recipe = follow("Onboarding a fleet")
-    surveyed = recipe.step()
-    assert f"{ns.name}/llm: " in surveyed.stdout
-    assert f"{ns.name}/llm: Warning: the RayService's own counts differ" in surveyed.stderr
-    assert "5 services: 5 in-sync" in recipe.step().stdout
+    assert f"{ns.name}/llm: " in recipe.step().stdout
+    assert f"{ns.name}/llm is not adopted" in " ".join(recipe.step().stderr.split())
+    recipe.step()
+    assert "5 services: 5 in-sync" in recipe.shell("raydrift diff -A").stdout
+    configmaps = [[one["metadata"]["name"] for one in each.all("ConfigMap")] for each in fleet]
+    assert configmaps == [["done-workers", "llm-workers"], []]
     recipe.shell("raydrift run -A")
     assert [each.all("RayCluster") for each in fleet] == clusters

@@ -4,8 +4,17 @@ import json
 
 from tests.lab.argocd.servers import API_VERSION, NAMESPACE
 from tests.lab.control_plane import path_of
-from tests.lab.process import wait_until
-from tests.lab.recipes import manifest_in, run_waiting_jobs
+from tests.lab.process import clean_environment, run, wait_until
+from tests.lab.recipes import DOCS, blocks_in, manifest_in, run_waiting_jobs
+from tests.lab.tools import ROOT, tool
+
+
+def run_from_the_manual(plane, word, namespace="serving"):
+    """The block of commands that has this word."""
+    (block,) = (text for _, text in blocks_in((DOCS / "gitops.md").read_text()) if word in text)
+    environment = clean_environment(plane.folder, KUBECONFIG=str(plane.kubeconfig))
+    environment["PATH"] = f"{tool('kubectl').parent}:{environment['PATH']}"
+    run("sh", "-ec", block.replace("-n serving", f"-n {namespace}"), cwd=ROOT, env=environment)
 
 
 class Application:
