@@ -65,26 +65,26 @@ def test_with_no_hook_each_sync_ends_at_once_and_health_follows_the_runs(ns, rep
     assert labels["app.kubernetes.io/instance"] == app.manifest["metadata"]["name"]
     a_minute_passes(ns, tmp_path)
 
-    app.commit(app.with_replicas(3))
+    repository.commit(app.with_replicas(3))
     app.becomes(PROGRESSING)
     assert app.replicas == 1
     a_minute_passes(ns, tmp_path)
     app.becomes(HEALTHY)
     wait_for_workers(ns, app.cluster, 3)
 
-    app.commit(app.with_replicas(20))
+    repository.commit(app.with_replicas(20))
     app.becomes(PROGRESSING)
     a_minute_passes(ns, tmp_path)
     app.becomes(DEGRADED)
     assert (app.replicas, "worker-limit" in app.service_message()) == (3, True)
 
-    app.revert()
+    repository.revert()
     app.becomes(PROGRESSING)
     a_minute_passes(ns, tmp_path)
     app.becomes(HEALTHY)
     assert app.replicas == 3
 
-    app.commit(app.with_replicas(4))
+    repository.commit(app.with_replicas(4))
     app.becomes(PROGRESSING)  # and no run comes, as after raydrift's removal
     run_from_the_manual(ns.plane, "--subresource=status", ns.name)
     app.becomes(HEALTHY)
@@ -96,13 +96,13 @@ def test_a_revert_overtakes_a_sync_that_fails(ns, repository, tmp_path):
     app = Model(ns, repository, subchart_values("install.md") | {"maxWorkers": 8})
     a_minute_passes(ns, tmp_path)
 
-    app.commit(app.with_replicas(20))
+    repository.commit(app.with_replicas(20))
     app.becomes(PROGRESSING, phase="Running")
     a_minute_passes(ns, tmp_path)
     app.becomes(DEGRADED, phase="Running", retrying=True)
     began = app.status["operationState"]["startedAt"]
 
-    app.revert()
+    repository.revert()
     app.becomes(PROGRESSING, phase="Running")
     a_minute_passes(ns, tmp_path)
     app.becomes(HEALTHY)
@@ -114,7 +114,7 @@ def test_a_hook_with_no_cronjob_lands_each_count(ns, repository, hook):
     """Nothing could renew a condition before the hook, so there must be none to wait for."""
     app = Model(ns, repository, subchart_values("gitops.md") if hook == "image" else None)
     for replicas in (2, 3):
-        app.commit(app.with_replicas(replicas))
+        repository.commit(app.with_replicas(replicas))
         app.becomes(HEALTHY)
         assert app.replicas == replicas
 
@@ -134,13 +134,13 @@ def test_a_misspelt_spec_is_degraded_until_it_is_reverted(ns, repository, tmp_pa
     cluster = promote(ns, "llm")
 
     misspelt = spec_text(gpu=(3, 1, 4)).replace("replicas", "replcas")
-    app.commit({path: pair({"gpu": counts}, misspelt)})
+    repository.commit({path: pair({"gpu": counts}, misspelt)})
     app.becomes(HEALTHY)  # the RayService has not changed, so only the next run can tell
     a_minute_passes(ns, tmp_path)
     app.becomes(DEGRADED)
     assert (app.service_message().startswith("InvalidSpec: "), ns.counts(cluster)) == (True, counts)
 
-    app.revert()
+    repository.revert()
     app.becomes(DEGRADED)
     a_minute_passes(ns, tmp_path)
     app.becomes(HEALTHY)

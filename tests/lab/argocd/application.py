@@ -31,14 +31,6 @@ class Application:
     def create(self):
         self.ns.plane.create(self.manifest)
 
-    def commit(self, files):
-        self.repository.commit(files)
-        self._look_at_git()
-
-    def revert(self):
-        self.repository.revert()
-        self._look_at_git()
-
     def _look_at_git(self):
         """As a webhook would make it. By itself it looks every few minutes."""
         annotations = {"argocd.argoproj.io/refresh": "normal"}
@@ -59,6 +51,8 @@ class Application:
         def seen():
             run_waiting_jobs(self.ns, self.repository.folder.parent)
             status = self.status
+            if status.get("sync", {}).get("revision", head) != head:
+                self._look_at_git()
             operation = status.get("operationState", {})
             return {
                 "compared": status.get("sync", {}).get("revision"),
