@@ -1,16 +1,26 @@
-"""The recipes in which Helm owns the RayService, and so meets the operator's own writes."""
+"""The recipes that install or upgrade with Helm, beside the real operator."""
 
 import shutil
 
 import pytest
+import yaml
 
+from reconciler import __version__
 from tests.lab.control_plane import controller_manager
 from tests.lab.helm import CHART
 from tests.lab.kuberay import promote, wait_for_workers
-from tests.lab.recipes import DOCS, following
+from tests.lab.namespace import FIELDS, cluster_spec
+from tests.lab.process import wait_until
+from tests.lab.recipes import DOCS, following, run_waiting_jobs
+from tests.unit.inputs import service_text
 
-pytestmark = [pytest.mark.operator, pytest.mark.any_operator]
-both_helms = pytest.mark.parametrize("helm_version", ["helm3", "helm4"])
+KNOWN_TO_0_1_0 = {f"raydrift.io/{key}" for key in ("configmap", "source", "mode", "paused-until")}
+
+pytestmark = [
+    pytest.mark.operator,
+    pytest.mark.any_operator,
+    pytest.mark.parametrize("helm_version", ["helm3", "helm4"]),
+]
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -26,7 +36,73 @@ def follow(ns, running_operator, tmp_path, helm_version):
         yield start
 
 
-@both_helms
+def cronjob_container(ns):
+    (cron,) = ns.all("CronJob")
+    (container,) = cron["spec"]["jobTemplate"]["spec"]["template"]["spec"]["containers"]
+    return container
+
+
+def start_workers(ns):
+    """The kubelet's part."""
+    for pod in ns.plane.get(ns.path("Pod") + "?labelSelector=ray.io/node-type=worker")["items"]:
+        if pod["status"]["phase"] == "Pending":
+            ns.set_state(pod["metadata"]["name"], "idle")
+
+
+def test_a_newcomer_gets_from_the_install_to_a_first_change(follow, ns):
+    recipe = follow("Getting started")
+    recipe.write("llm.yaml", service_text({"gpu": (2, 1, 8)}, labels={}))
+    recipe.shell('kubectl apply -f llm.yaml -n "$NS"')
+    (recipe.folder / "chart").symlink_to(CHART)
+    for program in ("docker", "pip"):  # tests/packaging builds the image and the wheel
+        recipe.stand_in_for(program)
+    image = f"{recipe.variables['IMAGE']}:{__version__}"
+
+    assert f"docker push {image}\n" in recipe.step().stdout
+    assert cronjob_container(ns)["image"] == image
+    cluster = promote(ns, "llm")
+    assert "in-sync" in recipe.step().stdout
+
+    edit = yaml.safe_load(recipe.blocks[0][1])
+    (group,) = edit["spec"]["rayClusterConfig"]["workerGroupSpecs"]
+    counts = {group["groupName"]: tuple(group[field] for field in FIELDS)}
+    recipe.write("llm.yaml", service_text(counts, **edit["metadata"]))
+    assert "service-disagrees" not in recipe.prints_what_is_shown()
+    assert ns.counts(cluster) == (2, 1, 8)
+
+    recipe.step()
+    wait_until(lambda: run_waiting_jobs(ns, recipe.folder) or ns.counts(cluster)[0] == 4, "the run")
+    wait_for_workers(ns, cluster, 4)
+    start_workers(ns)
+    assert f"{ns.name}/llm is ready." in recipe.prints_what_is_shown()
+
+
+def test_a_rollback_leaves_nothing_that_0_1_0_calls_invalid(follow, ns):
+    recipe = follow("Upgrading and rolling back raydrift", TAG="new")
+    for name in ("llm", "paused"):
+        ns.service(name, cluster_spec({"gpu": (2, 2, 2)}))
+    ns.desire("llm", gpu=(2, None, None))
+    ns.desire("paused", gpu=(3, 3, 3))
+    recipe.shell('helm install raydrift "$CLONE/chart" -n "$NS" --set image.tag=old,maxWorkers=50')
+    llm, paused = (promote(ns, name) for name in ("llm", "paused"))
+    recipe.step()
+    assert cronjob_container(ns)["image"] == "raydrift:new"
+    assert "--max-workers=50" in cronjob_container(ns)["args"]
+
+    ns.annotate("llm", "raydrift.io/scale-down", "any")
+    recipe.shell('raydrift scale llm gpu=6 --for 1h -n "$NS"')
+    recipe.shell('raydrift pause paused --for 1h -n "$NS"')
+    wait_for_workers(ns, llm, 6)
+    recipe.step()
+    assert (ns.counts(llm), ns.counts(paused)) == ((2, 2, 2), (2, 2, 2))
+    recipe.step()
+    services = ns.all("RayService")
+    annotations = {key for each in services for key in each["metadata"].get("annotations", {})}
+    assert {key for key in annotations if key.startswith("raydrift.io/")} <= KNOWN_TO_0_1_0
+    assert "raydrift.io/paused-until" in annotations
+    assert cronjob_container(ns)["image"] == "raydrift:old"
+
+
 def test_helm_lands_new_counts_and_their_rollback(follow, ns):
     recipe = follow("Helm with the service's own counts")
     recipe.step()
@@ -39,7 +115,6 @@ def test_helm_lands_new_counts_and_their_rollback(follow, ns):
     assert len(ns.all("RayCluster")) == 1
 
 
-@both_helms
 def test_two_releases_of_the_example_each_scale_their_own_service(follow, ns, helm_version):
     recipe = follow("The example chart")
     shutil.copytree(CHART, recipe.folder / "chart")

@@ -1,16 +1,12 @@
-"""The recipes for a first change, for before a merge, after it, and at 3 a.m."""
+"""The recipes for before a merge, after it, and at 3 a.m."""
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
-import yaml
-
-from reconciler import __version__
-from tests.lab.namespace import FIELDS, cluster_spec, spec_text
+from tests.lab.namespace import spec_text
 from tests.lab.process import wait_until
-from tests.lab.tools import ROOT
-from tests.unit.inputs import pair, service_text
+from tests.unit.inputs import pair
 
 
 def rendered(size):
@@ -34,34 +30,6 @@ def workers_come(ns):
     finally:
         done.set()
         thread.join()
-
-
-def test_a_newcomer_gets_from_the_install_to_a_first_change(follow, ns):
-    ns.service("llm", cluster_spec({"gpu": (2, 1, 8)}), labels={})
-    ns.start_cluster("llm")
-    recipe = follow("Getting started")
-    (recipe.folder / "chart").symlink_to(ROOT / "chart")
-    for program in ("docker", "pip"):  # tests/packaging builds the image and the wheel
-        recipe.stand_in_for(program)
-    image = f"{recipe.variables['IMAGE']}:{__version__}"
-
-    assert f"docker push {image}\n" in recipe.step().stdout
-    (cron,) = ns.all("CronJob")
-    (container,) = cron["spec"]["jobTemplate"]["spec"]["template"]["spec"]["containers"]
-    assert container["image"] == image
-
-    assert "in-sync" in recipe.step().stdout
-    edit = yaml.safe_load(recipe.blocks[0][1])
-    (group,) = edit["spec"]["rayClusterConfig"]["workerGroupSpecs"]
-    counts = {group["groupName"]: tuple(group[field] for field in FIELDS)}
-    recipe.write("llm.yaml", service_text(counts, **edit["metadata"]))
-    assert "service-disagrees" not in recipe.prints_what_is_shown()
-    assert ns.counts() == (2, 1, 8)
-
-    with workers_come(ns):
-        recipe.step()
-        assert f"{ns.name}/llm is ready." in recipe.prints_what_is_shown()
-    assert ns.counts() == (4, 1, 8)
 
 
 def test_a_pull_request_shows_its_cost_and_fails_above_the_limit(follow, ns):
