@@ -51,7 +51,9 @@ def test_a_deploy_ends_when_its_workers_run(follow, ns, raydrift):
         recipe.write("rendered.yaml", rendered(3))
         with ThreadPoolExecutor() as pool:
             deploy = pool.submit(recipe.step)
-            wait_until(lambda: ns.get("RayService", "llm")["metadata"]["generation"] > 1, "it")
+            wait_until(
+                lambda: "replicas: 3" in str(ns.get("ConfigMap", "llm-workers")), "the apply"
+            )
             assert not deploy.done()
             raydrift("run", status=0)  # the CronJob's part
             deploy.result()
