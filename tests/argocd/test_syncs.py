@@ -6,10 +6,11 @@ import pytest
 import yaml
 
 from tests.lab.argocd.application import Application, run_from_the_manual
+from tests.lab.command import Command
 from tests.lab.health import DEGRADED, HEALTHY, PROGRESSING
-from tests.lab.helm import CHART
+from tests.lab.helm import CHART, Helm
 from tests.lab.kubelet import run_pod, waiting_pod
-from tests.lab.kuberay import promote, wait_for_workers
+from tests.lab.kuberay import promote, start_workers, wait_for_workers
 from tests.lab.namespace import spec_text
 from tests.lab.recipes import DOCS, yaml_in
 from tests.unit.inputs import pair
@@ -71,6 +72,11 @@ def test_with_no_hook_each_sync_ends_at_once_and_health_follows_the_runs(ns, rep
     a_minute_passes(ns, tmp_path)
     app.becomes(HEALTHY)
     wait_for_workers(ns, app.cluster, 3)
+    start_workers(ns)
+    chart = repository.folder / app.folder
+    rendered = Helm("helm4", tmp_path)("template", "llm", chart, "-n", ns.name).stdout
+    pipeline = Command(tmp_path, {"KUBECONFIG": ns.plane.kubeconfig})
+    pipeline("wait", "-f", "-", "-n", ns.name, stdin=rendered, status=0)
 
     repository.commit(app.with_replicas(20))
     app.becomes(PROGRESSING)

@@ -8,7 +8,7 @@ import yaml
 from reconciler import __version__
 from tests.lab.control_plane import controller_manager
 from tests.lab.helm import CHART
-from tests.lab.kuberay import promote, wait_for_workers
+from tests.lab.kuberay import promote, start_workers, wait_for_workers
 from tests.lab.namespace import FIELDS, cluster_spec
 from tests.lab.process import wait_until
 from tests.lab.recipes import DOCS, following, run_waiting_jobs
@@ -40,13 +40,6 @@ def cronjob_container(ns):
     (cron,) = ns.all("CronJob")
     (container,) = cron["spec"]["jobTemplate"]["spec"]["template"]["spec"]["containers"]
     return container
-
-
-def start_workers(ns):
-    """The kubelet's part."""
-    for pod in ns.plane.get(ns.path("Pod") + "?labelSelector=ray.io/node-type=worker")["items"]:
-        if pod["status"]["phase"] == "Pending":
-            ns.set_state(pod["metadata"]["name"], "idle")
 
 
 def test_a_newcomer_gets_from_the_install_to_a_first_change(follow, ns):

@@ -64,6 +64,13 @@ def wait_for_workers(ns, cluster, count):
     wait_until(lambda: len(ns.plane.get(path)["items"]) == count, f"{count} workers")
 
 
+def start_workers(ns):
+    """The kubelet's part."""
+    for pod in ns.plane.get(ns.path("Pod") + "?labelSelector=ray.io/node-type=worker")["items"]:
+        if pod["status"]["phase"] == "Pending":
+            ns.set_state(pod["metadata"]["name"], "idle")
+
+
 def _release():
     def install(folder):
         go, module = tool("go"), f"{MODULE}@{VERSION}"
