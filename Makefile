@@ -5,7 +5,7 @@ READY := $(VENV)/ready
 # Each process starts servers of its own. ARGS=-n0 runs one, for -s or a debugger.
 PYTEST := $(BIN)/pytest --numprocesses=logical --maxprocesses=4
 
-.PHONY: help demo test test-operator test-cluster test-image bench lint generate lock clean
+.PHONY: help demo test test-operator test-argocd test-cluster test-image bench lint generate lock clean
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 16
@@ -20,6 +20,9 @@ test: $(READY) ## Run the tests on real local servers; ARGS go to pytest
 test-operator: $(READY) ## Run beside the KubeRay operator; KUBERAY_VERSION picks its release
 	$(BIN)/python -m tests.lab.kuberay
 	$(PYTEST) -m operator $(ARGS)
+
+test-argocd: $(READY) ## As root: run the manual's Applications under real Argo CD
+	@exec $(BIN)/python -m tests.lab.argocd $(ARGS)
 
 test-cluster: $(READY) ## As root: run the chart on a real node, beside KubeRay and Ray Serve
 	@exec $(BIN)/python -m tests.lab.node $(ARGS)

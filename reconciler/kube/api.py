@@ -84,6 +84,13 @@ class Api:
         query = {"labelSelector": selector, "fieldSelector": name and f"metadata.name={name}"}
         return self._list(_Request(Action("list", resource, namespace), query=query), convert)
 
+    def list_where(
+        self, resource: Resource, namespace: str, convert: Callable[[Json], T], fields: str
+    ) -> list[T]:
+        """`fields` is a field selector."""
+        action = Action("list", resource, namespace)
+        return self._list(_Request(action, query={"fieldSelector": fields}), convert)
+
     def list_metadata(
         self,
         resource: Resource,

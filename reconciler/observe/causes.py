@@ -4,8 +4,7 @@ import re
 from datetime import datetime
 
 from reconciler.kube.api import Api
-from reconciler.kube.events import events_about
-from reconciler.kube.resources import CLUSTERS, PODS, SERVICES, Json
+from reconciler.kube.resources import CLUSTERS, EVENTS, PODS, SERVICES, Json
 from reconciler.model.snapshot import Cluster, Service
 from reconciler.observe.kuberay.hashing import HASH_ANNOTATION, digest, hashed
 from reconciler.observe.kuberay.structs import Structs, version_of
@@ -34,9 +33,10 @@ def has_older_spec(api: Api, service: Service, cluster: Cluster) -> bool:
 
 def kuberays_warning(api: Api, service: Service) -> str:
     """Its latest, unless it has got through a reconcile and written the status since."""
+    about_it = f"involvedObject.uid={service.uid}"
     warnings = [
         (time, event)
-        for event in events_about(api, service.key.namespace, service.uid)
+        for event in api.list_where(EVENTS, service.key.namespace, lambda raw: raw, about_it)
         if _KUBERAY in {event.get("reportingComponent"), dig(event, "source", "component")}
         if event.get("type") == "Warning" or event.get("reason", "").startswith(_OLD_WARNINGS)
         if (time := _last_seen(event)) and _is_current(event, time, service)

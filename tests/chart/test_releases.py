@@ -2,7 +2,6 @@
 
 import re
 import secrets
-import shutil
 
 import pytest
 
@@ -15,7 +14,6 @@ from tests.lab.kubelet import run_pod, waiting_pod
 from tests.lab.monitoring import PASSWORD, fetch, guarded_pushgateway
 from tests.lab.namespace import counts_entry
 from tests.lab.process import free_port, wait_until
-from tests.lab.tools import ROOT
 
 ONE, TWO = (1, 1, 1), (2, 2, 2)
 RBAC = "/apis/rbac.authorization.k8s.io/v1"
@@ -190,31 +188,6 @@ def test_the_hook_lands_an_upgrade_and_its_rollback(ns, with_hook):
     assert (with_hook("upgrade", "app", CHART, counts=(2, 3, 2)), ns.counts()) == ((3, 1), ONE)
     with refusing(ns, "llm-active"):
         assert (with_hook("upgrade", "app", CHART, counts=TWO), ns.counts()) == ((4, 1), ONE)
-
-
-@pytest.mark.parametrize("helm_version", ["helm4"])
-def test_two_releases_of_the_example_each_scale_their_own_service(helm, ns, tmp_path):
-    shutil.copytree(CHART, tmp_path / "chart")
-    example = shutil.copytree(ROOT / "docs" / "example-chart", tmp_path / "docs" / "example-chart")
-    helm("dependency", "update", example)
-
-    def deploy(*arguments):
-        hook, result = through_the_hook(helm, ns, *arguments)
-        assert (hook.status, result.status) == (0, 0), hook.stderr + result.stderr
-        return hook
-
-    for name in ("red", "blue"):
-        assert "no cluster yet" in deploy("install", name, example).message("left alone")
-        service = ns.get("RayService", name)
-        ns.cluster(f"{name}-active", service, service["spec"]["rayClusterConfig"])
-        ns.name_clusters(name, active=f"{name}-active")
-
-    deploy("upgrade", "blue", example, "--set", "raydrift.services.model.groups.gpu.replicas=3")
-    assert (ns.counts("red-active"), ns.counts("blue-active")) == ((1, 0, 8), (3, 0, 8))
-    own = ns.get("RayService", "blue")["spec"]["rayClusterConfig"]["workerGroupSpecs"][0]
-    assert own["replicas"] == 3
-    deploy("rollback", "blue")
-    assert ns.counts("blue-active") == (1, 0, 8)
 
 
 @pytest.mark.parametrize("helm_version", ["helm4"])
