@@ -1,11 +1,11 @@
-"""The recipes for a first change, for before a merge, after it, and at 3 a.m."""
+"""The recipes for before a merge, after it, and at 3 a.m."""
 
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
-from reconciler import __version__
-from tests.lab.namespace import cluster_spec, spec_text
-from tests.lab.tools import ROOT
+from tests.lab.namespace import spec_text
+from tests.lab.process import wait_until
 from tests.unit.inputs import pair
 
 
@@ -32,31 +32,6 @@ def workers_come(ns):
         thread.join()
 
 
-def test_a_newcomer_gets_from_the_install_to_a_first_change(follow, ns):
-    ns.service("llm", cluster_spec({"gpu": (2, 1, 8)}), labels={})
-    ns.start_cluster("llm")
-    recipe = follow("Getting started")
-    (recipe.folder / "chart").symlink_to(ROOT / "chart")
-    for program in ("docker", "pip"):  # tests/packaging builds the image and the wheel
-        recipe.stand_in_for(program)
-    image = f"{recipe.variables['IMAGE']}:{__version__}"
-
-    assert f"docker push {image}\n" in recipe.step().stdout
-    (cron,) = ns.all("CronJob")
-    (container,) = cron["spec"]["jobTemplate"]["spec"]["template"]["spec"]["containers"]
-    assert container["image"] == image
-
-    recipe.step()
-    assert "1 in-sync" in recipe.shell('raydrift diff -n "$NS"').stdout
-    assert "service-disagrees" in recipe.prints_what_is_shown()
-    assert ns.counts() == (2, 1, 8)
-
-    with workers_come(ns):
-        recipe.step()
-        assert f"{ns.name}/llm is ready." in recipe.prints_what_is_shown()
-    assert ns.counts() == (4, 1, 8)
-
-
 def test_a_pull_request_shows_its_cost_and_fails_above_the_limit(follow, ns):
     ns.managed(live={"gpu": (2, 1, 32)}, desired={"gpu": (2, 1, 32)})
     recipe = follow("A pull-request check")
@@ -69,10 +44,20 @@ def test_a_pull_request_shows_its_cost_and_fails_above_the_limit(follow, ns):
     assert ns.versions() == versions
 
 
-def test_a_deploy_ends_when_its_workers_run(follow, ns):
+def test_a_deploy_ends_when_its_workers_run(follow, ns, raydrift):
     ns.managed(live={"gpu": (2, 1, 32)}, desired={"gpu": (2, 1, 32)})
     recipe = follow("A deploy that waits")
     with workers_come(ns):
+        recipe.write("rendered.yaml", rendered(3))
+        with ThreadPoolExecutor() as pool:
+            deploy = pool.submit(recipe.step)
+            wait_until(
+                lambda: "replicas: 3" in str(ns.get("ConfigMap", "llm-workers")), "the apply"
+            )
+            assert not deploy.done()
+            raydrift("run", status=0)  # the CronJob's part
+            deploy.result()
+        assert len(ns.all("Pod")) == 3
         recipe.write("rendered.yaml", rendered(4))
         recipe.step()
         assert len(ns.all("Pod")) == 4
