@@ -1,6 +1,5 @@
 """The API server's verbs, with paging and retries."""
 
-import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -11,6 +10,7 @@ import msgspec
 
 from reconciler.base.deadline import Deadline
 from reconciler.base.errors import TransientError
+from reconciler.base.go_json import as_go_writes
 from reconciler.base.retry import ATTEMPTS, with_retries
 from reconciler.kube.list_stream import NotAListError, read_list
 from reconciler.kube.rejections import Action, RefusedError, not_from_kubernetes, rejection
@@ -32,7 +32,6 @@ _MERGE_PATCH = "application/merge-patch+json"
 _APPLY = "application/apply-patch+yaml"
 _ONLY_METADATA = f"{_JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,{_JSON}"
 _METHODS = {"list": "GET", "get": "GET", "create": "POST", "patch": "PATCH"}
-_GO_ESCAPES = {ord(char): f"\\u{ord(char):04x}" for char in "<>&\u2028\u2029"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,7 +53,7 @@ class _Request:
         # The API server compares the bytes of a JSON Patch's `test`, so they are spelled as Go
         # spells them. The space after the type keeps the client from spelling them anew.
         headers = {"Accept": self.accept, "Content-Type": f"{self.body_type} "}
-        body = json.dumps(self.body, ensure_ascii=False).translate(_GO_ESCAPES).encode()
+        body = as_go_writes(self.body)
         return Request(method, target, headers, body)
 
 

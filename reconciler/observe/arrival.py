@@ -8,6 +8,7 @@ from reconciler.base.text import printable, shorten, some_of
 from reconciler.kube.resources import SERVICES, Json
 from reconciler.model.desired import Spec
 from reconciler.model.snapshot import Key, Service
+from reconciler.observe.differences import differing_paths
 from reconciler.observe.fleet import FleetReader
 from reconciler.observe.kuberay.applying import Application
 from reconciler.observe.kuberay.structs import round_trip
@@ -70,8 +71,10 @@ class Arrival:
         applied = Application.of(manifest, live, self.schema).result
         for part in ("labels", "annotations"):
             pair = (_heeded(each["metadata"].get(part) or {}) for each in (live, applied))
-            yield from _paths(*pair, path=f"metadata.{part}")
-        yield from _paths(_plain(live.get("spec") or {}), _plain(applied["spec"]), path="spec")
+            yield from differing_paths(*pair, path=f"metadata.{part}")
+        yield from differing_paths(
+            _plain(live.get("spec") or {}), _plain(applied["spec"]), path="spec"
+        )
 
 
 def _meaning(spec: Spec) -> object:
@@ -97,19 +100,6 @@ def _without_blanks(value: Any) -> Any:  # noqa: ANN401 - JSON
         return value
     inner = ((key, _without_blanks(each)) for key, each in value.items())
     return {k: v for k, v in inner if (v or type(v) is int) and v != _FILLED_IN.get(k)}
-
-
-def _paths(live: Any, given: Any, *, path: str) -> Iterator[str]:  # noqa: ANN401 - JSON
-    if isinstance(live, dict) and isinstance(given, dict):
-        for key in live | given:
-            # A server-side apply that empties a map, such as `rayStartParams`, leaves none.
-            if not (key in live and live[key] is None and given.get(key) == {}):
-                yield from _paths(live.get(key), given.get(key), path=f"{path}.{key}")
-    elif isinstance(live, list) and isinstance(given, list) and len(live) == len(given):
-        for position, pair in enumerate(zip(live, given, strict=True)):
-            yield from _paths(*pair, path=f"{path}[{position}]")
-    elif live != given:
-        yield path
 
 
 def _listed(paths: list[str]) -> str:

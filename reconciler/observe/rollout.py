@@ -5,11 +5,11 @@ The cluster's own hash shows what it was made from, and so also checks the compu
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
 
 from reconciler.kube.resources import Json
 from reconciler.model.rollout import Proposal, Rollout
 from reconciler.model.snapshot import Role
+from reconciler.observe.differences import differing_paths
 from reconciler.observe.kuberay.applying import Application
 from reconciler.observe.kuberay.hashing import GROUPS, HASH_ANNOTATION, digest, hashed
 from reconciler.observe.kuberay.structs import NEWER_THAN_ALL, Structs, round_trip, version_of
@@ -75,7 +75,7 @@ class _Config:
             return None
         if self.with_groups(len(origin.get(GROUPS, ()))) == origin:
             return Proposal(Rollout.APPEND)
-        fields = tuple(_differences(origin, self.hashed, ""))
+        fields = tuple(differing_paths(origin, self.hashed))
         return Proposal(Rollout.ROLL if self.rolls else Rollout.BLOCKED, fields)
 
 
@@ -133,14 +133,3 @@ def _config_of(service: Json) -> Json:
 def _annotation(cluster: Json | None, key: str) -> str | None:
     text: str | None = dig(cluster, "metadata", "annotations", key)
     return text
-
-
-def _differences(old: Any, new: Any, path: str) -> Iterator[str]:  # noqa: ANN401 - JSON
-    if isinstance(old, dict) and isinstance(new, dict):
-        for key in old | new:
-            yield from _differences(old.get(key), new.get(key), f"{path}.{key}" if path else key)
-    elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
-        for position, pair in enumerate(zip(old, new, strict=True)):
-            yield from _differences(*pair, f"{path}[{position}]")
-    elif old != new:
-        yield path

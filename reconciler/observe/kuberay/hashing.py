@@ -2,8 +2,8 @@
 
 import base64
 import hashlib
-import json
 
+from reconciler.base.go_json import as_go_writes
 from reconciler.kube.resources import Json
 from reconciler.observe.kuberay.structs import Structs
 
@@ -22,7 +22,6 @@ _CLEARED_IN_A_GROUP = {
     (*_POD, "schedulingGates"): (1, 5, 2),
     ("scaleStrategy", "scaleGate"): (1, 8),
 }
-_GO_ESCAPES = {ord(char): f"\\u{ord(char):04x}" for char in "<>&\u2028\u2029"}
 
 
 def hashed(config: Json, structs: Structs) -> Json:
@@ -38,8 +37,7 @@ def hashed(config: Json, structs: Structs) -> Json:
 
 
 def digest(what_is_hashed: Json) -> str:
-    text = json.dumps(what_is_hashed, ensure_ascii=False, separators=(",", ":"))
-    data = text.translate(_GO_ESCAPES).encode(errors="replace")
+    data = as_go_writes(what_is_hashed)
     return base64.b32hexencode(hashlib.sha1(data, usedforsecurity=False).digest()).decode()
 
 
