@@ -74,6 +74,7 @@ def test_a_service_that_no_installation_covers_is_pointed_out(ns, api, raydrift,
     assert rows(result)["llm"]["INSTALLATION"] == "<none>"
     assert f"{ns.name}/llm: not covered: No installation covers this service" in result.stderr
     assert raydrift("status", "-o", "json", status=0).json["services"][0]["covered"] is False
+    assert f"But no installation covers {ns.name}/llm" in raydrift("diff", status=1).stdout
 
     api.on(r"GET .*labelSelector=raydrift.io%2Fpolicy", status(403))
     unknown = raydrift("status", status=0)

@@ -4,12 +4,13 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from reconciler.base.text import plural
+from reconciler.base.text import plural, some_of
 from reconciler.model.layout import Group
 from reconciler.model.outcome import Report, ServiceOutcome, State
 from reconciler.model.plan import ClusterPlan
 from reconciler.model.rollout import Rollout
 from reconciler.plan.rollout import new_workers, reset_workers
+from reconciler.report.render.policy import why_no_run_comes
 from reconciler.report.render.terms import expiry_remark
 
 STATES = {
@@ -70,6 +71,9 @@ def totals(report: Report) -> str:
         up = [(group, pods) for group, pods in gains if pods > 0]
         down = [(group, -pods) for group, pods in gains if pods < 0]
         text += f" The next run adds {_cost(up)} and removes {_cost(down)}."
+        due = (each for each in report.services if each.plan.moves)
+        if uncovered := [str(each.key) for each in due if why_no_run_comes(each, report)]:
+            text += f" But no installation covers {some_of(uncovered, ', ')}, so none is scheduled."
     if new := [each for service in report.services for each in new_workers(service.plan)]:
         text += f" New clusters and groups get {_cost(new)}."
     if reset := [each for service in report.services for each in reset_workers(service.plan)]:
