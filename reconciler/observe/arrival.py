@@ -70,11 +70,9 @@ class Arrival:
         """What applying it would still change."""
         applied = Application.of(manifest, live, self.schema).result
         for part in ("labels", "annotations"):
-            pair = (_heeded(each["metadata"].get(part) or {}) for each in (live, applied))
-            yield from differing_paths(*pair, path=f"metadata.{part}")
-        yield from differing_paths(
-            _plain(live.get("spec") or {}), _plain(applied["spec"]), path="spec"
-        )
+            old, new = (_heeded(each["metadata"].get(part) or {}) for each in (live, applied))
+            yield from differing_paths(old, new, f"metadata.{part}")
+        yield from differing_paths(_plain(live.get("spec") or {}), _plain(applied["spec"]), "spec")
 
 
 def _meaning(spec: Spec) -> object:

@@ -12,7 +12,7 @@ def differing_paths(live: Any, given: Any, path: str = "") -> Iterator[str]:  # 
                 inner = f"{path}.{key}" if path else key
                 yield from differing_paths(live.get(key), given.get(key), inner)
     elif isinstance(live, list) and isinstance(given, list) and len(live) == len(given):
-        for position, pair in enumerate(zip(live, given, strict=True)):
-            yield from differing_paths(*pair, path=f"{path}[{position}]")
+        for position, (old, new) in enumerate(zip(live, given, strict=True)):
+            yield from differing_paths(old, new, f"{path}[{position}]")
     elif live != given:
         yield path

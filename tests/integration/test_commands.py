@@ -30,7 +30,8 @@ TABLE = """\
       --max-scale-down.
 
 Policy: no installation was found, so the options and the defaults apply.
-1 service: 1 held. The next run adds 4 pods (16 GPUs) and removes 1 pod.
+1 service: 1 held. The next run adds 4 pods (16 GPUs) and removes 1 pod. But no installation covers
+    {namespace}/llm, so none is scheduled.
 """
 
 
