@@ -55,7 +55,8 @@ def build_patch(plan: ClusterPlan, owner_uid: str, policy: Policy) -> list[Json]
 
 def missed_counts(plan: ClusterPlan, cluster: Cluster) -> list[str]:
     """Where `cluster` does not have the counts that the plan's patch leaves."""
-    missed = [f"{OWED} is not as it was sent"] if plan.owed != cluster.owed else []
+    recorded = (plan.owed, plan.replacements) == (cluster.owed, cluster.replacements)
+    missed = [] if recorded else [f"{OWED} is not as it was sent"]
     for group in (group for group in plan.groups if group.writes):
         found = cluster.layout.group(group.name)
         if found and group.to_delete not in {None, found.to_delete or ()}:
@@ -82,7 +83,7 @@ def _names_write(group: GroupPlan) -> Json:
 
 
 def _owed_write(plan: ClusterPlan) -> Json:
-    path, text = "/metadata/annotations", write_owed(plan.owed)
+    path, text = "/metadata/annotations", write_owed(plan.owed, plan.replacements)
     if "annotations" in plan.cluster.unset:
         return {"op": "add", "path": path, "value": {OWED: text}}
     path += "/" + OWED.replace("/", "~1")

@@ -9,6 +9,7 @@ from reconciler.cli.adopt import adopt
 from reconciler.cli.diff import diff
 from reconciler.cli.output import say
 from reconciler.cli.pause import pause, resume
+from reconciler.cli.replace import replace
 from reconciler.cli.run import run
 from reconciler.cli.scale import scale
 from reconciler.cli.status import status
@@ -18,7 +19,7 @@ from reconciler.report.publish.logs import configure_logging
 
 
 @click.group(
-    commands=[status, run, diff, validate, adopt, wait, scale, pause, resume],
+    commands=[status, run, diff, validate, adopt, wait, scale, replace, pause, resume],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, message="raydrift %(version)s")

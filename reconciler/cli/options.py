@@ -71,7 +71,7 @@ def check_names_or_all(names: tuple[str, ...], *, everything: bool) -> None:
         raise click.UsageError("Give either the names of services, or --all.")
 
 
-def _not_blank(_context: click.Context, _option: click.Parameter, value: str | None) -> str | None:
+def not_blank(_context: click.Context, _option: click.Parameter, value: str | None) -> str | None:
     """An unset shell variable must not widen the selector or pick another cluster."""
     if value is not None and not value.strip():
         raise click.BadParameter("it is empty.")
@@ -129,7 +129,7 @@ def access_options(
             "--selector",
             "-l",
             default=DEFAULT_SELECTOR,
-            callback=_not_blank,
+            callback=not_blank,
             help=f"Label selector. Default: {DEFAULT_SELECTOR}, and the installations'.",
         )
         return _options(
@@ -147,10 +147,10 @@ def access_options(
                 "--kubeconfig",
                 type=click.Path(readable=False),
                 metavar="FILE",
-                callback=_not_blank,
+                callback=not_blank,
                 help="Default: KUBECONFIG, ~/.kube/config, then the pod's credentials.",
             ),
-            option("--context", callback=_not_blank, help="The kubeconfig context to use."),
+            option("--context", callback=not_blank, help="The kubeconfig context to use."),
             option(
                 "--timeout",
                 metavar="SECONDS",

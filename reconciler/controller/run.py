@@ -11,7 +11,7 @@ from reconciler.controller.budget import Budget, Shrink
 from reconciler.controller.fleet_pass import one_pass
 from reconciler.controller.hook import as_a_hook_sees, record_releases
 from reconciler.controller.waiting import Look, Missing, judge, passes_until_ready
-from reconciler.model.outcome import Patch, Report
+from reconciler.model.outcome import Patch, Report, ServiceOutcome
 from reconciler.model.policy import Policy
 from reconciler.model.snapshot import Key, Service
 from reconciler.model.step import Effect
@@ -79,7 +79,9 @@ class Run:
         if self.clock.wait:
             if self.hook:  # to learn whether a CronJob goes on; options that were given still win
                 reader = replace(reader, finder=reader.finder or InstallationFinder())
-            report, missing = self._passes(reader, scope, self.clock.wait)
+            report, missing = self.passes(
+                reader, scope, self.clock.wait, lacking_for_release if self.hook else lacking
+            )
             times = self.clock.renew()
             if self.hook and not (missing or report.failed):
                 record_releases(replace(reader.api, deadline=times.work), report)
@@ -93,7 +95,14 @@ class Run:
         recorder.conditions.write_changed(report, self.policy)
         return self._judged(report, reader), {}, recorder
 
-    def _passes(self, reader: FleetReader, scope: Scope, until: Deadline) -> tuple[Report, Missing]:
+    def passes(
+        self,
+        reader: FleetReader,
+        scope: Scope,
+        until: Deadline,
+        lacks: Callable[[ServiceOutcome], list[str]],
+    ) -> tuple[Report, Missing]:
+        """Until no service `lacks` anything."""
         shrinks: list[Shrink] = []
         applied: defaultdict[Key, list[Patch]] = defaultdict(list)
 
@@ -110,9 +119,9 @@ class Run:
                 applied[service.key] += service.applied
             report = self._judged(report, reader)
             awaited = (each for each in report.services if not is_left_alone(each))
-            lacks = judge(working.api, awaited, lacking_for_release if self.hook else lacking)
+            judged = judge(working.api, awaited, lacks)
             recorder.finish()
-            return Look(report, lacks)
+            return Look(report, judged)
 
         last, missing = passes_until_ready(next_pass, until)
         return _with_earlier_patches(last or Report(), applied), missing

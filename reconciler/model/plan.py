@@ -10,11 +10,13 @@ from reconciler.model.desired import Overridden, Provenance
 from reconciler.model.layout import Group
 from reconciler.model.observed_group import ObservedGroup
 from reconciler.model.ray import Drain
+from reconciler.model.replacement import Replacement
 from reconciler.model.snapshot import Cluster, Role, Service
 from reconciler.model.temporary import Expiry, Owed
 from reconciler.model.workers import Worker
 from reconciler.rules import removal
 from reconciler.rules.counts import lowers
+from reconciler.rules.times import format_time
 
 DRAIN_MARK = removal.DRAIN_MARK
 
@@ -45,6 +47,7 @@ class HoldReason(StrEnum):
     DRAINING = "draining"
     WORKERS_BUSY = "workers-busy"
     RAY_UNREACHABLE = "ray-unreachable"
+    REPLACING = "replacing"
 
 
 class FindingKind(StrEnum):
@@ -85,17 +88,27 @@ class Change:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class Replacing:
+    """A group's replacement, as this run carries it on."""
+
+    record: Replacement  # with the pods that are left, and what the live counts have for spares
+    asked: Mapping[Field, int]  # the desired counts without any spare
+    raised: Mapping[Field, int]  # what each count is to have above those
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class GroupPlan:
     """What this run decides for one worker group."""
 
     observed: ObservedGroup
-    desired: Mapping[Field, int]  # what the user asked for; only the managed counts
+    desired: Mapping[Field, int]  # what the user asked for, with any spare; only managed counts
     overridden: Overridden | None = None  # the part of `desired` that comes from an override
     target: Counts  # where this run takes the group, after holds and limits
     remove: tuple[str, ...] = ()  # the pods that this run chooses to remove
     to_delete: tuple[str, ...] | None = None  # the new `workersToDelete`, if it changes
     drained: int = 0  # replicas whose drain has begun. They are lost, whatever the limits say.
     drains: tuple[Drain, ...] = ()  # Ray must accept these before the counts are patched
+    replacing: Replacing | None = None
 
     @property
     def desired_counts(self) -> Counts:
@@ -103,7 +116,29 @@ class GroupPlan:
 
     @property
     def drift(self) -> list[Field]:
+        """A spare is no drift, whether it is coming or going."""
+        if replacing := self.replacing:
+            return replacing.record.without_spares(self.live.counts).differences(replacing.asked)
         return self.live.counts.differences(self.desired)
+
+    @property
+    def spares(self) -> int:
+        """The extra replicas that its live counts allow."""
+        record = self.replacing and self.replacing.record
+        return record.spares_in(self.live.counts, autoscaling=self.autoscaling) if record else 0
+
+    @property
+    def replacement(self) -> Replacement | None:
+        """Its record, once the group is at its target."""
+        if (replacing := self.replacing) is None:
+            return None
+        record = replacing.record
+        usual = record.without_spares(self.live.counts).merged(replacing.asked)
+        # A hold may keep a spare from coming, or from going.
+        most = {f: max(record.added.get(f, 0), replacing.raised.get(f, 0)) for f in FIELDS}
+        added = {f: n for f in FIELDS if (n := min(most[f], self.target[f] - usual[f])) > 0}
+        pods = record.pods.difference(self.remove)
+        return dataclasses.replace(record, pods=pods, added=added) if pods or added else None
 
     @property
     def moves(self) -> bool:
@@ -118,9 +153,10 @@ class GroupPlan:
         """The counts that an override must still restore once the group is at its target."""
         if (override := self.overridden) is None:
             return None
-        if override.ended and not self.target.differences(override.counts):
+        target = left.without_spares(self.target) if (left := self.replacement) else self.target
+        if override.ended and not target.differences(override.counts):
             return Owed(override.until, {}, {}) if override.keeps_record else None
-        written = {field: self.target[field] for field in override.before}
+        written = {field: target[field] for field in override.before}
         return Owed(override.until, override.before, written)
 
     @property
@@ -216,14 +252,28 @@ class ClusterPlan:
         return {name: each for name, each in {**self.cluster.owed, **changes}.items() if each}
 
     @property
+    def replaces(self) -> bool:
+        return any(group.replacing for group in self.groups)
+
+    @property
+    def replacements(self) -> Mapping[str, Replacement]:
+        """The cluster's record of its replacements, as this plan leaves it."""
+        changes = {g.name: g.replacement for g in self.groups if g.replacing and not self.frozen}
+        if not changes:
+            return self.cluster.replacements
+        return {
+            name: each for name, each in {**self.cluster.replacements, **changes}.items() if each
+        }
+
+    @property
     def records(self) -> bool:
-        """Whether the plan changes the cluster's record of its overrides."""
-        return self.owed != self.cluster.owed
+        """Whether the plan changes either record."""
+        return self.owed != self.cluster.owed or self.replacements != self.cluster.replacements
 
     @property
     def only_tidies(self) -> bool:
         """It changes no count or worker: only `workersToDelete` or the record of overrides."""
-        return not any(group.moves or group.drains or group.remove for group in self.groups)
+        return not any(g.moves or g.drains or g.remove or g.replacing for g in self.groups)
 
     @property
     def writes(self) -> bool:
@@ -232,7 +282,9 @@ class ClusterPlan:
     @property
     def rests_on_workers(self) -> bool:
         """Whether the plan depends on which pods exist, so that they must be read afresh."""
-        return any(g.lowers or g.drains or g.to_delete is not None for g in self.groups)
+        return any(
+            g.lowers or g.drains or g.replacing or g.to_delete is not None for g in self.groups
+        )
 
     @property
     def shrinks(self) -> bool:
@@ -243,7 +295,10 @@ class ClusterPlan:
         return [change for group in self.groups for change in group.changes_to(group.target)]
 
     def provenance_of(self, change: Change) -> Provenance:
-        overridden = next(group.overridden for group in self.groups if group.name == change.group)
+        group = next(group for group in self.groups if group.name == change.group)
+        if group.replacing and change.field not in group.drift:
+            return Provenance("replacement", format_time(group.replacing.record.until))
+        overridden = group.overridden
         if overridden and change.field in overridden.counts:
             return overridden.provenance
         return self.provenance

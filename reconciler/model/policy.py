@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from reconciler.model.desired import ScaleDown
+from reconciler.model.replacement import Replacement
 from reconciler.rules.installations import (
     DEFAULT_MAX_SHRINKS,
     SETTINGS,
@@ -24,7 +25,8 @@ class Policy:
     scale_down: ScaleDown = ScaleDown.GRACEFUL
     given: frozenset[str] = frozenset()  # the settings from options, which no installation changes
     may_ask_ray: bool = True  # False for `wait`, which only reads: asking Ray takes an exec
-    groups: frozenset[str] | None = None  # only these, for `scale`
+    groups: frozenset[str] | None = None  # only these, for `scale` and `replace`
+    replacement: Replacement | None = None  # what `replace` asks for, of any group
 
     @property
     def is_all_given(self) -> bool:

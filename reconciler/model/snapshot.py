@@ -1,7 +1,7 @@
 """What was read from the API server."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from enum import StrEnum
 from typing import NamedTuple
@@ -10,6 +10,7 @@ from reconciler.model.condition import Condition
 from reconciler.model.desired import Settings, Spec
 from reconciler.model.layout import Layout
 from reconciler.model.policy import Installation
+from reconciler.model.replacement import Replacement
 from reconciler.model.rollout import Proposal, Rollout
 from reconciler.model.temporary import Owed
 from reconciler.model.workers import Worker
@@ -55,7 +56,8 @@ class Cluster:
     reports_failures: bool = False  # its status has conditions, as from KubeRay 1.3
     status_time: datetime | None = None
     owed: Mapping[str, Owed] = field(default_factory=dict)  # by group
-    owed_text: str | None = None  # that annotation, as it is stored
+    replacements: Mapping[str, Replacement] = field(default_factory=dict)  # by group
+    owed_text: str | None = None  # the annotation with both, as it is stored
     released: str = ""  # the record that the last hook left; only a hook parses it
     head_unready: bool = False  # by its status, as from KubeRay 1.3
     last_writer: Writer | None = None
@@ -64,6 +66,19 @@ class Cluster:
     @property
     def name(self) -> str:
         return self.key.name
+
+    @property
+    def without_spares(self) -> "Cluster":
+        """With the counts that it will have once its replacements have ended."""
+        if not self.replacements:
+            return self
+        groups = (
+            replace(g, counts=its.without_spares(g.counts))
+            if (its := self.replacements.get(g.name))
+            else g
+            for g in self.layout.groups
+        )
+        return replace(self, layout=replace(self.layout, groups=tuple(groups)), replacements={})
 
 
 @dataclass(frozen=True, slots=True)

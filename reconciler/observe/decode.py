@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from dataclasses import replace
 from datetime import datetime
 from sys import intern
+from typing import Never
 
 from reconciler.base.text import quote, shorten
 from reconciler.model.desired import Spec
 from reconciler.model.snapshot import Cluster, Key, Role, Service, Writer
-from reconciler.model.temporary import Owed
 from reconciler.observe.decode_condition import decode_condition
 from reconciler.observe.decode_layout import decode_layout
 from reconciler.rules import holds
@@ -19,7 +19,7 @@ from reconciler.rules.shape import has_rolls_on
 from reconciler.rules.times import read_status_time
 from reconciler.spec.annotations import ENABLED, read_settings
 from reconciler.spec.configmap import read_configmap
-from reconciler.spec.owed import OWED, read_owed
+from reconciler.spec.owed import OWED, read_owed, read_replacements
 from reconciler.spec.release import RELEASED
 
 KUBERAY = holds.KUBERAY
@@ -29,7 +29,7 @@ SERVICE_LABELS = ("ray.io/originated-from-cr-name", "ray.io/service")  # the lat
 _DEFAULT_DELETION_DELAY = 60
 _REFUSALS = ("ValidationFailed", "InitializingTimeout")
 _LONGEST_SERVE_CONFIG = 32 * 1024  # it is kept for every service, and only a warning rests on it
-_NOTHING_OWED: Mapping[str, Owed] = {}  # shared, since a fleet has many clusters
+_NOTHING_OWED: Mapping[str, Never] = {}  # shared, since a fleet has many clusters
 _OPTIONAL_KEYS = frozenset(
     ["labels", "annotations", "enableInTreeAutoscaling", "suspend", "managedBy"]
 )
@@ -100,6 +100,7 @@ def decode_cluster(raw: Json) -> Cluster:
         reports_failures=bool(dig(status, "conditions")),
         status_time=read_status_time(dig(status, "lastUpdateTime")),
         owed=read_owed(owed) if owed else _NOTHING_OWED,
+        replacements=read_replacements(owed) if owed else _NOTHING_OWED,
         owed_text=owed,
         released=dig(meta, "annotations", RELEASED) or "",
         head_unready=condition(status or {}, "HeadPodReady").get("status") == "False",

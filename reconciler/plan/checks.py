@@ -14,7 +14,7 @@ Layouts = Mapping[str, Layout]  # by the kind and name of the object that has it
 def layouts_of(snapshot: Snapshot) -> Layouts:
     """The layouts of the live clusters, and the service's own if KubeRay will make one from it."""
     service = snapshot.service
-    live = {f"RayCluster {cluster.name}": cluster.layout for _, cluster in snapshot.managed}
+    live = {f"RayCluster {each.name}": each.without_spares.layout for _, each in snapshot.managed}
     coming = {f"RayService {service.key.name}": service.layout}
     return live | coming if service.rolls_out or not live else live
 

@@ -1,6 +1,6 @@
 """Whether `raydrift scale` may store an override."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from datetime import datetime
 
@@ -31,16 +31,16 @@ def plan_scale(
             f"Nothing was changed, because no run patches an invalid service. {errors[0]}. Correct "
             "that, or `raydrift pause` the service and edit its RayCluster."
         )
-    _check_groups(snapshot, sizes)
+    check_groups(snapshot, sizes)
     _check_size(overridden, policy, now)
     return first_outcome(overridden, policy, now)
 
 
-def _check_groups(snapshot: Snapshot, sizes: Mapping[str, int]) -> None:
+def check_groups(snapshot: Snapshot, names: Iterable[str]) -> None:
     service = snapshot.service
     layouts = [service.layout, *(cluster.layout for _, cluster in snapshot.managed)]
     known = sorted({group.name for layout in layouts for group in layout.groups})
-    for name in sizes:
+    for name in names:
         if name not in known:
             guess, some = nearest(name, known[:200]), ", ".join(map(quote, known[:10])) or "none"
             advice = f"did you mean {quote(guess)}?" if guess else f"it has {some}."

@@ -19,6 +19,7 @@ from reconciler.plan.checks import layouts_of, spec_errors, spec_warnings
 from reconciler.plan.findings.clusters import find_problems
 from reconciler.plan.findings.serve_need import shortfalls
 from reconciler.plan.findings.workers import find_worker_problems
+from reconciler.plan.holds.replacing import with_replacing_hold
 from reconciler.plan.holds.rules import Circumstances, apply_holds, standstills
 from reconciler.plan.overrides.counts import errors_beside_overrides, overridden
 from reconciler.plan.overrides.expiry import expiries
@@ -27,6 +28,7 @@ from reconciler.plan.rollout import after_rollout
 from reconciler.plan.workers.graceful import count_drained, shrink_gracefully, unfinished_drains
 from reconciler.plan.workers.ray_view import RayView
 from reconciler.plan.workers.removal import name_workers, unnamed_losses
+from reconciler.plan.workers.spares import plan_spares, with_replacement
 
 
 def plan_service(
@@ -39,7 +41,6 @@ def plan_service(
     """`allowances` is by cluster UID."""
     service, spec = snapshot.service, snapshot.desired
     policy = policy.under(service.installations)
-    mode = service.settings.scale_down or policy.scale_down
     layouts = layouts_of(snapshot)
     errors = errors_beside_overrides(snapshot, now)
     if errors is None:
@@ -49,15 +50,17 @@ def plan_service(
     clusters = []
     for role, cluster in () if errors else snapshot.managed:
         desired_plan = compare(snapshot, role, cluster, policy, now)
-        if not (desired_plan.writes or any(group.live.to_delete for group in desired_plan.groups)):
+        unsettled = any(group.live.to_delete or group.replacing for group in desired_plan.groups)
+        if not (desired_plan.writes or unsettled):
             clusters.append(desired_plan)
             continue
+        mode = _mode(snapshot, cluster, policy)
         ray, answer = None, (ray_answers or {}).get(cluster.uid)
         workers = snapshot.workers_of(cluster) or ()
         if mode is ScaleDown.GRACEFUL and policy.may_ask_ray:
             ray = RayView(workers, answer, now)
         case = Circumstances(service, policy, now, allowances[cluster.uid], workers, ray)
-        plan = _within_permit(desired_plan, case)
+        plan = with_replacing_hold(_within_permit(desired_plan, case), ray)
         if isinstance(answer, LeftToTheRun):
             warnings.append(
                 f"This account may not ask Ray which workers of {cluster.name} are idle. The run "
@@ -116,7 +119,8 @@ def _hold_and_choose_workers(desired_plan: ClusterPlan, case: Circumstances) -> 
     if any(standstills(desired_plan, case)):
         return replace(unfinished_drains(apply_holds(desired_plan, case)), frozen=True)
     if case.ray and not isinstance(case.ray.answer, LeftToTheRun):
-        return shrink_gracefully(apply_holds(count_drained(desired_plan, case.ray), case), case.ray)
+        plan = count_drained(plan_spares(desired_plan, case.ray, case.now), case.ray)
+        return shrink_gracefully(apply_holds(plan, case), case.ray)
     return name_workers(unfinished_drains(apply_holds(desired_plan, case)))
 
 
@@ -124,7 +128,7 @@ def compare(
     snapshot: Snapshot, role: Role, cluster: Cluster, policy: Policy, now: datetime
 ) -> ClusterPlan:
     """The plan before any hold or limit."""
-    chooses = (snapshot.service.settings.scale_down or policy.scale_down) is not ScaleDown.ANY
+    chooses = _mode(snapshot, cluster, policy) is not ScaleDown.ANY
     desired_by_group = {group.name: group.counts for group in snapshot.desired.groups}
     overrides = overridden(snapshot, cluster, now)
     for name, each in overrides.items():
@@ -140,7 +144,9 @@ def compare(
     groups = []
     for position, live in enumerate(cluster.layout.groups):
         draining = any(name.startswith(DRAIN_MARK) for name in live.to_delete or ())
-        if (desired := desired_by_group.get(live.name, {} if draining else None)) is None:
+        recorded = cluster.replacements.get(live.name)
+        under_way = draining or recorded or policy.replacement
+        if (desired := desired_by_group.get(live.name, {} if under_way else None)) is None:
             continue
         if policy.groups is not None and live.name not in policy.groups:
             continue
@@ -157,10 +163,16 @@ def compare(
             chooses=chooses,
         )
         override = overrides.get(live.name)
-        groups.append(
-            GroupPlan(observed=observed, desired=desired, overridden=override, target=target)
-        )
+        group = GroupPlan(observed=observed, desired=desired, overridden=override, target=target)
+        groups.append(with_replacement(group, recorded, policy.replacement) if under_way else group)
     return ClusterPlan(cluster, role, tuple(groups), _provenance(snapshot))
+
+
+def _mode(snapshot: Snapshot, cluster: Cluster, policy: Policy) -> ScaleDown:
+    """A replacement is there to lose no request, and only `graceful` can do that."""
+    if cluster.replacements or policy.replacement:
+        return ScaleDown.GRACEFUL
+    return snapshot.service.settings.scale_down or policy.scale_down
 
 
 def _provenance(snapshot: Snapshot) -> Provenance:

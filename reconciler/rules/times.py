@@ -33,3 +33,7 @@ def read_status_time(text: str | None) -> datetime | None:
         return read_stamp(text.upper()) if text else None
     except ValueError:
         return None
+
+
+def format_time(time: datetime) -> str:
+    return time.astimezone(timezone.utc).isoformat(timespec="seconds").replace("+00:00", "Z")

@@ -38,6 +38,7 @@ class Worker:
     gang: bool = False  # in a PodGroup that keeps its first size
     started: datetime | None = None  # when its Ray container did, if that runs
     starting: bool = False  # its containers are being started, and Ray may run before that shows
+    node: str = ""  # of Kubernetes, once it is scheduled
     trouble: str = ""  # why it does not run, in the words of the scheduler or the kubelet
 
     @property
@@ -73,6 +74,7 @@ def read_worker(pod: Json) -> Worker:
         gang=_POD_GROUP_LABEL in labels,
         started=read_stamp(started) if started else None,
         starting=waiting in _BEING_STARTED and "Initialized" in holding,
+        node=intern(pod["spec"].get("nodeName", "")),
         trouble=trouble_of(pod),
     )
 

@@ -3,7 +3,6 @@
 import itertools
 import re
 from collections.abc import Callable, Mapping
-from datetime import UTC, datetime
 from enum import StrEnum
 from typing import TypeVar
 
@@ -25,7 +24,7 @@ from reconciler.rules.annotations import (
     unknown_annotations,
     usual_configmap,
 )
-from reconciler.rules.times import read_time
+from reconciler.rules.times import format_time, read_time
 from reconciler.spec.temporary import read_overrides, read_pause_note
 
 __all__ = [
@@ -58,10 +57,6 @@ _OBJECT_NAME = re.compile(rf"{_LABEL}(\.{_LABEL})*")
 
 def is_object_name(text: str) -> bool:
     return len(text) <= 253 and _OBJECT_NAME.fullmatch(text) is not None
-
-
-def format_time(time: datetime) -> str:
-    return time.astimezone(UTC).isoformat(timespec="seconds").replace("+00:00", "Z")
 
 
 def read_settings(

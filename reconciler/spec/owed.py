@@ -1,22 +1,26 @@
-"""The annotation in which a RayCluster records the counts that overrides must give back.
+"""The annotation in which a RayCluster records what overrides and spare workers must give back.
 
-Each group has a line of JSON that starts with its name, so that `guardrails.keepCounts` can carry
+Each has a line of JSON that starts with its group's name, so that `guardrails.keepCounts` can carry
 over the lines of just those groups whose counts it copies.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from datetime import datetime
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 import msgspec
 
 from reconciler.model.counts import Field
+from reconciler.model.replacement import Replacement
 from reconciler.model.temporary import Owed
 from reconciler.rules.annotations import OWED
 
-__all__ = ["OWED", "read_owed", "write_owed"]
+__all__ = ["OWED", "read_owed", "read_replacements", "write_owed"]
 
+T = TypeVar("T")
+
+_Number = Annotated[int, msgspec.Meta(ge=0, lt=2**31)]
 _Counts = dict[Field, Annotated[int, msgspec.Meta(ge=-(2**31), lt=2**31)]]
 
 
@@ -27,19 +31,41 @@ class _Line(msgspec.Struct):
     written: _Counts
 
 
+class _ReplacementLine(msgspec.Struct, rename="camel"):
+    group: str
+    replacing: list[str]
+    until: Annotated[datetime, msgspec.Meta(tz=True)]
+    max_surge: _Number
+    added: dict[Field, _Number]
+
+
 def read_owed(text: str) -> dict[str, Owed]:
-    """By group. A line that cannot be read is passed over, so its counts stay as they are."""
-    records = {}
-    for line in text.split("\n"):
-        with suppress(ValueError, RecursionError):
-            stored = msgspec.json.decode(line, type=_Line)
-            records[stored.group] = Owed(stored.until, stored.before, stored.written)
-    return records
+    """By group."""
+    return {each.group: Owed(each.until, each.before, each.written) for each in _read(text, _Line)}
 
 
-def write_owed(records: Mapping[str, Owed]) -> str:
-    lines = (
+def read_replacements(text: str) -> dict[str, Replacement]:
+    """By group."""
+    return {
+        each.group: Replacement(frozenset(each.replacing), each.until, each.max_surge, each.added)
+        for each in _read(text, _ReplacementLine)
+    }
+
+
+def write_owed(overrides: Mapping[str, Owed], replacements: Mapping[str, Replacement]) -> str:
+    lines: list[msgspec.Struct] = [
         _Line(group, each.until, dict(each.before), dict(each.written))
-        for group, each in records.items()
+        for group, each in overrides.items()
+    ]
+    lines += (
+        _ReplacementLine(group, sorted(each.pods), each.until, each.max_surge, dict(each.added))
+        for group, each in replacements.items()
     )
     return "\n".join(msgspec.json.encode(line).decode() for line in lines)
+
+
+def _read(text: str, kind: type[T]) -> Iterator[T]:
+    """A line that cannot be read is passed over, so its counts stay as they are."""
+    for line in text.split("\n"):
+        with suppress(ValueError, RecursionError):
+            yield msgspec.json.decode(line, type=kind)

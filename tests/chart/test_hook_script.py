@@ -6,9 +6,13 @@ from dataclasses import replace
 
 import pytest
 
+from reconciler.model.counts import Field
 from reconciler.model.plan import HoldReason
+from reconciler.model.replacement import Replacement
+from reconciler.model.temporary import Owed
+from reconciler.rules.times import read_time
 from reconciler.spec.annotations import ANNOTATIONS
-from reconciler.spec.owed import OWED, read_owed
+from reconciler.spec.owed import OWED, read_owed, read_replacements, write_owed
 from tests.chart.hook_cases import AUTOSCALING, CASES, FOUR, ONE, TWO, Case, names_of
 from tests.chart.rule_cases import EARLIER, LABELS, LATER, SELECTORS, override
 from tests.chart.script import ALONE, SCRIPT, Script, tls_proxy
@@ -20,7 +24,7 @@ from tests.lab.namespace import Namespace, worker_group
 from tests.lab.pki import Authority
 
 NOT_IN_THE_TABLE = {"scale-down-limit", "worker-limit"}  # integration/test_policy.py has them
-NOT_IN_THE_TABLE |= {"workers-busy"}  # it needs a Ray
+NOT_IN_THE_TABLE |= {"workers-busy", "replacing"}  # they need a Ray
 NOT_IN_THE_TABLE |= {"unmanaged"}  # only `diff --all` has it
 
 
@@ -304,3 +308,19 @@ def test_it_has_a_user_so_that_an_image_of_roots_starts(helm, context, flags, us
 def test_the_chart_refuses_it_beside_what_it_cannot_honour(helm, values, complaint):
     values = SCRIPT | SERVICES | values
     assert complaint in helm("template", "demo", CHART, values=values, status=1).stderr
+
+
+def test_a_group_whose_workers_are_being_replaced_keeps_its_spare(ns, script):
+    run = script(Case(live=TWO, desired=ONE))
+    spare = dict.fromkeys(Field, 1)
+    replacement = Replacement(frozenset(["old"]), read_time(LATER), added=spare)
+    ended = Owed(read_time(EARLIER), {Field.REPLICAS: 1}, {Field.REPLICAS: 1})
+    record = write_owed({"gpu": ended}, {"gpu": replacement})
+    ns.patch("RayCluster", "llm-active", {"metadata": {"annotations": {OWED: record}}})
+    assert run().lines("held", reason="replacing")
+    left = ns.get("RayCluster", "llm-active")["metadata"]["annotations"][OWED]
+    assert (ns.counts(), read_owed(left), read_replacements(left)) == (
+        TWO,
+        {},
+        {"gpu": replacement},
+    )

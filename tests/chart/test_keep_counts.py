@@ -142,7 +142,7 @@ def test_a_new_cluster_says_where_its_counts_came_from(guarded):
 def test_what_an_override_owes_goes_with_the_counts_that_are_copied(guarded):
     owed = Owed(datetime(2030, 1, 1, tzinfo=UTC), {"replicas": 1}, {"replicas": 8})
     for name, copied in (("parked", ["cpu", "gpu"]), ("other-nodeselector", ["cpu"])):
-        record = {OWED: write_owed({"cpu": owed, "gpu": owed, "gone": owed})}
+        record = {OWED: write_owed({"cpu": owed, "gpu": owed, "gone": owed}, {})}
         guarded.patch("RayCluster", f"{name}-active", {"metadata": {"annotations": record}})
         rewrite = rewritten(guarded, f"{name}-active", CASES[name].config(), NEWER | {OWED: ""})
         assert decode_cluster(rewrite).owed == dict.fromkeys(copied, owed)

@@ -81,6 +81,12 @@ def run_until_in_sync(raydrift):
     return set(re.findall(r": hold ([a-z-]+):", log))
 
 
+def replace_workers(raydrift, *arguments):
+    with raydrift.start("replace", "llm", *arguments, "--timeout=420") as process:
+        said, log = process.communicate()
+    assert process.returncode == 0, said + log
+
+
 def test_no_request_is_lost_through_every_kind_of_scale_down(plane, install, tmp_path):
     """One story, because each step needs the workers that the last one left."""
     with serving(plane, movable=True, serve=ON_EITHER_CARD) as llm:
@@ -223,7 +229,7 @@ def the_cronjob_moves_both_replicas_back(llm, release):
     assert ["-gpu-" in pod for pod in llm.busy_workers()] == [True, True]
 
 
-def test_a_model_that_spans_workers_and_has_no_proxies_keeps_them(plane, install):
+def test_a_model_that_spans_workers_and_has_no_proxies_keeps_them(plane, install, tmp_path):
     with serving(plane, workers=3, serve=ON_TWO_WORKERS_WITH_NO_PROXY) as llm:
         llm.wait_for_workers(3)
         account = ask_head(llm)
@@ -236,7 +242,13 @@ def test_a_model_that_spans_workers_and_has_no_proxies_keeps_them(plane, install
             assert "workers-busy" in holds(release.run_now())
             llm.wait_for_workers(2)
             assert "workers-busy" in holds(release.run_now())
-        assert (llm.counts(), set(llm.pods()), requests.lost) == (size(2), its_workers, [])
+            assert (llm.counts(), set(llm.pods())) == (size(2), its_workers)
+
+            llm.ns.desire(gpu=size(2))
+            (second,) = (n.pod for n in account.nodes if n.id in model.nodes - model.anchors)
+            replace_workers(as_a_person(llm.ns, tmp_path), second, "--max-surge=2")
+            llm.wait_for_workers(2)
+        assert (llm.counts(), set(llm.pods()) & its_workers, requests.lost) == (size(2), set(), [])
 
 
 def test_under_autoscaling_a_half_busy_replica_of_two_hosts_stays(plane, tmp_path):
@@ -266,6 +278,10 @@ def test_a_replica_of_two_hosts_stays_or_goes_whole(plane, install, tmp_path):
             assert "workers-busy" in holds(raydrift("run", status=0))
             llm.wait_for_workers(2)
             assert (llm.counts(), set(llm.pods())) == (size(1), half_busy)
+            llm.ns.desire(gpu=size(1))
+            replace_workers(raydrift, min(half_busy - llm.busy_workers()))
+            llm.wait_for_workers(2)
+            assert (llm.counts(), set(llm.pods()) & half_busy) == (size(1), set())
             llm.ns.desire(gpu=size(0), spare=size(1))
             assert "draining" in run_until_in_sync(raydrift)
             llm.wait_for_workers(1)

@@ -8,6 +8,7 @@ import pytest
 
 from reconciler.observe.decode import decode_cluster
 from reconciler.plan.permits import AUTOSCALER
+from tests.cluster.test_graceful import replace_workers
 from tests.lab.conditions import workers_in_sync
 from tests.lab.namespace import counts_entry
 from tests.lab.node.ray import NONE, ONE, PATIENCE, Serving
@@ -91,7 +92,12 @@ def test_new_bounds_land_and_hold_and_replicas_stays_the_autoscalers(autoscaled,
         assert direct("run", status=0).lines("held", reason="workers-busy")
         assert workers_in_sync(llm.ns)["reason"] == "Held"
         llm.wait_for_workers(3)
-    assert (llm.counts()[1:], set(llm.pods())) == ((1, 3), busy)
+        assert (llm.counts()[1:], set(llm.pods())) == ((1, 3), busy)
+
+        llm.ns.desire(gpu=(None, 1, 3))
+        replace_workers(direct, min(busy))
+        llm.wait_for_workers(3)
+    assert (llm.counts()[1:], set(llm.pods()) & busy) == ((1, 3), busy - {min(busy)})
     assert (llm.identity(), requests.lost) == (identity, [])
 
 

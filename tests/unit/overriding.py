@@ -45,7 +45,7 @@ def after_run(view, **policy):
     planned = plan(view, **policy)
     assert planned.errors == ()
     (patch,) = planned.clusters
-    view = with_cluster(view, owed=read_owed(write_owed(patch.owed)))
+    view = with_cluster(view, owed=read_owed(write_owed(patch.owed, {})))
     return written(view, targets(patch), "raydrift") if patch.moves else view
 
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from hook.move import Move, counts_of, hosts_of
 from hook.service import Service, name_of
+from hook.settings import replacements
 from reconciler.rules.annotations import MODE, PAUSED_UNTIL
 from reconciler.rules.base import Json, dig
 from reconciler.rules.counts import Counts
@@ -57,6 +58,9 @@ def narrow(service: Service, cluster: Json, moves: list[Move]) -> list[Move]:
             service.note("held", message, cluster=name, reason=reason)
         return []
     hold([m for m in moves if m.group.get("suspend")], "suspended", "A group is suspended.")
+    under_way = [its.get("group") for its in replacements(cluster)]
+    message = "Workers are being replaced, which only `raydrift run` carries on."
+    hold([move for move in moves if move.name in under_way], "replacing", message)
     if upgrades_incrementally(service.spec) and len(service.roles) == 2:
         allowed = [replace(m, target=only_a_higher_maximum(m.live, m.target)) for m in moves]
         if allowed != moves:

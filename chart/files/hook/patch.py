@@ -10,7 +10,7 @@ from hook.holds import narrow, standstills, workers_over_limit
 from hook.move import Move, counts_of
 from hook.report import ApiError, InvalidError, log
 from hook.service import Service, name_of
-from hook.settings import owed
+from hook.settings import owed, replacements
 from reconciler.rules.annotations import OWED
 from reconciler.rules.base import Json
 from reconciler.rules.removal import DRAIN_MARK
@@ -114,7 +114,8 @@ def settle(service: Service, cluster: Json) -> bool:
     if records == owed(cluster) or standstills(service, cluster):
         return False
     # An empty record stays while the service has the entry, which `run` would else read anew.
-    kept = (its for name, its in records.items() if its["before"] or name in overrides)
+    kept = [its for name, its in records.items() if its["before"] or name in overrides]
+    kept += replacements(cluster)
     text = "\n".join(json.dumps(its, ensure_ascii=False, separators=(",", ":")) for its in kept)
     step = {"op": "add", "value": text} if text else {"op": "remove"}
     send(service, cluster, [{**step, "path": OWED_PATH}])

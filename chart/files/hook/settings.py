@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime
 from typing import NamedTuple
@@ -88,11 +89,21 @@ def desired_counts(service: Json, settings: Json, given: Json) -> dict[str, Json
 def owed(cluster: Json) -> Json:
     """What the cluster records of overrides, by group."""
     records = {}
-    for line in (dig(cluster, "metadata", "annotations", OWED) or "").split("\n"):
+    for its in _owed_lines(cluster):
         with suppress(ValueError, LookupError, TypeError):
-            its = json.loads(line)
             records[its["group"]] = {
                 **its,
                 **{key: dict(its[key]) for key in ("before", "written")},
             }
     return records
+
+
+def replacements(cluster: Json) -> list[Json]:
+    return [its for its in _owed_lines(cluster) if "replacing" in its]
+
+
+def _owed_lines(cluster: Json) -> Iterator[Json]:
+    for line in (dig(cluster, "metadata", "annotations", OWED) or "").split("\n"):
+        with suppress(ValueError):
+            if isinstance(its := json.loads(line), dict):
+                yield its

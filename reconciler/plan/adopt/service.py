@@ -24,7 +24,7 @@ def plan_adoption(snapshot: Snapshot) -> Adoption:
     """Leaves out each count that would change a live cluster, or be invalid after a roll."""
     notes: list[str] = []
     own = snapshot.service.layout
-    layouts = [cluster.layout for _, cluster in snapshot.managed]
+    layouts = [cluster.without_spares.layout for _, cluster in snapshot.managed]
     if not layouts:
         layouts = [own]
         notes.append("There is no cluster yet, so these are the counts it will start with.")
@@ -53,7 +53,7 @@ def why_own_counts_cannot_rule(snapshot: Snapshot) -> str | None:
     if errors := [error.cause for error in spec_errors(own, layouts_of(snapshot))]:
         return some_of(errors)
     for _, cluster in snapshot.managed:
-        if differences := disagreement(cluster.layout, own):
+        if differences := disagreement(cluster.without_spares.layout, own):
             return (
                 f"a run would change RayCluster {cluster.name}, which has {differences}. "
                 "First give the RayService the live counts"

@@ -36,7 +36,7 @@ class Circumstances:
 
 
 def apply_holds(plan: ClusterPlan, case: Circumstances) -> ClusterPlan:
-    if not plan.moves:
+    if not (plan.moves or plan.replaces):
         return plan
     if holds := tuple(standstills(plan, case)):
         return replace(_retarget(plan, _stay), holds=holds)
@@ -343,7 +343,9 @@ def _worker_limit(plan: ClusterPlan, case: Circumstances) -> ClusterPlan:
 
 
 def _credit(group: GroupPlan, case: Circumstances) -> int:
-    return group.free_to_lose(case.allowance.gained.get(group.name, 0))
+    """Taking back a spare, or what this run has added, is no loss under the limits."""
+    gained = case.allowance.gained.get(group.name, 0)
+    return group.free_to_lose(max(gained, group.spares + min(0, gained)))
 
 
 def _stay(group: GroupPlan) -> Counts:

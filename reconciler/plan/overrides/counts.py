@@ -25,7 +25,7 @@ Values = Mapping[Field, int]
 def overridden(snapshot: Snapshot, cluster: Cluster, now: datetime) -> dict[str, Overridden]:
     """By group: each that has an override in force, or a record of one."""
     overrides = {each.group: each for each in snapshot.service.settings.overrides}
-    found = {}
+    found, cluster = {}, cluster.without_spares
     for name in {**overrides, **cluster.owed}:
         if live := cluster.layout.group(name):
             group = _Group(snapshot, cluster, live, overrides.get(name), now)
@@ -36,7 +36,7 @@ def overridden(snapshot: Snapshot, cluster: Cluster, now: datetime) -> dict[str,
 
 def errors_beside_overrides(snapshot: Snapshot, now: datetime) -> list[Diagnostic] | None:
     """What is wrong with the part of the spec that still applies. None if all of it does."""
-    spec, clusters = snapshot.desired, [cluster for _, cluster in snapshot.managed]
+    spec, clusters = snapshot.desired, [each.without_spares for _, each in snapshot.managed]
     affected = snapshot.service.settings.overrides or any(each.owed for each in clusters)
     if not (affected and clusters and spec.groups):
         return None

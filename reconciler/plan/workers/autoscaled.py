@@ -11,6 +11,7 @@ from reconciler.base.text import plural
 from reconciler.model.plan import GroupPlan
 from reconciler.model.workers import Phase
 from reconciler.plan.limits import down_to
+from reconciler.plan.workers.drain_choice import Choice, to_replace
 from reconciler.plan.workers.ray_view import Activity, RayView
 from reconciler.plan.workers.removal import Replica, called, least_useful_first, replicas_of
 
@@ -55,6 +56,23 @@ def lower_maximum(group: GroupPlan, view: RayView, unknown: str | None) -> Lower
         [replica for replica in going if replica not in at_once],
         obstacles if len(going) < surplus else [],
     )
+
+
+def drain_replaced(group: GroupPlan, choice: Choice, view: RayView) -> GroupPlan:
+    """The autoscaler adds a worker for what a drain moves, and removes the one that is empty."""
+    if group.replacing is None:
+        return group
+    going = [*choice.idle]
+    # With a host that has emptied, KubeRay would delete the others of its replica, busy or not.
+    if group.live.pods_per_replica == 1 and not group.shrinks:
+        going += choice.busy
+        # One at a time, and only once the live maximum leaves room for its successor.
+        if not choice.chosen and len(group.staying) < min(
+            group.live.counts.maximum, group.target.maximum
+        ):
+            going += choice.lacking_room[:1]
+    drains = view.drains_of(replica for replica in going if replica in to_replace(group))
+    return replace(group, drains=tuple(dict.fromkeys([*group.drains, *drains])))
 
 
 def _why_it_stays(replica: Replica, view: RayView) -> str:

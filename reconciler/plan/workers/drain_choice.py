@@ -1,15 +1,24 @@
-"""Chooses the replicas that a `graceful` shrink takes, by what Ray says they hold."""
+"""Chooses the replicas that a shrink or a replacement takes, by what Ray says they hold."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from enum import IntEnum, auto
 
 from reconciler.model.plan import GroupPlan
 from reconciler.plan.workers.ray_view import Activity, RayView
 from reconciler.plan.workers.removal import Replica, called, least_useful_first, replicas_of
-from reconciler.plan.workers.room import Room
+from reconciler.plan.workers.room import NO_ROOM, Room
 
 _MOST_REASONS = 2  # for one worker
+
+
+class _Claim(IntEnum):
+    """Why a replica may go, the strongest reason first."""
+
+    LOST = auto()  # its drain has begun
+    REPLACED = auto()
+    SURPLUS = auto()
 
 
 @dataclass(slots=True)
@@ -21,10 +30,32 @@ class Choice:
     idle: list[Replica] = field(default_factory=list)
     busy: list[Replica] = field(default_factory=list)  # to be drained, or draining
     obstacles: dict[str, str] = field(default_factory=dict)  # by replica: why it cannot go
+    unmovable: dict[Replica, list[str]] = field(default_factory=dict)  # those to be replaced
 
     @property
     def chosen(self) -> list[Replica]:
         return [*self.gone, *self.idle, *self.busy]
+
+    @property
+    def lacking_room(self) -> list[Replica]:
+        """Those that are to be replaced, and could be if there were more workers."""
+        return [each for each, why in self.unmovable.items() if all(NO_ROOM in one for one in why)]
+
+    def take(self, replica: Replica, kind: list[Replica], claim: _Claim) -> None:
+        kind.append(replica)
+        self.surplus = max(0, self.surplus - (claim is not _Claim.LOST))
+
+    def wants(self, claim: _Claim) -> bool:
+        return claim is not _Claim.SURPLUS or self.surplus > 0
+
+
+_Candidate = tuple[Choice, Replica, _Claim]
+
+
+def to_replace(group: GroupPlan) -> list[Replica]:
+    """A replica goes whole, whichever of its hosts was named."""
+    pods = group.replacing.record.pods if group.replacing else frozenset()
+    return [each for each in replicas_of(group) or () if any(w.name in pods for w in each)]
 
 
 def drained(group: GroupPlan, view: RayView) -> list[Replica]:
@@ -42,19 +73,21 @@ def drained(group: GroupPlan, view: RayView) -> list[Replica]:
 
 
 def choose(groups: Sequence[GroupPlan], view: RayView) -> Mapping[str, Choice]:
-    """First those that are lost anyway, then the idle, then those whose work has room elsewhere."""
+    """Those that are lost or to be replaced, then the idle, then those whose work has room."""
     choices: dict[str, Choice] = {}
-    candidates: list[tuple[Choice, Replica, bool]] = []  # the flag says that it is lost anyway
+    candidates: list[_Candidate] = []
     for group in groups:
         replicas, lost = least_useful_first(replicas_of(group) or ()), drained(group, view)
         surplus = len(replicas) - group.target.size if group.lowers else 0
         choices[group.name] = choice = Choice(max(0, surplus - len(lost)))
-        for replica in sorted(replicas, key=lambda each: each not in lost):
+        claims = dict.fromkeys(replicas, _Claim.SURPLUS)
+        claims |= dict.fromkeys(to_replace(group), _Claim.REPLACED)
+        claims |= dict.fromkeys(lost, _Claim.LOST)
+        for replica, claim in sorted(claims.items(), key=lambda each: each[1]):
             if not view.all_in(replica, Activity.GONE):
-                candidates.append((choice, replica, replica in lost))
-            elif replica in lost or choice.surplus:
-                choice.gone.append(replica)
-                choice.surplus -= replica not in lost
+                candidates.append((choice, replica, claim))
+            elif choice.wants(claim):
+                choice.take(replica, choice.gone, claim)
     if view.ray_state:
         leaving = {name for group in groups for name in group.live.to_delete or ()}
         staying = {each.name for each in view.workers if not each.ending} - leaving
@@ -62,34 +95,40 @@ def choose(groups: Sequence[GroupPlan], view: RayView) -> Mapping[str, Choice]:
     return choices
 
 
-def _choose_in_ray(
-    candidates: list[tuple[Choice, Replica, bool]], view: RayView, room: Room
-) -> None:
+def _choose_in_ray(candidates: list[_Candidate], view: RayView, room: Room) -> None:
     load = Counter(node for work in room.ray_state.work for node in work.nodes)
 
-    def cost(candidate: tuple[Choice, Replica, bool]) -> tuple[bool, bool, int]:
-        _, replica, lost = candidate
-        busy = not view.all_in(replica, Activity.GONE, Activity.IDLE)
-        return not lost, busy, sum(load[node] for node in view.node_ids(replica))
+    def is_idle(replica: Replica) -> bool:
+        return view.all_in(replica, Activity.GONE, Activity.IDLE)
+
+    def cost(candidate: _Candidate) -> tuple[_Claim, bool, int]:
+        _, replica, claim = candidate
+        return claim, not is_idle(replica), sum(load[node] for node in view.node_ids(replica))
 
     waiting = sorted(candidates, key=cost)
     # Repeat until no more is chosen: once a model's first worker is chosen, its others can be too.
     while waiting:
         passed_over = []
-        for choice, replica, lost in waiting:
+        for choice, replica, claim in waiting:
             choice.obstacles.pop(called(replica), None)
-            if not (lost or choice.surplus):
+            choice.unmovable.pop(replica, None)
+            if not choice.wants(claim):
                 continue
             smaller, obstacles = _try_without(replica, view, room)
-            if obstacles:
-                choice.obstacles[called(replica)] = " and ".join(obstacles[:_MOST_REASONS])
-                passed_over.append((choice, replica, lost))
+            if not obstacles:
+                room = smaller
+                choice.take(replica, choice.idle if is_idle(replica) else choice.busy, claim)
                 continue
-            room = smaller
-            is_idle = view.all_in(replica, Activity.GONE, Activity.IDLE)
-            (choice.idle if is_idle else choice.busy).append(replica)
-            choice.surplus -= not lost
+            if claim is _Claim.REPLACED:
+                choice.unmovable[replica] = obstacles
+            else:
+                choice.obstacles[called(replica)] = why_not(obstacles)
+            passed_over.append((choice, replica, claim))
         waiting = passed_over if len(passed_over) < len(waiting) else []
+
+
+def why_not(obstacles: list[str]) -> str:
+    return " and ".join(obstacles[:_MOST_REASONS])
 
 
 def _try_without(replica: Replica, view: RayView, room: Room) -> tuple[Room, list[str]]:

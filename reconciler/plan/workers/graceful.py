@@ -9,8 +9,8 @@ from reconciler.model.counts import Counts
 from reconciler.model.plan import DRAIN_MARK, ClusterPlan, GroupPlan, Hold, HoldReason
 from reconciler.model.ray import OnDrain, Unreachable
 from reconciler.plan.limits import down_to, step_down
-from reconciler.plan.workers.autoscaled import lower_maximum
-from reconciler.plan.workers.drain_choice import Choice, choose, drained
+from reconciler.plan.workers.autoscaled import drain_replaced, lower_maximum
+from reconciler.plan.workers.drain_choice import Choice, choose, drained, to_replace
 from reconciler.plan.workers.ray_view import RayView
 from reconciler.plan.workers.removal import Replica, called, replicas_of, with_names
 from reconciler.plan.workers.room import NO_ROOM, OLD_RAY
@@ -47,7 +47,7 @@ def shrink_gracefully(plan: ClusterPlan, view: RayView) -> ClusterPlan:
     ]
     holds = [*_draining_holds(choices.values(), view), *_busy_holds(held_back, choices.values())]
     if view.ray_state is None:
-        holds = [_unreachable(view)] if held_back or any(g.marked for g in groups) else []
+        holds = [_unreachable(view)] if held_back or _needs_ray(groups) else []
     lost = [replica for group in plan.groups for replica in drained(group, view)]
     loses = any(replica not in lost for choice in choices.values() for replica in choice.chosen)
     # Until KubeRay has made its pods, a group loses what its spec loses.
@@ -95,6 +95,10 @@ def _with_groups_and_holds(
     )
 
 
+def _needs_ray(groups: Iterable[GroupPlan]) -> bool:
+    return any(group.marked or to_replace(group) for group in groups)
+
+
 def _no_drain_is_on_its_way(plan: ClusterPlan, view: RayView) -> bool:
     """Another run may have just marked a pod, and its drain may reach Ray after it was read."""
     writer = plan.cluster.last_writer
@@ -110,10 +114,11 @@ def _apply_choice(group: GroupPlan, choice: Choice, view: RayView, *, settled: b
     empty, lost = choice.gone + choice.idle, drained(group, view)
     target = _lose_at_most(group, group.observed.size - len(replicas) + len(empty))
     going = empty[: max(0, len(replicas) - target.size)]
-    # KubeRay replaces the rest of the drained ones. Not while the count is still to fall: a pod
+    # KubeRay replaces the rest of the unwanted ones. Not while the count is still to fall: a pod
     # that it makes in that moment would be surplus, and it might then delete a busy one instead.
     if target.size <= group.desired_counts.size or not group.lowers:
-        going += [replica for replica in empty if replica in lost and replica not in going]
+        unwanted = [*lost, *to_replace(group)]
+        going += [replica for replica in empty if replica in unwanted and replica not in going]
     to_drain = choice.busy + [replica for replica in choice.idle if replica in going]
     drains = view.drains_of(to_drain)
     marks = set(_pods(choice.busy + lost)) | (set() if settled else group.marked)
@@ -177,17 +182,19 @@ def _unreachable(view: RayView) -> Hold:
 
 def _shrink_autoscaled(plan: ClusterPlan, view: RayView) -> ClusterPlan:
     lowered = [lower_maximum(g, view, _why_replicas_are_unknown(g)) for g in plan.groups]
-    groups = tuple(each.group for each in lowered)
-    holds = []
+    groups, holds = tuple(each.group for each in lowered), []
+    if plan.replaces:
+        choices = choose(groups, view)
+        groups = tuple(drain_replaced(group, choices[group.name], view) for group in groups)
     if leaving := _pods(replica for each in lowered for replica in each.leaving):
         message = f"maxReplicas falls once the autoscaler has removed {some_of(leaving, ', ')}."
         holds.append(Hold(HoldReason.DRAINING, message, passing=True))
     if obstacles := [obstacle for each in lowered for obstacle in each.obstacles]:
         advice = "It falls further as the autoscaler or Serve frees workers."
         message = f"maxReplicas stays at the number that are busy: {some_of(obstacles)}. {advice}"
-        holds.append(
-            Hold(HoldReason.WORKERS_BUSY, message) if view.ray_state else _unreachable(view)
-        )
+        holds += [Hold(HoldReason.WORKERS_BUSY, message)] if view.ray_state else []
+    if view.ray_state is None and (obstacles or any(map(to_replace, groups))):
+        holds.append(_unreachable(view))
     loses = any(group.shrinks or group.drains for group in groups)
     return _with_groups_and_holds(plan, groups, tuple(holds), view, loses=loses)
 

@@ -1,0 +1,159 @@
+"""`raydrift replace`."""
+
+import dataclasses
+from datetime import timedelta
+from functools import partial
+from typing import TYPE_CHECKING
+
+import click
+
+from reconciler.base.deadline import RunClock
+from reconciler.base.errors import ExitStatus, InvalidError
+from reconciler.base.text import plural, some_of
+from reconciler.cli.access import Access
+from reconciler.cli.connection import connect, on_stop_signal, started
+from reconciler.cli.options import (
+    DEFAULT_TIMEOUT,
+    ObjectName,
+    ServiceName,
+    access_options,
+    limit_options,
+    not_blank,
+    option,
+)
+from reconciler.cli.output import print_table, say
+from reconciler.model.outcome import Report
+from reconciler.model.policy import Policy
+from reconciler.model.replacement import DEFAULT_MAX_SURGE, Replacement
+from reconciler.model.step import Effect
+from reconciler.model.strictness import Strictness
+from reconciler.model.workers import Worker
+from reconciler.plan.replacing import Selection, lacking_for_replacement, workers_of
+from reconciler.report.publish.logs import log_failures
+from reconciler.report.render.policy import policy_text
+from reconciler.rules.times import format_time
+
+if TYPE_CHECKING:
+    from reconciler.observe.fleet import FleetReader
+    from reconciler.observe.scope import Scope
+
+_LEAST_TIME = timedelta(hours=1)  # for runs to carry on, however short the command's own wait
+_MOST_TIME = timedelta(days=365)
+
+
+@click.command(short_help="Replace workers without losing a request.")
+@click.argument("name", type=ServiceName())
+@click.argument("pods", metavar="[POD]...", nargs=-1, type=ObjectName())
+@click.option("--group", callback=not_blank, help="The workers of this group.")
+@click.option("--node", type=ObjectName(), help="The workers on this node. Cordon it first.")
+@option(
+    "--max-surge",
+    type=click.IntRange(1, 1000),
+    metavar="N",
+    default=DEFAULT_MAX_SURGE,
+    show_default=True,
+    help="Extra replicas that a group may have meanwhile.",
+)
+@access_options(fleet=False, timeout=3600)
+@limit_options
+@option("--dry-run", is_flag=True, help="Print the first step, and change nothing.")
+def replace(  # noqa: PLR0913 - one argument for each option
+    *,
+    name: str,
+    pods: tuple[str, ...],
+    group: str | None,
+    node: str | None,
+    max_surge: int,
+    access: Access,
+    policy: Policy,
+    dry_run: bool,
+) -> ExitStatus:
+    """Have new worker pods take over from these. A spare comes first if the work needs one.
+
+    An old worker goes only once it is empty, and then the counts are the desired ones again. If
+    this command stops, the CronJob carries on. The exit status is 5 if some workers are left.
+
+    \b
+    Example:
+      raydrift replace llm llm-x7k2p-gpu-worker-8hq4n -n serving
+      raydrift replace llm --node gpu-node-3 -n serving
+    """
+    from reconciler.controller.fleet_pass import one_pass
+    from reconciler.controller.run import Run
+
+    if not (pods or group or node):
+        raise click.UsageError("Say which workers: name their pods, or give --group or --node.")
+    clock = RunClock(started(), DEFAULT_TIMEOUT, access.timeout, pushes=False)
+    on_stop_signal(clock.stop)
+    reader, scope = connect(access, clock.times.work, [name], policy)
+    report = one_pass(reader, scope, dataclasses.replace(policy, may_ask_ray=False), Effect.PLAN)
+    if status := _refusal(report):
+        return status
+    (before,) = report.services
+    if not (old := Selection(pods, group, node).among(before.snapshot)):
+        say(f"{before.key} has no such worker, so there is nothing to replace.")
+        return ExitStatus.OK
+    time_given = timedelta(seconds=min(access.timeout, _MOST_TIME.total_seconds()))
+    until = reader.api.now().replace(microsecond=0) + max(time_given, _LEAST_TIME)
+    request = Replacement(frozenset(worker.name for worker in old), until, max_surge)
+    groups = frozenset(worker.group for worker in old)  # other drift is left to the CronJob
+    policy = dataclasses.replace(policy, replacement=request, groups=groups)
+    if (ended := _preview(reader, scope, policy, dry_run=dry_run)) is not None:
+        return ended
+    say(f"{before.key}: replacing {some_of(sorted(request.pods), ', ')}.")
+    run = Run(lambda _deadline: (reader, scope), policy, clock, Strictness())
+    lacks = partial(lacking_for_replacement, pods=request.pods)
+    report, _ = run.passes(reader, scope, clock.wait or clock.times.work, lacks)
+    return _conclude(report, request, old, node)
+
+
+def _refusal(report: Report) -> ExitStatus:
+    log_failures(report)
+    for service in report.services:
+        if service.plan.errors:
+            raise InvalidError(
+                f"Nothing was changed, because no run patches an invalid service. "
+                f"{service.plan.errors[0]}."
+            )
+    if report.failed:
+        return ExitStatus.FAILED
+    return ExitStatus.INVALID if report.not_found else ExitStatus.OK
+
+
+def _preview(
+    reader: "FleetReader", scope: "Scope", policy: Policy, *, dry_run: bool
+) -> ExitStatus | None:
+    """None if the replacement is to begin."""
+    from reconciler.controller.fleet_pass import one_pass
+
+    report = one_pass(reader, scope, dataclasses.replace(policy, may_ask_ray=dry_run), Effect.PLAN)
+    frozen = any(plan.frozen for service in report.services for plan in service.plan.clusters)
+    if not (dry_run or frozen):
+        return None
+    print_table(report, reader.api.now())
+    say("Nothing was changed.")
+    return _refusal(report) or (ExitStatus.OK if dry_run else ExitStatus.UNMET)
+
+
+def _conclude(
+    report: Report, request: Replacement, old: list[Worker], node: str | None
+) -> ExitStatus:
+    log_failures(report)
+    done = False
+    for outcome in report.services:
+        if missing := [*outcome.plan.errors, *lacking_for_replacement(outcome, request.pods)]:
+            say(f"{outcome.key}: the replacement has not ended.")
+            say(*missing, indent=2)
+        else:
+            done = True
+            say(f"{outcome.key}: replaced {plural(len(old), 'worker')}.")
+        if any(cluster.replacements for _, cluster in outcome.snapshot.managed):
+            say(f"Runs carry it on, and begin no drain after {format_time(request.until)}.")
+        if done and (
+            back := sorted(w.name for w in workers_of(outcome.snapshot) if w.node == node)
+        ):
+            say(f"warning: {some_of(back, ', ')} now run on {node}; cordon it to keep them off.")
+    say(f"Policy: {policy_text(report)}.")
+    if report.failed or not report.services:
+        return ExitStatus.FAILED
+    return ExitStatus.OK if done else ExitStatus.UNMET

@@ -1,0 +1,26 @@
+"""Workers that are to give way to new ones, and the spare replicas that make room for that."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from reconciler.model.counts import Counts, Field
+
+DEFAULT_MAX_SURGE = 1
+
+
+@dataclass(frozen=True, slots=True)
+class Replacement:
+    """Of some workers of one group. The cluster records it in the same patch as the counts."""
+
+    pods: frozenset[str]
+    until: datetime  # then a worker whose drain has not begun is left where it is
+    max_surge: int = DEFAULT_MAX_SURGE
+    added: Mapping[Field, int] = field(default_factory=dict)  # to each count, for the spares
+
+    def without_spares(self, counts: Counts) -> Counts:
+        return counts.merged({each: max(0, counts[each] - n) for each, n in self.added.items()})
+
+    def spares_in(self, counts: Counts, *, autoscaling: bool) -> int:
+        """The extra replicas that these counts run, or let the autoscaler run."""
+        return counts.room(autoscaling) - self.without_spares(counts).room(autoscaling)

@@ -1,0 +1,117 @@
+"""What a replacement does to a group's counts: a spare comes if the work needs one, and goes again.
+
+Choosing, draining and removing the old workers are the steps of `graceful`.
+"""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from datetime import datetime
+
+from reconciler.model.counts import MAX_COUNT, Field
+from reconciler.model.plan import ClusterPlan, GroupPlan, Replacing
+from reconciler.model.ray import OnDrain
+from reconciler.model.replacement import Replacement
+from reconciler.plan.workers.drain_choice import Choice, choose, to_replace
+from reconciler.plan.workers.ray_view import Activity, RayView
+from reconciler.plan.workers.removal import replicas_of
+from reconciler.rules.times import is_in_force
+
+
+def with_replacement(
+    group: GroupPlan, recorded: Replacement | None, request: Replacement | None
+) -> GroupPlan:
+    """The group with its replacement, if it has one, and with the spares that it has now."""
+    existing = {worker.name for worker in group.staying}
+    record = recorded
+    if request and (more := request.pods & existing):
+        record = replace(
+            request,
+            pods=more | (recorded.pods if recorded else more),
+            until=max(request.until, (recorded or request).until),
+            added=recorded.added if recorded else {},
+        )
+    if record is None:
+        return group
+    if group.workers is not None:
+        record = replace(record, pods=record.pods & existing)
+    spares = record.spares_in(group.live.counts, autoscaling=group.autoscaling)
+    replacing = Replacing(record=record, asked=group.desired, raised={})
+    return _with_spares(group, replacing, spares if record.pods else 0)
+
+
+def plan_spares(plan: ClusterPlan, view: RayView, now: datetime) -> ClusterPlan:
+    """Once Ray has said what the workers hold."""
+    if view.ray_state is None or not plan.replaces:
+        return plan
+    wanted = _with_first_workers(_still_wanted(plan, view, now), view)
+    groups = [_with_pods(group, wanted) for group in plan.groups]
+    choices = choose(groups, view)
+
+    def sized(group: GroupPlan) -> GroupPlan:
+        if (replacing := group.replacing) is None or group.workers is None:
+            return group
+        spares = _spares_needed(group, replacing.record.max_surge, choices[group.name], view)
+        return _with_spares(group, replacing, spares)
+
+    return replace(plan, groups=tuple(map(sized, groups)))
+
+
+def _still_wanted(plan: ClusterPlan, view: RayView, now: datetime) -> set[str]:
+    """A drain cannot be undone, so a replacement that has begun one outlasts its time."""
+    return {
+        worker.name
+        for group in plan.groups
+        if group.replacing
+        for replica in to_replace(group)
+        if is_in_force(group.replacing.record.until, now)
+        or any(view.activity(w) is Activity.DRAINING or w.name in group.marked for w in replica)
+        for worker in replica
+    }
+
+
+def _with_first_workers(pods: set[str], view: RayView) -> set[str]:
+    """A model that spans workers moves only if the one with its actor is drained too."""
+    work = view.work_on(worker for worker in view.workers if worker.name in pods)
+    first = {node for each in work if each.on_drain is OnDrain.MOVES for node in each.anchors}
+    return pods | {worker.name for worker in view.workers if view.node_ids([worker]) & first}
+
+
+def _with_pods(group: GroupPlan, pods: set[str]) -> GroupPlan:
+    if group.replacing is None or replicas_of(group) is None or group.workers is None:
+        return group
+    own = frozenset(worker.name for worker in group.staying if worker.name in pods)
+    record = replace(group.replacing.record, pods=own)
+    return replace(group, replacing=replace(group.replacing, record=record))
+
+
+def _spares_needed(group: GroupPlan, most: int, choice: Choice, view: RayView) -> int:
+    """One more at a time, and only while none is on its way. They stay until the last is empty."""
+    replicas = replicas_of(group) or []
+    if all(view.all_in(each, Activity.GONE) for each in to_replace(group)):
+        return 0
+    lacks_room = bool(choice.lacking_room)
+    if group.autoscaling:
+        at_maximum = len(replicas) >= group.target.maximum
+        needs_more = lacks_room and at_maximum and group.live.pods_per_replica == 1
+    else:
+        complete = len(replicas) >= group.target.size and all(map(view.is_up, group.staying))
+        needs_more = lacks_room and complete and not choice.chosen
+    return min(most, group.spares + needs_more)
+
+
+def _with_spares(group: GroupPlan, replacing: Replacing, spares: int) -> GroupPlan:
+    """Under autoscaling only the maximum rises, and the autoscaler brings the spare."""
+    record, asked, live = replacing.record, replacing.asked, group.live.counts
+    usual = record.without_spares(live).merged(asked)
+    higher: Mapping[Field, int] = {}
+    if spares and group.autoscaling:
+        higher = {Field.MAX: min(MAX_COUNT, usual.maximum + spares)}
+    elif spares:
+        size = min(MAX_COUNT, usual.size + spares)
+        higher = {Field.REPLICAS: max(size, usual.replicas), Field.MAX: max(size, usual.maximum)}
+    above = {field: n - usual[field] for field, n in higher.items() if n > usual[field]}
+    desired = {
+        field: usual[field] + above.get(field, 0) for field in (*asked, *record.added, *above)
+    }
+    replacing = replace(replacing, raised=above)
+    return replace(group, desired=desired, target=live.merged(desired), replacing=replacing)

@@ -1,0 +1,34 @@
+"""Workers give way to new ones under load. test_graceful.py replaces those of other kinds."""
+
+import pytest
+
+from tests.lab.command import finish
+from tests.lab.conditions import workers_in_sync
+from tests.lab.node.network import NODE_NAME
+from tests.lab.node.ray import ONE, PATIENCE
+from tests.lab.process import wait_until
+
+pytestmark = [pytest.mark.cluster, pytest.mark.timeout(1200)]
+
+
+def test_the_cronjob_finishes_a_replacement_whose_command_was_killed(llm, install, direct):
+    (old,) = llm.pods()
+    llm.ns.desire(gpu=(1, None, None))  # so only the record can bring the maximum back
+    release = install(llm.ns, suspend=True)
+    with llm.traffic() as requests:
+        with llm.no_room_for_new_pods():
+            killed = direct.start("replace", f"{llm.ns.name}/llm", "--node", NODE_NAME)
+            wait_until(lambda: len(llm.pods()) == 2, "the spare", **PATIENCE)
+            killed.kill()
+            finish(killed)
+            held = release.run_now().message("held", reason="replacing")
+            assert "serve on while" in held
+            assert "Unschedulable" in held
+            assert workers_in_sync(llm.ns)["reason"] == "Held"
+            assert release.metrics().value("drift_detected", group="gpu") == 0
+            assert (llm.counts(), llm.busy_workers()) == ((2, 1, 2), {old})
+        llm.wait_for_workers(2)
+        wait_until(lambda: release.run_now() and llm.counts() == ONE, "its end", 420, every=5)
+        llm.wait_for_workers(1)
+    assert (old in llm.pods(), requests.lost) == (False, [])
+    assert workers_in_sync(llm.ns)["reason"] == "InSync"

@@ -1,0 +1,137 @@
+"""A cluster in which KubeRay, Ray and Serve act on what a replacement plans, a step at a time."""
+
+from dataclasses import dataclass, field, replace
+from datetime import timedelta
+from itertools import count
+
+from reconciler.model.counts import Counts
+from reconciler.model.layout import Group
+from reconciler.model.plan import Allowance
+from reconciler.model.policy import Policy
+from reconciler.model.ray import Need, Node, NodeState, OnDrain, RayState, Work
+from reconciler.model.replacement import Replacement
+from reconciler.model.workers import Phase, Worker
+from reconciler.plan.service import plan_service
+from reconciler.plan.workers.removal import marks_first
+from reconciler.spec.owed import read_owed, read_replacements, write_owed
+from tests.unit.draining import GPU, HEAD
+from tests.unit.snapshots import LONG_AGO, NOW, cluster, snapshot
+
+LATER = NOW + timedelta(hours=1)
+
+
+@dataclass
+class Pod:
+    """Each has one GPU, so it has room for one Serve replica."""
+
+    up: bool = True
+    serving: bool = False
+    drained: bool = False
+
+
+@dataclass
+class World:
+    counts: Counts
+    desired: tuple
+    pods: dict
+    autoscaling: bool = False
+    to_delete: tuple = ()
+    record: str = ""
+    room: bool = True  # whether new pods can be scheduled
+    now: object = NOW
+    settings: dict = field(default_factory=dict)
+    policy: Policy = field(default_factory=Policy)
+    _numbers: object = field(default_factory=count)
+
+    @classmethod
+    def of(cls, serving, idle=0, *, maximum=None, desired=None, **more):
+        size = serving + idle
+        pods = {f"old-{n}-bbbbb": Pod(serving=n < serving) for n in range(size)}
+        counts = (size, 0, maximum or size)
+        return cls(Counts(*counts), desired or counts, pods, **more)
+
+    @property
+    def serving(self):
+        return sum(pod.serving for pod in self.pods.values())
+
+    def plan(self, pods=(), max_surge=1):
+        workers = tuple(self._worker(name, pod) for name, pod in self.pods.items())
+        live = cluster(
+            [Group("gpu", self.counts, to_delete=self.to_delete or None)],
+            autoscaling=self.autoscaling,
+            available_workers=0,
+            owed=read_owed(self.record),
+            replacements=read_replacements(self.record),
+        )
+        desired = {"gpu": self.desired} if any(n is not None for n in self.desired) else {}
+        view = snapshot(desired, live, workers={"c": workers}, settings=self.settings)
+        request = Replacement(frozenset(pods), LATER, max_surge) if pods else None
+        policy = replace(self.policy, replacement=request)
+        plan = plan_service(view, policy, self.now, {"c": Allowance()}, {"c": self._ray()})
+        assert not plan.errors
+        return plan.clusters[0]
+
+    def run(self, pods=(), max_surge=1, steps=12):
+        """With few `steps` it is a run that was killed. Gives the last plan."""
+        for step in range(steps):
+            if not (plan := self.plan(pods, max_surge)).writes:
+                return plan
+            self._patch(marks_first(plan) if plan.drains else plan)
+            for drain in plan.drains if step < steps - 1 else ():
+                self.pods[drain.pod].drained = True
+        assert steps < 12, "The run never ends."
+        return None
+
+    def tick(self):
+        """What the others do between two runs."""
+        for name, pod in list(self.pods.items()):
+            if name in self.to_delete or (self.autoscaling and pod.drained and not pod.serving):
+                assert not pod.serving, f"{name} was deleted while it served."
+                del self.pods[name]
+        for pod in self.pods.values():
+            pod.up = pod.up or self.room
+        for old in (pod for pod in self.pods.values() if pod.drained and pod.serving):
+            free = (p for p in self.pods.values() if p.up and not (p.serving or p.drained))
+            if new := next(free, None):
+                old.serving, new.serving = False, True
+        wanted = self.counts.size
+        if self.autoscaling:
+            moving = sum(pod.drained and pod.serving for pod in self.pods.values())
+            wanted = min(max(self.serving + moving, self.counts.minimum), self.counts.maximum)
+        assert len(self.pods) <= self.counts.room(self.autoscaling), "KubeRay would choose."
+        for _ in range(wanted - len(self.pods)):
+            self.pods[f"new-{next(self._numbers)}-bbbbb"] = Pod(up=False)
+
+    def settle(self, rounds=40):
+        """As the CronJob would. Gives the last plan."""
+        for _ in range(rounds):
+            self.tick()
+            plan = self.run()
+        return plan
+
+    def _patch(self, plan):
+        for group in plan.groups:
+            self.counts = group.target
+            self.to_delete = self.to_delete if group.to_delete is None else group.to_delete
+        self.record = write_owed(plan.owed, plan.replacements)
+
+    def _worker(self, name, pod):
+        worker = Worker(name, "gpu", LONG_AGO, ready=pod.serving, started=LONG_AGO)
+        trouble = "" if self.room else "Unschedulable: no GPU"
+        return (
+            worker
+            if pod.up
+            else replace(worker, phase=Phase.PENDING, started=None, trouble=trouble)
+        )
+
+    def _ray(self):
+        nodes, work = [HEAD], []
+        for name, pod in ((name, pod) for name, pod in self.pods.items() if pod.up):
+            busy = NodeState.DRAINING if pod.drained else NodeState.BUSY
+            idle = NodeState.LEFT if pod.drained else NodeState.IDLE
+            state = busy if pod.serving else idle
+            nodes.append(Node(name, name, state, LONG_AGO, {} if pod.serving else GPU))
+            if pod.serving:
+                here = frozenset([name])
+                work.append(Work("a replica", OnDrain.MOVES, here, here, (Need(GPU),)))
+        return RayState(tuple(nodes), tuple(work), "2.60.0")

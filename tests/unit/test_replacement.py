@@ -1,0 +1,214 @@
+"""Replacing workers: a spare comes if it is needed, and the counts always return."""
+
+from dataclasses import replace
+from datetime import timedelta
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from reconciler.model.counts import Counts, Field
+from reconciler.model.desired import ScaleDown
+from reconciler.model.policy import Policy
+from reconciler.model.ray import Need, OnDrain, Work
+from reconciler.model.replacement import Replacement
+from reconciler.model.temporary import Override, Term
+from tests.unit.draining import ACTOR, GPU, IDLE, PENDING, SERVING, Summary, fleet, plan, summary
+from tests.unit.replacing import LATER, World
+from tests.unit.snapshots import NOW, reasons
+
+FIRST = "old-0-bbbbb"
+UNMANAGED = (None, None, None)
+
+
+def asking(*pods, max_surge=1):
+    return {"replacement": Replacement(frozenset(pods), LATER, max_surge)}
+
+
+def hold(planned):
+    return next(each for each in planned.holds if each.reason == "replacing")
+
+
+@pytest.mark.parametrize(
+    ("gpu", "hosts", "pod", "expected"),
+    [
+        ([SERVING], 1, "serving-0", Summary((2,), holds="replacing")),
+        ([SERVING, IDLE], 1, "serving-0", Summary((2,), "", "serving-0", "draining replacing")),
+        ([SERVING, IDLE], 1, "idle-1", Summary((2,), "idle-1", "idle-1", "replacing")),
+        ([SERVING, PENDING], 1, "pending-1", Summary((2,), "pending-1", "", "replacing")),
+        ([SERVING, PENDING], 1, "serving-0", Summary((2,), holds="replacing")),
+        ([ACTOR], 1, "actor-0", Summary((1,), holds="replacing")),
+        ([SERVING, IDLE], 2, "idle-1", Summary((2,), holds="replacing")),
+        (
+            [SERVING, IDLE, IDLE, IDLE],
+            2,
+            "idle-1",
+            Summary((2,), "", "serving-0 idle-1", "draining replacing"),
+        ),
+    ],
+)
+def test_the_first_step(gpu, hosts, pod, expected):
+    planned = plan(*fleet(hosts, gpu=gpu), {"gpu": len(gpu) // hosts}, hosts, **asking(pod))
+    assert summary(planned) == expected
+    assert not planned.drifted
+
+
+def test_work_that_cannot_move_is_named_and_gets_no_spare():
+    stuck = hold(plan(*fleet(gpu=[ACTOR]), {"gpu": 1}, **asking("actor-0")))
+    assert (
+        "actor-0 holds work actor-0, which a drain does not move" in stuck.message,
+        stuck.passing,
+    ) == (True, False)
+
+
+def test_a_model_that_spans_workers_takes_its_first_one_along():
+    workers, ray_state = fleet(gpu=[SERVING, SERVING, IDLE, IDLE])
+    both, first = frozenset(["serving-0", "serving-1"]), frozenset(["serving-0"])
+    model = Work("the model", OnDrain.MOVES, both, first, (Need(GPU),) * 2, apart=True)
+    planned = plan(workers, replace(ray_state, work=(model,)), {"gpu": 4}, **asking("serving-1"))
+    assert {drain.pod for drain in planned.drains} == both
+
+
+def test_under_autoscaling_a_busy_replica_of_two_hosts_is_not_drained():
+    workers, ray_state = fleet(2, gpu=[SERVING, IDLE, IDLE, IDLE])
+    planned = plan(workers, ray_state, {"gpu": 99}, 2, autoscaling=True, **asking("serving-0"))
+    assert (planned.drains, hold(planned).passing) == ([], False)
+
+
+@pytest.mark.parametrize("desired", [(1, 0, 1), (1, None, None), UNMANAGED])
+def test_the_cronjob_finishes_it_and_sees_no_drift(desired):
+    world = World.of(serving=1, desired=desired, policy=Policy(max_scale_down=0))
+    world.run([FIRST])
+    assert world.counts == Counts(2, 0, 2)
+    seen = []
+    while world.record:
+        world.tick()
+        seen.append(world.plan())
+        world.run()
+    world.tick()
+    assert not any(each.drifted for each in seen)
+    assert all(hold(each).passing for each in seen)
+    assert (world.counts, list(world.pods), world.serving) == (Counts(1, 0, 1), ["new-0-bbbbb"], 1)
+
+
+def test_under_autoscaling_only_a_full_group_gets_a_higher_maximum():
+    for maximum, during in ((1, 2), (5, 5)):
+        world = World.of(serving=1, maximum=maximum, desired=UNMANAGED, autoscaling=True)
+        world.run([FIRST])
+        assert (world.counts, world.pods[FIRST].drained) == (Counts(1, 0, during), True)
+        world.settle()
+        assert (world.counts.maximum, list(world.pods)) == (maximum, ["new-0-bbbbb"])
+
+
+def test_with_no_room_the_old_worker_serves_on_and_the_spare_goes_at_the_end():
+    world = World.of(serving=1, room=False)
+    world.run([FIRST])
+    stuck = hold(world.settle())
+    assert "serve on while new-0-bbbbb is Unschedulable: no GPU" in stuck.message
+    assert (stuck.passing, world.pods[FIRST].drained) == (False, False)
+    world.now = LATER
+    assert world.settle().holds == ()
+    assert (world.counts, list(world.pods), world.record) == (Counts(1, 0, 1), [FIRST], "")
+
+
+def test_a_drain_that_has_begun_keeps_its_spare_past_the_end():
+    world = World.of(serving=1)
+    world.run([FIRST])
+    world.tick(), world.tick()
+    world.run()
+    world.now = LATER
+    world.run()
+    assert (world.pods[FIRST].drained, world.counts.replicas) == (True, 2)
+
+
+@pytest.mark.parametrize(
+    ("more", "reason"),
+    [
+        ({"policy": Policy(max_workers=1)}, "worker-limit"),
+        ({"policy": Policy(observe=True)}, "observe"),
+        ({"settings": {"paused_until": LATER}}, "paused"),
+    ],
+)
+@pytest.mark.parametrize("autoscaling", [False, True])
+def test_a_spare_obeys_limits_and_holds(more, reason, autoscaling):
+    world = World.of(serving=1, autoscaling=autoscaling, **more)
+    assert reasons(world.run([FIRST])) == [reason, "replacing"]
+    assert (world.counts, world.pods[FIRST].drained) == (Counts(1, 0, 1), False)
+
+
+def test_it_asks_ray_whatever_the_mode():
+    world = World.of(serving=1, policy=Policy(scale_down=ScaleDown.ANY))
+    world.run([FIRST])
+    world.settle()
+    assert (list(world.pods), world.serving) == (["new-0-bbbbb"], 1)
+
+
+def test_a_new_cluster_that_was_given_the_counts_gives_the_spare_back():
+    old = World.of(serving=1, desired=UNMANAGED)
+    old.run([FIRST])
+    rolled = World(old.counts, UNMANAGED, {}, record=old.record)
+    rolled.settle()
+    assert (rolled.counts, rolled.record, len(rolled.pods)) == (Counts(1, 0, 1), "", 1)
+
+
+@pytest.mark.parametrize("ends_first", [False, True])
+def test_an_override_meanwhile_does_not_take_the_spare_for_a_usual_count(ends_first):
+    world = World.of(serving=1, desired=UNMANAGED, room=False)
+    world.run([FIRST])
+    until = NOW + timedelta(minutes=1 if ends_first else 90)
+    world.settings = {"overrides": (Override("gpu", 3, Term(until), recorded=True),)}
+    assert world.settle(3).owed["gpu"].before[Field.REPLICAS] == 1
+    world.now = NOW + timedelta(minutes=2)
+    world.settle(3)
+    world.room = True
+    world.settle()
+    world.now = NOW + timedelta(hours=2)
+    world.settle()
+    assert (world.counts, world.record, FIRST in world.pods) == (Counts(1, 0, 1), "", False)
+
+
+EVENTS = st.one_of(
+    st.tuples(st.just("run"), st.sampled_from([1, 2, 3, 12])),
+    st.tuples(st.sampled_from(["tick", "tick", "room", "pause", "vanish"]), st.none()),
+    st.tuples(st.just("resize"), st.integers(0, 2)),
+)
+
+
+@given(
+    serving=st.integers(0, 3),
+    idle=st.integers(0, 2),
+    chosen=st.sets(st.integers(0, 4), min_size=1),
+    max_surge=st.integers(1, 2),
+    managed=st.booleans(),
+    autoscaling=st.booleans(),
+    events=st.lists(EVENTS, max_size=25),
+)
+def test_never_more_spares_than_allowed_and_always_back(
+    serving, idle, chosen, max_surge, managed, autoscaling, events
+):
+    size = serving + idle
+    world = World.of(
+        serving, idle, desired=(size, 0, size) if managed else UNMANAGED, autoscaling=autoscaling
+    )
+    pods, most = {f"old-{n}-bbbbb" for n in chosen}, size
+    world.run(pods, max_surge, steps=1)
+    for event, number in events:
+        if event == "run":
+            world.run(steps=number)
+        elif event == "tick":
+            world.tick()
+        elif event == "room":
+            world.room = not world.room
+        elif event == "pause":
+            world.settings = {} if world.settings else {"paused_until": LATER}
+        elif event == "vanish" and not world.pods.get(min(pods), world).serving:
+            world.pods.pop(min(pods), None)
+        elif event == "resize" and managed and not autoscaling:
+            size = serving + number
+            world.desired, most = (size, 0, size), max(most, size)
+        assert world.counts.room(autoscaling) <= most + max_surge
+    world.room, world.settings = True, {}
+    assert world.settle(20).holds == ()
+    assert (world.counts, world.record) == (Counts(size, 0, size), "")
+    assert (autoscaling or len(world.pods) == size, world.serving) == (True, serving)
+    assert not [name for name, pod in world.pods.items() if name in pods or pod.drained]
