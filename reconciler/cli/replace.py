@@ -112,7 +112,7 @@ def _refusal(report: Report) -> ExitStatus:
     for service in report.services:
         if service.plan.errors:
             raise InvalidError(
-                f"Nothing was changed, because no run patches an invalid service. "
+                "Nothing was changed, because no run patches an invalid service. "
                 f"{service.plan.errors[0]}."
             )
     if report.failed:
@@ -149,9 +149,8 @@ def _conclude(
             say(f"{outcome.key}: replaced {plural(len(old), 'worker')}.")
         if any(cluster.replacements for _, cluster in outcome.snapshot.managed):
             say(f"Runs carry it on, and begin no drain after {format_time(request.until)}.")
-        if done and (
-            back := sorted(w.name for w in workers_of(outcome.snapshot) if w.node == node)
-        ):
+        back = sorted(each.name for each in workers_of(outcome.snapshot) if each.node == node)
+        if done and back:
             say(f"warning: {some_of(back, ', ')} now run on {node}; cordon it to keep them off.")
     say(f"Policy: {policy_text(report)}.")
     if report.failed or not report.services:

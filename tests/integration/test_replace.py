@@ -4,6 +4,7 @@ import pytest
 
 from reconciler.spec.owed import OWED, read_replacements
 from tests.lab.command import finish, timeout
+from tests.lab.conditions import report_ready, workers_in_sync
 from tests.lab.process import wait_until
 
 TWO = (2, 0, 2)
@@ -12,6 +13,7 @@ TWO = (2, 0, 2)
 @pytest.fixture
 def llm(ns):
     ns.managed(live={"gpu": TWO, "cpu": (0, 0, 4)}, desired={"gpu": TWO, "cpu": (1, 0, 4)})
+    report_ready(ns)
     ns.worker("busy-bbbbb")
     ns.worker("stuck-bbbbb", "pending")
 
@@ -29,6 +31,7 @@ def test_a_pod_that_holds_nothing_is_replaced_and_other_drift_is_left(ns, llm, r
     result = finish(replacing)
     assert (result.status, f"{ns.name}/llm: replaced 1 worker." in result.stdout) == (0, True)
     assert (ns.counts(), ns.counts(group="cpu"), record(ns)) == (TWO, (0, 0, 4), {})
+    assert workers_in_sync(ns) is None
 
 
 def test_what_is_left_at_the_timeout_stays_recorded_and_shows_everywhere(

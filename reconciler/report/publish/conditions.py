@@ -31,6 +31,8 @@ class ConditionWriter:
         self._forbidden: dict[str, RefusedError] = {}  # by namespace
 
     def write_changed(self, report: Report, policy: Policy) -> None:
+        if policy.groups is not None:  # a verdict on some groups would hide the others' drift
+            return
         for outcome in report.services:
             service = outcome.snapshot.service
             if outcome.compared and not outcome.gone and _is_ours_to_write(service, policy):
