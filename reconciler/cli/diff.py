@@ -10,7 +10,7 @@ import click
 from reconciler.base.errors import ExitStatus
 from reconciler.cli.access import Access
 from reconciler.cli.connection import connect, deadline_for, on_stop_signal
-from reconciler.cli.manifests import usable
+from reconciler.cli.manifests import filename_option, read_input
 from reconciler.cli.options import ServiceName, access_options, policy_options
 from reconciler.cli.output import print_table
 from reconciler.model.outcome import Report
@@ -28,14 +28,8 @@ if TYPE_CHECKING:
 
 @click.command(short_help="Show what differs, and what a run would do.")
 @click.argument("names", metavar="[NAME]...", nargs=-1, type=ServiceName())
-@click.option(
-    "--filename",
-    "-f",
-    "paths",
-    metavar="PATH",
-    type=click.Path(readable=False),
-    multiple=True,
-    help="Plan as if these manifests were applied: a file, a folder or -. Repeatable.",
+@filename_option(
+    "Plan as if these manifests were applied: a file, a folder or -. Repeatable.",
 )
 @click.option("--all", "everything", is_flag=True, help="Also services that have not opted in.")
 @access_options(fleet=True)
@@ -72,10 +66,7 @@ def diff(  # noqa: PLR0913 - one argument for each group of options
 
     deadline = deadline_for(access)
     on_stop_signal(lambda reason: deadline.cut(0, reason))
-    if paths and len(set(access.namespace)) > 1:
-        raise click.UsageError("With -f, -n is for manifests that name none; give it once.")
-    inventory = usable(deadline.call(lambda: _read(paths))) if paths else None
-    access = replace(access, all_namespaces=access.all_namespaces and not paths)
+    inventory, access = read_input(paths, access, deadline)
     reader, scope = connect(access, deadline, names, policy)
     preview = None
     if inventory or everything:
@@ -95,12 +86,6 @@ def diff(  # noqa: PLR0913 - one argument for each group of options
     strictness = replace(strictness, allow_invalid=strictness.allow_invalid and not errors)
     drift = ExitStatus.DRIFT if report.drifted else ExitStatus.OK
     return max(drift, strictness.exit_status(report))
-
-
-def _read(paths: tuple[str, ...]) -> "Inventory":
-    from reconciler.observe.files import read_paths
-
-    return read_paths(paths)
 
 
 def _preview(

@@ -1,10 +1,16 @@
 """The input of `-f`. What cannot be used, or reaches no service, must not pass for "no change"."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
+import click
+
+from reconciler.base.deadline import Deadline
 from reconciler.base.errors import InvalidError
 from reconciler.base.text import plural
+from reconciler.cli.access import Access
+from reconciler.cli.options import Decorator
 from reconciler.report.publish.logs import log_file_warning
 
 if TYPE_CHECKING:
@@ -15,7 +21,27 @@ if TYPE_CHECKING:
 _MOST_ERRORS = 5
 
 
-def usable(inventory: "Inventory") -> "Inventory":
+def filename_option(meaning: str) -> Decorator:
+    path = click.Path(readable=False)
+    return click.option(
+        "--filename", "-f", "paths", metavar="PATH", type=path, multiple=True, help=meaning
+    )
+
+
+def read_input(
+    paths: tuple[str, ...], access: Access, deadline: Deadline
+) -> tuple["Inventory | None", Access]:
+    """Manifests say where to look, so with any, -A does not apply."""
+    if not paths:
+        return None, access
+    if len(set(access.namespace)) > 1:
+        raise click.UsageError("With -f, -n is for manifests that name none; give it once.")
+    from reconciler.observe.files import read_paths
+
+    return _usable(deadline.call(lambda: read_paths(paths))), replace(access, all_namespaces=False)
+
+
+def _usable(inventory: "Inventory") -> "Inventory":
     """Logs its warnings, and raises InvalidError unless all of it could be read."""
     services = inventory.services
     errors = [*map(str, inventory.errors), *(str(s.locate(e)) for s in services for e in s.errors)]

@@ -10,7 +10,7 @@ import click
 from reconciler.base.errors import ExitStatus, InvalidError, OutOfTimeError
 from reconciler.cli.access import Access
 from reconciler.cli.connection import connect, deadline_for, on_stop_signal
-from reconciler.cli.manifests import require_effect, usable
+from reconciler.cli.manifests import filename_option, read_input, require_effect
 from reconciler.cli.options import DEFAULT_TIMEOUT, ServiceName, access_options
 from reconciler.cli.output import say
 from reconciler.model.outcome import Report
@@ -26,14 +26,8 @@ if TYPE_CHECKING:
 
 @click.command(short_help="Wait until services have their workers, and Serve is healthy.")
 @click.argument("names", metavar="[NAME]...", nargs=-1, type=ServiceName())
-@click.option(
-    "--filename",
-    "-f",
-    "paths",
-    metavar="PATH",
-    type=click.Path(readable=False),
-    multiple=True,
-    help="Wait until these manifests are live, then for their services: a file, a folder or -.",
+@filename_option(
+    "Wait until these manifests are live, then for their services: a file, a folder or -.",
 )
 @access_options(fleet=True, timeout=600)
 def wait(names: tuple[str, ...], paths: tuple[str, ...], access: Access) -> ExitStatus:
@@ -49,11 +43,8 @@ def wait(names: tuple[str, ...], paths: tuple[str, ...], access: Access) -> Exit
     """
     if bool(names) == bool(paths):
         raise click.UsageError("Give either the names of services, or -f.")
-    if paths and len(set(access.namespace)) > 1:
-        raise click.UsageError("With -f, -n is for manifests that name none; give it once.")
     from reconciler.controller.wait import ONLY_LOOKING, Looks, look_at_services
     from reconciler.controller.waiting import passes_until_ready
-    from reconciler.observe.files import read_paths
 
     deadline, signals = deadline_for(access), list[str]()
 
@@ -62,8 +53,7 @@ def wait(names: tuple[str, ...], paths: tuple[str, ...], access: Access) -> Exit
         deadline.cut(0, reason)
 
     on_stop_signal(stop)
-    inventory = usable(deadline.call(lambda: read_paths(paths))) if paths else None
-    access = replace(access, all_namespaces=access.all_namespaces and not paths)
+    inventory, access = read_input(paths, access, deadline)
     reader, scope = connect(access, deadline, names, ONLY_LOOKING)
     look: Callable[[FleetReader], Look] = partial(look_at_services, scope=scope)
     if inventory:

@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 
 import pytest
 
+from reconciler.model.replacement import Replacement
 from reconciler.model.temporary import Owed
 from reconciler.observe.decode import decode_cluster
 from reconciler.rules.selector import read_selector
@@ -139,16 +140,19 @@ def test_a_new_cluster_says_where_its_counts_came_from(guarded):
     assert "gpu" not in decode_cluster(reshaped).copied_groups
 
 
-def test_what_an_override_owes_goes_with_the_counts_that_are_copied(guarded):
+def test_what_overrides_and_spares_owe_goes_with_the_counts_that_are_copied(guarded):
     owed = Owed(datetime(2030, 1, 1, tzinfo=UTC), {"replicas": 1}, {"replicas": 8})
+    spare = Replacement(frozenset(["old"]), owed.until, added={"maxReplicas": 1})
     for name, copied in (("parked", ["cpu", "gpu"]), ("other-nodeselector", ["cpu"])):
-        record = {OWED: write_owed({"cpu": owed, "gpu": owed, "gone": owed}, {})}
+        record = {OWED: write_owed({"cpu": owed, "gpu": owed, "gone": owed}, {"cpu": spare})}
         guarded.patch("RayCluster", f"{name}-active", {"metadata": {"annotations": record}})
         rewrite = rewritten(guarded, f"{name}-active", CASES[name].config(), NEWER | {OWED: ""})
         assert decode_cluster(rewrite).owed == dict.fromkeys(copied, owed)
         wait_until_counts_are_kept(guarded)
         roll = rolled(guarded, name, CASES[name].config(), NEWER)
         assert decode_cluster(roll).owed == dict.fromkeys(copied, owed)
+        for cluster in (rewrite, roll):
+            assert decode_cluster(cluster).replacements == {"cpu": spare}
 
 
 def test_a_roll_by_kuberay_before_1_2_is_left_alone(guarded):
