@@ -14,7 +14,7 @@ pytestmark = [pytest.mark.cluster, pytest.mark.timeout(1200)]
 def test_the_cronjob_finishes_a_replacement_whose_command_was_killed(llm, install, direct):
     (old,) = llm.pods()
     llm.ns.desire(gpu=(1, None, None))  # so only the record can bring the maximum back
-    release = install(llm.ns, suspend=True)
+    release = install(llm.ns, suspend=True, tolerations=[{"operator": "Exists"}])  # of the cordon
     with llm.traffic() as requests:
         with llm.no_room_for_new_pods():
             killed = direct.start("replace", f"{llm.ns.name}/llm", "--node", NODE_NAME)
