@@ -5,7 +5,7 @@ READY := $(VENV)/ready
 # Each process starts servers of its own. ARGS=-n0 runs one, for -s or a debugger.
 PYTEST := $(BIN)/pytest --numprocesses=logical --maxprocesses=4
 
-.PHONY: help demo test test-operator test-argocd test-cluster test-image bench lint generate lock clean
+.PHONY: help demo test test-operator test-argocd test-cluster test-image bench lint tools generate lock clean
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 16
@@ -41,6 +41,10 @@ lint: $(READY) ## Check style, types, import layers and generated files
 	$(BIN)/python -m dashboards.generate --check
 	@cmp -s $(PROBE) && cmp -s $(LAUNCH) || { echo 'The probe in chart/files is out of date; run `make generate`.'; exit 1; }
 	@diff -rq -x __pycache__ $(RULES) $(CHART_RULES) || { echo 'The rules in chart/files are out of date; run `make generate`.'; exit 1; }
+
+tools: $(READY) ## Fetch the servers and build the operator now, and not at their first use
+	$(BIN)/python -m tests.lab.tools
+	$(BIN)/python -m tests.lab.kuberay
 
 generate: $(READY) ## Write the dashboard, and the chart's copies of it, the alerts, the probe and the rules
 	$(BIN)/python -m dashboards.generate

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import urllib3
 
+from reconciler.spec.owed import OWED
 from tests.lab.containers import DEBIAN_BASE
 from tests.lab.namespace import counts_entry
 from tests.lab.node import images
@@ -118,6 +119,7 @@ class Serving:
     def reset(self):
         if self.ns.get("ConfigMap", "llm-workers"):
             self.ns.delete("ConfigMap", "llm-workers")
+        self.ns.patch("RayCluster", self.cluster(), {"metadata": {"annotations": {OWED: None}}})
         for kind, name in (("RayService", "llm"), ("RayCluster", self.cluster())):
             for position, counts in enumerate([ONE, NONE]):
                 self.ns.set_counts(name, counts, kind=kind, position=position)
