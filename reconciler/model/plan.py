@@ -132,13 +132,23 @@ class GroupPlan:
         """Its record, once the group is at its target."""
         if (replacing := self.replacing) is None:
             return None
-        record = replacing.record
-        usual = record.without_spares(self.live.counts).merged(replacing.asked)
-        # A hold may keep a spare from coming, or from going.
-        most = {f: max(record.added.get(f, 0), replacing.raised.get(f, 0)) for f in FIELDS}
-        added = {f: n for f in FIELDS if (n := min(most[f], self.target[f] - usual[f])) > 0}
+        record, live, target = replacing.record, self.live.counts, self.target
+        usual, had = record.without_spares(live).merged(replacing.asked), record.added_in(live)
+
+        def spare_part(field: Field) -> int:
+            """A count gains one only by rising, and gives it up first when it falls."""
+            moved = had.get(field, 0) + target[field] - live[field]
+            wanted = max(had.get(field, 0), replacing.raised.get(field, 0))
+            return min(moved, wanted, target[field] - usual[field])
+
+        added = {field: n for field in FIELDS if (n := spare_part(field)) > 0}
+        written = {field: target[field] for field in added}
         pods = record.pods.difference(self.remove)
-        return dataclasses.replace(record, pods=pods, added=added) if pods or added else None
+        return (
+            dataclasses.replace(record, pods=pods, added=added, written=written)
+            if pods or added
+            else None
+        )
 
     @property
     def moves(self) -> bool:

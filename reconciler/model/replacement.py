@@ -17,9 +17,14 @@ class Replacement:
     until: datetime  # then a worker whose drain has not begun is left where it is
     max_surge: int = DEFAULT_MAX_SURGE
     added: Mapping[Field, int] = field(default_factory=dict)  # to each count, for the spares
+    written: Mapping[Field, int] = field(default_factory=dict)  # those counts, with the spares
+
+    def added_in(self, counts: Counts) -> dict[Field, int]:
+        """A count that somebody else has set since is theirs, and owes nothing."""
+        return {f: n for f, n in self.added.items() if counts[f] == self.written.get(f)}
 
     def without_spares(self, counts: Counts) -> Counts:
-        return counts.merged({each: max(0, counts[each] - n) for each, n in self.added.items()})
+        return counts.merged({f: max(0, counts[f] - n) for f, n in self.added_in(counts).items()})
 
     def spares_in(self, counts: Counts, *, autoscaling: bool) -> int:
         """The extra replicas that these counts run, or let the autoscaler run."""

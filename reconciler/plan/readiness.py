@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from reconciler.base.text import plural, quote
 from reconciler.model.layout import Group
 from reconciler.model.outcome import ServiceOutcome
-from reconciler.model.plan import ClusterPlan, FindingKind, HoldReason
+from reconciler.model.plan import DRAIN_MARK, ClusterPlan, FindingKind, HoldReason
 from reconciler.model.snapshot import Cluster, Role, Service
 from reconciler.model.workers import Phase, Worker
 from reconciler.plan.findings.workers import exceeds_quota, their_words
@@ -128,7 +128,7 @@ def lacking_workers(
 def _short_group(
     cluster: Cluster, group: Group, expected: int, workers: tuple[Worker, ...]
 ) -> Iterator[str]:
-    named = set(group.to_delete or ())
+    named = {name.removeprefix(DRAIN_MARK) for name in group.to_delete or ()}
     own = [each for each in workers if each.group == group.name and each.name not in named]
     staying = sorted((each for each in own if not each.ending), key=lambda each: each.name)
     phases = Counter(worker.phase for worker in staying)

@@ -80,7 +80,8 @@ class _Change:
         if not self.has_cronjob:  # then nothing else would finish it
             return True
         shrinks = not drift or group.replicas_gained(group.desired_counts) < 0
-        return not (same or (shrinks and all(hold.passing for hold in plan.holds)))
+        holds = (hold for hold in plan.holds if hold.reason is not HoldReason.REPLACING)
+        return not (same or (shrinks and all(hold.passing for hold in holds)))
 
     def sizes(self, plan: ClusterPlan, *, whole: bool) -> dict[str, int]:
         """The replicas that must run in each group that grew; with `whole`, then in all groups."""

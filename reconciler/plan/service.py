@@ -164,13 +164,15 @@ def compare(
         )
         override = overrides.get(live.name)
         group = GroupPlan(observed=observed, desired=desired, overridden=override, target=target)
-        groups.append(with_replacement(group, recorded, policy.replacement) if under_way else group)
+        groups.append(
+            with_replacement(group, recorded, policy.replacement, now) if under_way else group
+        )
     return ClusterPlan(cluster, role, tuple(groups), _provenance(snapshot))
 
 
 def _mode(snapshot: Snapshot, cluster: Cluster, policy: Policy) -> ScaleDown:
     """A replacement is there to lose no request, and only `graceful` can do that."""
-    if cluster.replacements or policy.replacement:
+    if policy.replacement or any(each.pods for each in cluster.replacements.values()):
         return ScaleDown.GRACEFUL
     return snapshot.service.settings.scale_down or policy.scale_down
 

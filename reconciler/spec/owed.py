@@ -6,7 +6,7 @@ over the lines of just those groups whose counts it copies.
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Annotated, TypeVar
 
 import msgspec
@@ -18,7 +18,7 @@ from reconciler.rules.annotations import OWED
 
 __all__ = ["OWED", "read_owed", "read_replacements", "write_owed"]
 
-T = TypeVar("T")
+T = TypeVar("T", "_Line", "_ReplacementLine")
 
 _Number = Annotated[int, msgspec.Meta(ge=0, lt=2**31)]
 _Counts = dict[Field, Annotated[int, msgspec.Meta(ge=-(2**31), lt=2**31)]]
@@ -37,6 +37,7 @@ class _ReplacementLine(msgspec.Struct, rename="camel"):
     until: Annotated[datetime, msgspec.Meta(tz=True)]
     max_surge: _Number
     added: dict[Field, _Number]
+    written: dict[Field, _Number]
 
 
 def read_owed(text: str) -> dict[str, Owed]:
@@ -47,7 +48,9 @@ def read_owed(text: str) -> dict[str, Owed]:
 def read_replacements(text: str) -> dict[str, Replacement]:
     """By group."""
     return {
-        each.group: Replacement(frozenset(each.replacing), each.until, each.max_surge, each.added)
+        each.group: Replacement(
+            frozenset(each.replacing), each.until, each.max_surge, each.added, each.written
+        )
         for each in _read(text, _ReplacementLine)
     }
 
@@ -58,7 +61,14 @@ def write_owed(overrides: Mapping[str, Owed], replacements: Mapping[str, Replace
         for group, each in overrides.items()
     ]
     lines += (
-        _ReplacementLine(group, sorted(each.pods), each.until, each.max_surge, dict(each.added))
+        _ReplacementLine(
+            group,
+            sorted(each.pods),
+            each.until,
+            each.max_surge,
+            dict(each.added),
+            dict(each.written),
+        )
         for group, each in replacements.items()
     )
     return "\n".join(msgspec.json.encode(line).decode() for line in lines)
@@ -67,5 +77,7 @@ def write_owed(overrides: Mapping[str, Owed], replacements: Mapping[str, Replace
 def _read(text: str, kind: type[T]) -> Iterator[T]:
     """A line that cannot be read is passed over, so its counts stay as they are."""
     for line in text.split("\n"):
-        with suppress(ValueError, RecursionError):
-            yield msgspec.json.decode(line, type=kind)
+        with suppress(ValueError, RecursionError, OverflowError):
+            stored = msgspec.json.decode(line, type=kind)
+            stored.until = stored.until.astimezone(UTC)
+            yield stored

@@ -313,7 +313,9 @@ def test_the_chart_refuses_it_beside_what_it_cannot_honour(helm, values, complai
 def test_a_group_whose_workers_are_being_replaced_keeps_its_spare(ns, script):
     run = script(Case(live=TWO, desired=ONE))
     spare = dict.fromkeys(Field, 1)
-    replacement = Replacement(frozenset(["old"]), read_time(LATER), added=spare)
+    replacement = Replacement(
+        frozenset(["old"]), read_time(LATER), added=spare, written=dict.fromkeys(Field, 2)
+    )
     ended = Owed(read_time(EARLIER), {Field.REPLICAS: 1}, {Field.REPLICAS: 1})
     record = write_owed({"gpu": ended}, {"gpu": replacement})
     ns.patch("RayCluster", "llm-active", {"metadata": {"annotations": {OWED: record}}})

@@ -8,7 +8,7 @@ from reconciler.model.counts import Counts
 from reconciler.model.layout import Group
 from reconciler.model.plan import Allowance
 from reconciler.model.policy import Policy
-from reconciler.model.ray import Need, Node, NodeState, OnDrain, RayState, Work
+from reconciler.model.ray import Need, Node, NodeState, OnDrain, RayState, Unreachable, Work
 from reconciler.model.replacement import Replacement
 from reconciler.model.workers import Phase, Worker
 from reconciler.plan.service import plan_service
@@ -38,9 +38,11 @@ class World:
     to_delete: tuple = ()
     record: str = ""
     room: bool = True  # whether new pods can be scheduled
+    answers: bool = True  # whether Ray does
     now: object = NOW
     settings: dict = field(default_factory=dict)
     policy: Policy = field(default_factory=Policy)
+    service: dict = field(default_factory=dict)
     _numbers: object = field(default_factory=count)
 
     @classmethod
@@ -64,7 +66,9 @@ class World:
             replacements=read_replacements(self.record),
         )
         desired = {"gpu": self.desired} if any(n is not None for n in self.desired) else {}
-        view = snapshot(desired, live, workers={"c": workers}, settings=self.settings)
+        view = snapshot(
+            desired, live, workers={"c": workers}, settings=self.settings, **self.service
+        )
         request = Replacement(frozenset(pods), LATER, max_surge) if pods else None
         policy = replace(self.policy, replacement=request)
         plan = plan_service(view, policy, self.now, {"c": Allowance()}, {"c": self._ray()})
@@ -125,6 +129,8 @@ class World:
         )
 
     def _ray(self):
+        if not self.answers:
+            return Unreachable("No exec.")
         nodes, work = [HEAD], []
         for name, pod in ((name, pod) for name, pod in self.pods.items() if pod.up):
             busy = NodeState.DRAINING if pod.drained else NodeState.BUSY

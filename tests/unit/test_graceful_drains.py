@@ -33,6 +33,8 @@ from tests.unit.draining import (
 )
 from tests.unit.snapshots import NOW, cluster, reasons, snapshot
 
+ONE_OF_TWO = 'c: group "gpu" has 1 of 2 worker pods running.'
+
 
 def in_sync_but_marked(gpu, **more):
     workers, ray_state = fleet(gpu=gpu)
@@ -49,15 +51,14 @@ def test_a_mark_stays_while_another_runs_drain_may_still_land(age, kept):
     writer = Writer("raydrift", NOW - timedelta(seconds=age))
     outcome = in_sync_but_marked([MARKED, SERVING], last_writer=writer)
     assert marks(outcome.plan.clusters[0]) == kept
-    assert lacking(outcome) == [
-        "c: marked-0 is still marked for a drain."
-    ]  # so `run --wait` drops it
+    # So `run --wait` goes on until it has dropped the mark.
+    assert lacking(outcome) == ["c: marked-0 is still marked for a drain.", ONE_OF_TWO]
 
 
 def test_a_drained_pod_that_is_wanted_again_shows_in_diff_and_keeps_wait_waiting():
     outcome = in_sync_but_marked([DRAINED, SERVING])
     assert "removes drained-0" in "".join(diff_table(Report((outcome,)), NOW))
-    assert lacking(outcome) == ["c: no run has replaced the drained drained-0 yet."]
+    assert lacking(outcome) == ["c: no run has replaced the drained drained-0 yet.", ONE_OF_TWO]
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ import pytest
 from reconciler.model.counts import Counts
 from reconciler.model.desired import ScaleDown
 from reconciler.model.outcome import ServiceOutcome
+from reconciler.model.plan import Hold, HoldReason
 from reconciler.model.policy import Installation
 from reconciler.model.release import Release
 from reconciler.model.temporary import Override, Term
@@ -115,3 +116,12 @@ def test_only_a_pause_excuses_bounds_that_were_set_by_hand(desired, settings, ex
 @pytest.mark.parametrize("text", ["", "[]", '{"generation":1,"counts":{"gpu":[1]}}', "{"])
 def test_a_record_that_cannot_be_read_is_absent(text):
     assert read_release(text) is None
+
+
+def test_a_replacement_that_is_stuck_fails_no_shrink_that_the_cronjob_will_finish():
+    outcome = outcome_of(CASES["a shrink in steps"])
+    (planned,) = outcome.plan.clusters
+    stuck = replace(planned, holds=(*planned.holds, Hold(HoldReason.REPLACING, "An actor stays.")))
+    assert (
+        lacking_for_release(replace(outcome, plan=replace(outcome.plan, clusters=(stuck,)))) == []
+    )

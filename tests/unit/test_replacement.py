@@ -9,13 +9,17 @@ from hypothesis import strategies as st
 
 from reconciler.model.counts import Counts, Field
 from reconciler.model.desired import ScaleDown
+from reconciler.model.layout import Group
+from reconciler.model.plan import Allowance
 from reconciler.model.policy import Policy
 from reconciler.model.ray import Need, OnDrain, Work
 from reconciler.model.replacement import Replacement
 from reconciler.model.temporary import Override, Term
+from reconciler.plan.service import plan_service
+from reconciler.spec.owed import read_replacements, write_owed
 from tests.unit.draining import ACTOR, GPU, IDLE, PENDING, SERVING, Summary, fleet, plan, summary
 from tests.unit.replacing import LATER, World
-from tests.unit.snapshots import NOW, reasons
+from tests.unit.snapshots import NOW, cluster, layout, reasons, snapshot
 
 FIRST = "old-0-bbbbb"
 UNMANAGED = (None, None, None)
@@ -165,6 +169,90 @@ def test_an_override_meanwhile_does_not_take_the_spare_for_a_usual_count(ends_fi
     world.now = NOW + timedelta(hours=2)
     world.settle()
     assert (world.counts, world.record, FIRST in world.pods) == (Counts(1, 0, 1), "", False)
+
+
+def test_a_spare_buys_no_shrink_beyond_the_limit():
+    world = World.of(serving=4, policy=Policy(max_scale_down=0))
+    world.run([FIRST])
+    world.tick(), world.tick()
+    for pod in list(world.pods.values())[1:]:
+        pod.serving = False
+    world.desired = (1, 0, 1)
+    assert (reasons(world.settle()), len(world.pods)) == (["scale-down-limit"], 4)
+
+
+@pytest.mark.parametrize(("autoscaling", "by_hand"), [(False, (2, 0, 2)), (True, (2, 0, 10))])
+def test_a_count_that_is_set_by_hand_meanwhile_stays(autoscaling, by_hand):
+    world = World.of(serving=2, desired=UNMANAGED, autoscaling=autoscaling)
+    world.run([FIRST])
+    world.counts = Counts(*by_hand)
+    world.settle()
+    assert (world.counts, world.record, FIRST in world.pods) == (Counts(*by_hand), "", False)
+
+
+def test_a_group_of_another_shape_still_gives_its_spare_back():
+    other = layout([Group("gpu", Counts(1, 0, 1), hosts=2)])
+    world = World.of(serving=1, service={"layout": other, "rolls": False})
+    world.run([FIRST])
+    world.settle()
+    assert (world.counts, world.record, len(world.pods)) == (Counts(1, 0, 1), "", 1)
+
+
+def test_runs_that_may_not_ask_ray_still_end_it():
+    world = World.of(serving=1, policy=Policy(scale_down=ScaleDown.IDLE_FIRST))
+    world.run([FIRST])
+    world.answers, world.now = False, LATER
+    world.tick(), world.tick()
+    assert world.settle().holds == ()
+    assert (world.counts, list(world.pods), world.record) == (Counts(1, 0, 1), [FIRST], "")
+
+
+def test_a_drain_whose_room_is_taken_gets_a_spare():
+    world = World.of(serving=1, idle=1)
+    world.run([FIRST])
+    world.pods["old-1-bbbbb"].serving = True
+    world.settle()
+    assert (world.counts, world.serving, FIRST in world.pods) == (Counts(2, 0, 2), 2, False)
+
+
+def test_a_second_request_does_not_lower_the_surge():
+    world = World.of(serving=2, room=False)
+    world.run([FIRST], max_surge=2)
+    assert world.run(["old-1-bbbbb"]).replacements["gpu"].max_surge == 2
+
+
+def test_under_autoscaling_a_pod_without_ray_blocks_no_other():
+    planned = plan(
+        *fleet(gpu=[SERVING, PENDING]),
+        {"gpu": 99},
+        autoscaling=True,
+        **asking("serving-0", "pending-1"),
+    )
+    assert (
+        [drain.pod for drain in planned.drains],
+        "Delete that pod" in hold(planned).message,
+    ) == (["serving-0"], True)
+
+
+@pytest.mark.parametrize(("maximum", "drains"), [(3, []), (4, ["serving-0"])])
+def test_under_autoscaling_a_model_that_spans_workers_needs_room_for_all(maximum, drains):
+    workers, ray_state = fleet(gpu=[SERVING, SERVING])
+    both, first = frozenset(["serving-0", "serving-1"]), frozenset(["serving-0"])
+    model = Work("the model", OnDrain.MOVES, both, first, (Need(GPU),) * 2, apart=True)
+    live = cluster({"gpu": (2, 0, maximum)}, autoscaling=True)
+    view, answers = (
+        snapshot({}, live, workers={"c": workers}),
+        {"c": replace(ray_state, work=(model,))},
+    )
+    planned = plan_service(view, Policy(**asking("serving-0")), NOW, {"c": Allowance()}, answers)
+    assert [drain.pod for drain in planned.clusters[0].drains] == drains
+
+
+def test_a_record_with_an_impossible_time_is_passed_over():
+    record = write_owed({}, {"gpu": Replacement(frozenset(), LATER)})
+    assert (
+        read_replacements(record.replace("2030-01-01T01:00:00Z", "9999-12-31T23:59:59-23:00")) == {}
+    )
 
 
 EVENTS = st.one_of(

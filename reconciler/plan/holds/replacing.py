@@ -44,39 +44,52 @@ def _obstacles(group: GroupPlan, record: Replacement, choice: Choice, view: RayV
     """What no later run gets past by itself."""
     if replicas_of(group) is None:
         return ["Its pods do not say which hosts form a replica, as they do from KubeRay 1.6."]
-    if group.autoscaling and group.live.pods_per_replica > 1:
-        busy = [each for each in to_replace(group) if each not in (*choice.gone, *choice.idle)]
-        why = "is busy, and the autoscaler would remove all its hosts once one is empty"
-        return [f"{called(replica)} {why}." for replica in busy[:1]]
-    lasting = [each for each in choice.unmovable if each not in choice.lacking_room]
-    found = [f"{called(each)} {why_not(choice.unmovable[each])}." for each in lasting[:3]]
-    all_up = len(replicas_of(group) or ()) >= group.target.size and all(
-        map(view.is_up, group.staying)
-    )
-    if (
-        choice.lacking_room
-        and all_up
-        and group.spares >= record.max_surge
-        and not (choice.chosen or group.drains)
-    ):
-        first = choice.lacking_room[0]
-        found.append(
-            f"{called(first)} {why_not(choice.unmovable[first])}. If it needs more new workers "
-            "at once, raise --max-surge."
-        )
-    unplaced = (each for each in group.staying if each.trouble and each.name not in record.pods)
-    if choice.lacking_room or choice.busy:
-        found += (
-            f"The old workers serve on while {w.name} is {w.trouble}." for w in list(unplaced)[:1]
-        )
-    return found
+    if group.autoscaling and (found := _beside_the_autoscaler(group, choice)):
+        return found[:1]
+    if choice.lacking_room or choice.stranded:
+        return _why_no_room_comes(group, record, choice, view)
+    return [f"{called(each)} {why_not(why)}." for each, why in [*choice.unmovable.items()][:3]]
+
+
+def _beside_the_autoscaler(group: GroupPlan, choice: Choice) -> list[str]:
+    found = [
+        f"{called(each)} runs no Ray, so the autoscaler may leave it. Delete that pod."
+        for each in choice.gone
+        if not each[0].runs_ray or each[0].trouble
+    ]
+    return found + [
+        f"{called(each)} is busy, and the autoscaler would remove all its hosts once one is empty."
+        for each in to_replace(group)
+        if len(each) > 1 and each not in (*choice.gone, *choice.idle)
+    ]
+
+
+def _why_no_room_comes(
+    group: GroupPlan, record: Replacement, choice: Choice, view: RayView
+) -> list[str]:
+    for worker in group.staying:
+        if worker.trouble and worker.name not in record.pods:
+            return [f"The old workers serve on while {worker.name} is {worker.trouble}."]
+    may_grow = group.autoscaling and len(group.staying) < group.live.counts.maximum
+    frees_room = may_grow if choice.stranded else bool(choice.chosen)
+    if group.moves or group.drains or frees_room or _coming(group, choice, view):
+        return []
+    advice = " If it needs more new workers at once, raise --max-surge." if group.spares else ""
+    return [f"The work of the old workers has no room on the others.{advice}"]
+
+
+def _coming(group: GroupPlan, choice: Choice, view: RayView) -> list[str]:
+    """The new workers that are not in Ray yet."""
+    others = (w for each in replicas_of(group) or () if each not in choice.chosen for w in each)
+    absent = not group.autoscaling and len(replicas_of(group) or ()) < group.live.counts.size
+    return [w.name for w in others if not view.is_up(w)] + ["KubeRay to make a pod"] * absent
 
 
 def _next_step(group: GroupPlan, choice: Choice, view: RayView) -> list[str]:
     if drains := sorted({drain.pod for drain in group.drains}):
         return [f"Next is the drain of {some_of(drains, ', ')}."]
-    if not choice.lacking_room:
+    if not (choice.lacking_room or choice.stranded):
         return []
-    if coming := [each.name for each in group.staying if not view.is_up(each)]:
+    if coming := _coming(group, choice, view):
         return [f"It waits for {some_of(coming, ', ')}."]
-    return ["The work fits on no other worker, so a spare comes first."]
+    return ["The work fits on no other worker, so a spare comes first."] * group.moves

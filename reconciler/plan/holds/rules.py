@@ -170,9 +170,13 @@ def _reshaped(plan: ClusterPlan, case: Circumstances) -> ClusterPlan:
         advice = "They are for the next cluster. If KubeRay starts none, restore the old shape."
     else:
         advice = "Rolls are off (upgradeStrategy None): turn them on, or restore the old shape."
+
+    def only_its_spares_go(group: GroupPlan) -> Counts:
+        return step_down(group, group.spares) if group.spares else _stay(group)
+
     return _hold(
         plan,
-        lambda group: _stay(group) if group.name in names else group.target,
+        lambda group: only_its_spares_go(group) if group.name in names else group.target,
         HoldReason.RESHAPED,
         f"Group {some_of([*map(quote, names)], ', ')} has {ANOTHER_SHAPE} than in the RayService, "
         f"so the lower counts are not meant for it. {advice}",

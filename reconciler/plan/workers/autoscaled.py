@@ -11,7 +11,7 @@ from reconciler.base.text import plural
 from reconciler.model.plan import GroupPlan
 from reconciler.model.workers import Phase
 from reconciler.plan.limits import down_to
-from reconciler.plan.workers.drain_choice import Choice, to_replace
+from reconciler.plan.workers.drain_choice import Choice, to_replace, workers_needed
 from reconciler.plan.workers.ray_view import Activity, RayView
 from reconciler.plan.workers.removal import Replica, called, least_useful_first, replicas_of
 
@@ -66,11 +66,10 @@ def drain_replaced(group: GroupPlan, choice: Choice, view: RayView) -> GroupPlan
     # With a host that has emptied, KubeRay would delete the others of its replica, busy or not.
     if group.live.pods_per_replica == 1 and not group.shrinks:
         going += choice.busy
-        # One at a time, and only once the live maximum leaves room for its successor.
-        if not choice.chosen and len(group.staying) < min(
-            group.live.counts.maximum, group.target.maximum
-        ):
-            going += choice.lacking_room[:1]
+        # One at a time, and only once the live maximum leaves room for its successors.
+        headroom = min(group.live.counts.maximum, group.target.maximum) - len(group.staying)
+        if not going:
+            going += [r for r in choice.lacking_room if workers_needed(r, view) <= headroom][:1]
     drains = view.drains_of(replica for replica in going if replica in to_replace(group))
     return replace(group, drains=tuple(dict.fromkeys([*group.drains, *drains])))
 

@@ -31,6 +31,7 @@ class Choice:
     busy: list[Replica] = field(default_factory=list)  # to be drained, or draining
     obstacles: dict[str, str] = field(default_factory=dict)  # by replica: why it cannot go
     unmovable: dict[Replica, list[str]] = field(default_factory=dict)  # those to be replaced
+    stranded: bool = False  # other work has taken the room that a drain counted on
 
     @property
     def chosen(self) -> list[Replica]:
@@ -56,6 +57,11 @@ def to_replace(group: GroupPlan) -> list[Replica]:
     """A replica goes whole, whichever of its hosts was named."""
     pods = group.replacing.record.pods if group.replacing else frozenset()
     return [each for each in replicas_of(group) or () if any(w.name in pods for w in each)]
+
+
+def workers_needed(replica: Replica, view: RayView) -> int:
+    """A model that spans workers starts anew on as many others, before it stops."""
+    return max((len(work.nodes) for work in view.work_on(replica)), default=1)
 
 
 def drained(group: GroupPlan, view: RayView) -> list[Replica]:
@@ -117,6 +123,7 @@ def _choose_in_ray(candidates: list[_Candidate], view: RayView, room: Room) -> N
             smaller, obstacles = _try_without(replica, view, room)
             if not obstacles:
                 room = smaller
+                choice.stranded |= any(map(room.has_no_place_for, view.work_on(replica)))
                 choice.take(replica, choice.idle if is_idle(replica) else choice.busy, claim)
                 continue
             if claim is _Claim.REPLACED:

@@ -61,6 +61,13 @@ class Room:
                 places[work] = found
         return Room(self.ray_state, nodes, leaving, places), obstacles
 
+    def has_no_place_for(self, work: Work) -> bool:
+        """For work on a leaving node. A successor that is loading has taken its place already."""
+        loading = (each for each in self.ray_state.work if each.serve_state == "STARTING")
+        has_successor = any(each.what == work.what and each.nodes for each in loading)
+        waits = work.on_drain is OnDrain.MOVES and work.serve_state != "STOPPING"
+        return waits and work not in self.places and not has_successor
+
     def _why_it_stays(self, work: Work, leaving: Set[str]) -> str | None:
         if work.on_drain is OnDrain.STAYS:
             return "which a drain does not move"

@@ -11,37 +11,40 @@ from reconciler.model.counts import MAX_COUNT, Field
 from reconciler.model.plan import ClusterPlan, GroupPlan, Replacing
 from reconciler.model.ray import OnDrain
 from reconciler.model.replacement import Replacement
-from reconciler.plan.workers.drain_choice import Choice, choose, to_replace
+from reconciler.plan.workers.drain_choice import Choice, choose, to_replace, workers_needed
 from reconciler.plan.workers.ray_view import Activity, RayView
 from reconciler.plan.workers.removal import replicas_of
 from reconciler.rules.times import is_in_force
 
 
 def with_replacement(
-    group: GroupPlan, recorded: Replacement | None, request: Replacement | None
+    group: GroupPlan, recorded: Replacement | None, request: Replacement | None, now: datetime
 ) -> GroupPlan:
     """The group with its replacement, if it has one, and with the spares that it has now."""
     existing = {worker.name for worker in group.staying}
     record = recorded
     if request and (more := request.pods & existing):
+        earlier = recorded or replace(request, pods=more)
         record = replace(
-            request,
-            pods=more | (recorded.pods if recorded else more),
-            until=max(request.until, (recorded or request).until),
-            added=recorded.added if recorded else {},
+            earlier,
+            pods=earlier.pods | more,
+            until=max(earlier.until, request.until),
+            max_surge=max(earlier.max_surge, request.max_surge),
         )
     if record is None:
         return group
     if group.workers is not None:
         record = replace(record, pods=record.pods & existing)
+    if not (group.autoscaling or is_in_force(record.until, now)):  # the marks tell, without Ray
+        record = replace(record, pods=record.pods & group.marked)
     spares = record.spares_in(group.live.counts, autoscaling=group.autoscaling)
     replacing = Replacing(record=record, asked=group.desired, raised={})
     return _with_spares(group, replacing, spares if record.pods else 0)
 
 
 def plan_spares(plan: ClusterPlan, view: RayView, now: datetime) -> ClusterPlan:
-    """Once Ray has said what the workers hold."""
-    if view.ray_state is None or not plan.replaces:
+    """Once Ray has been asked."""
+    if view.answer is None or not plan.replaces:
         return plan
     wanted = _with_first_workers(_still_wanted(plan, view, now), view)
     groups = [_with_pods(group, wanted) for group in plan.groups]
@@ -89,13 +92,17 @@ def _spares_needed(group: GroupPlan, most: int, choice: Choice, view: RayView) -
     replicas = replicas_of(group) or []
     if all(view.all_in(each, Activity.GONE) for each in to_replace(group)):
         return 0
-    lacks_room = bool(choice.lacking_room)
     if group.autoscaling:
-        at_maximum = len(replicas) >= group.target.maximum
-        needs_more = lacks_room and at_maximum and group.live.pods_per_replica == 1
+        wanted = max((workers_needed(each, view) for each in choice.lacking_room), default=0)
+        needs_more = group.live.pods_per_replica == 1 and (
+            max(wanted, choice.stranded) > max(0, group.target.maximum - len(replicas))
+        )
     else:
-        complete = len(replicas) >= group.target.size and all(map(view.is_up, group.staying))
-        needs_more = lacks_room and complete and not choice.chosen
+        others = (w for replica in replicas if replica not in choice.busy for w in replica)
+        complete = len(replicas) >= group.target.size and all(map(view.is_up, others))
+        needs_more = complete and (
+            choice.stranded or bool(choice.lacking_room and not choice.chosen)
+        )
     return min(most, group.spares + needs_more)
 
 
@@ -111,7 +118,8 @@ def _with_spares(group: GroupPlan, replacing: Replacing, spares: int) -> GroupPl
         higher = {Field.REPLICAS: max(size, usual.replicas), Field.MAX: max(size, usual.maximum)}
     above = {field: n - usual[field] for field, n in higher.items() if n > usual[field]}
     desired = {
-        field: usual[field] + above.get(field, 0) for field in (*asked, *record.added, *above)
+        field: usual[field] + above.get(field, 0)
+        for field in (*asked, *record.added_in(live), *above)
     }
     replacing = replace(replacing, raised=above)
     return replace(group, desired=desired, target=live.merged(desired), replacing=replacing)
