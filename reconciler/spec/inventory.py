@@ -189,9 +189,7 @@ def _serve_errors(manifest: Manifest) -> Iterator[Diagnostic]:
     config = manifest.node("spec", "serveConfigV2")
     for error in refusals(config.text or ""):
         below = (error.line or 0) if config.style == "|" else 0
-        cause = error.cause.partition(" (while ")[
-            0
-        ]  # that names a line of the config, not the file
+        cause, _, _ = error.cause.partition(" (while ")  # the rest counts lines of the config
         yield Diagnostic(manifest.line_of(config) + below, f"serveConfigV2: {cause}")
 
 

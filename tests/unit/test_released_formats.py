@@ -6,12 +6,16 @@ from datetime import UTC, datetime
 
 import pytest
 
+from reconciler.model.counts import Counts
 from reconciler.model.policy import Installation
+from reconciler.model.release import Release
+from reconciler.model.replacement import Replacement
 from reconciler.model.temporary import Override, Owed, Term
 from reconciler.spec.annotations import read_settings
 from reconciler.spec.configmap import read_configmap
 from reconciler.spec.installation import read_installation
-from reconciler.spec.owed import read_owed
+from reconciler.spec.owed import read_owed, read_replacements
+from reconciler.spec.release import read_release
 from reconciler.spec.writer import group_entry
 
 FORMAT_1 = """\
@@ -97,3 +101,23 @@ def test_a_published_policy_of_format_3():
         "serving",
         Installation("ops.drift", "team in (a,b)", False, settings, ("serving/llm",)),
     )
+
+
+def test_a_replacement_beside_an_override():
+    text = (
+        '{"group":"gpu","until":"2030-01-31T18:00:00Z","before":{"replicas":2},'
+        '"written":{"replicas":6}}\n'
+        '{"group":"gpu","replacing":["a","b"],"until":"2030-01-31T19:00:00Z","maxSurge":2,'
+        '"added":{"replicas":1},"written":{"replicas":7}}'
+    )
+    until = datetime(2030, 1, 31, 19, tzinfo=UTC)
+    stored = Replacement(frozenset("ab"), until, 2, {"replicas": 1}, {"replicas": 7})
+    assert (read_replacements(text), read_owed(text)["gpu"].before) == (
+        {"gpu": stored},
+        {"replicas": 2},
+    )
+
+
+def test_the_release_that_a_hook_recorded():
+    stored = read_release('{"generation":3,"counts":{"gpu":[4,2,8]}}')
+    assert stored == Release(3, {"gpu": Counts(4, 2, 8)})
