@@ -80,7 +80,13 @@ def test_names_counts_and_the_selector_may_be_templates(helm, parent):
         ("ops-ml", "red-counts"): [rendered | {"groupName": "no"}],
     }
     here, there = manifests["Job"][0]["spec"]["template"]["spec"]["containers"]
-    assert here["args"][1:5] == ["--namespace=ops", "red-other", "red-chat", "--selector=app=red"]
+    assert here["args"][1:6] == [
+        "--namespace=ops",
+        "red-other",
+        "red-chat",
+        "--hook",
+        "--selector=app=red",
+    ]
     assert there["args"][1:4] == ["--namespace=ops-ml", "red", "--selector=app=red"]
 
 

@@ -141,7 +141,7 @@ def test_every_command_takes_a_name_as_the_output_prints_it(ns, new_namespace, r
         each.managed("chat")
     name = f"{far.name}/llm"
     assert f"{name}: drifted" in raydrift("diff", name, status=1).stdout
-    assert f"namespace: {far.name}" in raydrift("adopt", name, status=0).stdout
+    assert f'namespace: "{far.name}"' in raydrift("adopt", name, status=0).stdout
     raydrift("run", name, "chat", status=0)
     sizes = [each.counts(f"{s}-active")[0] for each in (ns, far) for s in ("llm", "chat")]
     assert sizes == [1, 2, 2, 1]

@@ -57,7 +57,9 @@ def test_each_service_has_one_row_and_nothing_is_written(ns, raydrift, publish):
     assert broken.startswith(f"{ns.name}/broken: error: ConfigMap")
     assert "an edit of only the RayService changes no worker" in edited
     assert "other" not in shown
-    everything = rows(raydrift("status", "--all", "-A", "other", f"{ns.name}/llm", status=0))
+    everything = rows(
+        raydrift("status", "--all", "other", "llm", "-n", ns.name, "-n", "default", status=0)
+    )
     assert cells(everything["other"], "NAMESPACE", "STATE") == [ns.name, "unmanaged"]
     assert "llm" in everything
 
@@ -74,7 +76,8 @@ def test_a_service_that_no_installation_covers_is_pointed_out(ns, api, raydrift,
     assert rows(result)["llm"]["INSTALLATION"] == "<none>"
     assert f"{ns.name}/llm: not covered: No installation covers this service" in result.stderr
     assert raydrift("status", "-o", "json", status=0).json["services"][0]["covered"] is False
-    assert f"But no installation covers {ns.name}/llm" in raydrift("diff", status=1).stdout
+    planned = " ".join(raydrift("diff", status=1).stdout.split())
+    assert f"But no installation covers {ns.name}/llm" in planned
 
     api.on(r"GET .*labelSelector=raydrift.io%2Fpolicy", status(403))
     unknown = raydrift("status", status=0)
