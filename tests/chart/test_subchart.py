@@ -87,7 +87,7 @@ def test_names_counts_and_the_selector_may_be_templates(helm, parent):
         "--hook",
         "--selector=app=red",
     ]
-    assert there["args"][1:4] == ["--namespace=ops-ml", "red", "--selector=app=red"]
+    assert there["args"][1:5] == ["--namespace=ops-ml", "red", "--hook", "--selector=app=red"]
 
 
 def test_the_list_form_keeps_what_it_was_given(helm):
