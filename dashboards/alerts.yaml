@@ -88,6 +88,7 @@ groups:
 
       - alert: RayDriftHeldTooLong
         # A service that gets a permit now and then, and is reverted at once, is still held.
+        # One replacement after another, as in a long upgrade of nodes, is not.
         expr: |
           max by (installation, rayservice_namespace, rayservice) (
             raydrift_hold{installation=~".+"}
@@ -95,6 +96,12 @@ groups:
           )
           unless on (installation, rayservice_namespace, rayservice)
           raydrift_hold{installation=~".+", reason="observe"}
+          unless on (installation, rayservice_namespace, rayservice) (
+            raydrift_workers{installation=~".+", status="ready"}
+            > raydrift_workers{installation=~".+", status="ready"} offset 2m
+            and on (installation, rayservice_namespace, rayservice, raycluster)
+            raydrift_hold{installation=~".+", reason="replacing"}
+          )
         for: 4h
         labels:
           severity: warning
@@ -320,7 +327,8 @@ groups:
 
       - alert: RayDriftDrainStuck
         # A lower count restarts the clock: that drain ended, and the next began. A few runs with
-        # another hold, as when Ray does not answer, do not.
+        # another hold, as when Ray does not answer, do not. A replacement keeps its count from one
+        # drain to the next, but each ends with another worker becoming ready.
         expr: |
           max by (installation, rayservice_namespace, rayservice, raycluster) (
             last_over_time(raydrift_hold{installation=~".+", reason="draining"}[5m])
@@ -329,6 +337,12 @@ groups:
           raydrift_hold{installation=~".+"}
           unless on (installation, rayservice_namespace, rayservice, raycluster)
           raydrift_live_replicas{installation=~".+"} < raydrift_live_replicas{installation=~".+"} offset 2m
+          unless on (installation, rayservice_namespace, rayservice, raycluster) (
+            raydrift_workers{installation=~".+", status="ready"}
+            > raydrift_workers{installation=~".+", status="ready"} offset 2m
+            and on (installation, rayservice_namespace, rayservice, raycluster)
+            raydrift_hold{installation=~".+", reason="replacing"}
+          )
         for: 30m
         labels:
           severity: warning
@@ -338,6 +352,22 @@ groups:
           description: >-
             RayService {{ $labels.rayservice_namespace }}/{{ $labels.rayservice }} has workers in
             RayCluster {{ $labels.raycluster }} that take no new work, and whose old work stays.
+
+      - alert: RayDriftEvacuationTimedOut
+        # A drain that waits evicts the worker within seconds, so only one run may report it.
+        expr: |
+          max by (installation, rayservice_namespace, rayservice) (
+            last_over_time(raydrift_finding{installation=~".+", kind="evacuation-timed-out"}[30m])
+          )
+        for: 1m
+        labels:
+          severity: warning
+          namespace: "{{ $labels.rayservice_namespace }}"
+        annotations:
+          summary: Workers on a leaving node were not replaced in time, and raydrift has let them go.
+          description: >-
+            RayService {{ $labels.rayservice_namespace }}/{{ $labels.rayservice }} had workers on a
+            cordoned or tainted node when evacuation's timeout ended. Their eviction loses requests.
 
       - alert: RayDriftScaleDownAhead
         expr: |

@@ -139,6 +139,7 @@ def _details() -> list[Panel]:
                     "ServiceDisagrees",
                     "ServiceRefused",
                     "QuotaExceeded",
+                    "EvacuationTimedOut",
                     "GangStale",
                     "DanglingCluster",
                     "CRDOutdated",

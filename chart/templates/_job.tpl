@@ -1,6 +1,7 @@
 {{/*
-What the CronJob's and the hook's Jobs share. Takes `root`, the `containers` and their `volumes` as
-YAML, any `moreSeconds` that they need beyond those of one run, and any other `podSecurityContext`.
+What the chart's Jobs share. Takes `root`, the `containers` and their `volumes` as
+YAML, any `moreSeconds` that they need beyond those of one run, any other `podSecurityContext`, and
+any more `tolerations`.
 */}}
 {{- define "raydrift.jobSpec" -}}
 {{- $root := .root -}}
@@ -26,8 +27,9 @@ template:
     serviceAccountName: {{ include "raydrift.serviceAccountName" $root | quote }}
     automountServiceAccountToken: true
     enableServiceLinks: false
+    {{- $placement := set (deepCopy (pick $values "imagePullSecrets" "nodeSelector" "affinity" "priorityClassName")) "tolerations" (concat ($values.tolerations | default list) (.tolerations | default list)) }}
     {{- range $key := list "imagePullSecrets" "nodeSelector" "tolerations" "affinity" "priorityClassName" }}
-    {{- with get $values $key }}
+    {{- with get $placement $key }}
     {{- toYaml (dict $key .) | nindent 4 }}
     {{- end }}
     {{- end }}
@@ -77,14 +79,18 @@ volumeMounts:
 {{- end -}}
 {{- end -}}
 
-{{- define "raydrift.sharedArgs" -}}
-{{- include "raydrift.policyArgs" . }}
+{{- define "raydrift.accessArgs" -}}
 {{- range $key := list "logLevel" "logFormat" "kubeconfig" "context" }}
 {{- with get $.Values $key }}
 - {{ printf "--%s=%s" (kebabcase $key) . | quote }}
 {{- end }}
 {{- end }}
 - --timeout={{ int64 .Values.timeout }}
+{{- end -}}
+
+{{- define "raydrift.sharedArgs" -}}
+{{- include "raydrift.policyArgs" . }}
+{{- include "raydrift.accessArgs" . }}
 {{- if .Values.dryRun }}
 - --dry-run
 {{- end }}

@@ -3,15 +3,18 @@
 {{- end -}}
 
 {{/* A CronJob's name has at most 52 characters. The hash keeps long names apart. */}}
+{{- define "raydrift.cronJobName" -}}
+{{- if gt (len .) 52 -}}
+{{- printf "%s-%s" (trunc 43 . | trimAll "-.") (sha256sum . | trunc 8) -}}
+{{- else -}}
+{{- . -}}
+{{- end -}}
+{{- end -}}
+
 {{- define "raydrift.fullname" -}}
 {{- $name := include "raydrift.name" . -}}
 {{- $usual := contains $name .Release.Name | ternary .Release.Name (printf "%s-%s" .Release.Name $name) -}}
-{{- $full := default $usual .Values.fullnameOverride -}}
-{{- if gt (len $full) 52 -}}
-{{- printf "%s-%s" (trunc 43 $full | trimAll "-.") (sha256sum $full | trunc 8) -}}
-{{- else -}}
-{{- $full -}}
-{{- end -}}
+{{- include "raydrift.cronJobName" (default $usual .Values.fullnameOverride) -}}
 {{- end -}}
 
 {{/* Namespaces have no dots, so no two releases share this. An alias tells two subcharts apart. */}}

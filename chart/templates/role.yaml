@@ -1,7 +1,8 @@
 {{- if .Values.rbac.create }}
 {{- $script := include "raydrift.hasHookScript" . }}
 {{- $observes := include "raydrift.observes" . }}
-{{- $chooses := ne (include "raydrift.scaleDown" .) "any" }}
+{{- $evacuates := include "raydrift.evacuates" . }}
+{{- $chooses := or $evacuates (ne (include "raydrift.scaleDown" .) "any") }}
 {{- range include "raydrift.namespaces" . | fromJsonArray | default (list "") }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -49,6 +50,11 @@ rules:
     verbs: [get, create]
   {{- end }}
   {{- if not $.Values.dryRun }}
+  {{- if $evacuates }}
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [list, delete{{ if not $observes }}, create, patch{{ end }}]
+  {{- end }}
   - apiGroups: [""]
     resources: [events]
     verbs: [create, patch{{ if $.Values.hook.wait }}, list{{ end }}]

@@ -7,6 +7,7 @@ from reconciler import __version__
 from reconciler.base.errors import ExitStatus, RaydriftError, UsageError, explain
 from reconciler.cli.adopt import adopt
 from reconciler.cli.diff import diff
+from reconciler.cli.evacuation import watchdog
 from reconciler.cli.output import say
 from reconciler.cli.pause import pause, resume
 from reconciler.cli.replace import replace
@@ -19,7 +20,19 @@ from reconciler.report.publish.logs import configure_logging
 
 
 @click.group(
-    commands=[status, run, diff, validate, adopt, wait, scale, replace, pause, resume],
+    commands=[
+        status,
+        run,
+        diff,
+        validate,
+        adopt,
+        wait,
+        scale,
+        replace,
+        pause,
+        resume,
+        watchdog,
+    ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, message="raydrift %(version)s")

@@ -5,6 +5,7 @@ import math
 import re
 from collections.abc import Callable
 from dataclasses import fields
+from datetime import timedelta
 from typing import Any
 
 import click
@@ -15,9 +16,11 @@ from reconciler.base.text import quote
 from reconciler.cli.access import Access
 from reconciler.model.desired import ScaleDown
 from reconciler.model.policy import DEFAULT_MAX_SHRINKS, SETTINGS, Policy
+from reconciler.model.replacement import DEFAULT_MAX_SURGE, MOST_SURGE
 from reconciler.model.strictness import CONDITIONS, Strictness
 from reconciler.report.publish.logs import FORMATS, LEVELS, configure_logging
 from reconciler.spec.annotations import DEFAULT_SELECTOR, is_object_name
+from reconciler.spec.duration import read_duration
 
 Command = Callable[..., Any]
 Decorator = Callable[[Command], Command]
@@ -88,6 +91,13 @@ def seconds(_context: click.Context, _option: click.Parameter, text: str | None)
     if not 0 < number < math.inf:
         raise click.BadParameter(f"{quote(text)} is not a number of seconds above 0.")
     return number
+
+
+def duration(_context: click.Context, _option: click.Parameter, text: str) -> timedelta:
+    try:
+        return read_duration(text)
+    except ValueError as error:
+        raise click.BadParameter(str(error)) from None
 
 
 def _options(command: Command, *decorators: Decorator) -> Command:
@@ -209,6 +219,16 @@ def limit_options(command: Command) -> Command:
         ),
         option("--max-workers", **count, help="Never raise a cluster above N worker pods."),
     )
+
+
+max_surge_option = option(
+    "--max-surge",
+    type=click.IntRange(1, MOST_SURGE),
+    metavar="N",
+    default=DEFAULT_MAX_SURGE,
+    show_default=True,
+    help="Extra replicas that a group may have while its workers are replaced.",
+)
 
 
 class _Condition(click.Choice[str]):

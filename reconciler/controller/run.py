@@ -4,13 +4,17 @@ import time
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
+from reconciler.act.disruption import BudgetWriter
 from reconciler.base.deadline import Deadline, RunClock, Timetable
 from reconciler.base.errors import ExitStatus, explain
 from reconciler.controller.budget import Budget, Shrink
+from reconciler.controller.disruption import BudgetKeeper
 from reconciler.controller.fleet_pass import one_pass
 from reconciler.controller.hook import as_a_hook_sees, record_releases
 from reconciler.controller.waiting import Look, Missing, judge, passes_until_ready
+from reconciler.kube.api import Api
 from reconciler.model.outcome import Patch, Report, ServiceOutcome
 from reconciler.model.policy import Policy
 from reconciler.model.snapshot import Key, Service
@@ -47,6 +51,7 @@ class Run:
     dry_run: bool = False
     allow_push_failure: bool = False
     hook: bool = False
+    budgets: Callable[[Api], BudgetWriter] | None = None  # only with --evacuate
 
     def execute(self) -> ExitStatus:
         report, missing, recorder = self._work()
@@ -79,20 +84,22 @@ class Run:
         if self.clock.wait:
             if self.hook:  # to learn whether a CronJob goes on; options that were given still win
                 reader = replace(reader, finder=reader.finder or InstallationFinder())
+            lacks = partial(lacking, with_evacuation=self.policy.evacuation is not None)
             report, missing = self.passes(
-                reader, scope, self.clock.wait, lacking_for_release if self.hook else lacking
+                reader, scope, self.clock.wait, lacking_for_release if self.hook else lacks
             )
             times = self.clock.renew()
             if self.hook and not (missing or report.failed):
                 record_releases(replace(reader.api, deadline=times.work), report)
-            return report, missing, _recorder(reader, scope, times)
+            return report, missing, self._recorder(reader, times)
         # A run that is monitored also repeats, so what a stale list hides is found a minute later.
         reader = replace(reader, from_cache=self.gateway is not None)
         if self.dry_run:
             return self._judged(logged_pass(reader, scope, self.policy, None), reader), {}, None
-        recorder = _recorder(reader, scope, times)
+        recorder = self._recorder(reader, times)
         report = logged_pass(reader, scope, self.policy, recorder.events)
         recorder.conditions.write_changed(report, self.policy)
+        report = self._with_budgets(report, reader.api, scope, times)
         return self._judged(report, reader), {}, recorder
 
     def passes(
@@ -108,12 +115,13 @@ class Run:
 
         def next_pass() -> Look | None:
             times, budget = self.clock.renew(), Budget(self.policy, shrinks, time.monotonic())
-            recorder = _recorder(reader, scope, times)
+            recorder = self._recorder(reader, times)
             working = replace(reader, api=replace(reader.api, deadline=times.work))
             report = logged_pass(working, scope, self.policy, recorder.events, budget)
             if self.clock.stopped and applied and not report.services:
                 return None  # the signal came before it had read any, so the last pass stands
             recorder.conditions.write_changed(report, self.policy)
+            report = self._with_budgets(report, reader.api, scope, times)
             shrinks[:] = budget.shrinks(report.services, time.monotonic())
             for service in report.services:
                 applied[service.key] += service.applied
@@ -126,6 +134,16 @@ class Run:
         last, missing = passes_until_ready(next_pass, until)
         return _with_earlier_patches(last or Report(), applied), missing
 
+    def _recorder(self, reader: FleetReader, times: Timetable) -> Recorder:
+        return Recorder(replace(reader.api, deadline=times.closing), hook=self.hook)
+
+    def _with_budgets(self, report: Report, api: Api, scope: Scope, times: Timetable) -> Report:
+        """After the condition, which is about the counts. Half the time is left for the push."""
+        if self.budgets is None:
+            return report
+        api = replace(api, deadline=times.closing.within(times.closing.remaining / 2))
+        return BudgetKeeper(self.budgets(api), scope, self.policy, report).keep()
+
     def _judged(self, report: Report, reader: FleetReader) -> Report:
         return as_a_hook_sees(report, reader.api.now()) if self.hook else report
 
@@ -137,10 +155,6 @@ class Run:
             log_push_failure(error)
             return False
         return True
-
-
-def _recorder(reader: FleetReader, scope: Scope, times: Timetable) -> Recorder:
-    return Recorder(replace(reader.api, deadline=times.closing), named=bool(scope.names))
 
 
 def _with_earlier_patches(last: Report, applied: defaultdict[Key, list[Patch]]) -> Report:

@@ -7,7 +7,7 @@ import msgspec
 from reconciler.base.errors import RaydriftError, TransientError
 from reconciler.base.retry import is_transient, parse_retry_after
 from reconciler.base.text import printable, shorten
-from reconciler.kube.resources import Resource
+from reconciler.kube.resources import SERVICES, Resource
 from reconciler.net.http import Reply
 
 
@@ -32,6 +32,8 @@ class Action:
     namespace: str | None
 
     def __str__(self) -> str:
+        if not self.resource.namespaced:
+            return f"{self.verb} {self.resource}"
         where = f"namespace {self.namespace}" if self.namespace else "all namespaces"
         return f"{self.verb} {self.resource} in {where}"
 
@@ -60,7 +62,7 @@ def rejection(reply: Reply, action: Action) -> RaydriftError:
     elif reply.status == 403 and (f"cannot {action.verb} resource" in detail or not status):
         role = "a Role" if action.namespace else "a ClusterRole"
         message = f"Not allowed to {action}; grant that verb on that resource with {role}."
-    elif action.verb == "list" and action.resource.group and is_own_404:
+    elif action.verb == "list" and action.resource.group == SERVICES.group and is_own_404:
         message = "The Ray CRDs (ray.io/v1) are not installed; install KubeRay 1.0 or newer."
     else:
         message = f"The API server refused to {action} (HTTP {reply.status}: {detail})."

@@ -63,6 +63,8 @@ class FindingKind(StrEnum):
     SERVICE_REFUSED = "service-refused"
     QUOTA_EXCEEDED = "quota-exceeded"
     GANG_STALE = "gang-stale"
+    HEAD_ON_LEAVING_NODE = "head-on-leaving-node"
+    EVACUATION_TIMED_OUT = "evacuation-timed-out"
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,6 +94,7 @@ class Replacing:
     """A group's replacement, as this run carries it on."""
 
     record: Replacement  # with the pods that are left, and what the live counts have for spares
+    in_force: frozenset[str]  # those of its pods whose drain may still begin
     asked: Mapping[Field, int]  # the desired counts without any spare
     raised: Mapping[Field, int]  # what each count is to have above those
 
@@ -264,6 +267,11 @@ class ClusterPlan:
     @property
     def replaces(self) -> bool:
         return any(group.replacing for group in self.groups)
+
+    @property
+    def only_evacuates(self) -> bool:
+        records = [group.replacing.record for group in self.groups if group.replacing]
+        return bool(records) and all(each.evacuates for each in records) and not self.drifted
 
     @property
     def replacements(self) -> Mapping[str, Replacement]:

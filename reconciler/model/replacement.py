@@ -7,6 +7,7 @@ from datetime import datetime
 from reconciler.model.counts import Counts, Field
 
 DEFAULT_MAX_SURGE = 1
+MOST_SURGE = 1000
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,6 +19,7 @@ class Replacement:
     max_surge: int = DEFAULT_MAX_SURGE
     added: Mapping[Field, int] = field(default_factory=dict)  # to each count, for the spares
     written: Mapping[Field, int] = field(default_factory=dict)  # those counts, with the spares
+    evacuates: bool = False  # nobody asked for it, so it ends if the nodes are no longer leaving
 
     def added_in(self, counts: Counts) -> dict[Field, int]:
         """A count that somebody else has set since is theirs, and owes nothing."""

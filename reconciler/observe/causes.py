@@ -10,7 +10,7 @@ from reconciler.observe.kuberay.hashing import HASH_ANNOTATION, digest, hashed
 from reconciler.observe.kuberay.structs import Structs, version_of
 from reconciler.rules.base import dig
 from reconciler.rules.times import read_status_time
-from reconciler.rules.workers import CLUSTER_LABEL, trouble_of
+from reconciler.rules.workers import CLUSTER_LABEL, HEAD_PODS, trouble_of
 
 _KUBERAY = "rayservice-controller"
 _OLD_WARNINGS = ("FailedTo", "WaitForServeDeploymentReady")  # Normal Events, before 1.3
@@ -49,7 +49,7 @@ def kuberays_warning(api: Api, service: Service) -> str:
 
 def head_troubles(api: Api, cluster: Cluster) -> dict[str, str]:
     """By the pod's name."""
-    selector = f"ray.io/node-type=head,{CLUSTER_LABEL}={cluster.name}"
+    selector = f"{HEAD_PODS},{CLUSTER_LABEL}={cluster.name}"
     heads = api.list_all(PODS, cluster.key.namespace, lambda raw: raw, selector)
     return {pod["metadata"]["name"]: trouble for pod in heads if (trouble := trouble_of(pod))}
 

@@ -1,15 +1,24 @@
 """Pods as workers, keeping only what decisions need."""
 
+from dataclasses import replace
 from sys import intern
 
 from reconciler.model.snapshot import Key
 from reconciler.rules.base import Json
 from reconciler.rules.workers import CLUSTER_LABEL, WORKER_PODS, Worker, read_worker
 
-__all__ = ["CLUSTER_LABEL", "WORKER_PODS", "decode_worker"]
+__all__ = ["CLUSTER_LABEL", "WORKER_PODS", "cluster_of", "decode_worker"]
 
 
-def decode_worker(raw: Json) -> tuple[Key, Worker]:
+def decode_worker(raw: Json, *, with_labels: bool = False) -> tuple[Key, Worker]:
     """With the key of its cluster."""
-    meta = raw["metadata"]
-    return Key(intern(meta["namespace"]), meta["labels"].get(CLUSTER_LABEL, "")), read_worker(raw)
+    worker = read_worker(raw)
+    if with_labels:
+        labels = {intern(key): intern(value) for key, value in raw["metadata"]["labels"].items()}
+        worker = replace(worker, labels=labels)
+    return cluster_of(raw), worker
+
+
+def cluster_of(pod: Json) -> Key:
+    meta = pod["metadata"]
+    return Key(intern(meta["namespace"]), meta["labels"].get(CLUSTER_LABEL, ""))

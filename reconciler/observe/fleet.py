@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass, field, fields, replace
+from functools import partial
 from typing import Any, TypeVar
 
 from reconciler.base.deadline import Deadline, in_background
@@ -55,6 +56,7 @@ class Listing:
     complete: list[Snapshot]
     lacking_spec: list[Snapshot]  # each needs `with_spec`, which costs a request
     pod_failure: str | None
+    node_failure: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,6 +67,7 @@ class FleetReader:
     finder: InstallationFinder | None = None  # None if no installation's policy is wanted
     selector_given: bool = True  # if not, a service that an installation selects is managed too
     from_cache: bool = False  # whether a whole namespace is listed from the API server's cache
+    pod_labels: bool = False  # whether workers keep them
     _configmap_names: dict[str, list[str]] = field(default_factory=dict)  # by namespace
 
     def once(self, deadline: Deadline) -> "FleetReader":
@@ -267,7 +270,8 @@ class FleetReader:
             api = self.api
             selector += "," + _one_of(CLUSTER_LABEL, (cluster.name for cluster in clusters))
         try:
-            pods = api.list_all(PODS, namespace, decode_worker, selector)
+            decode = partial(decode_worker, with_labels=self.pod_labels)
+            pods = api.list_all(PODS, namespace, decode, selector)
         except RefusedError as error:
             if error.status == 403:
                 return None

@@ -1,7 +1,7 @@
 """Turns one service's snapshot into its plan."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Set
 from dataclasses import replace
 from datetime import datetime
 from functools import partial
@@ -16,6 +16,7 @@ from reconciler.model.ray import LeftToTheRun, RayAnswers
 from reconciler.model.snapshot import Cluster, Role, Snapshot
 from reconciler.model.workers import Worker
 from reconciler.plan.checks import layouts_of, spec_errors, spec_warnings
+from reconciler.plan.evacuation import evacuation_findings, evacuation_warnings, evacuees
 from reconciler.plan.findings.clusters import find_problems
 from reconciler.plan.findings.serve_need import shortfalls
 from reconciler.plan.findings.workers import find_worker_problems
@@ -47,6 +48,7 @@ def plan_service(
         errors = list(spec_errors(spec, layouts))
     warnings = [warning.at(spec.origin) for warning in spec_warnings(spec, layouts)]
     warnings += left_as_they_are(snapshot, now)
+    warnings += evacuation_warnings(snapshot, policy, invalid=bool(errors))
     clusters = []
     for role, cluster in () if errors else snapshot.managed:
         desired_plan = compare(snapshot, role, cluster, policy, now)
@@ -77,7 +79,11 @@ def plan_service(
         errors=tuple(error.at(spec.origin) for error in errors),
         warnings=tuple(warnings),
         skipped=() if errors else tuple(_skipped(snapshot, spec, now)),
-        findings=(*find_problems(snapshot, spec, now), *find_worker_problems(snapshot, now)),
+        findings=(
+            *find_problems(snapshot, spec, now),
+            *find_worker_problems(snapshot, now),
+            *evacuation_findings(snapshot, policy),
+        ),
         expiries=expiries(
             service.settings, now, partial(_shrinkable_clusters, snapshot, policy, not errors)
         ),
@@ -119,7 +125,7 @@ def _hold_and_choose_workers(desired_plan: ClusterPlan, case: Circumstances) -> 
     if any(standstills(desired_plan, case)):
         return replace(unfinished_drains(apply_holds(desired_plan, case)), frozen=True)
     if case.ray and not isinstance(case.ray.answer, LeftToTheRun):
-        plan = count_drained(plan_spares(desired_plan, case.ray, case.now), case.ray)
+        plan = count_drained(plan_spares(desired_plan, case.ray), case.ray)
         return shrink_gracefully(apply_holds(plan, case), case.ray)
     return name_workers(unfinished_drains(apply_holds(desired_plan, case)))
 
@@ -138,14 +144,14 @@ def compare(
     pods_beyond_spec = (
         max(0, (cluster.available_workers or 0) - cluster.layout.pods) if autoscaling else 0
     )
-    by_group: defaultdict[str, list[Worker]] = defaultdict(list)
-    for worker in workers or ():
-        by_group[worker.group].append(worker)
+    leaving = evacuees(snapshot, cluster, policy)
+    request = policy.replacement or (leaving.request if leaving else None)
+    by_group = _by_group(workers or (), leaving.pods if leaving else frozenset())
     groups = []
     for position, live in enumerate(cluster.layout.groups):
         draining = any(name.startswith(DRAIN_MARK) for name in live.to_delete or ())
         recorded = cluster.replacements.get(live.name)
-        under_way = draining or recorded or policy.replacement
+        under_way = draining or recorded or (request and request.pods)
         if (desired := desired_by_group.get(live.name, {} if under_way else None)) is None:
             continue
         if policy.groups is not None and live.name not in policy.groups:
@@ -164,15 +170,22 @@ def compare(
         )
         override = overrides.get(live.name)
         group = GroupPlan(observed=observed, desired=desired, overridden=override, target=target)
-        groups.append(
-            with_replacement(group, recorded, policy.replacement, now) if under_way else group
-        )
+        groups.append(with_replacement(group, recorded, request, now) if under_way else group)
     return ClusterPlan(cluster, role, tuple(groups), _provenance(snapshot))
+
+
+def _by_group(workers: Iterable[Worker], leaving: Set[str]) -> defaultdict[str, list[Worker]]:
+    found = defaultdict(list)
+    for each in workers:
+        found[each.group].append(replace(each, leaving=True) if each.name in leaving else each)
+    return found
 
 
 def _mode(snapshot: Snapshot, cluster: Cluster, policy: Policy) -> ScaleDown:
     """A replacement is there to lose no request, and only `graceful` can do that."""
-    if policy.replacement or any(each.pods for each in cluster.replacements.values()):
+    leaving = evacuees(snapshot, cluster, policy)
+    replacements = (policy.replacement, leaving and leaving.request, *cluster.replacements.values())
+    if any(each and each.pods for each in replacements):
         return ScaleDown.GRACEFUL
     return snapshot.service.settings.scale_down or policy.scale_down
 

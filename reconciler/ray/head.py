@@ -14,6 +14,7 @@ from reconciler.kube.resources import PODS, Json
 from reconciler.model.ray import Drain, RayState, Unreachable
 from reconciler.model.snapshot import Cluster, Key
 from reconciler.ray.decode import decode_ray_state
+from reconciler.rules.workers import CLUSTER_LABEL, HEAD_PODS
 
 _SHARE_OF_TIME, _MOST_SECONDS = 1 / 3, 30
 _NEEDS = "`graceful` needs `list` on pods, and `get` and `create` on pods/exec"
@@ -33,7 +34,7 @@ def probe_command() -> tuple[str, ...]:
 
 def ask_ray(api: Api, cluster: Cluster, drains: Sequence[Drain] = ()) -> RayState | Unreachable:
     """Asks Ray to begin these drains, if any, and returns its state afterwards."""
-    selector = f"ray.io/node-type=head,ray.io/cluster={cluster.name}"
+    selector = f"{HEAD_PODS},{CLUSTER_LABEL}={cluster.name}"
     orders = [f"{'idle' if d.idle else 'busy'}:{d.node[:_ID_DIGITS]}" for d in drains]
     try:
         heads = list(filter(None, api.list_all(PODS, cluster.key.namespace, _head, selector)))

@@ -31,13 +31,14 @@ class _Line(msgspec.Struct):
     written: _Counts
 
 
-class _ReplacementLine(msgspec.Struct, rename="camel"):
+class _ReplacementLine(msgspec.Struct, rename="camel", omit_defaults=True):
     group: str
     replacing: list[str]
     until: Annotated[datetime, msgspec.Meta(tz=True)]
     max_surge: _Number
     added: dict[Field, _Number]
     written: dict[Field, _Number]
+    evacuates: bool = False
 
 
 def read_owed(text: str) -> dict[str, Owed]:
@@ -49,7 +50,12 @@ def read_replacements(text: str) -> dict[str, Replacement]:
     """By group."""
     return {
         each.group: Replacement(
-            frozenset(each.replacing), each.until, each.max_surge, each.added, each.written
+            frozenset(each.replacing),
+            each.until,
+            each.max_surge,
+            each.added,
+            each.written,
+            each.evacuates,
         )
         for each in _read(text, _ReplacementLine)
     }
@@ -68,6 +74,7 @@ def write_owed(overrides: Mapping[str, Owed], replacements: Mapping[str, Replace
             each.max_surge,
             dict(each.added),
             dict(each.written),
+            each.evacuates,
         )
         for group, each in replacements.items()
     )

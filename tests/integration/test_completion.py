@@ -71,7 +71,7 @@ def test_tab_completes_commands_options_files_and_live_names(ns, complete, tmp_p
 def test_each_command_offers_its_options(offline, command):
     asked = {"COMP_WORDS": f"raydrift {command} --", "COMP_CWORD": 2}
     result = offline(_RAYDRIFT_COMPLETE="bash_complete", **asked, status=0)
-    params = commands.commands[command].params
+    params = [p for p in commands.commands[command].params if not getattr(p, "hidden", False)]
     options = {each for option in params for each in (*option.opts, *option.secondary_opts)}
     offered = {line.removeprefix("plain,") for line in result.stdout.splitlines()}
     assert offered == {each for each in options if each.startswith("--")} | {"--help"}

@@ -150,6 +150,6 @@ def test_a_failed_write_does_not_fail_the_run(ns, api, raydrift, fault):
 def test_only_a_hook_may_lack_the_permission_in_silence(ns, raydrift, as_account):
     managed(ns)
     kubeconfig = as_account(WITHOUT_STATUS)
-    assert not raydrift("run", "llm", KUBECONFIG=kubeconfig, status=0).lines("conditions lost")
+    assert not raydrift("run", "--hook", KUBECONFIG=kubeconfig, status=0).lines("conditions lost")
     lost = raydrift("run", KUBECONFIG=kubeconfig, status=0).message("conditions lost")
     assert "Not allowed to patch rayservices/status.ray.io" in lost

@@ -42,8 +42,9 @@ class Result:
         return [line for line in self.log if wanted.items() <= line.items()]
 
     def message(self, event, **fields):
-        (line,) = self.lines(event, **fields)
-        return line["message"]
+        lines = self.lines(event, **fields)
+        assert len(lines) == 1, self.stderr
+        return lines[0]["message"]
 
 
 @dataclass

@@ -38,6 +38,10 @@ def pod_template(gpus=0):
     return {"spec": {"containers": [container]}}
 
 
+def _pod_on(node):
+    return {"spec": pod_template()["spec"] | ({"nodeName": node} if node else {})}
+
+
 def worker_group(name, counts, **more):
     template = pod_template(gpus=1 if "gpu" in name else 0)
     return counts_entry(name, counts) | {"rayStartParams": {}, "template": template} | more
@@ -61,7 +65,7 @@ class Namespace:
 
     def path(self, kind, name=None):
         groups = {"RayCluster": "ray.io/v1", "RayService": "ray.io/v1"}
-        groups |= {"Job": "batch/v1", "CronJob": "batch/v1"}
+        groups |= {"Job": "batch/v1", "CronJob": "batch/v1", "PodDisruptionBudget": "policy/v1"}
         return path_of(groups.get(kind, "v1"), kind, self.name, name)
 
     def get(self, kind, name):
@@ -124,20 +128,20 @@ class Namespace:
         self.cluster(f"{name}-active", service, service["spec"]["rayClusterConfig"])
         self.name_clusters(name, active=f"{name}-active")
 
-    def worker(self, name, state="ready", cluster="llm-active", group="gpu", **meta):
+    def worker(self, name, state="ready", cluster="llm-active", group="gpu", node=None, **meta):
         """A worker Pod as KubeRay labels it. With no kubelet, `set_state` plays that part."""
         if not self._has_default_account:
             self.plane.apply(self.manifest("v1", "ServiceAccount", "default"))
             self._has_default_account = True
         labels = {"ray.io/node-type": "worker", "ray.io/cluster": cluster, "ray.io/group": group}
         meta["labels"] = labels | meta.get("labels", {})
-        self.plane.create(self.manifest("v1", "Pod", name, meta, **pod_template()))
+        self.plane.create(self.manifest("v1", "Pod", name, meta, **_pod_on(node)))
         self.set_state(name, state)
 
-    def head(self, name="llm-head", cluster="llm-active"):
+    def head(self, name="llm-head", cluster="llm-active", node=None):
         """A head Pod that runs, as far as its status says. The namespace must have a worker."""
         labels = {"ray.io/node-type": "head", "ray.io/cluster": cluster}
-        self.plane.create(self.manifest("v1", "Pod", name, {"labels": labels}, **pod_template()))
+        self.plane.create(self.manifest("v1", "Pod", name, {"labels": labels}, **_pod_on(node)))
         self.set_state(name, "ready")
 
     def set_state(self, pod, state):
@@ -154,6 +158,9 @@ class Namespace:
             "containerStatuses": [{"name": "ray", "state": doing or {"running": {}}}],
         }
         self.patch("Pod", f"{pod}/status", {"status": status})
+
+    def events(self, reason):
+        return [each["message"] for each in self.all("Event") if each["reason"] == reason]
 
     def named_for_deletion(self, cluster="llm-active", position=0):
         group = self.get("RayCluster", cluster)["spec"]["workerGroupSpecs"][position]

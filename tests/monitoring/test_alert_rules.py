@@ -44,6 +44,10 @@ def live(values, **labels):
     return "live_replicas", COUNT | labels, values
 
 
+def ready(values):
+    return "workers", GROUP | {"status": "ready"}, values
+
+
 def failed(values=ALWAYS):
     return "service_state", SERVICE | {"state": "failed"}, values
 
@@ -247,6 +251,18 @@ FIRING = {
         92,
         ROUTED | {"of": "override"},
     ),
+    "a worker that was let go, and evicted before the next run": (
+        "EvacuationTimedOut",
+        [finding("evacuation-timed-out", "1 stale")],
+        1,
+        ROUTED,
+    ),
+    "a replacement whose drain does not end": (
+        "DrainStuck",
+        [*STEADY, hold("draining"), hold("replacing"), ready("1x300")],
+        30,
+        ROUTED | CLUSTER,
+    ),
     "a drain": ("DrainStuck", [*STEADY, hold("draining")], 30, ROUTED | CLUSTER),
     "a drain during which Ray is briefly unreachable": (
         "DrainStuck",
@@ -379,6 +395,15 @@ HARMLESS = {
     "one drain after another": (
         "DrainStuck",
         [live(" ".join(f"{20 - n}x19" for n in range(15))), hold("draining")],
+    ),
+    "one replacement after another, with the same spare": (
+        "DrainStuck",
+        [*STEADY, hold("draining"), hold("replacing"), ready("3x9 4 " * 25)],
+    ),
+    "a long upgrade of nodes": ("HeldTooLong", [hold("replacing"), ready("3x9 4 " * 27)]),
+    "an evacuation that takes its time": (
+        "EvacuationTimedOut",
+        [hold("replacing"), finding("head-on-leaving-node")],
     ),
     "workers that are too busy to drain": ("DrainStuck", [*STEADY, hold("workers-busy")]),
 }

@@ -1,8 +1,9 @@
-"""The recipe that upgrades KubeRay."""
+"""The recipes that upgrade KubeRay and the nodes."""
 
 import yaml
 
 from tests.lab.crds import small_crds
+from tests.lab.evictions import nodes
 
 
 def test_an_operator_upgrade_waits_for_agreeing_counts_and_is_mended(follow, ns):
@@ -25,3 +26,22 @@ def test_an_operator_upgrade_waits_for_agreeing_counts_and_is_mended(follow, ns)
     ns.set_counts("llm-active", (1, 1, 1))
     recipe.step()
     assert ns.counts() == (2, 2, 2)
+
+
+def test_a_node_is_drained_only_once_the_budgets_stand_and_its_head_has_moved(follow, plane, ns):
+    """tests/cluster drains nodes that have workers."""
+    with nodes(plane, 2) as (old, new):
+        recipe = follow("Upgrading the nodes", NODE=old)
+        recipe.shell('helm install raydrift "$CLONE/chart" -n "$NS"')
+        ns.managed(desired={"gpu": (1, 1, 1)})
+        ns.worker("worker", node=new)
+        ns.head(node=old)
+        assert "raydrift-llm-active-gpu-" in recipe.step().stdout
+
+        assert f"The head is on leaving node {old}" in recipe.step(status=1).stdout
+        recipe.step()
+        head = ns.get("RayService", "llm")["spec"]["rayClusterConfig"]["headGroupSpec"]
+        assert head["template"]["metadata"]["annotations"] == {"moved-off": old}
+        ns.delete("Pod", "llm-head?gracePeriodSeconds=0")
+        assert f"node/{old} drained" in recipe.step().stdout
+        recipe.shell('helm uninstall raydrift -n "$NS"')

@@ -5,6 +5,7 @@ from datetime import timedelta
 from itertools import count
 
 from reconciler.model.counts import Counts
+from reconciler.model.evacuation import LeavingNodes
 from reconciler.model.layout import Group
 from reconciler.model.plan import Allowance
 from reconciler.model.policy import Policy
@@ -27,6 +28,9 @@ class Pod:
     up: bool = True
     serving: bool = False
     drained: bool = False
+    node: str = ""
+    created: object = LONG_AGO
+    pinned: bool = False  # what it serves cannot move
 
 
 @dataclass
@@ -43,12 +47,14 @@ class World:
     settings: dict = field(default_factory=dict)
     policy: Policy = field(default_factory=Policy)
     service: dict = field(default_factory=dict)
+    leaving: dict | None = None  # by node, since when; None if they are not read
+    new_pods_go_to: str = "other"
     _numbers: object = field(default_factory=count)
 
     @classmethod
     def of(cls, serving, idle=0, *, maximum=None, desired=None, **more):
         size = serving + idle
-        pods = {f"old-{n}-bbbbb": Pod(serving=n < serving) for n in range(size)}
+        pods = {f"old-{n}-bbbbb": Pod(serving=n < serving, node=f"node-{n}") for n in range(size)}
         counts = (size, 0, maximum or size)
         return cls(Counts(*counts), desired or counts, pods, **more)
 
@@ -56,7 +62,8 @@ class World:
     def serving(self):
         return sum(pod.serving for pod in self.pods.values())
 
-    def plan(self, pods=(), max_surge=1):
+    @property
+    def snapshot(self):
         workers = tuple(self._worker(name, pod) for name, pod in self.pods.items())
         live = cluster(
             [Group("gpu", self.counts, to_delete=self.to_delete or None)],
@@ -69,11 +76,18 @@ class World:
         view = snapshot(
             desired, live, workers={"c": workers}, settings=self.settings, **self.service
         )
+        nodes = None if self.leaving is None else LeavingNodes(self.leaving, {}, self.now)
+        return replace(view, leaving=nodes)
+
+    def plan(self, pods=(), max_surge=1):
+        return self.service_plan(pods, max_surge).clusters[0]
+
+    def service_plan(self, pods=(), max_surge=1):
         request = Replacement(frozenset(pods), LATER, max_surge) if pods else None
         policy = replace(self.policy, replacement=request)
-        plan = plan_service(view, policy, self.now, {"c": Allowance()}, {"c": self._ray()})
+        plan = plan_service(self.snapshot, policy, self.now, {"c": Allowance()}, {"c": self._ray()})
         assert not plan.errors
-        return plan.clusters[0]
+        return plan
 
     def run(self, pods=(), max_surge=1, steps=12):
         """With few `steps` it is a run that was killed. Gives the last plan."""
@@ -92,6 +106,10 @@ class World:
             if name in self.to_delete or (self.autoscaling and pod.drained and not pod.serving):
                 assert not pod.serving, f"{name} was deleted while it served."
                 del self.pods[name]
+        if self.autoscaling:  # above its maximum it first takes those that never started
+            surplus = max(0, len(self.pods) - self.counts.maximum)
+            for name in [name for name, pod in self.pods.items() if not pod.up][:surplus]:
+                del self.pods[name]
         for pod in self.pods.values():
             pod.up = pod.up or self.room
         for old in (pod for pod in self.pods.values() if pod.drained and pod.serving):
@@ -104,7 +122,9 @@ class World:
             wanted = min(max(self.serving + moving, self.counts.minimum), self.counts.maximum)
         assert len(self.pods) <= self.counts.room(self.autoscaling), "KubeRay would choose."
         for _ in range(wanted - len(self.pods)):
-            self.pods[f"new-{next(self._numbers)}-bbbbb"] = Pod(up=False)
+            self.pods[f"new-{next(self._numbers)}-bbbbb"] = Pod(
+                up=False, node=self.new_pods_go_to, created=self.now
+            )
 
     def settle(self, rounds=40):
         """As the CronJob would. Gives the last plan."""
@@ -120,7 +140,9 @@ class World:
         self.record = write_owed(plan.owed, plan.replacements)
 
     def _worker(self, name, pod):
-        worker = Worker(name, "gpu", LONG_AGO, ready=pod.serving, started=LONG_AGO)
+        worker = Worker(
+            name, "gpu", pod.created, ready=pod.serving, started=LONG_AGO, node=pod.node
+        )
         trouble = "" if self.room else "Unschedulable: no GPU"
         return (
             worker
@@ -139,5 +161,6 @@ class World:
             nodes.append(Node(name, name, state, LONG_AGO, {} if pod.serving else GPU))
             if pod.serving:
                 here = frozenset([name])
-                work.append(Work("a replica", OnDrain.MOVES, here, here, (Need(GPU),)))
+                on_drain = OnDrain.STAYS if pod.pinned else OnDrain.MOVES
+                work.append(Work("a replica", on_drain, here, here, (Need(GPU),)))
         return RayState(tuple(nodes), tuple(work), "2.60.0")

@@ -14,7 +14,7 @@ from reconciler.spec.reader import GROUP_KEYS
 from tests.lab.tools import ROOT
 
 PAGES = [ROOT / "README.md", ROOT / "chart" / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-OPTIONS = {option.opts[0] for option in raydrift.commands["run"].params} - {"names"}
+OPTIONS = {o.opts[0] for o in raydrift.commands["run"].params if not getattr(o, "hidden", True)}
 METRICS = [metric.name for metric in ReportCollector(Report(), RunFacts(0, 0)).collect()]
 
 

@@ -2,11 +2,12 @@
 
 import base64
 from dataclasses import replace
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from reconciler.model.counts import Counts
+from reconciler.model.evacuation import Evacuation
 from reconciler.model.policy import Installation
 from reconciler.model.release import Release
 from reconciler.model.replacement import Replacement
@@ -116,6 +117,20 @@ def test_a_replacement_beside_an_override():
         {"gpu": stored},
         {"replicas": 2},
     )
+
+
+def test_an_evacuation_and_its_published_settings():
+    line = (
+        '{"group":"gpu","replacing":["a"],"until":"2030-01-31T19:00:00Z","maxSurge":1,'
+        '"added":{},"written":{},"evacuates":true}'
+    )
+    until = datetime(2030, 1, 31, 19, tzinfo=UTC)
+    assert read_replacements(line) == {"gpu": Replacement(frozenset("a"), until, evacuates=True)}
+    published = """{"installation": "ops.drift", "selector": "a", "cronJob": true,
+        "namespaces": [], "evacuation": {"maxSurge": 2, "timeout": "1h30m"}}"""
+    _, installation = read_installation(published, "serving")
+    assert installation.settings == {"evacuation": Evacuation(timedelta(minutes=90), 2)}
+    assert read_settings("llm", {"raydrift.io/evacuate": "false"}, {}).evacuate is False
 
 
 def test_the_release_that_a_hook_recorded():

@@ -6,11 +6,11 @@ from hook.head import Ray
 from hook.move import Move
 from hook.service import Service, name_of
 from reconciler.rules.base import Json, dig
-from reconciler.rules.workers import CLUSTER_LABEL, read_worker
+from reconciler.rules.workers import CLUSTER_LABEL, HEAD_PODS, read_worker
 
 
 def ask_ray(service: Service, cluster: Json, drains: list[str]) -> Ray:
-    selector = f"ray.io/node-type=head,{CLUSTER_LABEL}={name_of(cluster)}"
+    selector = f"{HEAD_PODS},{CLUSTER_LABEL}={name_of(cluster)}"
     heads = service.api.items(service.namespace, "pods", selector) or ()
     states = ((read_worker(pod), dig(pod, "status", "podIP")) for pod in heads)
     hosts = [address for head, address in states if head.runs_ray and not head.ending]

@@ -13,6 +13,7 @@ from hook.report import InvalidError
 from reconciler.rules.annotations import (
     ANNOTATIONS,
     CONFIGMAP,
+    EVACUATE,
     MODE,
     OVERRIDE,
     OWED,
@@ -32,6 +33,7 @@ CHOICES = {
     SOURCE: ("configmap", "rayservice"),
     MODE: ("enforce", "observe"),
     SCALE_DOWN: SCALE_DOWNS,
+    EVACUATE: ("true", "false"),
 }
 
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from datetime import datetime
 from enum import Enum, auto
 from sys import intern
@@ -10,8 +11,10 @@ from sys import intern
 from reconciler.rules.base import SLOTS, Json, condition, dig
 from reconciler.rules.times import read_stamp
 
-WORKER_PODS = "ray.io/node-type=worker"
+KIND_LABEL = "ray.io/node-type"
+WORKER_PODS, HEAD_PODS = f"{KIND_LABEL}=worker", f"{KIND_LABEL}=head"
 CLUSTER_LABEL = "ray.io/cluster"
+GROUP_LABEL = "ray.io/group"
 # KubeRay's own from 1.5, and that of GKE's webhook for TPU slices.
 _REPLICA_LABELS = ("ray.io/worker-group-replica-name", "replicaIndex")
 _POD_GROUP_LABEL = "scheduling.x-k8s.io/pod-group"  # scheduler-plugins; Volcano's are resized
@@ -40,6 +43,8 @@ class Worker:
     starting: bool = False  # its containers are being started, and Ray may run before that shows
     node: str = ""  # of Kubernetes, once it is scheduled
     trouble: str = ""  # why it does not run, in the words of the scheduler or the kubelet
+    leaving: bool = False  # its node is, as far as is known
+    labels: Mapping[str, str] | None = field(default=None, compare=False)  # only to match budgets
 
     @property
     def ending(self) -> bool:
@@ -65,7 +70,7 @@ def read_worker(pod: Json) -> Worker:
     waiting = ray and ray.get("waiting", {}).get("reason")
     return Worker(
         name=meta["name"],
-        group=intern(labels.get("ray.io/group", "")),
+        group=intern(labels.get(GROUP_LABEL, "")),
         created=read_stamp(meta["creationTimestamp"]),
         phase=_phase(status.get("phase"), ray),
         ready="Ready" in holding,

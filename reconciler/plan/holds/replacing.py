@@ -34,10 +34,12 @@ def _what_is_replaced(group: GroupPlan, record: Replacement) -> str:
     if not record.pods:
         return f"Group {quote(group.name)} returns to its usual counts."
     spares = f", with {plural(group.spares, 'spare')}" if group.spares else ""
-    return (
-        f"Group {quote(group.name)} replaces {some_of(sorted(record.pods), ', ')}{spares}. "
-        f"No drain for that begins after {format_time(record.until)}."
-    )
+    nodes = sorted({worker.node for worker in group.staying if worker.leaving})
+    until = format_time(record.until)
+    end = f". No drain for that begins after {until}."
+    if record.evacuates and nodes:
+        end = f", to evacuate {some_of(nodes, ', ')}. Any that is left at {until} may be evicted."
+    return f"Group {quote(group.name)} replaces {some_of(sorted(record.pods), ', ')}{spares}{end}"
 
 
 def _obstacles(group: GroupPlan, record: Replacement, choice: Choice, view: RayView) -> list[str]:
@@ -74,7 +76,10 @@ def _why_no_room_comes(
     frees_room = may_grow if choice.stranded else bool(choice.chosen)
     if group.moves or group.drains or frees_room or _coming(group, choice, view):
         return []
-    advice = " If it needs more new workers at once, raise --max-surge." if group.spares else ""
+    surge = "evacuation.maxSurge" if record.evacuates else "--max-surge"
+    advice = f" If it needs more new workers at once, raise {surge}." if group.spares else ""
+    if closed := [w.name for w in group.staying if w.leaving and w.name not in record.pods]:
+        advice = f" {closed[0]} is on a leaving node too, and so does not count.{advice}"
     return [f"The work of the old workers has no room on the others.{advice}"]
 
 

@@ -79,7 +79,7 @@ def drained(group: GroupPlan, view: RayView) -> list[Replica]:
 
 
 def choose(groups: Sequence[GroupPlan], view: RayView) -> Mapping[str, Choice]:
-    """Those that are lost or to be replaced, then the idle, then those whose work has room."""
+    """The lost and the replaced, then those on leaving nodes, the idle, and those with room."""
     choices: dict[str, Choice] = {}
     candidates: list[_Candidate] = []
     for group in groups:
@@ -97,7 +97,8 @@ def choose(groups: Sequence[GroupPlan], view: RayView) -> Mapping[str, Choice]:
     if view.ray_state:
         leaving = {name for group in groups for name in group.live.to_delete or ()}
         staying = {each.name for each in view.workers if not each.ending} - leaving
-        _choose_in_ray(candidates, view, Room.of(view.ray_state, staying))
+        closed = {each.name for group in groups for each in group.workers or () if each.leaving}
+        _choose_in_ray(candidates, view, Room.of(view.ray_state, staying, closed))
     return choices
 
 
@@ -107,9 +108,11 @@ def _choose_in_ray(candidates: list[_Candidate], view: RayView, room: Room) -> N
     def is_idle(replica: Replica) -> bool:
         return view.all_in(replica, Activity.GONE, Activity.IDLE)
 
-    def cost(candidate: _Candidate) -> tuple[_Claim, bool, int]:
+    def cost(candidate: _Candidate) -> tuple[_Claim, bool, bool, int]:
         _, replica, claim = candidate
-        return claim, not is_idle(replica), sum(load[node] for node in view.node_ids(replica))
+        stays = not any(worker.leaving for worker in replica)
+        work = sum(load[node] for node in view.node_ids(replica))
+        return claim, stays, not is_idle(replica), work
 
     waiting = sorted(candidates, key=cost)
     # Repeat until no more is chosen: once a model's first worker is chosen, its others can be too.
@@ -149,6 +152,6 @@ def _try_without(replica: Replica, view: RayView, room: Room) -> tuple[Room, lis
     smaller, obstacles = room.without(nodes)
     if not room.ray_state.head_serves and any(worker.ready for worker in replica):
         others = (each for each in view.workers if each.ready)
-        if not any(node in smaller.nodes for node in view.node_ids(others)):
+        if not view.node_ids(others) - smaller.leaving:
             obstacles.append("has the last proxy behind Serve's Service, which leaves out the head")
     return smaller, list(dict.fromkeys(obstacles))

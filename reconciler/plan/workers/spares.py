@@ -23,31 +23,41 @@ def with_replacement(
     """The group with its replacement, if it has one, and with the spares that it has now."""
     existing = {worker.name for worker in group.staying}
     record = recorded
+    if record and group.workers is not None:
+        record = replace(record, pods=record.pods & existing)
     if request and (more := request.pods & existing):
-        earlier = recorded or replace(request, pods=more)
-        record = replace(
-            earlier,
-            pods=earlier.pods | more,
-            until=max(earlier.until, request.until),
-            max_surge=max(earlier.max_surge, request.max_surge),
-        )
+        record = _joined(record, replace(request, pods=more))
     if record is None:
         return group
-    if group.workers is not None:
-        record = replace(record, pods=record.pods & existing)
-    if not (group.autoscaling or is_in_force(record.until, now)):  # the marks tell, without Ray
-        record = replace(record, pods=record.pods & group.marked)
+    in_force = record.pods if is_in_force(record.until, now) else frozenset()
+    if record.evacuates and request and request.evacuates:  # the nodes say which are still wanted
+        in_force = record.pods & request.pods
+    if not group.autoscaling:  # the marks tell whose drain has begun, without Ray
+        record = replace(record, pods=record.pods & (in_force | group.marked))
     spares = record.spares_in(group.live.counts, autoscaling=group.autoscaling)
-    replacing = Replacing(record=record, asked=group.desired, raised={})
+    replacing = Replacing(record=record, in_force=in_force, asked=group.desired, raised={})
     return _with_spares(group, replacing, spares if record.pods else 0)
 
 
-def plan_spares(plan: ClusterPlan, view: RayView, now: datetime) -> ClusterPlan:
+def _joined(record: Replacement | None, request: Replacement) -> Replacement:
+    if record is None:
+        return request
+    return replace(
+        record,
+        pods=record.pods | request.pods,
+        until=max(record.until, request.until),
+        max_surge=max(record.max_surge, request.max_surge),
+        evacuates=request.evacuates and (record.evacuates or not record.pods),
+    )
+
+
+def plan_spares(plan: ClusterPlan, view: RayView) -> ClusterPlan:
     """Once Ray has been asked."""
     if view.answer is None or not plan.replaces:
         return plan
-    wanted = _with_first_workers(_still_wanted(plan, view, now), view)
-    groups = [_with_pods(group, wanted) for group in plan.groups]
+    wanted = _with_first_workers(_still_wanted(plan, view), view)
+    cause = next(group.replacing.record for group in plan.groups if group.replacing)
+    groups = [_with_pods(group, wanted, cause) for group in plan.groups]
     choices = choose(groups, view)
 
     def sized(group: GroupPlan) -> GroupPlan:
@@ -59,14 +69,14 @@ def plan_spares(plan: ClusterPlan, view: RayView, now: datetime) -> ClusterPlan:
     return replace(plan, groups=tuple(map(sized, groups)))
 
 
-def _still_wanted(plan: ClusterPlan, view: RayView, now: datetime) -> set[str]:
-    """A drain cannot be undone, so a replacement that has begun one outlasts its time."""
+def _still_wanted(plan: ClusterPlan, view: RayView) -> set[str]:
+    """A drain cannot be undone, so one that has begun outlasts its time and its cause."""
     return {
         worker.name
         for group in plan.groups
         if group.replacing
         for replica in to_replace(group)
-        if is_in_force(group.replacing.record.until, now)
+        if any(w.name in group.replacing.in_force for w in replica)
         or any(view.activity(w) is Activity.DRAINING or w.name in group.marked for w in replica)
         for worker in replica
     }
@@ -79,12 +89,15 @@ def _with_first_workers(pods: set[str], view: RayView) -> set[str]:
     return pods | {worker.name for worker in view.workers if view.node_ids([worker]) & first}
 
 
-def _with_pods(group: GroupPlan, pods: set[str]) -> GroupPlan:
-    if group.replacing is None or replicas_of(group) is None or group.workers is None:
-        return group
+def _with_pods(group: GroupPlan, pods: set[str], cause: Replacement) -> GroupPlan:
+    """A model's first worker may be in another group than those that were named."""
     own = frozenset(worker.name for worker in group.staying if worker.name in pods)
-    record = replace(group.replacing.record, pods=own)
-    return replace(group, replacing=replace(group.replacing, record=record))
+    if not (group.replacing or own) or replicas_of(group) is None or group.workers is None:
+        return group
+    replacing = group.replacing or Replacing(
+        record=replace(cause, added={}, written={}), in_force=own, asked=group.desired, raised={}
+    )
+    return replace(group, replacing=replace(replacing, record=replace(replacing.record, pods=own)))
 
 
 def _spares_needed(group: GroupPlan, most: int, choice: Choice, view: RayView) -> int:

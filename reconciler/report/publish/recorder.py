@@ -6,12 +6,12 @@ from reconciler.report.publish.events import EventRecorder
 
 
 class Recorder:
-    def __init__(self, api: Api, *, named: bool) -> None:
-        """A run for `named` services may be a hook, whose account may write no condition."""
+    def __init__(self, api: Api, *, hook: bool) -> None:
+        """A hook's account may have no permission to write the condition."""
         self.events = EventRecorder(api)
         self.conditions = ConditionWriter(api, self.events)
-        self._named = named
+        self._hook = hook
 
     def finish(self) -> None:
-        self.conditions.finish(may_be_forbidden=self._named)
+        self.conditions.finish(may_be_forbidden=self._hook)
         self.events.finish()

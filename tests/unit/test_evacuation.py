@@ -1,0 +1,355 @@
+"""Workers on leaving nodes are replaced, once, or let go. test_replacement.py has the steps."""
+
+from dataclasses import replace
+from datetime import timedelta
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from reconciler.model.counts import Counts
+from reconciler.model.desired import Mode, ScaleDown
+from reconciler.model.evacuation import Evacuation, LeavingNodes
+from reconciler.model.outcome import ServiceOutcome
+from reconciler.model.plan import Allowance
+from reconciler.model.policy import Policy
+from reconciler.model.ray import Need, OnDrain, Work
+from reconciler.observe.nodes import leaving_since
+from reconciler.plan.disruption import wanted_budgets
+from reconciler.plan.readiness import lacking
+from reconciler.plan.service import plan_service
+from reconciler.spec.annotations import read_settings
+from tests.unit.draining import GPU, IDLE, SERVING, fleet
+from tests.unit.replacing import LATER, World
+from tests.unit.snapshots import LONG_AGO, NOW, cluster, reasons, snapshot
+
+FIRST, SECOND = "old-0-bbbbb", "old-1-bbbbb"
+HOUR, MINUTE = timedelta(hours=1), timedelta(minutes=1)
+ONE = Counts(1, 0, 1)
+UNMANAGED = (None, None, None)
+
+
+def evacuating(max_surge=1, **more):
+    return Policy(evacuation=Evacuation(HOUR, max_surge), **more)
+
+
+def world_of(serving=1, idle=0, **more):
+    """The first worker's node was cordoned at NOW, a minute ago."""
+    usual = {"policy": evacuating(), "leaving": {"node-0": NOW}, "now": NOW + MINUTE}
+    return World.of(serving, idle, **usual | more)
+
+
+def findings(world):
+    return [each.kind for each in world.service_plan().findings if "evacuation" in each.kind]
+
+
+def is_held_back(world):
+    return bool(wanted_budgets(world.snapshot, world.policy, [])[0])
+
+
+@pytest.mark.parametrize("autoscaling", [False, True])
+@pytest.mark.parametrize("desired", [(1, 0, 1), UNMANAGED])
+@pytest.mark.parametrize("mode", ScaleDown)
+def test_a_busy_worker_is_replaced_once_however_long_the_node_stays(autoscaling, desired, mode):
+    world = world_of(desired=desired, autoscaling=autoscaling, policy=evacuating(scale_down=mode))
+    first = world.run()
+    assert ("to evacuate node-0" in first.holds[-1].message, first.drifted) == (True, False)
+    for world.now in (NOW + MINUTE, LATER):
+        assert world.settle().holds == ()
+        assert (world.counts, list(world.pods), world.serving) == (ONE, ["new-0-bbbbb"], 1)
+        assert (findings(world), is_held_back(world), world.record) == ([], True, "")
+
+
+def test_an_idle_worker_goes_with_no_spare():
+    world = world_of(idle=1, leaving={"node-1": NOW})
+    world.run()
+    assert (world.counts.replicas, world.to_delete) == (2, (SECOND,))
+
+
+@pytest.mark.parametrize("autoscaling", [False, True])
+def test_a_drain_that_is_called_off_gives_the_spare_back(autoscaling):
+    world = world_of(autoscaling=autoscaling, room=False)
+    world.run(steps=1)
+    assert world.counts.maximum == 2
+    world.leaving = {}
+    assert world.settle().holds == ()
+    assert (world.counts, list(world.pods), world.pods[FIRST].drained) == (ONE, [FIRST], False)
+
+
+@pytest.mark.parametrize("autoscaling", [False, True])
+def test_once_ray_drains_the_worker_calling_it_off_keeps_the_spare_to_the_end(autoscaling):
+    world = world_of(autoscaling=autoscaling)
+    while world.run() and not world.pods[FIRST].drained:
+        world.tick()
+    world.leaving = {}
+    world.run()
+    assert world.counts.maximum == 2
+    world.settle()
+    assert (world.counts, list(world.pods), world.serving) == (ONE, ["new-0-bbbbb"], 1)
+
+
+def test_one_of_two_nodes_is_uncordoned():
+    world = world_of(serving=2, leaving={"node-0": NOW, "node-1": NOW})
+    world.run()
+    world.leaving = {"node-1": NOW}
+    world.settle()
+    assert (set(world.pods), world.counts.replicas) == ({FIRST, "new-0-bbbbb"}, 2)
+
+
+def test_a_run_that_reads_no_nodes_carries_it_on():
+    world = world_of()
+    world.run()
+    world.leaving, world.policy = None, Policy()
+    world.settle()
+    assert (world.counts, list(world.pods)) == (ONE, ["new-0-bbbbb"])
+
+
+def test_what_somebody_asked_for_is_not_called_off():
+    world = world_of(leaving={})
+    world.run([FIRST])
+    world.settle()
+    assert list(world.pods) == ["new-0-bbbbb"]
+
+
+@pytest.mark.parametrize("obstacle", ["no room", "pinned", "no Ray", "paused", "maxWorkers"])
+def test_a_worker_that_cannot_move_is_let_go_at_the_timeout_and_not_tried_again(obstacle):
+    world = world_of(
+        room=obstacle != "no room",
+        answers=obstacle != "no Ray",
+        settings={"paused_until": LATER + HOUR} if obstacle == "paused" else {},
+        policy=evacuating(max_workers=1 if obstacle == "maxWorkers" else None),
+    )
+    world.pods[FIRST].pinned = obstacle == "pinned"
+    assert "replacing" in reasons(world.settle(4))
+    assert (findings(world), is_held_back(world)) == ([], True)
+    world.now, world.room = LATER, True
+    world.run()
+    assert world.settle().holds == ()
+    assert (world.counts, list(world.pods), world.record) == (ONE, [FIRST], "")
+    assert (findings(world), is_held_back(world)) == (["evacuation-timed-out"], False)
+
+
+def test_each_node_has_its_own_time():
+    world = world_of(serving=2, leaving={"node-0": NOW - HOUR, "node-1": NOW})
+    world.settle()
+    assert (set(world.pods), findings(world)) == ({FIRST, "new-0-bbbbb"}, ["evacuation-timed-out"])
+
+
+def test_a_successor_that_tolerates_the_cordon_is_not_replaced_in_turn():
+    world = world_of(serving=0, idle=1, new_pods_go_to="node-0")
+    assert world.settle().holds == ()
+    assert (world.counts, list(world.pods)) == (ONE, ["new-0-bbbbb"])
+    assert "Check the group's tolerations" in world.service_plan().warnings[0]
+
+
+def test_a_pod_that_was_placed_as_the_cordon_came_is_replaced():
+    world = world_of()
+    world.pods[FIRST].created = NOW + timedelta(seconds=2)
+    world.settle()
+    assert list(world.pods) == ["new-0-bbbbb"]
+
+
+def test_a_spare_on_the_same_node_gets_no_work_and_goes_at_the_timeout():
+    world = world_of(new_pods_go_to="node-0")
+    (hold,) = world.settle().holds
+    assert ("new-0-bbbbb is on a leaving node too" in hold.message, hold.passing) == (True, False)
+    world.now = LATER
+    world.settle()
+    assert (world.counts, list(world.pods), world.pods[FIRST].drained) == (ONE, [FIRST], False)
+
+
+def test_a_worker_that_was_let_go_is_no_room_for_anothers_work():
+    world = world_of(idle=1, leaving={"node-0": NOW, "node-1": NOW - HOUR})
+    planned = world.plan()
+    assert (planned.drains, planned.groups[0].target.replicas) == ([], 3)
+
+
+def test_a_deploy_does_not_wait_for_it():
+    world = world_of(room=False)
+    world.settle(3)
+    outcome = ServiceOutcome(world.snapshot, world.service_plan())
+    assert (lacking(outcome), bool(lacking(outcome, with_evacuation=True))) == ([], True)
+    world.desired = (2, 0, 2)
+    world.settle(3)
+    assert (
+        "1 of 2 worker pods running"
+        in lacking(ServiceOutcome(world.snapshot, world.service_plan()))[0]
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "evacuate", "errors"), [("true", True, 0), ("false", False, 0), ("False", False, 1)]
+)
+def test_the_annotation(text, evacuate, errors):
+    read = read_settings("llm", {"raydrift.io/evacuate": text}, {})
+    assert (read.evacuate, len(read.errors)) == (evacuate, errors)
+
+
+@pytest.mark.parametrize(
+    "more",
+    [
+        {"settings": {"evacuate": False}},
+        {"settings": {"mode": Mode.OBSERVE}},
+        {"policy": evacuating(observe=True)},
+        {"policy": Policy()},
+        {"service": {"queue": "gpus"}},
+    ],
+)
+def test_a_service_that_is_left_out_gets_no_spare_no_budget_and_no_finding(more):
+    world = world_of(**more)
+    assert (world.settle().holds, list(world.pods), is_held_back(world)) == ((), [FIRST], False)
+    world.now = LATER
+    assert findings(world) == []
+
+
+@pytest.mark.parametrize("since", [NOW, NOW - HOUR], ids=["in time", "timed out"])
+@pytest.mark.parametrize("mode", [ScaleDown.GRACEFUL, ScaleDown.IDLE_FIRST])
+@pytest.mark.parametrize("node", range(3))
+def test_in_a_shrink_the_worker_on_a_leaving_node_goes_first(node, mode, since):
+    leaving, policy = {f"node-{node}": since}, evacuating(scale_down=mode)
+    world = world_of(idle=2, desired=(2, 0, 3), leaving=leaving, policy=policy)
+    (group,) = world.plan().groups
+    assert {*group.remove, *(drain.pod for drain in group.drains)} == {f"old-{node}-bbbbb"}
+
+
+def test_a_model_moves_whose_first_worker_is_in_another_group_on_a_node_that_stays():
+    workers, ray_state = fleet(cpu=[SERVING, IDLE], gpu=[SERVING, IDLE])
+    both, first = frozenset(["serving-0", "serving-2"]), frozenset(["serving-0"])
+    model = Work("the model", OnDrain.MOVES, both, first, (Need(GPU),) * 2, apart=True)
+    placed = tuple(replace(each, node=each.name) for each in workers)
+    view = snapshot({}, cluster({"cpu": (2, 0, 2), "gpu": (2, 0, 2)}), workers={"c": placed})
+    view = replace(view, leaving=LeavingNodes({"serving-2": NOW}, {}, NOW))
+    answers = {"c": replace(ray_state, work=(model,))}
+    planned = plan_service(view, evacuating(), NOW, {"c": Allowance()}, answers).clusters[0]
+    assert {drain.pod for drain in planned.drains} == both
+
+
+def at(minute):
+    return f"2030-01-01T00:{minute:02}:00Z"
+
+
+def wrote(field, minute):
+    return {"time": at(minute), "fieldsV1": {"f:spec": {f"f:{field}": {}}}}
+
+
+CORDON = {"key": "node.kubernetes.io/unschedulable", "timeAdded": at(3)}
+
+
+@pytest.mark.parametrize(
+    ("spec", "meta", "minute"),
+    [
+        ({}, {}, None),
+        ({"taints": [CORDON]}, {}, None),  # its controller has yet to see the uncordon
+        ({"taints": [{"key": "DeletionCandidateOfClusterAutoscaler"}]}, {}, None),
+        (
+            {"unschedulable": True},
+            {"managedFields": [wrote("taints", 1), wrote("unschedulable", 2)]},
+            2,
+        ),
+        (
+            {"unschedulable": True, "taints": [CORDON]},
+            {"managedFields": [wrote("unschedulable", 9)]},
+            3,
+        ),
+        (
+            {"taints": [{"key": "karpenter.sh/disrupted"}]},
+            {"managedFields": [wrote("taints", 4)]},
+            4,
+        ),
+        (
+            {"taints": [{"key": "karpenter.sh/disrupted"}]},
+            {"managedFields": [wrote("taints", 9)], "deletionTimestamp": at(5)},
+            5,
+        ),
+        ({"taints": [{"key": "ToBeDeletedByClusterAutoscaler", "timeAdded": at(6)}]}, {}, 6),
+        ({"unschedulable": True}, {}, 0),
+    ],
+)
+def test_since_when_a_node_is_leaving(spec, meta, minute):
+    since = leaving_since({"metadata": {"creationTimestamp": at(0)} | meta, "spec": spec})
+    assert since == (None if minute is None else NOW + minute * MINUTE)
+
+
+EVENTS = st.one_of(
+    st.tuples(st.just("run"), st.sampled_from([1, 2, 3, 12])),
+    st.tuples(st.sampled_from(["tick", "tick", "room", "pause", "blind", "roll"]), st.none()),
+    st.tuples(st.sampled_from(["cordon", "cordon", "uncordon", "ask"]), st.integers(0, 3)),
+    st.tuples(st.just("resize"), st.integers(0, 2)),
+    st.tuples(st.just("wait"), st.sampled_from([1, 40])),
+)
+
+
+class Story:
+    """What happens around a world, one event at a time."""
+
+    def __init__(self, world, max_surge):
+        self.world, self.max_surge, self.nodes = world, max_surge, world.leaving
+        self.size = self.most = world.counts.replicas
+
+    def run(self, steps):
+        self.world.run(steps=steps)
+
+    def tick(self, _):
+        self.world.tick()
+
+    def room(self, _):
+        self.world.room = not self.world.room
+
+    def pause(self, _):
+        self.world.settings = {} if self.world.settings else {"paused_until": NOW + 999 * HOUR}
+
+    def blind(self, _):
+        self.world.leaving = self.nodes if self.world.leaving is None else None
+
+    def roll(self, _):
+        """As with keepCounts: the new cluster has the counts and the record, and only new pods."""
+        world = self.world
+        fresh = {"drained": False, "node": "other", "created": LONG_AGO}
+        busy_first = sorted(world.pods.items(), key=lambda each: not each[1].serving)
+        allowed = busy_first[: world.counts.room(world.autoscaling)]
+        world.pods = {f"r{name}": replace(pod, **fresh) for name, pod in allowed}
+
+    def cordon(self, number):
+        self.nodes.setdefault(f"node-{number}", self.world.now)
+
+    def uncordon(self, number):
+        self.nodes.pop(f"node-{number}", None)
+
+    def ask(self, number):
+        self.world.run([f"old-{number}-bbbbb"], self.max_surge, steps=1)
+
+    def resize(self, idle):
+        if self.world.desired != UNMANAGED and not self.world.autoscaling:
+            self.size = self.world.serving + idle
+            self.world.desired, self.most = (self.size, 0, self.size), max(self.most, self.size)
+
+    def wait(self, minutes):
+        self.world.now += minutes * MINUTE
+
+
+@given(
+    serving=st.integers(0, 3),
+    idle=st.integers(0, 2),
+    max_surge=st.integers(1, 2),
+    managed=st.booleans(),
+    autoscaling=st.booleans(),
+    events=st.lists(EVENTS, max_size=30),
+)
+def test_never_more_spares_than_allowed_and_always_back(
+    serving, idle, max_surge, managed, autoscaling, events
+):
+    """The world itself fails if a worker is deleted while it serves."""
+    desired = (serving + idle, 0, serving + idle) if managed else UNMANAGED
+    world = world_of(
+        serving, idle, desired=desired, autoscaling=autoscaling, policy=evacuating(max_surge)
+    )
+    story = Story(world, max_surge)
+    for event, number in events:
+        getattr(story, event)(number)
+        assert world.counts.room(autoscaling) <= story.most + max_surge
+    world.room, world.settings, world.leaving = True, {}, story.nodes
+    assert world.settle(20).holds == ()
+    assert (world.counts, world.record) == (Counts(story.size, 0, story.size), "")
+    assert (autoscaling or len(world.pods) == story.size, world.serving) == (True, serving)
+    in_time = {node for node, since in story.nodes.items() if world.now < since + HOUR}
+    assert not [pod for pod in world.pods.values() if pod.drained or pod.node in in_time]
