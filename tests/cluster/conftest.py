@@ -12,6 +12,7 @@ from tests.lab.crds import load_crds
 from tests.lab.monitoring import pushgateway
 from tests.lab.namespace import Namespace
 from tests.lab.node import daemons, network, sandbox
+from tests.lab.node.drain import DRAIN_OPTIONS
 from tests.lab.node.ray import Serving
 from tests.lab.node.release import Release
 
@@ -23,12 +24,21 @@ def plane():
     network.create()
     with (
         control_plane(folder, load_crds(kuberay.crd_folder()), network.NODE_ADDRESS) as running,
-        daemons.node(running),
+        daemons.cluster(running),
         kuberay.operator(running, folder),
     ):
         yield running
         inside, outward = network.packets_from_pods()
         assert outward == 0, f"A pod tried to leave the node ({inside} packets stayed inside)."
+
+
+@pytest.fixture(scope="module")
+def second_node(plane):
+    """Workers prefer it while it is there. Heads keep to the first."""
+    with daemons.node(plane, network.SECOND_NODE):
+        yield network.SECOND_NODE
+        plane.kubectl("drain", network.SECOND_NODE, "--disable-eviction", *DRAIN_OPTIONS)
+    plane.kubectl("delete", "node", network.SECOND_NODE)
 
 
 @pytest.fixture(scope="session")

@@ -1,11 +1,11 @@
-"""What turns a control plane into a cluster with one node."""
+"""What turns a control plane into a cluster with nodes."""
 
 import json
 from contextlib import ExitStack, contextmanager
 
 from tests.lab.control_plane import controller_manager
 from tests.lab.node import images, programs
-from tests.lab.node.network import CNI_CONFIG, NODE_ADDRESS, NODE_NAME, POD_RANGE
+from tests.lab.node.network import NODE_ADDRESS, NODE_NAME, NODES, POD_RANGE, cni_config
 from tests.lab.process import flags, listens, run, server, wait_until
 from tests.lab.tools import tool
 
@@ -40,21 +40,24 @@ _KUBELET = {
     "evictionHard": {"memory.available": "1Mi"},
     "imageGCHighThresholdPercent": 100,
 }
+# The kubelet, containerd and the CNI plugins use these whatever they are told, so each node has
+# a mount namespace with its own.
+_OWN_FOLDERS = "/run /var/lib/kubelet /var/lib/cni /var/log/pods /var/log/containers"
+_WITH_OWN_FOLDERS = (
+    f"for each in {_OWN_FOLDERS}; do mkdir -p $each; mount -t tmpfs tmpfs $each; done; "
+    'mount --make-rshared /; exec "$@"'
+)
 
 
 @contextmanager
-def node(plane):
+def cluster(plane):
+    """With one node."""
     folder, access = plane.folder, f"--kubeconfig={plane.kubeconfig}"
-    (folder / "kubelet.json").write_text(json.dumps(_KUBELET))
     (folder / "Corefile").write_text(
         f".:53 {{\nkubernetes cluster.local {{\nkubeconfig {plane.kubeconfig} lab\nttl 2\n}}\n}}\n"
     )
     daemons = {
         "kube-scheduler": [access, *flags(leader_elect="false", secure_port=0)],
-        "kubelet": [
-            access,
-            *flags(config="kubelet.json", node_ip=NODE_ADDRESS, root_dir=folder / "kubelet"),
-        ],
         "kube-proxy": [
             access,
             *flags(cluster_cidr=POD_RANGE, oom_score_adj=0),
@@ -63,18 +66,36 @@ def node(plane):
         "coredns": ["-conf=Corefile"],
     }
     with ExitStack() as stack:
-        stack.enter_context(_containerd(folder))
         stack.enter_context(controller_manager(plane, "*"))
         for name, arguments in daemons.items():
             command, log = [tool(name), *arguments], folder / f"{name}.log"
             stack.enter_context(server(command, log, **programs.environment()))
-        wait_until(lambda: _takes_pods(plane), "the node", seconds=180, every=0.5)
+        stack.enter_context(node(plane, NODE_NAME))
         wait_until(lambda: listens(NODE_ADDRESS, 53), "DNS")
         yield
 
 
-def _takes_pods(plane):
-    found = plane.get(f"/api/v1/nodes/{NODE_NAME}")
+@contextmanager
+def node(plane, name):
+    folder = plane.folder / name
+    folder.mkdir()
+    ports = {"port": 10250 + 100 * NODES.index(name), "healthzPort": 0}
+    (folder / "kubelet.json").write_text(json.dumps(_KUBELET | ports))
+    arguments = flags(
+        kubeconfig=plane.kubeconfig,
+        config=folder / "kubelet.json",
+        hostname_override=name,
+        node_ip=NODE_ADDRESS,
+    )
+    with _containerd(folder) as beside_it:
+        kubelet = [*beside_it, tool("kubelet"), *arguments]
+        with server(kubelet, folder / "kubelet.log", **programs.environment()):
+            wait_until(lambda: _takes_pods(plane, name), name, seconds=180, every=0.5)
+            yield
+
+
+def _takes_pods(plane, name):
+    found = plane.get(f"/api/v1/nodes/{name}")
     conditions = found["status"].get("conditions", []) if found else []
     ready = any((each["type"], each["status"]) == ("Ready", "True") for each in conditions)
     return ready and not found["spec"].get("taints")
@@ -82,25 +103,26 @@ def _takes_pods(plane):
 
 @contextmanager
 def _containerd(folder):
+    """Gives the words that run a program in its mount namespace."""
     root, environment = programs.root(), programs.environment()
     (folder / "cni").mkdir()
-    (folder / "cni" / "lab.conflist").write_text(json.dumps(CNI_CONFIG))
+    (folder / "cni" / "lab.conflist").write_text(json.dumps(cni_config(folder.name)))
     (folder / "crun").write_text(
         f'#!/bin/sh\nexec "{root}/usr/bin/crun" --cgroup-manager=disabled "$@"\n'
     )
     (folder / "crun").chmod(0o755)
     config = _CONTAINERD.format(folder=folder, programs=root, pause=images.PAUSE)
     (folder / "containerd.toml").write_text(config)
+    command = ["unshare", "--mount", "sh", "-ec", _WITH_OWN_FOLDERS, "sh"]
+    command += [root / "usr/bin/containerd", "--config=containerd.toml"]
+    with server(command, folder / "containerd.log", **environment) as process:
+        beside_it = ["nsenter", "--mount", f"--target={process.pid}"]
 
-    def ctr(*arguments, check=True):
-        return run("ctr", "--namespace=k8s.io", *arguments, env=environment, check=check)
+        def ctr(*arguments, check=True):
+            words = *beside_it, "ctr", "--namespace=k8s.io", *arguments
+            return run(*words, env=environment, check=check)
 
-    with server(
-        [root / "usr/bin/containerd", "--config=containerd.toml"],
-        folder / "containerd.log",
-        lambda: ctr("version", check=False).returncode == 0,
-        **environment,
-    ):
+        wait_until(lambda: ctr("version", check=False).returncode == 0, "containerd", seconds=120)
         for archive in images.ARCHIVES.values():
             ctr("images", "import", archive)
-        yield
+        yield beside_it

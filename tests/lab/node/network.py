@@ -1,4 +1,4 @@
-"""The sandbox's network: one bridge for the node and its pods, and no route beyond it."""
+"""The sandbox's network: one bridge for the nodes and their pods, and no route beyond it."""
 
 import os
 import re
@@ -9,22 +9,19 @@ from tests.lab.control_plane import SERVICE_RANGE
 from tests.lab.node import programs
 from tests.lab.process import run
 
-NODE_NAME = "node"
+NODES = NODE_NAME, SECOND_NODE = "node", "node2"
 NODE_ADDRESS, POD_RANGE = "10.244.0.1", "10.244.0.0/24"
 BRIDGE = "pods"
-CNI_CONFIG = {
-    "cniVersion": "0.4.0",
-    "name": "lab",
-    "plugins": [
-        {
-            "type": "bridge",
-            "bridge": BRIDGE,
-            "isDefaultGateway": True,
-            "hairpinMode": True,
-            "ipam": {"type": "host-local", "subnet": POD_RANGE},
-        }
-    ],
-}
+_ADDRESSES_EACH = 120
+
+
+def cni_config(node):
+    """The nodes share the bridge and its address, so each hands out its own part of the range."""
+    first = 2 + NODES.index(node) * _ADDRESSES_EACH
+    own = {"rangeStart": f"10.244.0.{first}", "rangeEnd": f"10.244.0.{first + _ADDRESSES_EACH - 1}"}
+    bridge = {"type": "bridge", "bridge": BRIDGE, "isDefaultGateway": True, "hairpinMode": True}
+    bridge["ipam"] = {"type": "host-local", "subnet": POD_RANGE} | own
+    return {"cniVersion": "0.4.0", "name": "lab", "plugins": [bridge]}
 
 
 def create():

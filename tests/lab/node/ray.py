@@ -11,7 +11,7 @@ from reconciler.spec.owed import OWED
 from tests.lab.containers import DEBIAN_BASE
 from tests.lab.namespace import counts_entry
 from tests.lab.node import images
-from tests.lab.node.network import NODE_NAME
+from tests.lab.node.network import NODE_NAME, SECOND_NODE
 from tests.lab.node.traffic import answer, traffic
 from tests.lab.process import wait_until
 
@@ -42,7 +42,18 @@ _ACCESS_TO_RAY = {
 }
 
 
+_HOST = "kubernetes.io/hostname"
+_ON_THE_SECOND = {"matchExpressions": [{"key": _HOST, "operator": "In", "values": [SECOND_NODE]}]}
+_PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
+_HEADS_PLACE = {"nodeSelector": {_HOST: NODE_NAME}}
+_WORKERS_PLACE = {
+    "affinity": {"nodeAffinity": {_PREFERRED: [{"weight": 100, "preference": _ON_THE_SECOND}]}}
+}
+
+
 def _ray_node(version, cpus, ports=None):
+    """Only a head has `ports`."""
+    place = _HEADS_PLACE if ports else _WORKERS_PLACE
     container = _ACCESS_TO_RAY | {
         "name": "ray",
         "image": DEBIAN_BASE,
@@ -56,7 +67,7 @@ def _ray_node(version, cpus, ports=None):
     ]
     return {
         "rayStartParams": {"num-cpus": str(cpus), "object-store-memory": "100000000"},
-        "template": {"spec": {"containers": [container], "volumes": volumes}},
+        "template": {"spec": {"containers": [container], "volumes": volumes} | place},
     }
 
 
@@ -142,6 +153,9 @@ class Serving:
             for pod in self.ns.all("Pod")
             if labels.items() <= pod["metadata"].get("labels", {}).items()
         }
+
+    def workers_on(self, node):
+        return {name for name, pod in self.pods().items() if pod["spec"].get("nodeName") == node}
 
     def identity(self):
         """Changes if the cluster or its head is replaced or restarted."""

@@ -1,5 +1,6 @@
 """A release of the chart on the real node, and the runs of its CronJob."""
 
+import re
 import secrets
 
 from tests.lab.command import Result
@@ -44,8 +45,8 @@ class Release:
 
     def start_run(self):
         job = f"{self.name}-{secrets.token_hex(2)}"
-        (cron,) = (c for c in self.ns.all("CronJob") if self.name in c["metadata"]["name"])
-        source = f"--from=cronjob/{cron['metadata']['name']}"
+        (cron,) = self._runs("CronJob")
+        source = f"--from=cronjob/{cron}"
         self.ns.plane.kubectl("create", "job", job, source, "-n", self.ns.name)
 
     def run_now(self):
@@ -65,6 +66,6 @@ class Release:
         return result
 
     def _runs(self, kind):
-        """The names of the CronJob's Jobs or Pods."""
+        """The names of the CronJob, its Jobs or its Pods."""
         names = (each["metadata"]["name"] for each in self.ns.all(kind))
-        return {name for name in names if name.startswith(self.name) and "-hook-" not in name}
+        return {name for name in names if re.match(f"{self.name}(?!.*-(hook|watchdog))", name)}

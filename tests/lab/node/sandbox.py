@@ -28,7 +28,7 @@ def obstacle():
         return "The real node needs Linux."
     if os.geteuid() != 0:
         return "The real node needs root, to make namespaces: run `sudo make test-cluster`."
-    for program in ("apt-get", "unshare", "setpriv"):
+    for program in ("apt-get", "unshare", "nsenter", "setpriv"):
         if not shutil.which(program):
             return f"The real node needs {program}, as on Debian, and this machine has none."
     if run("unshare", *_OTHER_NAMESPACES, "--pid", "--fork", "true", check=False).returncode:
@@ -89,7 +89,6 @@ def _shield_the_machine(folder):
             run("umount", target)  # crun refuses both cgroup versions side by side
         elif kind.startswith("cgroup"):
             run("mount", "-o", "remount,bind,ro", target)
-    run("mount", "--make-rshared", "/")  # only within this namespace; the kubelet needs it
 
 
 def _be_the_first_process(command):
