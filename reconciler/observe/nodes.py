@@ -61,7 +61,7 @@ def leaving_since(node: Json) -> datetime | None:
         for writer in meta.get("managedFields") or ()
         if fields.intersection(dig(writer, "fieldsV1", "f:spec") or ())
     )
-    # With no time at all, nothing would ever end the wait. So it has ended.
+    # With no time at all the node's creation stands in, so that the wait still ends.
     return min(map(read_stamp, [*filter(None, times)] or [meta["creationTimestamp"]]))
 
 

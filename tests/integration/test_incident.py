@@ -25,17 +25,13 @@ def let_time_pass(ns):
     ns.annotate("llm", OVERRIDE, json.dumps(stored))
 
 
-def events(ns, reason):
-    return [event["message"] for event in ns.all("Event") if event["reason"] == reason]
-
-
 def test_a_scale_applies_at_once_shows_everywhere_survives_a_roll_and_ends(ns, raydrift, metrics):
     service = ns.managed(live={"gpu": (2, 1, 4)}, desired={"gpu": (2, None, None)})
     result = raydrift("scale", "llm", "gpu=6", "--for", "2h", "--reason", 'INC-1 "ü"', status=0)
     assert ns.counts() == (6, 1, 6)
     assert '"gpu" has replicas 6, minReplicas 1, maxReplicas 6' in result.stdout
     assert result.stderr == ""
-    assert "from override at revision" in events(ns, "DriftCorrected")[0]
+    assert "from override at revision" in ns.events("DriftCorrected")[0]
 
     (shown,) = raydrift("diff", "-o", "json", status=0).json["services"][0]["overrides"]
     until, caller = datetime.fromisoformat(shown.pop("until")), shown.pop("by")
@@ -47,9 +43,9 @@ def test_a_scale_applies_at_once_shows_everywhere_survives_a_roll_and_ends(ns, r
             "username"
         ]
     )
-    for text in (" ".join(raydrift("diff", status=0).stdout.split()), *events(ns, "Overridden")):
+    for text in (" ".join(raydrift("diff", status=0).stdout.split()), *ns.events("Overridden")):
         assert f'group "gpu" at 6 until {until:%FT%TZ} by {caller} ("INC-1 "ü"")' in text
-    assert len(events(ns, "Overridden")) == 1
+    assert len(ns.events("Overridden")) == 1
 
     ns.cluster("llm-pending", service, cluster_spec({"gpu": (2, 1, 4)}))
     ns.name_clusters("llm", active="llm-active", pending="llm-pending")
@@ -133,7 +129,7 @@ def test_a_pause_holds_a_scale_back_until_only_the_pause_is_ended(ns, raydrift, 
     raydrift("run", status=0)
     assert ns.counts() == (5, 1, 5)
     assert 'ended the override of group "gpu" at 5' in raydrift("resume", "llm", status=0).stdout
-    assert (annotations(ns), len(events(ns, "Paused")), len(events(ns, "Resumed"))) == ({}, 1, 2)
+    assert (annotations(ns), len(ns.events("Paused")), len(ns.events("Resumed"))) == ({}, 1, 2)
 
 
 def test_a_scale_that_cannot_work_stores_nothing(ns, raydrift):
@@ -199,7 +195,7 @@ def test_pause_and_resume_take_several_names_or_all(ns, new_namespace, api, rayd
         ).stdout.count("ended the pause")
         == 2
     )
-    assert [message.endswith('Reason: "over".') for message in events(ns, "Resumed")] == [True] * 2
+    assert [message.endswith('Reason: "over".') for message in ns.events("Resumed")] == [True] * 2
     assert paused() == [(False, "a")]
 
 
@@ -377,7 +373,7 @@ def test_a_change_names_the_writer_it_overrode_and_the_revision_of_its_source(ns
         ("kuberay-operator", "rayservice/own", "1"),
     }
     ending = f"(overrode kuberay-operator, from configmap/llm-workers at revision {revision})"
-    assert any(message.endswith(ending) for message in events(ns, "DriftCorrected"))
+    assert any(message.endswith(ending) for message in ns.events("DriftCorrected"))
 
 
 def test_scale_has_no_flag_that_looks_like_a_preview(offline):
