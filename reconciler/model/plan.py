@@ -314,8 +314,10 @@ class ClusterPlan:
 
     def provenance_of(self, change: Change) -> Provenance:
         group = next(group for group in self.groups if group.name == change.group)
-        if group.replacing and change.field not in group.drift:
-            return Provenance("replacement", format_time(group.replacing.record.until))
+        if replacing := group.replacing:
+            rises_beyond = change.new > change.old >= replacing.asked.get(change.field, 0)
+            if rises_beyond or change.field not in group.drift:
+                return Provenance("replacement", format_time(replacing.record.until))
         overridden = group.overridden
         if overridden and change.field in overridden.counts:
             return overridden.provenance

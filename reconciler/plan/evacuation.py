@@ -3,7 +3,7 @@
 The steps are those of any replacement. plan/disruption.py holds the evictions back meanwhile.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
@@ -24,12 +24,9 @@ class Evacuees:
     """Of one cluster."""
 
     request: Replacement  # with no pods, it calls off what evacuation has begun
-    let_go: tuple[Worker, ...] = ()  # their time is up
-    newcomers: tuple[Worker, ...] = ()  # they tolerate the node's taint, as their successors would
-
-    @property
-    def pods(self) -> frozenset[str]:
-        return self.request.pods.union(each.name for each in (*self.let_go, *self.newcomers))
+    let_go: tuple[Worker, ...]  # their time is up
+    newcomers: tuple[Worker, ...]  # they tolerate the node's taint, as their successors would
+    ends: Mapping[str, datetime]  # by pod, for all three kinds: when its eviction no longer waits
 
 
 def is_evacuated(snapshot: Snapshot, cluster: Cluster, policy: Policy) -> bool:
@@ -50,20 +47,20 @@ def evacuees(snapshot: Snapshot, cluster: Cluster, policy: Policy) -> Evacuees |
     if leaving is None or workers is None or evacuation is None:
         return None
     ends: dict[str, datetime] = {}
-    let_go, newcomers = [], []
+    moving, let_go, newcomers = [], [], []
     for worker in workers if leaving.since and is_evacuated(snapshot, cluster, policy) else ():
         if worker.ending or (since := leaving.since.get(worker.node)) is None:
             continue
-        end = (since + evacuation.timeout).replace(microsecond=0)
+        ends[worker.name] = end = (since + evacuation.timeout).replace(microsecond=0)
         if not is_in_force(end, leaving.read):
             let_go.append(worker)
         elif worker.created > since + _LEEWAY:
             newcomers.append(worker)
         else:
-            ends[worker.name] = end
-    until = max(ends.values(), default=leaving.read)
-    request = Replacement(frozenset(ends), until, evacuation.max_surge, evacuates=True)
-    return Evacuees(request, tuple(let_go), tuple(newcomers))
+            moving.append(worker.name)
+    until = max((ends[name] for name in moving), default=leaving.read)
+    request = Replacement(frozenset(moving), until, evacuation.max_surge, evacuates=True)
+    return Evacuees(request, tuple(let_go), tuple(newcomers), ends)
 
 
 def evacuation_findings(snapshot: Snapshot, policy: Policy) -> Iterator[Finding]:

@@ -1,7 +1,7 @@
 """Turns one service's snapshot into its plan."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Set
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from datetime import datetime
 from functools import partial
@@ -146,7 +146,7 @@ def compare(
     )
     leaving = evacuees(snapshot, cluster, policy)
     request = policy.replacement or (leaving.request if leaving else None)
-    by_group = _by_group(workers or (), leaving.pods if leaving else frozenset())
+    by_group = _by_group(workers or (), leaving.ends if leaving else {})
     groups = []
     for position, live in enumerate(cluster.layout.groups):
         draining = any(name.startswith(DRAIN_MARK) for name in live.to_delete or ())
@@ -174,18 +174,24 @@ def compare(
     return ClusterPlan(cluster, role, tuple(groups), _provenance(snapshot))
 
 
-def _by_group(workers: Iterable[Worker], leaving: Set[str]) -> defaultdict[str, list[Worker]]:
+def _by_group(
+    workers: Iterable[Worker], ends: Mapping[str, datetime]
+) -> defaultdict[str, list[Worker]]:
     found = defaultdict(list)
     for each in workers:
-        found[each.group].append(replace(each, leaving=True) if each.name in leaving else each)
+        end = ends.get(each.name)
+        found[each.group].append(replace(each, leaves_by=end) if end else each)
     return found
 
 
 def _mode(snapshot: Snapshot, cluster: Cluster, policy: Policy) -> ScaleDown:
-    """A replacement is there to lose no request, and only `graceful` can do that."""
+    """A replacement is there to lose no request, and only `graceful` can do that.
+
+    A spare that is left may have work too. But only a run that evacuates is sure to reach Ray.
+    """
     leaving = evacuees(snapshot, cluster, policy)
     replacements = (policy.replacement, leaving and leaving.request, *cluster.replacements.values())
-    if any(each and each.pods for each in replacements):
+    if any(each and (each.pods or (each.added and policy.evacuation)) for each in replacements):
         return ScaleDown.GRACEFUL
     return snapshot.service.settings.scale_down or policy.scale_down
 

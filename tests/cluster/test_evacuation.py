@@ -85,7 +85,7 @@ def a_drain_is_called_off(llm, release):
             wait_until(lambda: len(llm.pods()) == 2, "the spare", **PATIENCE)
             held = holds(release.run_now())["replacing"]
             assert [f"to evacuate {NODE_NAME}" in held, "Unschedulable" in held] == [True, True]
-            assert workers_in_sync(llm.ns)["reason"] == "Held"
+            assert workers_in_sync(llm.ns)["reason"] == "Progressing"  # a node may yet come
         runs_until(release, lambda: llm.counts() == ONE, "the spare to go")
         llm.wait_for_workers(1)
     assert (requests.lost, llm.ready_workers()) == ([], {old})

@@ -24,7 +24,7 @@ def test_the_cronjob_finishes_a_replacement_whose_command_was_killed(llm, instal
             held = release.run_now().message("held", reason="replacing")
             assert "serve on while" in held
             assert "Unschedulable" in held
-            assert workers_in_sync(llm.ns)["reason"] == "Held"
+            assert workers_in_sync(llm.ns)["reason"] == "Progressing"  # a node may yet come
             assert release.metrics().value("drift_detected", group="gpu") == 0
             assert (llm.counts(), llm.busy_workers()) == ((2, 1, 2), {old})
         llm.wait_for_workers(2)

@@ -43,6 +43,7 @@ class World:
     record: str = ""
     room: bool = True  # whether new pods can be scheduled
     answers: bool = True  # whether Ray does
+    failure: str = ""  # why KubeRay could not make a pod
     now: object = NOW
     settings: dict = field(default_factory=dict)
     policy: Policy = field(default_factory=Policy)
@@ -69,6 +70,7 @@ class World:
             [Group("gpu", self.counts, to_delete=self.to_delete or None)],
             autoscaling=self.autoscaling,
             available_workers=0,
+            failure=self.failure,
             owed=read_owed(self.record),
             replacements=read_replacements(self.record),
         )
@@ -144,11 +146,10 @@ class World:
             name, "gpu", pod.created, ready=pod.serving, started=LONG_AGO, node=pod.node
         )
         trouble = "" if self.room else "Unschedulable: no GPU"
-        return (
-            worker
-            if pod.up
-            else replace(worker, phase=Phase.PENDING, started=None, trouble=trouble)
-        )
+        if pod.up:
+            return worker
+        node = pod.node if self.room else ""
+        return replace(worker, phase=Phase.PENDING, started=None, trouble=trouble, node=node)
 
     def _ray(self):
         if not self.answers:

@@ -135,6 +135,80 @@ def test_each_node_has_its_own_time():
     assert (set(world.pods), findings(world)) == ({FIRST, "new-0-bbbbb"}, ["evacuation-timed-out"])
 
 
+@pytest.mark.parametrize("autoscaling", [False, True])
+def test_the_worker_with_the_least_time_moves_first(autoscaling):
+    leaving = {"node-0": NOW, "node-1": NOW - 50 * MINUTE}
+    world = world_of(serving=2, leaving=leaving, autoscaling=autoscaling)
+    assert "From 2030-01-01T00:10:00Z" in world.run().holds[-1].message
+    while not (drained := [name for name, pod in world.pods.items() if pod.drained]):
+        world.tick()
+        world.run()
+    assert drained == [SECOND]
+
+
+@pytest.mark.parametrize("autoscaling", [False, True])
+@pytest.mark.parametrize(("max_surge", "at_once"), [(1, 1), (3, 3), (9, 6)])
+def test_as_many_move_at_once_as_the_surge_allows(autoscaling, max_surge, at_once):
+    leaving, policy = {f"node-{n}": NOW for n in range(6)}, evacuating(max_surge)
+    world = world_of(serving=6, leaving=leaving, policy=policy, autoscaling=autoscaling)
+    moving, pods = [], []
+    for _ in range(30):
+        world.run()
+        moving.append(sum(pod.drained and pod.serving for pod in world.pods.values()))
+        world.tick()
+        pods.append(len(world.pods))
+    assert (max(moving), max(pods), world.counts) == (at_once, 6 + at_once, Counts(6, 0, 6))
+    assert {pod.node for pod in world.pods.values()} == {"other"}
+
+
+def test_an_idle_workers_successor_takes_the_work_so_no_spare_comes():
+    world = world_of(idle=1, leaving={"node-0": NOW, "node-1": NOW})
+    for _ in range(9):
+        world.run()
+        world.tick()
+        assert world.counts.replicas == 2
+    assert {pod.node for pod in world.pods.values()} == {"other"}
+
+
+@pytest.mark.parametrize("autoscaling", [False, True])
+def test_a_shrink_that_busy_workers_hold_does_not_take_the_spare(autoscaling):
+    world = world_of(serving=3, desired=(2, 0, 2), autoscaling=autoscaling)
+    first = world.plan()
+    assert {first.provenance_of(change).source for change in first.changes} == {"replacement"}
+    assert world.run().groups[0].spares == 1
+    assert reasons(world.settle()) == ["workers-busy"]
+    assert (world.counts.room(autoscaling), world.record) == (3, "")
+    assert (world.serving, FIRST in world.pods) == (3, False)
+
+
+def test_under_autoscaling_a_shrink_keeps_the_idle_worker_that_the_work_needs():
+    world = world_of(idle=1, desired=(None, 0, 1), autoscaling=True)
+    assert [drain.pod for drain in world.plan().drains] == [FIRST]
+    world.settle()
+    assert (list(world.pods), world.counts.maximum) == ([SECOND], 1)
+
+
+def test_under_autoscaling_a_drain_that_has_begun_says_so():
+    world = world_of(autoscaling=True, room=False)
+    world.settle(3)
+    world.leaving = {}
+    draining, replacing = world.settle(3).holds
+    assert (draining.reason, FIRST in draining.message) == ("draining", True)
+    assert "Unschedulable" in replacing.message
+
+
+@pytest.mark.parametrize("mode", ScaleDown)
+def test_a_spare_that_has_got_work_stays_until_it_is_empty(mode):
+    world = world_of(policy=evacuating(scale_down=mode))
+    world.run()
+    world.tick(), world.tick()
+    world.pods["new-0-bbbbb"].serving, world.leaving = True, {}
+    assert "workers-busy" in reasons(world.settle(3))
+    world.pods["new-0-bbbbb"].serving = False
+    world.settle(3)
+    assert (world.counts, list(world.pods), world.record) == (ONE, [FIRST], "")
+
+
 def test_a_successor_that_tolerates_the_cordon_is_not_replaced_in_turn():
     world = world_of(serving=0, idle=1, new_pods_go_to="node-0")
     assert world.settle().holds == ()

@@ -107,12 +107,42 @@ def test_under_autoscaling_only_a_full_group_gets_a_higher_maximum():
 def test_with_no_room_the_old_worker_serves_on_and_the_spare_goes_at_the_end():
     world = World.of(serving=1, room=False)
     world.run([FIRST])
-    stuck = hold(world.settle())
-    assert "serve on while new-0-bbbbb is Unschedulable: no GPU" in stuck.message
-    assert (stuck.passing, world.pods[FIRST].drained) == (False, False)
+    for minutes, a_node_may_be_on_its_way in ((0, True), (9, True), (10, False)):
+        world.now = NOW + timedelta(minutes=minutes)
+        held = hold(world.settle(3))
+        assert "serve on while new-0-bbbbb is Unschedulable: no GPU" in held.message
+        assert (held.passing, world.pods[FIRST].drained) == (a_node_may_be_on_its_way, False)
     world.now = LATER
     assert world.settle().holds == ()
     assert (world.counts, list(world.pods), world.record) == (Counts(1, 0, 1), [FIRST], "")
+
+
+@pytest.mark.parametrize("autoscaling", [False, True])
+def test_the_hold_says_why_kuberay_makes_no_spare(autoscaling):
+    world = World.of(serving=1, autoscaling=autoscaling)
+    world.run([FIRST])
+    world.counts, world.failure = replace(world.counts, replicas=2), "exceeded quota: gpus"
+    stuck = hold(world.plan())
+    assert ("exceeded quota: gpus" in stuck.message, stuck.passing) == (True, False)
+
+
+@pytest.mark.parametrize("state", ["STARTING", "UPDATING"])
+def test_a_replica_that_is_loading_is_only_waited_for(state):
+    workers, ray_state = fleet(gpu=[SERVING, IDLE])
+    work = tuple(replace(each, serve_state=state) for each in ray_state.work)
+    planned = plan(workers, replace(ray_state, work=work), {"gpu": 2}, **asking("serving-0"))
+    assert (planned.drains, hold(planned).passing) == ([], True)
+    assert "would stop it at once" in hold(planned).message
+
+
+def test_a_spare_goes_although_another_group_lacks_a_worker():
+    workers, ray_state = fleet(gpu=[SERVING, IDLE], cpu=[PENDING])
+    added, written = {Field.REPLICAS: 1}, {Field.REPLICAS: 2}
+    records = {"gpu": Replacement(frozenset(), LATER, 1, added, written)}
+    live = cluster({"gpu": (2, 0, 2), "cpu": (1, 0, 1)}, replacements=records)
+    view = snapshot({}, live, workers={"c": workers})
+    planned = plan_service(view, Policy(), NOW, {"c": Allowance()}, {"c": ray_state}).clusters[0]
+    assert (planned.groups[0].remove, planned.replacements) == (("idle-1",), {})
 
 
 def test_a_drain_that_has_begun_keeps_its_spare_past_the_end():

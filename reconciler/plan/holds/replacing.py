@@ -1,14 +1,24 @@
 """The hold `replacing`: which workers are being replaced, and what that waits for."""
 
 from dataclasses import replace
+from datetime import timedelta
+from typing import NamedTuple
 
 from reconciler.base.text import plural, quote, some_of
 from reconciler.model.plan import ClusterPlan, GroupPlan, Hold, HoldReason
 from reconciler.model.replacement import Replacement
+from reconciler.plan.findings.workers import their_words
 from reconciler.plan.workers.drain_choice import Choice, choose, to_replace, why_not
 from reconciler.plan.workers.ray_view import RayView
 from reconciler.plan.workers.removal import called, replicas_of
 from reconciler.rules.times import format_time
+
+_TIME_FOR_A_NODE_TO_COME = timedelta(minutes=10)  # from Karpenter or the cluster autoscaler
+
+
+class _Wait(NamedTuple):
+    sentences: list[str]
+    passing: bool = False  # later runs get past it with nobody's help
 
 
 def with_replacing_hold(plan: ClusterPlan, view: RayView | None) -> ClusterPlan:
@@ -16,17 +26,19 @@ def with_replacing_hold(plan: ClusterPlan, view: RayView | None) -> ClusterPlan:
         return plan
     known = view if view and view.ray_state and not plan.frozen else None
     choices = choose(plan.groups, known) if known else {}
-    sentences, stuck = [], False
+    sentences, passing = [], True
     for group in plan.groups:
         if group.replacing is None:
             continue
         record = group.replacing.record
         sentences.append(_what_is_replaced(group, record))
         if known and record.pods:
-            obstacles = _obstacles(group, record, choices[group.name], known)
-            sentences += obstacles or _next_step(group, choices[group.name], known)
-            stuck |= bool(obstacles)
-    hold = Hold(HoldReason.REPLACING, " ".join(sentences), passing=not stuck)
+            choice = choices[group.name]
+            wait = _obstacle(group, record, choice, known, plan.cluster.failure)
+            wait = wait or _Wait(_next_step(group, choice, known), passing=True)
+            sentences += wait.sentences
+            passing &= wait.passing
+    hold = Hold(HoldReason.REPLACING, " ".join(sentences), passing)
     return replace(plan, holds=(*plan.holds, hold))
 
 
@@ -34,23 +46,33 @@ def _what_is_replaced(group: GroupPlan, record: Replacement) -> str:
     if not record.pods:
         return f"Group {quote(group.name)} returns to its usual counts."
     spares = f", with {plural(group.spares, 'spare')}" if group.spares else ""
-    nodes = sorted({worker.node for worker in group.staying if worker.leaving})
-    until = format_time(record.until)
-    end = f". No drain for that begins after {until}."
-    if record.evacuates and nodes:
-        end = f", to evacuate {some_of(nodes, ', ')}. Any that is left at {until} may be evicted."
+    ends = {w.node: w.leaves_by for w in group.staying if w.leaves_by and w.name in record.pods}
+    end = f". No drain for that begins after {format_time(record.until)}."
+    if record.evacuates and ends:
+        first = min(sorted(ends), key=ends.__getitem__)
+        end = (
+            f", to evacuate {some_of(sorted(ends), ', ')}. "
+            f"From {format_time(ends[first])}, any that is left on {first} may be evicted."
+        )
     return f"Group {quote(group.name)} replaces {some_of(sorted(record.pods), ', ')}{spares}{end}"
 
 
-def _obstacles(group: GroupPlan, record: Replacement, choice: Choice, view: RayView) -> list[str]:
-    """What no later run gets past by itself."""
-    if replicas_of(group) is None:
-        return ["Its pods do not say which hosts form a replica, as they do from KubeRay 1.6."]
+def _obstacle(
+    group: GroupPlan, record: Replacement, choice: Choice, view: RayView, failure: str
+) -> _Wait | None:
+    """`failure` is KubeRay's, for the whole cluster."""
+    if (replicas := replicas_of(group)) is None:
+        why = "Its pods do not say which hosts form a replica, as they do from KubeRay 1.6."
+        return _Wait([why])
     if group.autoscaling and (found := _beside_the_autoscaler(group, choice)):
-        return found[:1]
+        return _Wait(found[:1])
     if choice.lacking_room or choice.stranded:
+        if failure and len(replicas) < group.live.counts.size:
+            why = f"KubeRay cannot create a pod ({their_words(failure)})"
+            return _Wait([f"The old workers serve on while {why}."])
         return _why_no_room_comes(group, record, choice, view)
-    return [f"{called(each)} {why_not(why)}." for each, why in [*choice.unmovable.items()][:3]]
+    reasons = [f"{called(each)} {why_not(why)}." for each, why in choice.unmovable.items()]
+    return _Wait(reasons[:3], choice.only_waits) if reasons else None
 
 
 def _beside_the_autoscaler(group: GroupPlan, choice: Choice) -> list[str]:
@@ -68,19 +90,21 @@ def _beside_the_autoscaler(group: GroupPlan, choice: Choice) -> list[str]:
 
 def _why_no_room_comes(
     group: GroupPlan, record: Replacement, choice: Choice, view: RayView
-) -> list[str]:
+) -> _Wait | None:
     for worker in group.staying:
         if worker.trouble and worker.name not in record.pods:
-            return [f"The old workers serve on while {worker.name} is {worker.trouble}."]
+            is_new = view.read - worker.created < _TIME_FOR_A_NODE_TO_COME
+            why = f"The old workers serve on while {worker.name} is {worker.trouble}."
+            return _Wait([why], passing=is_new and not worker.node)
     may_grow = group.autoscaling and len(group.staying) < group.live.counts.maximum
     frees_room = may_grow if choice.stranded else bool(choice.chosen)
     if group.moves or group.drains or frees_room or _coming(group, choice, view):
-        return []
+        return None
     surge = "evacuation.maxSurge" if record.evacuates else "--max-surge"
     advice = f" If it needs more new workers at once, raise {surge}." if group.spares else ""
     if closed := [w.name for w in group.staying if w.leaving and w.name not in record.pods]:
         advice = f" {closed[0]} is on a leaving node too, and so does not count.{advice}"
-    return [f"The work of the old workers has no room on the others.{advice}"]
+    return _Wait([f"The work of the old workers has no room on the others.{advice}"])
 
 
 def _coming(group: GroupPlan, choice: Choice, view: RayView) -> list[str]:

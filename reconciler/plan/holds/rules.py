@@ -271,8 +271,9 @@ def _growth_first(plan: ClusterPlan, case: Circumstances) -> ClusterPlan:
     }
 
     def only_the_empty(group: GroupPlan) -> Counts:
-        """Pods that never started hold nothing, and may be what keeps the others Pending."""
-        return _without_the_empty(group, ray) if set(coming) - {group.name} else group.target
+        """Spares, and pods that never started, may be what keeps the others Pending."""
+        others_come = set(coming) - {group.name}
+        return _without_the_empty(group, ray, group.spares) if others_come else group.target
 
     return _hold(
         plan,
@@ -285,7 +286,7 @@ def _growth_first(plan: ClusterPlan, case: Circumstances) -> ClusterPlan:
     )
 
 
-def _without_the_empty(group: GroupPlan, ray: RayView) -> Counts:
+def _without_the_empty(group: GroupPlan, ray: RayView, at_least: int = 0) -> Counts:
     """As far as a group is sure to shrink: by replicas that are drained, or never started."""
 
     def never_started(worker: Worker) -> bool:
@@ -298,7 +299,7 @@ def _without_the_empty(group: GroupPlan, ray: RayView) -> Counts:
     if group.workers is None and group.autoscaling:
         return replace(group.target, maximum=max(group.target.maximum, group.live.counts.maximum))
     pending = sum(all(map(never_started, replica)) for replica in replicas_of(group) or ())
-    return step_down(group, group.drained + pending)
+    return step_down(group, max(at_least, group.drained + pending))
 
 
 def _scale_down(plan: ClusterPlan, case: Circumstances) -> ClusterPlan:

@@ -22,7 +22,7 @@ class Lowered(NamedTuple):
     obstacles: list[str]  # why no more can go
 
 
-def lower_maximum(group: GroupPlan, view: RayView, unknown: str | None) -> Lowered:
+def lower_maximum(group: GroupPlan, choice: Choice, view: RayView, unknown: str | None) -> Lowered:
     """`unknown` is set if the group's pods cannot be sorted into replicas, and says why."""
     live, target = group.live.counts, group.target
     if unknown and group.workers is None:
@@ -37,13 +37,16 @@ def lower_maximum(group: GroupPlan, view: RayView, unknown: str | None) -> Lower
     gone = [each for each in replicas if view.all_in(each, Activity.GONE)]
     idle = [each for each in replicas if view.all_in(each, Activity.GONE, Activity.IDLE)]
     draining = [each for each in replicas if Activity.DRAINING in map(view.activity, each)]
-    going = list(dict.fromkeys([*gone, *draining, *idle]))[:surplus]
+    replaced = [each for each in choice.busy if len(each) == 1 and each in to_replace(group)]
+    if replaced:  # their work needs some of the idle ones
+        idle = [each for each in idle if each in choice.chosen]
+    going = list(dict.fromkeys([*gone, *draining, *replaced, *idle]))[:surplus]
     # KubeRay deletes the whole replica of each host that the autoscaler picks, and that may be the
     # idle host of a busy one. Only hosts that never started are sure to be picked first.
     at_once = [
         replica
         for replica in going
-        if replica not in draining
+        if replica not in (*draining, *replaced)
         if len(replica) == 1 or all(worker.phase is Phase.PENDING for worker in replica)
     ]
     if len(at_once) < surplus:
@@ -66,15 +69,25 @@ def drain_replaced(group: GroupPlan, choice: Choice, view: RayView) -> GroupPlan
     # With a host that has emptied, KubeRay would delete the others of its replica, busy or not.
     if group.live.pods_per_replica == 1 and not group.shrinks:
         going += choice.busy
-        # One at a time, and only once the live maximum leaves room for its successors.
-        headroom = min(group.live.counts.maximum, group.target.maximum) - len(group.staying)
-        if not going:
-            going += [r for r in choice.lacking_room if workers_needed(r, view) <= headroom][:1]
+        going = going or _next_batch(group, choice, view, group.replacing.record.max_surge)
     drains = view.drains_of(replica for replica in going if replica in to_replace(group))
     return replace(group, drains=tuple(dict.fromkeys([*group.drains, *drains])))
 
 
+def _next_batch(group: GroupPlan, choice: Choice, view: RayView, max_surge: int) -> list[Replica]:
+    """Those for whose successors the live maximum leaves room."""
+    headroom = min(group.live.counts.maximum, group.target.maximum) - len(group.staying)
+    batch: list[Replica] = []
+    for replica in choice.lacking_room:
+        needed = sum(workers_needed(each, view) for each in (*batch, replica))
+        if needed <= (min(headroom, max_surge) if batch else headroom):
+            batch.append(replica)
+    return batch
+
+
 def _why_it_stays(replica: Replica, view: RayView) -> str:
+    if view.all_in(replica, Activity.IDLE):
+        return f"{called(replica)} is needed for work that is moving"
     if Activity.JOINING in map(view.activity, replica):
         return f"{called(replica)} is still joining Ray"
     held = [work.what for work in view.work_on(replica)] or ["unknown work"]

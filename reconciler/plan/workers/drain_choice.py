@@ -8,9 +8,10 @@ from enum import IntEnum, auto
 from reconciler.model.plan import GroupPlan
 from reconciler.plan.workers.ray_view import Activity, RayView
 from reconciler.plan.workers.removal import Replica, called, least_useful_first, replicas_of
-from reconciler.plan.workers.room import NO_ROOM, Room
+from reconciler.plan.workers.room import NO_ROOM, STOPS_AT_ONCE, Room
 
 _MOST_REASONS = 2  # for one worker
+_JOINING = "is still joining Ray"
 
 
 class _Claim(IntEnum):
@@ -41,6 +42,12 @@ class Choice:
     def lacking_room(self) -> list[Replica]:
         """Those that are to be replaced, and could be if there were more workers."""
         return [each for each, why in self.unmovable.items() if all(NO_ROOM in one for one in why)]
+
+    @property
+    def only_waits(self) -> bool:
+        """Whatever keeps those that are to be replaced ends by itself."""
+        reasons = (each for why in self.unmovable.values() for each in why)
+        return all(each == _JOINING or each.endswith(STOPS_AT_ONCE) for each in reasons)
 
     def take(self, replica: Replica, kind: list[Replica], claim: _Claim) -> None:
         kind.append(replica)
@@ -108,11 +115,11 @@ def _choose_in_ray(candidates: list[_Candidate], view: RayView, room: Room) -> N
     def is_idle(replica: Replica) -> bool:
         return view.all_in(replica, Activity.GONE, Activity.IDLE)
 
-    def cost(candidate: _Candidate) -> tuple[_Claim, bool, bool, int]:
+    def cost(candidate: _Candidate) -> tuple[_Claim, bool, bool, float, int]:
         _, replica, claim = candidate
-        stays = not any(worker.leaving for worker in replica)
+        ends = [worker.leaves_by.timestamp() for worker in replica if worker.leaves_by]
         work = sum(load[node] for node in view.node_ids(replica))
-        return claim, stays, not is_idle(replica), work
+        return claim, not ends, not is_idle(replica), min(ends, default=0), work
 
     waiting = sorted(candidates, key=cost)
     # Repeat until no more is chosen: once a model's first worker is chosen, its others can be too.
@@ -144,7 +151,7 @@ def why_not(obstacles: list[str]) -> str:
 def _try_without(replica: Replica, view: RayView, room: Room) -> tuple[Room, list[str]]:
     activities = set(map(view.activity, replica))
     if Activity.JOINING in activities:
-        return room, ["is still joining Ray"]
+        return room, [_JOINING]
     if Activity.UNKNOWN in activities:
         return room, ["cannot be matched to a Ray node"]
     if not (nodes := view.node_ids(replica) - room.leaving):

@@ -181,13 +181,22 @@ def _unreachable(view: RayView) -> Hold:
 
 
 def _shrink_autoscaled(plan: ClusterPlan, view: RayView) -> ClusterPlan:
-    lowered = [lower_maximum(g, view, _why_replicas_are_unknown(g)) for g in plan.groups]
+    choices = choose(plan.groups, view)
+    lowered = [
+        lower_maximum(g, choices[g.name], view, _why_replicas_are_unknown(g)) for g in plan.groups
+    ]
     groups, holds = tuple(each.group for each in lowered), []
     if plan.replaces:
         choices = choose(groups, view)
         groups = tuple(drain_replaced(group, choices[group.name], view) for group in groups)
     if leaving := _pods(replica for each in lowered for replica in each.leaving):
         message = f"maxReplicas falls once the autoscaler has removed {some_of(leaving, ', ')}."
+        holds.append(Hold(HoldReason.DRAINING, message, passing=True))
+    elif moving := _pods(each for g in groups if g.replacing for each in drained(g, view)):
+        message = (
+            f"Work is moving off {some_of(moving, ', ')}, which cannot be undone. "
+            "The autoscaler removes each once its work runs elsewhere."
+        )
         holds.append(Hold(HoldReason.DRAINING, message, passing=True))
     if obstacles := [obstacle for each in lowered for obstacle in each.obstacles]:
         advice = "It falls further as the autoscaler or Serve frees workers."

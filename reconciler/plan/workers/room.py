@@ -9,6 +9,7 @@ from reconciler.model.ray import Amounts, Need, Node, NodeState, OnDrain, RaySta
 _IMPLICIT = "node:__internal_implicit_resource_"
 NO_ROOM = "for which no other worker has room"
 OLD_RAY = "which Serve moves only from Ray 2.60 on"
+STOPS_AT_ONCE = "so a drain would stop it at once"
 # A drain makes Serve stop these at once, with no other started first.
 _STOPPED_AT_ONCE = {"STARTING": "still loading", "UPDATING": "being updated"}
 _SAFE_TO_DRAIN = ("RUNNING", "PENDING_MIGRATION", "STOPPING")
@@ -78,7 +79,7 @@ class Room:
         if work.on_drain is OnDrain.MOVES and not self.ray_state.moves_replicas:
             return f"{OLD_RAY} (this is {self.ray_state.version})"
         if state := _STOPPED_AT_ONCE.get(work.serve_state or ""):
-            return f"which is {state}, so a drain would stop it at once"
+            return f"which is {state}, {STOPS_AT_ONCE}"
         if work.serve_state not in _SAFE_TO_DRAIN:
             return "which Serve does not report as running"
         if work.on_drain is OnDrain.MOVES and not work.anchors & leaving:

@@ -63,8 +63,11 @@ def plan_spares(plan: ClusterPlan, view: RayView) -> ClusterPlan:
     def sized(group: GroupPlan) -> GroupPlan:
         if (replacing := group.replacing) is None or group.workers is None:
             return group
-        spares = _spares_needed(group, replacing.record.max_surge, choices[group.name], view)
-        return _with_spares(group, replacing, spares)
+        replicas = replicas_of(group) or ()
+        busy = sum(not view.all_in(each, Activity.GONE, Activity.IDLE) for each in replicas)
+        so_far = _with_spares(group, replacing, group.spares, busy)
+        spares = _spares_needed(so_far, replacing.record.max_surge, choices[group.name], view)
+        return _with_spares(group, replacing, spares, busy)
 
     return replace(plan, groups=tuple(map(sized, groups)))
 
@@ -101,33 +104,37 @@ def _with_pods(group: GroupPlan, pods: set[str], cause: Replacement) -> GroupPla
 
 
 def _spares_needed(group: GroupPlan, most: int, choice: Choice, view: RayView) -> int:
-    """One more at a time, and only while none is on its way. They stay until the last is empty."""
+    """More come only while none is on its way. They stay until the last old worker is empty."""
     replicas = replicas_of(group) or []
     if all(view.all_in(each, Activity.GONE) for each in to_replace(group)):
         return 0
-    if group.autoscaling:
-        wanted = max((workers_needed(each, view) for each in choice.lacking_room), default=0)
-        needs_more = group.live.pods_per_replica == 1 and (
-            max(wanted, choice.stranded) > max(0, group.target.maximum - len(replicas))
-        )
-    else:
+    more = 0
+    if not group.autoscaling:
         others = (w for replica in replicas if replica not in choice.busy for w in replica)
-        complete = len(replicas) >= group.target.size and all(map(view.is_up, others))
-        needs_more = complete and (
-            choice.stranded or bool(choice.lacking_room and not choice.chosen)
-        )
-    return min(most, group.spares + needs_more)
+        if len(replicas) >= group.target.size and all(map(view.is_up, others)):
+            # The successor of an empty one is as good as a spare.
+            more = max(len(choice.lacking_room) - len(choice.gone + choice.idle), choice.stranded)
+    elif group.live.pods_per_replica == 1:
+        needs = [workers_needed(each, view) for each in choice.lacking_room]
+        wanted = max(*needs, min(most, sum(needs)), choice.stranded)
+        more = max(0, wanted - max(0, group.target.maximum - len(replicas)))
+    return min(most, group.spares + more)
 
 
-def _with_spares(group: GroupPlan, replacing: Replacing, spares: int) -> GroupPlan:
-    """Under autoscaling only the maximum rises, and the autoscaler brings the spare."""
+def _with_spares(group: GroupPlan, replacing: Replacing, spares: int, busy: int = 0) -> GroupPlan:
+    """Under autoscaling only the maximum rises, and the autoscaler brings the spare.
+
+    Where `busy` replicas hold a shrink back, it comes on top of those.
+    """
     record, asked, live = replacing.record, replacing.asked, group.live.counts
-    usual = record.without_spares(live).merged(asked)
+    before = record.without_spares(live)
+    usual = before.merged(asked)
+    base = max(usual.room(group.autoscaling), min(busy, before.room(group.autoscaling)))
+    size = min(MAX_COUNT, base + spares)
     higher: Mapping[Field, int] = {}
     if spares and group.autoscaling:
-        higher = {Field.MAX: min(MAX_COUNT, usual.maximum + spares)}
+        higher = {Field.MAX: size}
     elif spares:
-        size = min(MAX_COUNT, usual.size + spares)
         higher = {Field.REPLICAS: max(size, usual.replicas), Field.MAX: max(size, usual.maximum)}
     above = {field: n - usual[field] for field, n in higher.items() if n > usual[field]}
     desired = {
