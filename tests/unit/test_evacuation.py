@@ -348,7 +348,7 @@ EVENTS = st.one_of(
     st.tuples(st.just("run"), st.sampled_from([1, 2, 3, 12])),
     st.tuples(st.sampled_from(["tick", "tick", "room", "pause", "blind", "roll"]), st.none()),
     st.tuples(st.sampled_from(["cordon", "cordon", "uncordon", "ask"]), st.integers(0, 3)),
-    st.tuples(st.just("resize"), st.integers(0, 2)),
+    st.tuples(st.just("resize"), st.integers(-1, 2)),
     st.tuples(st.just("wait"), st.sampled_from([1, 40])),
 )
 
@@ -393,8 +393,9 @@ class Story:
         self.world.run([f"old-{number}-bbbbb"], self.max_surge, steps=1)
 
     def resize(self, idle):
-        if self.world.desired != UNMANAGED and not self.world.autoscaling:
-            self.size = self.world.serving + idle
+        """With fewer than none, busy workers hold the shrink back."""
+        if self.world.desired != UNMANAGED:
+            self.size = max(0, self.world.serving + idle)
             self.world.desired, self.most = (self.size, 0, self.size), max(self.most, self.size)
 
     def wait(self, minutes):
@@ -404,7 +405,7 @@ class Story:
 @given(
     serving=st.integers(0, 3),
     idle=st.integers(0, 2),
-    max_surge=st.integers(1, 2),
+    max_surge=st.integers(1, 3),
     managed=st.booleans(),
     autoscaling=st.booleans(),
     events=st.lists(EVENTS, max_size=30),
@@ -422,8 +423,9 @@ def test_never_more_spares_than_allowed_and_always_back(
         getattr(story, event)(number)
         assert world.counts.room(autoscaling) <= story.most + max_surge
     world.room, world.settings, world.leaving = True, {}, story.nodes
-    assert world.settle(20).holds == ()
-    assert (world.counts, world.record) == (Counts(story.size, 0, story.size), "")
-    assert (autoscaling or len(world.pods) == story.size, world.serving) == (True, serving)
+    assert reasons(world.settle(20)) == ["workers-busy"] * (story.size < serving)
+    size = max(story.size, serving)
+    assert (world.counts.room(autoscaling), world.counts.maximum, world.record) == (size, size, "")
+    assert (autoscaling or len(world.pods) == size, world.serving) == (True, serving)
     in_time = {node for node, since in story.nodes.items() if world.now < since + HOUR}
     assert not [pod for pod in world.pods.values() if pod.drained or pod.node in in_time]
