@@ -125,7 +125,7 @@ def _hold_and_choose_workers(desired_plan: ClusterPlan, case: Circumstances) -> 
     if any(standstills(desired_plan, case)):
         return replace(unfinished_drains(apply_holds(desired_plan, case)), frozen=True)
     if case.ray and not isinstance(case.ray.answer, LeftToTheRun):
-        plan = count_drained(plan_spares(desired_plan, case.ray), case.ray)
+        plan = count_drained(plan_spares(desired_plan, case.ray, case.policy.max_workers), case.ray)
         return shrink_gracefully(apply_holds(plan, case), case.ray)
     return name_workers(unfinished_drains(apply_holds(desired_plan, case)))
 

@@ -43,7 +43,9 @@ class World:
     record: str = ""
     room: bool = True  # whether new pods can be scheduled
     answers: bool = True  # whether Ray does
+    head_serves: bool = True
     failure: str = ""  # why KubeRay could not make a pod
+    writer: object = None  # who last changed the groups, and when
     now: object = NOW
     settings: dict = field(default_factory=dict)
     policy: Policy = field(default_factory=Policy)
@@ -71,6 +73,7 @@ class World:
             autoscaling=self.autoscaling,
             available_workers=0,
             failure=self.failure,
+            last_writer=self.writer,
             owed=read_owed(self.record),
             replacements=read_replacements(self.record),
         )
@@ -164,4 +167,4 @@ class World:
                 here = frozenset([name])
                 on_drain = OnDrain.STAYS if pod.pinned else OnDrain.MOVES
                 work.append(Work("a replica", on_drain, here, here, (Need(GPU),)))
-        return RayState(tuple(nodes), tuple(work), "2.60.0")
+        return RayState(tuple(nodes), tuple(work), "2.60.0", head_serves=self.head_serves)

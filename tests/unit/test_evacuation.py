@@ -147,18 +147,31 @@ def test_the_worker_with_the_least_time_moves_first(autoscaling):
 
 
 @pytest.mark.parametrize("autoscaling", [False, True])
-@pytest.mark.parametrize(("max_surge", "at_once"), [(1, 1), (3, 3), (9, 6)])
-def test_as_many_move_at_once_as_the_surge_allows(autoscaling, max_surge, at_once):
-    leaving, policy = {f"node-{n}": NOW for n in range(6)}, evacuating(max_surge)
+@pytest.mark.parametrize(
+    ("max_surge", "max_workers", "at_once"), [(1, None, 1), (3, None, 3), (9, None, 6), (9, 8, 2)]
+)
+def test_as_many_move_at_once_as_the_limits_allow(autoscaling, max_surge, max_workers, at_once):
+    leaving = {f"node-{n}": NOW for n in range(6)}
+    policy = evacuating(max_surge, max_workers=max_workers)
     world = world_of(serving=6, leaving=leaving, policy=policy, autoscaling=autoscaling)
     moving, pods = [], []
     for _ in range(30):
-        world.run()
+        assert all(hold.passing for hold in world.run().holds)
         moving.append(sum(pod.drained and pod.serving for pod in world.pods.values()))
         world.tick()
         pods.append(len(world.pods))
     assert (max(moving), max(pods), world.counts) == (at_once, 6 + at_once, Counts(6, 0, 6))
     assert {pod.node for pod in world.pods.values()} == {"other"}
+
+
+@pytest.mark.parametrize("autoscaling", [False, True])
+def test_a_proxy_stays_behind_a_service_that_leaves_out_the_head(autoscaling):
+    more = {"leaving": {"node-0": NOW, "node-1": NOW}, "policy": evacuating(2)}
+    world = world_of(serving=2, head_serves=False, autoscaling=autoscaling, **more)
+    for _ in range(9):
+        world.run()
+        assert any(pod.serving and not pod.drained for pod in world.pods.values())
+        world.tick()
 
 
 def test_an_idle_workers_successor_takes_the_work_so_no_spare_comes():
@@ -176,6 +189,9 @@ def test_a_shrink_that_busy_workers_hold_does_not_take_the_spare(autoscaling):
     first = world.plan()
     assert {first.provenance_of(change).source for change in first.changes} == {"replacement"}
     assert world.run().groups[0].spares == 1
+    world.tick()
+    unasked = plan_service(world.snapshot, evacuating(may_ask_ray=False), NOW, {"c": Allowance()})
+    assert not unasked.moves
     assert reasons(world.settle()) == ["workers-busy"]
     assert (world.counts.room(autoscaling), world.record) == (3, "")
     assert (world.serving, FIRST in world.pods) == (3, False)
@@ -408,16 +424,16 @@ class Story:
     max_surge=st.integers(1, 3),
     managed=st.booleans(),
     autoscaling=st.booleans(),
+    max_workers=st.sampled_from([None, 6]),
     events=st.lists(EVENTS, max_size=30),
 )
 def test_never_more_spares_than_allowed_and_always_back(
-    serving, idle, max_surge, managed, autoscaling, events
+    serving, idle, max_surge, managed, autoscaling, max_workers, events
 ):
     """The world itself fails if a worker is deleted while it serves."""
     desired = (serving + idle, 0, serving + idle) if managed else UNMANAGED
-    world = world_of(
-        serving, idle, desired=desired, autoscaling=autoscaling, policy=evacuating(max_surge)
-    )
+    policy = evacuating(max_surge, max_workers=max_workers)
+    world = world_of(serving, idle, desired=desired, autoscaling=autoscaling, policy=policy)
     story = Story(world, max_surge)
     for event, number in events:
         getattr(story, event)(number)

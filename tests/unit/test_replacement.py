@@ -14,10 +14,22 @@ from reconciler.model.plan import Allowance
 from reconciler.model.policy import Policy
 from reconciler.model.ray import Need, OnDrain, Work
 from reconciler.model.replacement import Replacement
+from reconciler.model.snapshot import Writer
 from reconciler.model.temporary import Override, Term
 from reconciler.plan.service import plan_service
 from reconciler.spec.owed import read_replacements, write_owed
-from tests.unit.draining import ACTOR, GPU, IDLE, PENDING, SERVING, Summary, fleet, plan, summary
+from tests.unit.draining import (
+    ACTOR,
+    DRAINING,
+    GPU,
+    IDLE,
+    PENDING,
+    SERVING,
+    Summary,
+    fleet,
+    plan,
+    summary,
+)
 from tests.unit.replacing import LATER, World
 from tests.unit.snapshots import NOW, cluster, layout, reasons, snapshot
 
@@ -65,12 +77,42 @@ def test_work_that_cannot_move_is_named_and_gets_no_spare():
     ) == (True, False)
 
 
-def test_a_model_that_spans_workers_takes_its_first_one_along():
-    workers, ray_state = fleet(gpu=[SERVING, SERVING, IDLE, IDLE])
-    both, first = frozenset(["serving-0", "serving-1"]), frozenset(["serving-0"])
+def spanning(*kinds):
+    """One model, on the first two workers."""
+    workers, ray_state = fleet(gpu=kinds)
+    both, first = (frozenset(each.name for each in workers[:n]) for n in (2, 1))
     model = Work("the model", OnDrain.MOVES, both, first, (Need(GPU),) * 2, apart=True)
-    planned = plan(workers, replace(ray_state, work=(model,)), {"gpu": 4}, **asking("serving-1"))
-    assert {drain.pod for drain in planned.drains} == both
+    return workers, replace(ray_state, work=(model,))
+
+
+def test_a_model_that_spans_workers_takes_its_first_one_along():
+    planned = plan(*spanning(SERVING, SERVING, IDLE, IDLE), {"gpu": 4}, **asking("serving-1"))
+    assert summary(planned).drains == "serving-0 serving-1"
+
+
+def test_a_model_that_spans_workers_gets_its_second_spare_under_a_held_shrink():
+    workers, ray_state = spanning(SERVING, SERVING, IDLE)
+    added, written = {Field.REPLICAS: 1}, {Field.REPLICAS: 3}
+    records = {"gpu": Replacement(frozenset(["serving-0"]), LATER, 2, added, written)}
+    live = cluster({"gpu": (3, 0, 9)}, replacements=records)
+    view = snapshot({"gpu": (1, 0, 9)}, live, workers={"c": workers})
+    planned = plan_service(view, Policy(), NOW, {"c": Allowance()}, {"c": ray_state}).clusters[0]
+    assert summary(planned).sizes == (4,)
+
+
+def test_under_autoscaling_a_falling_maximum_leaves_room_for_all_that_a_drain_moves():
+    request = asking("draining-0", max_surge=2)
+    planned = plan(*spanning(DRAINING, SERVING), {"gpu": 2}, autoscaling=True, **request)
+    assert planned.groups[0].target.maximum == 4
+
+
+def test_under_autoscaling_another_groups_shrink_leaves_the_worker_that_the_work_needs():
+    desired = {"gpu": 99, "cpu": 0}
+    planned = plan(
+        *fleet(gpu=[SERVING], cpu=[IDLE]), desired, autoscaling=True, **asking("serving-0")
+    )
+    assert summary(planned).drains == "serving-0"
+    assert "idle-1 is needed for work that is moving" in planned.holds[0].message
 
 
 def test_under_autoscaling_a_busy_replica_of_two_hosts_is_not_drained():
@@ -245,6 +287,16 @@ def test_a_drain_whose_room_is_taken_gets_a_spare():
     assert (world.counts, world.serving, FIRST in world.pods) == (Counts(2, 0, 2), 2, False)
 
 
+@pytest.mark.parametrize(("seconds", "replicas"), [(5, 2), (60, 3)])
+def test_room_that_is_taken_just_after_a_drain_is_likely_its_successors(seconds, replicas):
+    world = World.of(serving=1, idle=1)
+    world.run([FIRST])
+    world.pods["old-1-bbbbb"].serving = True
+    world.writer = Writer("raydrift", NOW - timedelta(seconds=seconds))
+    planned = world.plan()
+    assert (planned.groups[0].target.replicas, hold(planned).passing) == (replicas, True)
+
+
 def test_a_second_request_does_not_lower_the_surge():
     world = World.of(serving=2, room=False)
     world.run([FIRST], max_surge=2)
@@ -266,14 +318,9 @@ def test_under_autoscaling_a_pod_without_ray_blocks_no_other():
 
 @pytest.mark.parametrize(("maximum", "drains"), [(3, []), (4, ["serving-0"])])
 def test_under_autoscaling_a_model_that_spans_workers_needs_room_for_all(maximum, drains):
-    workers, ray_state = fleet(gpu=[SERVING, SERVING])
-    both, first = frozenset(["serving-0", "serving-1"]), frozenset(["serving-0"])
-    model = Work("the model", OnDrain.MOVES, both, first, (Need(GPU),) * 2, apart=True)
+    workers, ray_state = spanning(SERVING, SERVING)
     live = cluster({"gpu": (2, 0, maximum)}, autoscaling=True)
-    view, answers = (
-        snapshot({}, live, workers={"c": workers}),
-        {"c": replace(ray_state, work=(model,))},
-    )
+    view, answers = snapshot({}, live, workers={"c": workers}), {"c": ray_state}
     planned = plan_service(view, Policy(**asking("serving-0")), NOW, {"c": Allowance()}, answers)
     assert [drain.pod for drain in planned.clusters[0].drains] == drains
 

@@ -104,6 +104,8 @@ def _why_no_room_comes(
     advice = f" If it needs more new workers at once, raise {surge}." if group.spares else ""
     if closed := [w.name for w in group.staying if w.leaving and w.name not in record.pods]:
         advice = f" {closed[0]} is on a leaving node too, and so does not count.{advice}"
+    if not choice.lacking_room:  # its successor may only just have taken that room
+        return _Wait([f"Ray shows no room yet for the work that is moving.{advice}"], passing=True)
     return _Wait([f"The work of the old workers has no room on the others.{advice}"])
 
 

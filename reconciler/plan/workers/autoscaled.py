@@ -22,8 +22,13 @@ class Lowered(NamedTuple):
     obstacles: list[str]  # why no more can go
 
 
-def lower_maximum(group: GroupPlan, choice: Choice, view: RayView, unknown: str | None) -> Lowered:
-    """`unknown` is set if the group's pods cannot be sorted into replicas, and says why."""
+def lower_maximum(
+    group: GroupPlan, choice: Choice | None, view: RayView, unknown: str | None
+) -> Lowered:
+    """`choice` is given while the cluster replaces workers, whose work may need the idle ones.
+
+    `unknown` is set if the group's pods cannot be sorted into replicas, and says why.
+    """
     live, target = group.live.counts, group.target
     if unknown and group.workers is None:
         kept = replace(target, maximum=max(target.maximum, live.maximum))
@@ -37,8 +42,9 @@ def lower_maximum(group: GroupPlan, choice: Choice, view: RayView, unknown: str 
     gone = [each for each in replicas if view.all_in(each, Activity.GONE)]
     idle = [each for each in replicas if view.all_in(each, Activity.GONE, Activity.IDLE)]
     draining = [each for each in replicas if Activity.DRAINING in map(view.activity, each)]
-    replaced = [each for each in choice.busy if len(each) == 1 and each in to_replace(group)]
-    if replaced:  # their work needs some of the idle ones
+    replaced = []
+    if choice:
+        replaced = [each for each in to_replace(group) if len(each) == 1 and each in choice.busy]
         idle = [each for each in idle if each in choice.chosen]
     going = list(dict.fromkeys([*gone, *draining, *replaced, *idle]))[:surplus]
     # KubeRay deletes the whole replica of each host that the autoscaler picks, and that may be the
@@ -75,12 +81,15 @@ def drain_replaced(group: GroupPlan, choice: Choice, view: RayView) -> GroupPlan
 
 
 def _next_batch(group: GroupPlan, choice: Choice, view: RayView, max_surge: int) -> list[Replica]:
-    """Those for whose successors the live maximum leaves room."""
+    """Those for whose successors the live maximum leaves room. Some proxy must stay Ready."""
     headroom = min(group.live.counts.maximum, group.target.maximum) - len(group.staying)
     batch: list[Replica] = []
     for replica in choice.lacking_room:
         needed = sum(workers_needed(each, view) for each in (*batch, replica))
-        if needed <= (min(headroom, max_surge) if batch else headroom):
+        going = view.node_ids(worker for each in (*batch, replica) for worker in each)
+        if needed <= (min(headroom, max_surge) if batch else headroom) and (
+            not batch or view.has_a_proxy_without(going)
+        ):
             batch.append(replica)
     return batch
 

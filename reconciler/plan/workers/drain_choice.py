@@ -3,15 +3,17 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import timedelta
 from enum import IntEnum, auto
 
-from reconciler.model.plan import GroupPlan
+from reconciler.model.plan import ClusterPlan, GroupPlan
 from reconciler.plan.workers.ray_view import Activity, RayView
 from reconciler.plan.workers.removal import Replica, called, least_useful_first, replicas_of
 from reconciler.plan.workers.room import NO_ROOM, STOPS_AT_ONCE, Room
 
 _MOST_REASONS = 2  # for one worker
 _JOINING = "is still joining Ray"
+_TIME_FOR_A_DRAIN_TO_ARRIVE = timedelta(seconds=45)  # a probe ends itself after 30 seconds at most
 
 
 class _Claim(IntEnum):
@@ -32,7 +34,7 @@ class Choice:
     busy: list[Replica] = field(default_factory=list)  # to be drained, or draining
     obstacles: dict[str, str] = field(default_factory=dict)  # by replica: why it cannot go
     unmovable: dict[Replica, list[str]] = field(default_factory=dict)  # those to be replaced
-    stranded: bool = False  # other work has taken the room that a drain counted on
+    stranded: set[str] = field(default_factory=set)  # draining nodes whose work has no room now
 
     @property
     def chosen(self) -> list[Replica]:
@@ -85,6 +87,14 @@ def drained(group: GroupPlan, view: RayView) -> list[Replica]:
     ]
 
 
+def no_drain_is_on_its_way(plan: ClusterPlan, view: RayView) -> bool:
+    """Another run may have just marked a pod, and its drain may reach Ray after it was read."""
+    writer = plan.cluster.last_writer
+    return view.ray_state is not None and not (
+        writer and writer.time and view.read - writer.time < _TIME_FOR_A_DRAIN_TO_ARRIVE
+    )
+
+
 def choose(groups: Sequence[GroupPlan], view: RayView) -> Mapping[str, Choice]:
     """The lost and the replaced, then those on leaving nodes, the idle, and those with room."""
     choices: dict[str, Choice] = {}
@@ -133,7 +143,8 @@ def _choose_in_ray(candidates: list[_Candidate], view: RayView, room: Room) -> N
             smaller, obstacles = _try_without(replica, view, room)
             if not obstacles:
                 room = smaller
-                choice.stranded |= any(map(room.has_no_place_for, view.work_on(replica)))
+                for work in filter(room.has_no_place_for, view.work_on(replica)):
+                    choice.stranded |= work.nodes
                 choice.take(replica, choice.idle if is_idle(replica) else choice.busy, claim)
                 continue
             if claim is _Claim.REPLACED:
@@ -157,8 +168,6 @@ def _try_without(replica: Replica, view: RayView, room: Room) -> tuple[Room, lis
     if not (nodes := view.node_ids(replica) - room.leaving):
         return room, []
     smaller, obstacles = room.without(nodes)
-    if not room.ray_state.head_serves and any(worker.ready for worker in replica):
-        others = (each for each in view.workers if each.ready)
-        if not view.node_ids(others) - smaller.leaving:
-            obstacles.append("has the last proxy behind Serve's Service, which leaves out the head")
+    if any(worker.ready for worker in replica) and not view.has_a_proxy_without(smaller.leaving):
+        obstacles.append("has the last proxy behind Serve's Service, which leaves out the head")
     return smaller, list(dict.fromkeys(obstacles))

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from datetime import timedelta
 
 from reconciler.base.text import quote, some_of
 from reconciler.model.counts import Counts
@@ -10,12 +9,17 @@ from reconciler.model.plan import DRAIN_MARK, ClusterPlan, GroupPlan, Hold, Hold
 from reconciler.model.ray import OnDrain, Unreachable
 from reconciler.plan.limits import down_to, step_down
 from reconciler.plan.workers.autoscaled import drain_replaced, lower_maximum
-from reconciler.plan.workers.drain_choice import Choice, choose, drained, to_replace
+from reconciler.plan.workers.drain_choice import (
+    Choice,
+    choose,
+    drained,
+    no_drain_is_on_its_way,
+    to_replace,
+)
 from reconciler.plan.workers.ray_view import RayView
 from reconciler.plan.workers.removal import Replica, called, replicas_of, with_names
 from reconciler.plan.workers.room import NO_ROOM, OLD_RAY
 
-_TIME_FOR_A_DRAIN_TO_ARRIVE = timedelta(seconds=45)  # a probe ends itself after 30 seconds at most
 _ADVICE = {
     NO_ROOM: "Lower Serve's replicas, or add room for them.",
     OLD_RAY: "Lower Serve's replicas until a worker is idle, or roll the cluster with the new "
@@ -35,7 +39,7 @@ def shrink_gracefully(plan: ClusterPlan, view: RayView) -> ClusterPlan:
     if plan.cluster.layout.autoscaling:
         return _shrink_autoscaled(plan, view)
     choices = choose([group for group in plan.groups if not group.live.suspend], view)
-    settled = _no_drain_is_on_its_way(plan, view)
+    settled = no_drain_is_on_its_way(plan, view)
     groups = tuple(
         _apply_choice(group, choices[group.name], view, settled=settled)
         if group.name in choices
@@ -97,14 +101,6 @@ def _with_groups_and_holds(
 
 def _needs_ray(groups: Iterable[GroupPlan]) -> bool:
     return any(group.marked or to_replace(group) for group in groups)
-
-
-def _no_drain_is_on_its_way(plan: ClusterPlan, view: RayView) -> bool:
-    """Another run may have just marked a pod, and its drain may reach Ray after it was read."""
-    writer = plan.cluster.last_writer
-    return view.ray_state is not None and not (
-        writer and writer.time and view.read - writer.time < _TIME_FOR_A_DRAIN_TO_ARRIVE
-    )
 
 
 def _apply_choice(group: GroupPlan, choice: Choice, view: RayView, *, settled: bool) -> GroupPlan:
@@ -181,9 +177,10 @@ def _unreachable(view: RayView) -> Hold:
 
 
 def _shrink_autoscaled(plan: ClusterPlan, view: RayView) -> ClusterPlan:
-    choices = choose(plan.groups, view)
+    choices = choose(plan.groups, view) if plan.replaces else {}
     lowered = [
-        lower_maximum(g, choices[g.name], view, _why_replicas_are_unknown(g)) for g in plan.groups
+        lower_maximum(g, choices.get(g.name), view, _why_replicas_are_unknown(g))
+        for g in plan.groups
     ]
     groups, holds = tuple(each.group for each in lowered), []
     if plan.replaces:

@@ -1,7 +1,7 @@
 """Matches worker pods to Ray's nodes, to tell what each is doing."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 from datetime import datetime, timedelta
 from enum import Enum, auto
 
@@ -74,6 +74,12 @@ class RayView:
             for node in self.live_nodes(worker.name)
             if node.state is not NodeState.DRAINING
         )
+
+    def has_a_proxy_without(self, node_ids: Set[str]) -> bool:
+        """Behind Serve's Service, which may leave out the head."""
+        if self.ray_state and self.ray_state.head_serves:
+            return True
+        return bool(self.node_ids(each for each in self.workers if each.ready) - node_ids)
 
     def is_up(self, worker: Worker) -> bool:
         """It can take work, as far as is known."""

@@ -6,12 +6,20 @@ Choosing, draining and removing the old workers are the steps of `graceful`.
 from collections.abc import Mapping
 from dataclasses import replace
 from datetime import datetime
+from functools import partial
 
 from reconciler.model.counts import MAX_COUNT, Field
 from reconciler.model.plan import ClusterPlan, GroupPlan, Replacing
 from reconciler.model.ray import OnDrain
 from reconciler.model.replacement import Replacement
-from reconciler.plan.workers.drain_choice import Choice, choose, to_replace, workers_needed
+from reconciler.plan.limits import workers_over_limit
+from reconciler.plan.workers.drain_choice import (
+    Choice,
+    choose,
+    no_drain_is_on_its_way,
+    to_replace,
+    workers_needed,
+)
 from reconciler.plan.workers.ray_view import Activity, RayView
 from reconciler.plan.workers.removal import replicas_of
 from reconciler.rules.times import is_in_force
@@ -36,7 +44,8 @@ def with_replacement(
         record = replace(record, pods=record.pods & (in_force | group.marked))
     spares = record.spares_in(group.live.counts, autoscaling=group.autoscaling)
     replacing = Replacing(record=record, in_force=in_force, asked=group.desired, raised={})
-    return _with_spares(group, replacing, spares if record.pods else 0)
+    busy = len(replicas_of(group) or ())  # until Ray says otherwise
+    return _with_spares(group, replacing, spares if record.pods else 0, busy)
 
 
 def _joined(record: Replacement | None, request: Replacement) -> Replacement:
@@ -51,25 +60,34 @@ def _joined(record: Replacement | None, request: Replacement) -> Replacement:
     )
 
 
-def plan_spares(plan: ClusterPlan, view: RayView) -> ClusterPlan:
+def plan_spares(plan: ClusterPlan, view: RayView, max_workers: int | None) -> ClusterPlan:
     """Once Ray has been asked."""
     if view.answer is None or not plan.replaces:
         return plan
     wanted = _with_first_workers(_still_wanted(plan, view), view)
     cause = next(group.replacing.record for group in plan.groups if group.replacing)
     groups = [_with_pods(group, wanted, cause) for group in plan.groups]
-    choices = choose(groups, view)
+    choices, settled = choose(groups, view), no_drain_is_on_its_way(plan, view)
 
-    def sized(group: GroupPlan) -> GroupPlan:
+    def is_too_many(candidate: GroupPlan) -> bool:
+        others = (g for g in groups if g.name != candidate.name and not g.shrinks)
+        then = replace(plan, groups=(*others, candidate))
+        return max_workers is not None and workers_over_limit(then, max_workers) is not None
+
+    for number, group in enumerate(groups):
         if (replacing := group.replacing) is None or group.workers is None:
-            return group
-        replicas = replicas_of(group) or ()
+            continue
+        choice, replicas = choices[group.name], replicas_of(group) or ()
         busy = sum(not view.all_in(each, Activity.GONE, Activity.IDLE) for each in replicas)
-        so_far = _with_spares(group, replacing, group.spares, busy)
-        spares = _spares_needed(so_far, replacing.record.max_surge, choices[group.name], view)
-        return _with_spares(group, replacing, spares, busy)
-
-    return replace(plan, groups=tuple(map(sized, groups)))
+        having = partial(_with_spares, group, replacing, busy=busy)
+        most = replacing.record.max_surge
+        spares = _spares_needed(having(group.spares), most, choice, view, settled=settled)
+        # Fewer will do, unless nothing could move. Then the limit's hold says why.
+        least = max(1, group.spares + (not choice.chosen))
+        while spares > least and is_too_many(having(spares)):
+            spares -= 1
+        groups[number] = having(spares)
+    return replace(plan, groups=tuple(groups))
 
 
 def _still_wanted(plan: ClusterPlan, view: RayView) -> set[str]:
@@ -103,7 +121,9 @@ def _with_pods(group: GroupPlan, pods: set[str], cause: Replacement) -> GroupPla
     return replace(group, replacing=replace(replacing, record=replace(replacing.record, pods=own)))
 
 
-def _spares_needed(group: GroupPlan, most: int, choice: Choice, view: RayView) -> int:
+def _spares_needed(
+    group: GroupPlan, most: int, choice: Choice, view: RayView, *, settled: bool
+) -> int:
     """More come only while none is on its way. They stay until the last old worker is empty."""
     replicas = replicas_of(group) or []
     if all(view.all_in(each, Activity.GONE) for each in to_replace(group)):
@@ -113,15 +133,17 @@ def _spares_needed(group: GroupPlan, most: int, choice: Choice, view: RayView) -
         others = (w for replica in replicas if replica not in choice.busy for w in replica)
         if len(replicas) >= group.target.size and all(map(view.is_up, others)):
             # The successor of an empty one is as good as a spare.
-            more = max(len(choice.lacking_room) - len(choice.gone + choice.idle), choice.stranded)
+            empty = sum(each in (*choice.gone, *choice.idle) for each in to_replace(group))
+            # Just after a drain, a new replica may have its room before Ray says where it runs.
+            more = max(len(choice.lacking_room) - empty, settled and bool(choice.stranded))
     elif group.live.pods_per_replica == 1:
         needs = [workers_needed(each, view) for each in choice.lacking_room]
-        wanted = max(*needs, min(most, sum(needs)), choice.stranded)
+        wanted = max(*needs, min(most, sum(needs)), len(choice.stranded))
         more = max(0, wanted - max(0, group.target.maximum - len(replicas)))
     return min(most, group.spares + more)
 
 
-def _with_spares(group: GroupPlan, replacing: Replacing, spares: int, busy: int = 0) -> GroupPlan:
+def _with_spares(group: GroupPlan, replacing: Replacing, spares: int, busy: int) -> GroupPlan:
     """Under autoscaling only the maximum rises, and the autoscaler brings the spare.
 
     Where `busy` replicas hold a shrink back, it comes on top of those.
