@@ -4,7 +4,7 @@ from dataclasses import replace
 from datetime import timedelta
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from reconciler.model.counts import Counts
@@ -426,6 +426,15 @@ class Story:
     autoscaling=st.booleans(),
     max_workers=st.sampled_from([None, 6]),
     events=st.lists(EVENTS, max_size=30),
+)
+@example(  # spares that a waiting shrink absorbs must not make the count flap
+    serving=2,
+    idle=1,
+    max_surge=3,
+    managed=True,
+    autoscaling=False,
+    max_workers=None,
+    events=[("cordon", 1), ("resize", 0), ("ask", 2)],
 )
 def test_never_more_spares_than_allowed_and_always_back(
     serving, idle, max_surge, managed, autoscaling, max_workers, events

@@ -44,8 +44,8 @@ def with_replacement(
         record = replace(record, pods=record.pods & (in_force | group.marked))
     spares = record.spares_in(group.live.counts, autoscaling=group.autoscaling)
     replacing = Replacing(record=record, in_force=in_force, asked=group.desired, raised={})
-    busy = len(replicas_of(group) or ())  # until Ray says otherwise
-    return _with_spares(group, replacing, spares if record.pods else 0, busy)
+    in_use = len(replicas_of(group) or ())  # until Ray says otherwise
+    return _with_spares(group, replacing, spares if record.pods else 0, in_use)
 
 
 def _joined(record: Replacement | None, request: Replacement) -> Replacement:
@@ -77,9 +77,8 @@ def plan_spares(plan: ClusterPlan, view: RayView, max_workers: int | None) -> Cl
     for number, group in enumerate(groups):
         if (replacing := group.replacing) is None or group.workers is None:
             continue
-        choice, replicas = choices[group.name], replicas_of(group) or ()
-        busy = sum(not view.all_in(each, Activity.GONE, Activity.IDLE) for each in replicas)
-        having = partial(_with_spares, group, replacing, busy=busy)
+        choice = choices[group.name]
+        having = partial(_with_spares, group, replacing, in_use=_in_use(group, choice, view))
         most = replacing.record.max_surge
         spares = _spares_needed(having(group.spares), most, choice, view, settled=settled)
         # Fewer will do, unless nothing could move. Then the limit's hold says why.
@@ -121,6 +120,14 @@ def _with_pods(group: GroupPlan, pods: set[str], cause: Replacement) -> GroupPla
     return replace(group, replacing=replace(replacing, record=replace(replacing.record, pods=own)))
 
 
+def _in_use(group: GroupPlan, choice: Choice, view: RayView) -> int:
+    """The replicas that no shrink may take. While work lacks room, that is all of them."""
+    replicas = replicas_of(group) or ()
+    if choice.lacking_room or choice.stranded:
+        return len(replicas)
+    return sum(not view.all_in(each, Activity.GONE, Activity.IDLE) for each in replicas)
+
+
 def _spares_needed(
     group: GroupPlan, most: int, choice: Choice, view: RayView, *, settled: bool
 ) -> int:
@@ -131,7 +138,8 @@ def _spares_needed(
     more = 0
     if not group.autoscaling:
         others = (w for replica in replicas if replica not in choice.busy for w in replica)
-        if len(replicas) >= group.target.size and all(map(view.is_up, others)):
+        exist = len(replicas) >= max(group.live.counts.size, group.target.size)
+        if exist and all(map(view.is_up, others)):
             # The successor of an empty one is as good as a spare.
             empty = sum(each in (*choice.gone, *choice.idle) for each in to_replace(group))
             # Just after a drain, a new replica may have its room before Ray says where it runs.
@@ -143,15 +151,15 @@ def _spares_needed(
     return min(most, group.spares + more)
 
 
-def _with_spares(group: GroupPlan, replacing: Replacing, spares: int, busy: int) -> GroupPlan:
+def _with_spares(group: GroupPlan, replacing: Replacing, spares: int, in_use: int) -> GroupPlan:
     """Under autoscaling only the maximum rises, and the autoscaler brings the spare.
 
-    Where `busy` replicas hold a shrink back, it comes on top of those.
+    Where the replicas `in_use` hold a shrink back, it comes on top of those.
     """
     record, asked, live = replacing.record, replacing.asked, group.live.counts
     before = record.without_spares(live)
     usual = before.merged(asked)
-    base = max(usual.room(group.autoscaling), min(busy, before.room(group.autoscaling)))
+    base = max(usual.room(group.autoscaling), min(in_use, before.room(group.autoscaling)))
     size = min(MAX_COUNT, base + spares)
     higher: Mapping[Field, int] = {}
     if spares and group.autoscaling:
