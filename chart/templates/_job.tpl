@@ -27,9 +27,9 @@ template:
     serviceAccountName: {{ include "raydrift.serviceAccountName" $root | quote }}
     automountServiceAccountToken: true
     enableServiceLinks: false
-    {{- $placement := set (deepCopy (pick $values "imagePullSecrets" "nodeSelector" "affinity" "priorityClassName")) "tolerations" (concat ($values.tolerations | default list) (.tolerations | default list)) }}
+    {{- $tolerations := concat ($values.tolerations | default list) (.tolerations | default list) }}
     {{- range $key := list "imagePullSecrets" "nodeSelector" "tolerations" "affinity" "priorityClassName" }}
-    {{- with get $placement $key }}
+    {{- with eq $key "tolerations" | ternary $tolerations (get $values $key) }}
     {{- toYaml (dict $key .) | nindent 4 }}
     {{- end }}
     {{- end }}

@@ -100,7 +100,7 @@ def _exceeded_quota(cluster: Cluster) -> Iterator[Finding]:
         yield Finding(
             FindingKind.QUOTA_EXCEEDED,
             cluster.name,
-            f"KubeRay cannot create a pod ({their_words(cluster.failure)}). "
+            f"{cannot_create(cluster.failure)}. "
             "Raise the ResourceQuota, or lower the desired counts.",
         )
 
@@ -122,6 +122,10 @@ def _stale_gang(
                     f"old size. Set minMember of PodGroup {cluster.name} to match, or new pods "
                     "may never be scheduled.",
                 )
+
+
+def cannot_create(failure: str) -> str:
+    return f"KubeRay cannot create a pod ({their_words(failure)})"
 
 
 def their_words(text: str) -> str:

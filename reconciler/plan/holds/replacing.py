@@ -7,7 +7,7 @@ from typing import NamedTuple
 from reconciler.base.text import plural, quote, some_of
 from reconciler.model.plan import ClusterPlan, GroupPlan, Hold, HoldReason
 from reconciler.model.replacement import Replacement
-from reconciler.plan.findings.workers import their_words
+from reconciler.plan.findings.workers import cannot_create
 from reconciler.plan.workers.drain_choice import Choice, choose, to_replace, why_not
 from reconciler.plan.workers.ray_view import RayView
 from reconciler.plan.workers.removal import called, replicas_of
@@ -68,8 +68,7 @@ def _obstacle(
         return _Wait(found[:1])
     if choice.lacking_room or choice.stranded:
         if failure and len(replicas) < group.live.counts.size:
-            why = f"KubeRay cannot create a pod ({their_words(failure)})"
-            return _Wait([f"The old workers serve on while {why}."])
+            return _Wait([f"The old workers serve on while {cannot_create(failure)}."])
         return _why_no_room_comes(group, record, choice, view)
     reasons = [f"{called(each)} {why_not(why)}." for each, why in choice.unmovable.items()]
     return _Wait(reasons[:3], choice.only_waits) if reasons else None

@@ -11,7 +11,7 @@ from reconciler.base.text import plural
 from reconciler.model.plan import GroupPlan
 from reconciler.model.workers import Phase
 from reconciler.plan.limits import down_to
-from reconciler.plan.workers.drain_choice import Choice, to_replace, workers_needed
+from reconciler.plan.workers.drain_choice import STILL_JOINING, Choice, to_replace, workers_needed
 from reconciler.plan.workers.ray_view import Activity, RayView
 from reconciler.plan.workers.removal import Replica, called, least_useful_first, replicas_of
 
@@ -85,11 +85,11 @@ def _next_batch(group: GroupPlan, choice: Choice, view: RayView, max_surge: int)
     headroom = min(group.live.counts.maximum, group.target.maximum) - len(group.staying)
     batch: list[Replica] = []
     for replica in choice.lacking_room:
-        needed = sum(workers_needed(each, view) for each in (*batch, replica))
-        going = view.node_ids(worker for each in (*batch, replica) for worker in each)
-        if needed <= (min(headroom, max_surge) if batch else headroom) and (
-            not batch or view.has_a_proxy_without(going)
-        ):
+        larger = [*batch, replica]
+        needed = sum(workers_needed(each, view) for each in larger)
+        going = view.node_ids(worker for each in larger for worker in each)
+        may_go_together = needed <= max_surge and view.has_a_proxy_without(going)
+        if needed <= headroom and (may_go_together or not batch):
             batch.append(replica)
     return batch
 
@@ -98,7 +98,7 @@ def _why_it_stays(replica: Replica, view: RayView) -> str:
     if view.all_in(replica, Activity.IDLE):
         return f"{called(replica)} is needed for work that is moving"
     if Activity.JOINING in map(view.activity, replica):
-        return f"{called(replica)} is still joining Ray"
+        return f"{called(replica)} {STILL_JOINING}"
     held = [work.what for work in view.work_on(replica)] or ["unknown work"]
     more = f" and {plural(len(held) - 1, 'other thing')}" if len(held) > 1 else ""
     return f"{called(replica)} holds {held[0]}{more}"

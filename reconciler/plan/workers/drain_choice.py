@@ -11,8 +11,8 @@ from reconciler.plan.workers.ray_view import Activity, RayView
 from reconciler.plan.workers.removal import Replica, called, least_useful_first, replicas_of
 from reconciler.plan.workers.room import NO_ROOM, STOPS_AT_ONCE, Room
 
+STILL_JOINING = "is still joining Ray"
 _MOST_REASONS = 2  # for one worker
-_JOINING = "is still joining Ray"
 _TIME_FOR_A_DRAIN_TO_ARRIVE = timedelta(seconds=45)  # a probe ends itself after 30 seconds at most
 
 
@@ -49,7 +49,7 @@ class Choice:
     def only_waits(self) -> bool:
         """Whatever keeps those that are to be replaced ends by itself."""
         reasons = (each for why in self.unmovable.values() for each in why)
-        return all(each == _JOINING or each.endswith(STOPS_AT_ONCE) for each in reasons)
+        return all(each == STILL_JOINING or each.endswith(STOPS_AT_ONCE) for each in reasons)
 
     def take(self, replica: Replica, kind: list[Replica], claim: _Claim) -> None:
         kind.append(replica)
@@ -162,7 +162,7 @@ def why_not(obstacles: list[str]) -> str:
 def _try_without(replica: Replica, view: RayView, room: Room) -> tuple[Room, list[str]]:
     activities = set(map(view.activity, replica))
     if Activity.JOINING in activities:
-        return room, [_JOINING]
+        return room, [STILL_JOINING]
     if Activity.UNKNOWN in activities:
         return room, ["cannot be matched to a Ray node"]
     if not (nodes := view.node_ids(replica) - room.leaving):
