@@ -1,0 +1,104 @@
+"""Whatever happens during an evacuation, the spares stay few and the counts return."""
+
+from dataclasses import replace
+
+from hypothesis import example, given
+from hypothesis import strategies as st
+
+from tests.unit.evacuating import HOUR, MINUTE, UNMANAGED, evacuating, world_of
+from tests.unit.snapshots import LONG_AGO, NOW, reasons
+
+EVENTS = st.one_of(
+    st.tuples(st.just("run"), st.sampled_from([1, 2, 3, 12])),
+    st.tuples(st.sampled_from(["tick", "tick", "room", "pause", "blind", "roll"]), st.none()),
+    st.tuples(st.sampled_from(["cordon", "cordon", "uncordon", "ask"]), st.integers(0, 3)),
+    st.tuples(st.just("resize"), st.integers(-1, 2)),
+    st.tuples(st.just("wait"), st.sampled_from([1, 40])),
+)
+
+
+class Story:
+    """What happens around a world, one event at a time."""
+
+    def __init__(self, world, max_surge):
+        self.world, self.max_surge, self.nodes = world, max_surge, world.leaving
+        self.size = self.most = world.counts.replicas
+
+    def run(self, steps):
+        self.world.run(steps=steps)
+
+    def tick(self, _):
+        self.world.tick()
+
+    def room(self, _):
+        self.world.room = not self.world.room
+
+    def pause(self, _):
+        self.world.settings = {} if self.world.settings else {"paused_until": NOW + 999 * HOUR}
+
+    def blind(self, _):
+        self.world.leaving = self.nodes if self.world.leaving is None else None
+
+    def roll(self, _):
+        """As with keepCounts: the new cluster has the counts and the record, and only new pods."""
+        world = self.world
+        fresh = {"drained": False, "node": "other", "created": LONG_AGO}
+        busy_first = sorted(world.pods.items(), key=lambda each: not each[1].serving)
+        allowed = busy_first[: world.counts.room(world.autoscaling)]
+        world.pods = {f"r{name}": replace(pod, **fresh) for name, pod in allowed}
+
+    def cordon(self, number):
+        self.nodes.setdefault(f"node-{number}", self.world.now)
+
+    def uncordon(self, number):
+        self.nodes.pop(f"node-{number}", None)
+
+    def ask(self, number):
+        self.world.run([f"old-{number}-bbbbb"], self.max_surge, steps=1)
+
+    def resize(self, idle):
+        """With fewer than none, busy workers hold the shrink back."""
+        if self.world.desired != UNMANAGED:
+            self.size = max(0, self.world.serving + idle)
+            self.world.desired, self.most = (self.size, 0, self.size), max(self.most, self.size)
+
+    def wait(self, minutes):
+        self.world.now += minutes * MINUTE
+
+
+@given(
+    serving=st.integers(0, 3),
+    idle=st.integers(0, 2),
+    max_surge=st.integers(1, 3),
+    managed=st.booleans(),
+    autoscaling=st.booleans(),
+    max_workers=st.sampled_from([None, 6]),
+    events=st.lists(EVENTS, max_size=30),
+)
+@example(  # spares that a waiting shrink absorbs must not make the count flap
+    serving=2,
+    idle=1,
+    max_surge=3,
+    managed=True,
+    autoscaling=False,
+    max_workers=None,
+    events=[("cordon", 1), ("resize", 0), ("ask", 2)],
+)
+def test_never_more_spares_than_allowed_and_always_back(
+    serving, idle, max_surge, managed, autoscaling, max_workers, events
+):
+    """The world itself fails if a worker is deleted while it serves."""
+    desired = (serving + idle, 0, serving + idle) if managed else UNMANAGED
+    policy = evacuating(max_surge, max_workers=max_workers)
+    world = world_of(serving, idle, desired=desired, autoscaling=autoscaling, policy=policy)
+    story = Story(world, max_surge)
+    for event, number in events:
+        getattr(story, event)(number)
+        assert world.counts.room(autoscaling) <= story.most + max_surge
+    world.room, world.settings, world.leaving = True, {}, story.nodes
+    assert reasons(world.settle(20)) == ["workers-busy"] * (story.size < serving)
+    size = max(story.size, serving)
+    assert (world.counts.room(autoscaling), world.counts.maximum, world.record) == (size, size, "")
+    assert (autoscaling or len(world.pods) == size, world.serving) == (True, serving)
+    in_time = {node for node, since in story.nodes.items() if world.now < since + HOUR}
+    assert not [pod for pod in world.pods.values() if pod.drained or pod.node in in_time]
