@@ -6,7 +6,7 @@ import urllib3
 from hypothesis import HealthCheck, settings
 
 from tests.lab.command import Command
-from tests.lab.control_plane import control_plane
+from tests.lab.control_plane import control_plane, unless_missing
 from tests.lab.crds import load_crds, schema_at
 from tests.lab.kuberay import crd_folder
 from tests.lab.monitoring import pushgateway
@@ -58,7 +58,8 @@ def new_namespace(plane):
     for namespace in made:  # so that tests across all namespaces see only their own services
         for service in namespace.all("RayService"):
             name = service["metadata"]["name"]
-            namespace.patch("RayService", name, {"metadata": {"labels": None}})
+            with unless_missing():  # a deleted one is listed until KubeRay lifts its finalizer
+                namespace.patch("RayService", name, {"metadata": {"labels": None}})
 
 
 @pytest.fixture

@@ -23,6 +23,15 @@ class ApiError(Exception):
         self.status = status
 
 
+@contextmanager
+def unless_missing():
+    try:
+        yield
+    except ApiError as error:
+        if error.status != 404:
+            raise
+
+
 def path_of(api_version, kind, namespace=None, name=None):
     plural = kind.lower()[:-1] + "ies" if kind.endswith("y") else kind.lower() + "s"
     root = "/api/v1" if api_version == "v1" else f"/apis/{api_version}"
@@ -70,12 +79,9 @@ class ControlPlane:
 
     def get(self, path):
         """None if it is not there."""
-        try:
+        with unless_missing():
             return self.request("GET", path)
-        except ApiError as error:
-            if error.status != 404:
-                raise
-            return None
+        return None
 
     def create(self, manifest):
         meta = manifest.get("metadata", {})
