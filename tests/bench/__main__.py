@@ -4,13 +4,15 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
-from tests.bench import measure
+from tests.bench import commands, measure
 from tests.bench.fleet import Fleet
 from tests.bench.inputs import manifests
 from tests.lab.control_plane import control_plane
 from tests.lab.crds import load_crds
 from tests.lab.monitoring import pushgateway
+from tests.lab.namespace import Namespace
 from tests.lab.process import clean_environment
+from tests.lab.tenants import HOSTILE, clear
 
 
 def report(what, value):
@@ -27,7 +29,7 @@ def single(fleet):
 
 def in_sync(fleet):
     fleet.grow(1000)
-    requests = len(fleet.requests_of_a_run()) + 1  # and the push
+    requests = len(fleet.requests_of(fleet.run)) + 1  # and the push
     ours, floor, cached = measure.side_by_side(7, fleet.run, fleet.floor, fleet.cached_floor)
     fleet.kubectl_loop(sample=1)  # fills kubectl's discovery cache
     loop = fleet.kubectl_loop(sample=30)
@@ -40,7 +42,7 @@ def in_sync(fleet):
 def drifted(fleet):
     fleet.grow(1000)
     fleet.drift()
-    requests = fleet.requests_of_a_run()
+    requests = fleet.requests_of(fleet.run)
     writes = [request for request in requests if request.method != "GET"]
     assert len(writes) == 2000, len(writes)
 
@@ -86,7 +88,7 @@ def validate(fleet):
     for services, unrelated_documents in ((1000, 0), (4000, 0), (1000, 10_000)):
         file = fleet.ns.plane.folder / "manifests.yaml"
         file.write_text(manifests(services, unrelated_documents))
-        (cost,) = measure.side_by_side(3, partial(fleet.validate, file))
+        (cost,) = measure.side_by_side(3, partial(fleet.raydrift, "validate", file))
         size = f"{file.stat().st_size / 1e6:.1f} MB"
         print(f"validate, {services:,} services, {unrelated_documents:,} others, {size}: {cost}")
 
@@ -98,6 +100,19 @@ def unrelated(fleet):
     after = measure.side_by_side(3, fleet.run, fleet.floor)
     print("1,000 in sync, then beside 2,000 RayJob clusters and 2,000 ConfigMaps of 10 kB:")
     print(f"  raydrift {before[0]}, then {after[0]}; floor {before[1]}, then {after[1]}")
+
+
+def hostile(fleet):
+    fleet.grow(10)
+    run = partial(fleet.run, "--all-namespaces", "--allow-invalid")
+    (quiet,) = measure.side_by_side(5, run)
+    print(f"10 in sync: {quiet}. Beside a tenant with")
+    for number, (what, create) in enumerate(HOSTILE.items()):
+        tenant = Namespace(fleet.ns.plane, f"tenant-{number}")
+        create(tenant)
+        (cost,) = measure.side_by_side(3, run)
+        print(f"  {what}: {cost}, {cost.cpu / quiet.cpu:.1f} times the CPU", flush=True)
+        clear(tenant)
 
 
 def large(fleet):
@@ -117,6 +132,9 @@ CASES = {
     "real-sized": real_sized,
     "wait": wait,
     "validate": validate,
+    "commands": partial(commands.compare, apart=False),
+    "commands-apart": partial(commands.compare, apart=True),
+    "hostile": hostile,
     "unrelated": unrelated,
     "large": large,
 }

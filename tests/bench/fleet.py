@@ -5,11 +5,14 @@ import json
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
+import yaml
+
 from tests.bench import measure
 from tests.bench.inputs import real_sized_spec
 from tests.lab.command import WHOLE_POLICY
+from tests.lab.conditions import report_healthy
 from tests.lab.control_plane import JSON_PATCH
-from tests.lab.namespace import OPERATOR_ANNOTATIONS, Namespace, cluster_spec
+from tests.lab.namespace import ENABLED, OPERATOR_ANNOTATIONS, Namespace, cluster_spec, spec_text
 from tests.lab.process import clean_environment
 from tests.lab.proxy import proxy
 from tests.lab.tools import downloaded
@@ -27,20 +30,28 @@ class Fleet:
         self.ns = Namespace(plane, "fleet")
         self.command = command
         self.gateway = gateway
-        self.names = []
+        self.homes = {}  # each service's namespace, by the service's name
         self._plane = plane
         self._environment = clean_environment(plane.folder, KUBECONFIG=str(plane.kubeconfig))
         self._kubectl = downloaded("kubectl")  # one on PATH may be a slow wrapper
 
-    def grow(self, size):
+    @property
+    def names(self):
+        return list(self.homes)
+
+    def grow(self, size, *, apart=False):
+        """With `apart`, each new service gets a namespace of its own."""
+
         def create(number):
-            counts = self._counts(number)
-            self.ns.managed(f"s{number}", live=counts, desired=counts)
-            self._add_pods(f"s{number}")
+            name, counts = f"s{number}", self._counts(number)
+            ns = Namespace(self._plane, f"team-{number}") if apart else self.ns
+            ns.managed(name, live=counts, desired=counts)
+            self._start(ns, name)
+            return name, ns
 
         print(f"Creating services up to {size:,}", flush=True)
-        each(create, range(len(self.names), size))
-        self.names = [f"s{number}" for number in range(size)]
+        self.homes.update(each(create, range(len(self.homes), size)))
+        self.run("--all-namespaces")  # the first run writes each service's condition
 
     def grow_real_sized(self, size):
         """The size of each service in bytes."""
@@ -55,14 +66,42 @@ class Fleet:
             self.ns.cluster(f"{name}-active", service, spec, annotations=annotations)
             self.ns.name_clusters(name, active=f"{name}-active")
             self.ns.desire(name, **counts)
-            self._add_pods(name)
+            self._start(self.ns, name)
             return len(json.dumps(service, separators=",:"))
 
         print(f"Creating {size:,} real-sized services", flush=True)
-        return each(create, range(size))
+        sizes = each(create, range(size))
+        self.run()
+        return sizes
 
-    def validate(self, file):
-        return measure.process([self.command, "validate", file], self._environment)
+    def raydrift(self, *arguments, status=0):
+        return measure.process([self.command, *arguments], self._environment, status)
+
+    def kubectl(self, *arguments):
+        return measure.process([self._kubectl, *arguments], self._environment)
+
+    def write_manifests(self):
+        """The file from which the whole fleet could have been applied."""
+        documents = []
+        for number, (name, ns) in enumerate(self.homes.items()):
+            counts, meta = self._counts(number), {"labels": dict(ENABLED)}
+            spec, data = {"rayClusterConfig": cluster_spec(counts)}, spec_text(**counts)
+            documents += [
+                ns.manifest("ray.io/v1", "RayService", name, meta, spec=spec),
+                ns.manifest(
+                    "v1", "ConfigMap", f"{name}-workers", meta, data={"workers.yaml": data}
+                ),
+            ]
+        file = self._plane.folder / "fleet.yaml"
+        file.write_text(yaml.dump_all(documents, Dumper=yaml.CSafeDumper))
+        return file
+
+    def delete_configmaps(self):
+        each(lambda ns: self._plane.request("DELETE", ns.path("ConfigMap")), {*self.homes.values()})
+
+    def restore_configmaps(self):
+        for number, (name, ns) in enumerate(self.homes.items()):
+            ns.desire(name, **self._counts(number))
 
     def add_unrelated(self, count):
         job = {"apiVersion": "ray.io/v1", "kind": "RayJob", "metadata": {"name": "j", "uid": "j"}}
@@ -85,13 +124,14 @@ class Fleet:
         self._plane.request("DELETE", self.ns.path("Event"))
 
     def run(self, *more):
-        command = [self.command, "run", "-n", self.ns.name, "--pushgateway", self.gateway.url]
-        return measure.process([*command, *WHOLE_POLICY, "--timeout=600", *more], self._environment)
+        command = ["run", "-n", self.ns.name, "--pushgateway", self.gateway.url]
+        return self.raydrift(*command, *WHOLE_POLICY, "--timeout=600", *more)
 
-    def requests_of_a_run(self):
+    def requests_of(self, command):
+        """`command` takes more options, as `run` does."""
         with proxy(self._plane.url, self._plane.http) as recorder:
             kubeconfig = self._plane.folder / "recorded"
-            self.run("--kubeconfig", self._plane.write_kubeconfig(kubeconfig, url=recorder.url))
+            command("--kubeconfig", self._plane.write_kubeconfig(kubeconfig, url=recorder.url))
             return recorder.requests
 
     def floor(self, query=""):
@@ -145,9 +185,11 @@ class Fleet:
 
         return measure.timed(lambda: each(send, requests))
 
-    def _add_pods(self, service):
+    @staticmethod
+    def _start(ns, service):
         for number, group in enumerate(["gpu", "gpu", "cpu"]):
-            self.ns.worker(f"{service}-{number}", cluster=f"{service}-active", group=group)
+            ns.worker(f"{service}-{number}", cluster=f"{service}-active", group=group)
+        report_healthy(ns, service, workers=3)
 
     @staticmethod
     def _counts(number):

@@ -42,7 +42,7 @@ def install():
     return venv / "bin/raydrift"
 
 
-def process(command, environment):
+def process(command, environment, status=0):
     reading, writing = os.pipe()
     done = subprocess.run(
         [sys.executable, "-S", "-c", _LAUNCHER, str(writing), *map(str, command)],
@@ -55,7 +55,7 @@ def process(command, environment):
     )
     os.close(writing)
     with os.fdopen(reading) as figures:
-        assert done.returncode == 0, done.stderr[-2000:]
+        assert done.returncode == status, done.stderr[-2000:]
         return Cost(*map(float, figures.read().split()))
 
 

@@ -14,6 +14,17 @@ def report_ready(ns, name="llm"):
     ns.patch("RayService", f"{name}/status", {"status": {"conditions": [READY]}})
 
 
+def report_healthy(ns, name="llm", *, workers):
+    """The whole status of a service that serves, and of its cluster `<name>-active`."""
+    settled = READY | {"type": "UpgradeInProgress", "status": "False", "reason": "NoPendingCluster"}
+    head = READY | {"type": "HeadPodReady", "reason": "HeadPodRunningAndReady"}
+    cluster = {"state": "ready", "availableWorkerReplicas": workers, "conditions": [head]}
+    active = {"applicationStatuses": {"app": {"status": "RUNNING"}}, "rayClusterStatus": cluster}
+    service = {"observedGeneration": 1, "conditions": [READY, settled], "serviceStatus": "Running"}
+    ns.patch("RayCluster", f"{name}-active/status", {"status": cluster})
+    ns.patch("RayService", f"{name}/status", {"status": service | {"activeServiceStatus": active}})
+
+
 def workers_in_sync(ns, name="llm"):
     conditions = ns.get("RayService", name)["status"].get("conditions", ())
     return next((each for each in conditions if each["type"] == "WorkersInSync"), None)
