@@ -9,8 +9,9 @@ from reconciler.model.layout import Group
 from reconciler.model.plan import ClusterPlan, GroupPlan
 from reconciler.model.policy import Policy
 from reconciler.model.snapshot import Cluster
-from reconciler.observe.decode import KUBERAY, QUEUE_LABEL, VERSION_ANNOTATION
-from reconciler.spec.owed import OWED, write_owed
+from reconciler.rules.annotations import KUBERAY_VERSION, OWED
+from reconciler.rules.holds import KUBERAY, QUEUE_LABEL
+from reconciler.spec.owed import write_owed
 
 # A JSON pointer and the exact value stored there, None if absent.
 Guard = tuple[str, object]
@@ -100,7 +101,7 @@ def _cluster_guards(cluster: Cluster) -> list[Guard]:
         guards.append((f"/spec/{key}", None if key in cluster.unset else value))
     for section, key, entry in (
         ("labels", QUEUE_LABEL, cluster.queue),
-        ("annotations", VERSION_ANNOTATION, cluster.operator_version),
+        ("annotations", KUBERAY_VERSION, cluster.operator_version),
         # Each `scale` changes this, which stops a patch that was planned before it.
         ("annotations", OWED, cluster.owed_text),
     ):

@@ -4,7 +4,8 @@ from reconciler.kube.api import Api
 from reconciler.kube.resources import CLUSTERS
 from reconciler.model.snapshot import Snapshot
 from reconciler.plan.release import release_of
-from reconciler.spec.release import RELEASED, write_release
+from reconciler.rules.annotations import RELEASED
+from reconciler.spec.release import write_release
 
 
 def record_release(api: Api, snapshot: Snapshot) -> None:

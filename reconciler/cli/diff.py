@@ -3,6 +3,7 @@
 import json
 from dataclasses import replace
 from datetime import datetime
+from functools import partial
 from typing import TYPE_CHECKING
 
 import click
@@ -76,7 +77,7 @@ def diff(  # noqa: PLR0913 - one argument for each group of options
     warnings: list[str] = []
     errors: list[str] = []
     if preview and not report.unread:
-        errors, warnings = _unreached(preview, report, access, named=bool(names))
+        errors, warnings = _unreached(preview, report, access, scope)
         report = replace(report, not_found=(*report.not_found, *errors))
     _print(report, output, warnings, reader.api.now())
     for warning in warnings:
@@ -91,12 +92,14 @@ def diff(  # noqa: PLR0913 - one argument for each group of options
 def _preview(
     live: "FleetReader", scope: "Scope", inventory: "Inventory | None", *, everything: bool
 ) -> tuple["PreviewReader", "Scope"]:
-    from reconciler.observe.preview import Manifests, PreviewReader
+    from reconciler.observe.manifests import Manifests
+    from reconciler.observe.preview import PreviewReader
 
     manifests, finder = None, live.finder
     if inventory:
         manifests = Manifests.of(inventory, str(scope.namespaces[0]))
-        scope = replace(scope, namespaces=manifests.namespaces)
+        places = live.api.deadline.call(partial(manifests.places, live.api))
+        scope = replace(scope, namespaces=places)
         finder = finder and replace(finder, proposed=manifests.policies)
     preview = live.as_preview(
         PreviewReader, finder=finder, manifests=manifests, everything=everything
@@ -105,17 +108,19 @@ def _preview(
 
 
 def _unreached(
-    preview: "PreviewReader", report: Report, access: Access, *, named: bool
+    preview: "PreviewReader", report: Report, access: Access, scope: "Scope"
 ) -> tuple[list[str], list[str]]:
     """The errors and the warnings about manifests that change no managed service."""
     if (manifests := preview.manifests) is None:
         return [], []
     services = [each.plan.service for each in report.services]
     errors = [error for home in access.namespace[:1] for error in preview.misplaced(services, home)]
-    if named and any(manifests.without_effect(services)):  # they may be for the other services
-        services = [each for where in manifests.namespaces for each in preview.reached(where)]
+    if scope.names and any(
+        manifests.without_effect(services)
+    ):  # they may be for the other services
+        services = [each for where in scope.namespaces for each in preview.reached(where)]
     errors += manifests.without_effect(services)
-    return errors, [] if named else list(manifests.passed_over(services))
+    return errors, [] if scope.names else list(manifests.passed_over(services))
 
 
 def _print(report: Report, output: str | None, warnings: list[str], now: datetime) -> None:

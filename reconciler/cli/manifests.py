@@ -15,7 +15,7 @@ from reconciler.report.publish.logs import log_file_warning
 
 if TYPE_CHECKING:
     from reconciler.model.snapshot import Service
-    from reconciler.observe.preview import Manifests
+    from reconciler.observe.manifests import Manifests
     from reconciler.spec.inventory import Inventory
 
 _MOST_ERRORS = 5

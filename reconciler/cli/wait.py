@@ -73,17 +73,19 @@ def _at_manifests(
     from reconciler.controller.wait import look_at_manifests
     from reconciler.observe.arrival import Arrival, services_reached
     from reconciler.observe.kuberay.schema import read_schema
-    from reconciler.observe.preview import Manifests, PreviewReader
+    from reconciler.observe.manifests import Manifests
+    from reconciler.observe.preview import PreviewReader
 
     manifests = Manifests.of(inventory, namespace)
     finder = reader.finder and replace(reader.finder, proposed=manifests.policies)
     preview = reader.as_preview(PreviewReader, finder=finder, manifests=manifests)
-    services = services_reached(preview, manifests)
+    at_once = None in manifests.places(reader.api)
+    services = services_reached(preview, manifests, at_once=at_once)
     require_effect(manifests, services)
     if not services:
         files = ", ".join(inventory.files)
         raise InvalidError(f"{files}: no managed RayService or desired spec is there to wait for")
-    arrival = Arrival(manifests, read_schema(reader.api) if manifests.services else None)
+    arrival = Arrival(manifests, read_schema(reader.api) if manifests.services else None, at_once)
     return partial(look_at_manifests, arrival=arrival, services=services)
 
 

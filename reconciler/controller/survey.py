@@ -29,6 +29,8 @@ class Survey:
         self.without_spec: list[ServiceOutcome] = []
         self.pod_failures: set[str] = set()
         self.node_failure: str | None = None
+        if reader.finder:
+            reader.finder.forget()
         places = list(scope.places.items())
         self.reads_left = len(places)
         self._reader, self._jobs, self._found = reader, jobs, found

@@ -33,12 +33,13 @@ def look_at_services(reader: FleetReader, scope: Scope) -> Look:
 def look_at_manifests(reader: FleetReader, arrival: Arrival, services: Sequence[Service]) -> Look:
     """Until all of them are live, what the services lack says nothing about them."""
     try:
-        awaited = {each.key: list(arrival.awaited(reader, each)) for each in services}
+        awaited = arrival.awaited(reader, services)
     except RaydriftError as error:
         return Look(Report(unread={None: explain(error)}, nothing_read=True), {})
     if any(awaited.values()):
         return Look(Report(), {key: lines for key, lines in awaited.items() if lines})
-    report, lacks = look_at_services(reader, Scope((), frozenset(map(str, awaited))))
+    scope = Scope((), frozenset(map(str, awaited)), arrival.at_once)
+    report, lacks = look_at_services(reader, scope)
     absent = awaited.keys() - {each.key for each in report.services} if report.not_found else ()
     return Look(replace(report, not_found=()), {**lacks, **{key: [_UNMANAGED] for key in absent}})
 
@@ -54,8 +55,14 @@ class Looks:
 
     def __call__(self) -> Look | None:
         api = self.reader.api
-        own_time = replace(api, deadline=api.deadline.within(self.seconds))
-        seen = self.look(replace(self.reader, api=own_time))
+        while True:
+            own_time = api.deadline.within(self.seconds)
+            seen = self.look(replace(self.reader, api=replace(api, deadline=own_time)))
+            was_too_short = own_time.remaining <= 0 < api.deadline.remaining
+            if was_too_short:  # slow is not dead: a large fleet may be far away
+                self.seconds *= 2
+            if not (was_too_short and seen.report.nothing_read):
+                break
         may_be_partial = seen.report.failed or (seen.missing and self.has_looked)
         self.has_looked = True
         return None if may_be_partial and api.deadline.remaining <= 0 else seen

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from reconciler.base.deadline import Deadline
 from reconciler.base.errors import OutOfTimeError, RaydriftError
+from reconciler.base.threads import side_by_side
 from reconciler.kube.api import Api
 from reconciler.model.outcome import Report, ServiceOutcome
 from reconciler.model.snapshot import Key, Snapshot
@@ -46,7 +47,14 @@ def judge(
     api: Api, services: Iterable[ServiceOutcome], lacking: Callable[[ServiceOutcome], list[str]]
 ) -> Missing:
     """What each lacks, and any reason that KubeRay or the head's pod gives."""
-    lacks = [(each.snapshot, lacking(each) or _unrolled(api, each.snapshot)) for each in services]
+    lacks = [(each.snapshot, lacking(each)) for each in services]
+    unsure = {s.service.key: s for s, lines in lacks if not lines and s.service.may_await_kuberay}
+    unrolled = side_by_side(
+        lambda key: _unrolled(api, unsure[key]), unsure, lambda key: key.namespace, api.deadline
+    )
+    for snapshot, lines in lacks:
+        found = unrolled.get(snapshot.service.key, [])
+        lines.extend([str(found)] if isinstance(found, RaydriftError) else found)
     api = replace(api, deadline=api.deadline.within(_SECONDS_TO_EXPLAIN), attempts=1)
     for snapshot, lines in [each for each in lacks if each[1]][:_MOST_EXPLAINED]:
         lines.extend(_reasons(api, snapshot))
@@ -56,14 +64,11 @@ def judge(
 def _unrolled(api: Api, snapshot: Snapshot) -> list[str]:
     """For a service that looks ready, but whose status does not tell what KubeRay has taken."""
     service = snapshot.service
-    try:
-        return [
-            f"KubeRay has not taken the latest spec: {cluster.name} was made from an older one."
-            for _, cluster in snapshot.managed[-1:]
-            if service.rolls and service.may_await_kuberay and has_older_spec(api, service, cluster)
-        ]
-    except RaydriftError as error:
-        return [str(error)]
+    return [
+        f"KubeRay has not taken the latest spec: {cluster.name} was made from an older one."
+        for _, cluster in snapshot.managed[-1:]
+        if service.rolls and has_older_spec(api, service, cluster)
+    ]
 
 
 def _reasons(api: Api, snapshot: Snapshot) -> Iterator[str]:

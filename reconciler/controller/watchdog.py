@@ -53,7 +53,9 @@ def _holding(writer: BudgetWriter, nodes: set[str], place: str | None) -> list[D
 
     def if_there(raw: Json) -> tuple[Key, Worker] | None:
         return (
-            decode_worker(raw, with_labels=True) if raw["spec"].get("nodeName") in nodes else None
+            decode_worker(raw, {}, with_labels=True)
+            if raw["spec"].get("nodeName") in nodes
+            else None
         )
 
     waiting: defaultdict[str, list[Worker]] = defaultdict(list)

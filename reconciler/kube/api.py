@@ -100,6 +100,18 @@ class Api:
         action, query = Action("list", resource, namespace), {"labelSelector": selector}
         return self._list(_Request(action, query=query, accept=_ONLY_METADATA), convert)
 
+    def may_list_everywhere(self, resource: Resource) -> bool:
+        """Finds out by asking for the metadata of one object."""
+        query = {"limit": 1}
+        try:
+            self._send(
+                _Request(Action("list", resource, None), query=query, accept=_ONLY_METADATA),
+                Reply.read,
+            )
+        except RefusedError:
+            return False
+        return True
+
     def get(self, resource: Resource, namespace: str | None, name: str) -> Json | None:
         try:
             return self._send(_Request(Action("get", resource, namespace), name), _object)

@@ -22,13 +22,19 @@ class NotAListError(Exception):
 def read_list(chunks: Iterable[bytes], convert: Callable[[Json], T]) -> tuple[list[T], Json]:
     """What `convert` keeps of each item, and the list's own metadata."""
     items: list[T] = []
-    opening, text = "", ""
+    opening, text, enough = "", "", 0
+
+    def take(raw: Json) -> None:
+        items.append(convert(raw))
+
     for piece in codecs.iterdecode(chunks, "utf-8", "replace"):
         text += piece
         if not opening and (begin := _ITEMS_BEGIN.search(text)):
             opening, text = text[: begin.end()], text[begin.end() :]
-        if opening:
-            text = _convert_whole_items(text, lambda raw: items.append(convert(raw)))
+        if opening and len(text) >= enough:
+            text = _convert_whole_items(text, take)
+            enough = 2 * len(text)  # or a large item would be parsed anew for each small chunk
+    text = _convert_whole_items(text, take) if opening else text
     try:
         without_items = json.loads(opening + text)
         is_whole = not without_items["items"]

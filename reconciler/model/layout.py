@@ -36,6 +36,7 @@ class Group:
     offer: Compute = NO_COMPUTE  # what each pod offers to Ray
     to_delete: tuple[str, ...] | None = None  # its `workersToDelete`
     image: str = ""  # Ray's, without its registry and path
+    ray_container: str = ""  # its name
     traits: frozenset[str] = frozenset()  # its claims, its offer to Ray and where it may run
 
     def has_shape_of(self, wanted: "Group") -> bool:
@@ -57,6 +58,7 @@ class Layout:
     head_tolerations: tuple[Toleration, ...] = ()
     head_offer: Compute = NO_COMPUTE
     head_image: str = ""
+    head_container: str = ""  # the name of Ray's
 
     def group(self, name: str) -> Group | None:
         if len(self.groups) > 8:  # for fewer, a search is as fast and needs no memory
@@ -66,6 +68,11 @@ class Layout:
     @functools.cached_property
     def _by_name(self) -> dict[str, Group]:
         return {group.name: group for group in reversed(self.groups)}
+
+    @property
+    def ray_containers(self) -> dict[str, str]:
+        """The name of Ray's container, by group."""
+        return {group.name: group.ray_container for group in self.groups}
 
     @property
     def pods(self) -> int:

@@ -60,6 +60,7 @@ class Cluster:
     replacements: Mapping[str, Replacement] = field(default_factory=dict)  # by group
     owed_text: str | None = None  # the annotation with both, as it is stored
     released: str = ""  # the record that the last hook left; only a hook parses it
+    too_long: tuple[tuple[str, str], ...] = ()  # the annotations that were not read, and why
     head_unready: bool = False  # by its status, as from KubeRay 1.3
     last_writer: Writer | None = None
     unset: frozenset[str] = frozenset()  # keys of its metadata and spec that are absent

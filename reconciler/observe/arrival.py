@@ -1,19 +1,29 @@
-"""Tells whether manifests have become the live objects. It reads only those, each by its name."""
+"""Tells whether manifests have become the live objects."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, TypeVar
 
+from reconciler.base.errors import RaydriftError
 from reconciler.base.text import printable, shorten, some_of
+from reconciler.base.threads import side_by_side
 from reconciler.kube.resources import SERVICES, Json
 from reconciler.model.desired import Spec
 from reconciler.model.snapshot import Key, Service
+from reconciler.observe.decode import decode_revision
 from reconciler.observe.differences import differing_paths
 from reconciler.observe.fleet import FleetReader
 from reconciler.observe.kuberay.applying import Application
 from reconciler.observe.kuberay.structs import round_trip
-from reconciler.observe.preview import Manifests, PreviewReader
+from reconciler.observe.manifests import Manifests
+from reconciler.observe.named import FEW, list_named
+from reconciler.observe.preview import PreviewReader
 from reconciler.rules.annotations import PREFIX, usual_configmap
+
+K = TypeVar("K", bound=Hashable)
+T = TypeVar("T")
 
 # Other labels and annotations change no worker, and Helm, Argo CD and Flux rewrite some of them.
 _HEEDED = (PREFIX, "ray.io/", "kueue.x-k8s.io/")
@@ -22,49 +32,85 @@ _CONFIG = "rayClusterConfig"
 _FILLED_IN = {"targetPort": 0, "protocol": "TCP", "maxSurgePercent": 100}
 
 
-def services_reached(preview: PreviewReader, manifests: Manifests) -> list[Service]:
-    """Only a spec whose user is neither in the manifests nor its namesake costs a whole list."""
-    found: list[Service] = []
-    for namespace in manifests.namespaces:
-        specs = {
-            key
-            for key, configmap in manifests.configmaps.items()
-            if key.namespace == namespace and (configmap.meant_as_spec or configmap.labelled)
-        }
-        names = {key.name for key in manifests.services if key.namespace == namespace}
-        names |= {key.name.removesuffix(usual_configmap("")) for key in specs}
-        here = preview.services(namespace, frozenset(names)) if names else []
-        if specs - {service.configmap for service in here}:
-            here = preview.reached(namespace)
-        found += here
-    return found
+def services_reached(
+    preview: PreviewReader, manifests: Manifests, *, at_once: bool
+) -> list[Service]:
+    """Finds the services that the manifests touch.
+
+    Only a spec whose user is neither in the manifests nor its namesake costs a whole list.
+    """
+    specs = [
+        key for key, each in manifests.configmaps.items() if each.meant_as_spec or each.labelled
+    ]
+    namesakes = (Key(key.namespace, key.name.removesuffix(usual_configmap(""))) for key in specs)
+    likely, wanted = (
+        _by_place([*manifests.services, *namesakes], at_once),
+        _by_place(specs, at_once),
+    )
+
+    def reached(place: str | None) -> list[Service]:
+        found = preview.reached(place, frozenset(map(str, likely[place])))
+        unclaimed = wanted.get(place, set()) - {service.configmap for service in found}
+        return preview.reached(place) if unclaimed else found
+
+    return [each for found in _all_of(reached, likely, preview).values() for each in found]
 
 
 @dataclass(frozen=True, slots=True)
 class Arrival:
     manifests: Manifests
     schema: Json | None  # of a RayService's spec, by the installed CRD
+    at_once: bool  # it lists all namespaces together
+    _compared: dict[Key, tuple[str, list[str]]] = field(default_factory=dict)  # with the revision
 
-    def awaited(self, reader: FleetReader, service: Service) -> Iterator[str]:
-        """A sentence for each of the service's manifests that is not the live one."""
-        if manifest := self.manifests.services.get(service.key):
-            namespace, name = service.key
-            live = reader.api.list_all(SERVICES, namespace, lambda raw: raw, None, name)
-            where = f"{manifest.file}:{manifest.line}"
-            if not live or "deletionTimestamp" in live[0]["metadata"]:
-                yield f"{where} is not applied: there is no such RayService yet."
-            elif paths := list(self._differences(live[0], manifest.raw)):
-                yield f"{where} is not applied: the live RayService differs in {_listed(paths)}."
-        if service.configmap and service.configmap in self.manifests.configmaps:
-            yield from self._configmap(reader, service.configmap)
+    def awaited(self, reader: FleetReader, services: Sequence[Service]) -> dict[Key, list[str]]:
+        """Gives each service a sentence for each of its manifests that is not the live one."""
+        manifests = self.manifests
+        differences = self._live_services(reader, {s.key for s in services} & {*manifests.services})
+        used = filter(None, {service.configmap for service in services})
+        specs = self._live_specs(reader, {*used} & {*manifests.configmaps})
 
-    def _configmap(self, reader: FleetReader, key: Key) -> Iterator[str]:
-        manifest, live = self.manifests.configmaps[key], reader.configmap(key)
-        where = f"{manifest.file}:{manifest.line}"
-        if live is None:
-            yield f"{where} is not applied: there is no ConfigMap {key.name} yet."
-        elif _meaning(live) != _meaning(manifest.read().spec):
-            yield f"{where} is not applied: the live ConfigMap {key.name} has another spec."
+        def sentences(key: Key, configmap: Key | None) -> Iterator[str]:
+            if manifest := manifests.services.get(key):
+                where = f"{manifest.file}:{manifest.line} is not applied"
+                if (paths := differences.get(key)) is None:
+                    yield f"{where}: there is no such RayService yet."
+                elif paths:
+                    yield f"{where}: the live RayService differs in {_listed(paths)}."
+            if configmap and (given := manifests.configmaps.get(configmap)):
+                where = f"{given.file}:{given.line} is not applied"
+                if (live := specs[configmap]) is None:
+                    yield f"{where}: there is no ConfigMap {configmap.name} yet."
+                elif _meaning(live) != _meaning(given.read().spec):
+                    yield f"{where}: the live ConfigMap {configmap.name} has another spec."
+
+        return {each.key: list(sentences(each.key, each.configmap)) for each in services}
+
+    def _live_services(self, reader: FleetReader, keys: set[Key]) -> dict[Key, list[str]]:
+        """Says where each one that exists differs from its manifest."""
+        places = _by_place(keys, self.at_once)
+
+        def compare(live: Json) -> tuple[Key, list[str]] | None:
+            key, revision = decode_revision(live)
+            if "deletionTimestamp" in live["metadata"]:
+                return None
+            if self._compared.get(key, [None])[0] != revision:
+                paths = self._differences(live, self.manifests.services[key].raw)
+                self._compared[key] = revision, list(paths)
+            return key, self._compared[key][1]
+
+        def read(place: str | None) -> list[tuple[Key, list[str]]]:
+            names = frozenset(map(str, places[place]))
+            return list_named(reader.api, SERVICES, place, names, compare)
+
+        return dict(each for found in _all_of(read, places, reader).values() for each in found)
+
+    def _live_specs(self, reader: FleetReader, keys: set[Key]) -> Mapping[Key, Spec | None]:
+        """Many come in a list, if they have the label. Each of the others costs a request."""
+        crowded = [place for place, its in _by_place(keys, self.at_once).items() if len(its) > FEW]
+        lists = _all_of(partial(reader.specs, wanted=lambda: keys), crowded, reader)
+        listed = {key: spec for specs in lists.values() for key, spec in specs.items()}
+        return {**listed, **_all_of(reader.configmap, keys - listed.keys(), reader)}
 
     def _differences(self, live: Json, manifest: Json) -> Iterator[str]:
         """What applying it would still change."""
@@ -73,6 +119,23 @@ class Arrival:
             old, new = (_heeded(each["metadata"].get(part) or {}) for each in (live, applied))
             yield from differing_paths(old, new, f"metadata.{part}")
         yield from differing_paths(_plain(live.get("spec") or {}), _plain(applied["spec"]), "spec")
+
+
+def _by_place(keys: Iterable[Key], at_once: bool) -> dict[str | None, set[Key]]:
+    places: dict[str | None, set[Key]] = defaultdict(set)
+    for key in keys:
+        places[None if at_once else key.namespace].add(key)
+    return places
+
+
+def _all_of(read: Callable[[K], T], keys: Iterable[K], reader: FleetReader) -> dict[K, T]:
+    """Makes the reads side by side, and raises the first failure."""
+    found = {}
+    for key, result in side_by_side(read, keys, lambda _: None, reader.api.deadline).items():
+        if isinstance(result, RaydriftError):
+            raise result
+        found[key] = result
+    return found
 
 
 def _meaning(spec: Spec) -> object:

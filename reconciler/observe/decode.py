@@ -9,22 +9,28 @@ from typing import Never
 
 from reconciler.base.text import quote, shorten
 from reconciler.model.desired import Spec
+from reconciler.model.policy import Installation
 from reconciler.model.snapshot import Cluster, Key, Role, Service, Writer
 from reconciler.observe.decode_condition import decode_condition
 from reconciler.observe.decode_layout import decode_layout
 from reconciler.rules import holds
+from reconciler.rules.annotations import (
+    CLUSTER_LIMITS,
+    COPIED_GROUPS,
+    COUNTS_FROM,
+    KUBERAY_VERSION,
+    OWED,
+    RELEASED,
+    past_their_limits,
+)
 from reconciler.rules.base import Json, condition, dig
 from reconciler.rules.creation import failure_of, last_write
 from reconciler.rules.shape import has_rolls_on
 from reconciler.rules.times import read_status_time
 from reconciler.spec.annotations import ENABLED, read_settings
 from reconciler.spec.configmap import read_configmap
-from reconciler.spec.owed import OWED, read_owed, read_replacements
-from reconciler.spec.release import RELEASED
+from reconciler.spec.owed import read_owed, read_replacements
 
-KUBERAY = holds.KUBERAY
-QUEUE_LABEL = holds.QUEUE_LABEL
-VERSION_ANNOTATION = holds.VERSION_ANNOTATION
 SERVICE_LABELS = ("ray.io/originated-from-cr-name", "ray.io/service")  # the latter in KubeRay 1.0
 _DEFAULT_DELETION_DELAY = 60
 _REFUSALS = ("ValidationFailed", "InitializingTimeout")
@@ -35,7 +41,7 @@ _OPTIONAL_KEYS = frozenset(
 )
 
 
-def decode_service(raw: Json) -> Service:
+def decode_service(raw: Json, installations: tuple[Installation, ...] = ()) -> Service:
     meta, spec, status = raw["metadata"], raw.get("spec") or {}, raw.get("status") or {}
     labels = meta.get("labels") or {}
     suspended, queue, other_manager = holds.controls_of(raw)
@@ -71,15 +77,17 @@ def decode_service(raw: Json) -> Service:
         serve_trouble=_serve_trouble(status, has_applications="import_path" in serve_config),
         has_conditions=bool(status.get("conditions")),
         published=decode_condition(status),
+        installations=installations,
     )
 
 
 def decode_cluster(raw: Json) -> Cluster:
     meta, spec, status = raw["metadata"], raw.get("spec") or {}, raw.get("status")
-    labels = meta.get("labels") or {}
     suspended, queue, other_manager = holds.controls_of(raw)
-    copied = dig(meta, "annotations", "raydrift.io/copied-groups")
-    owed = dig(meta, "annotations", OWED)
+    notes = meta.get("annotations") or {}
+    if too_long := past_their_limits(notes, CLUSTER_LIMITS):
+        notes = {key: text for key, text in notes.items() if key not in too_long}
+    copied, owed = notes.get(COPIED_GROUPS), notes.get(OWED)
     return Cluster(
         key=decode_key(raw),
         uid=meta["uid"],
@@ -87,13 +95,13 @@ def decode_cluster(raw: Json) -> Cluster:
         layout=decode_layout(spec),
         generation=meta["generation"],
         owner_uids=tuple(owner["uid"] for owner in meta.get("ownerReferences") or ()),
-        labelled_service=next(filter(None, map(labels.get, SERVICE_LABELS)), None),
+        labelled_service=labelled_service(meta),
         deleting="deletionTimestamp" in meta,
         suspended=suspended,
         queue=queue,
         other_manager=other_manager,
-        operator_version=dig(meta, "annotations", VERSION_ANNOTATION),
-        counts_from=dig(meta, "annotations", "raydrift.io/counts-from"),
+        operator_version=notes.get(KUBERAY_VERSION),
+        counts_from=notes.get(COUNTS_FROM),
         copied_groups=tuple(copied.split(",")) if copied else (),
         available_workers=status.get("availableWorkerReplicas", 0) if status else None,
         failure=failure_of(status or {}),
@@ -102,11 +110,18 @@ def decode_cluster(raw: Json) -> Cluster:
         owed=read_owed(owed) if owed else _NOTHING_OWED,
         replacements=read_replacements(owed) if owed else _NOTHING_OWED,
         owed_text=owed,
-        released=dig(meta, "annotations", RELEASED) or "",
+        released=notes.get(RELEASED, ""),
+        too_long=tuple(too_long.items()),
         head_unready=condition(status or {}, "HeadPodReady").get("status") == "False",
         last_writer=_last_writer(meta),
         unset=_shared(_OPTIONAL_KEYS.difference(meta, spec)),
     )
+
+
+def labelled_service(meta: Json) -> str | None:
+    """The name of the service that a cluster's labels say it came from."""
+    labels = meta.get("labels") or {}
+    return next(filter(None, map(labels.get, SERVICE_LABELS)), None)
 
 
 def decode_configmap(raw: Json) -> Spec:

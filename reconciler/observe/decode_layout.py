@@ -17,6 +17,7 @@ from reconciler.rules.shape import (
     traits_of,
     written_resources,
 )
+from reconciler.rules.workers import ray_container
 
 _GPU_RESOURCE = re.compile(r"gpu$|^nvidia\.com/mig-")  # as KubeRay counts them
 # KubeRay tells Ray nothing of these, but Ray finds the devices by itself.
@@ -35,6 +36,7 @@ def decode_layout(spec: Json) -> Layout:
         head_tolerations=_tolerations(pod_of(head)),
         head_offer=_sizes(head)[2],
         head_image=_image(head),
+        head_container=ray_container(head),
     )
 
 
@@ -54,6 +56,7 @@ def _group(raw: Json) -> Group:
         offer=offer,
         to_delete=tuple(names) if isinstance(names, list) else None,
         image=_image(raw),
+        ray_container=ray_container(raw),
         traits=_one_copy(traits_of(raw)),
     )
 

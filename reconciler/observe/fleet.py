@@ -2,7 +2,7 @@
 
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass, field, fields, replace
@@ -15,8 +15,10 @@ from reconciler.kube.api import Api
 from reconciler.kube.rejections import RefusedError
 from reconciler.kube.resources import CLUSTERS, CONFIGMAPS, PODS, SERVICES, Json
 from reconciler.model.desired import Spec
+from reconciler.model.policy import Installation
 from reconciler.model.snapshot import Cluster, Key, Service, Snapshot
 from reconciler.model.workers import Worker
+from reconciler.observe.claims import Claimed, Claims
 from reconciler.observe.decode import (
     SERVICE_LABELS,
     configmap_size,
@@ -26,8 +28,9 @@ from reconciler.observe.decode import (
     decode_revision,
     decode_service,
 )
-from reconciler.observe.decode_pods import CLUSTER_LABEL, WORKER_PODS, decode_worker
+from reconciler.observe.decode_pods import CLUSTER_LABEL, WORKER_PODS, cluster_of, decode_worker
 from reconciler.observe.installations import Coverage, InstallationFinder
+from reconciler.observe.named import Names, are_few, bare, list_named
 from reconciler.spec.annotations import DEFAULT_SELECTOR, is_object_name
 from reconciler.spec.configmap import missing_configmap
 from reconciler.spec.desired import desired_spec
@@ -39,16 +42,18 @@ _NOT_OF_A_JOB = "ray.io/originated-from-crd notin (RayJob,RayCronJob)"
 # A status may name a cluster that this selector hides. Only a finding rests on looking, and
 # requests must not grow with the fleet.
 _MOST_LOOKUPS = 5
-_FEW_NAMES = 20  # are read one by one, so that what is read does not grow with their neighbours
 _POD_WAIT = 1 / 4  # of the time, after the other lists have come
 # A larger spec is left out of the bulk read, where parsing it would delay every other service.
 _LARGE_SPEC = 32 * 1024
 _one_large_spec_at_a_time = threading.Lock()  # parsing one can take tens of MiB
 
 R = TypeVar("R", bound="FleetReader")
+T = TypeVar("T")
+V = TypeVar("V")
+_Containers = Mapping[Key, Mapping[str, str]]  # the names of Ray's, by cluster and group
 _WorkersByCluster = dict[Key, list[Worker]]
-_Objects = tuple[list[Service], list[Cluster], dict[Key, Spec], Future[_WorkersByCluster | None]]
-Wanted = Callable[[], set[Key | None]]  # gives the ConfigMaps that services use, once that is known
+_Objects = tuple[list[Service], list[Claimed], dict[Key, Spec], Future[_WorkersByCluster | None]]
+Wanted = Callable[[], Collection[Key | None]]  # gives the ConfigMaps in use, once that is known
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,11 +82,14 @@ class FleetReader:
     def as_preview(self, kind: type[R], **more: Any) -> R:  # noqa: ANN401 - its own fields
         return kind(**{each.name: getattr(self, each.name) for each in fields(self)} | more)
 
-    def list_namespace(self, namespace: str | None, names: frozenset[str]) -> Listing:
+    def list_namespace(self, namespace: str | None, names: Names) -> Listing:
         """Its lists may be stale or out of step, so `refresh` before a write."""
-        read = self._read_few if 0 < len(names) <= _FEW_NAMES else self._read_all
-        services, clusters, specs, reading_workers = read(namespace, names)
-        index = _ClusterIndex(clusters)
+        read = self._read_few if are_few(names) else self._read_all
+        services, claimed, specs, reading_workers = read(namespace, names)
+        clusters: defaultdict[Key, dict[str, Cluster]] = defaultdict(dict)  # each service's, by UID
+        for cluster, claimants in claimed:
+            for key in claimants:
+                clusters[key][cluster.uid] = cluster
         try:
             workers, pod_failure = (
                 reading_workers.result(self.api.deadline.length * _POD_WAIT),
@@ -92,22 +100,35 @@ class FleetReader:
             workers, pod_failure = None, str(error) or "The list of Pods is too slow."
         listing = Listing([], [], pod_failure)
         for service in services:
-            snapshot = Snapshot(
-                service, index.related_to(service), desired_spec(service, specs.get)
-            )
+            its_clusters = tuple(clusters[service.key].values())
+            snapshot = Snapshot(service, its_clusters, desired_spec(service, specs.get))
             in_hand = service.configmap is None or service.configmap in specs
             (listing.complete if in_hand else listing.lacking_spec).append(
                 _with_workers(snapshot, workers)
             )
         return listing
 
-    def services(self, namespace: str | None, names: frozenset[str]) -> list[Service]:
-        """All of them, if there are no names."""
-        if self.finder:
-            self.finder.read(self.api, namespace)
-        each_list = sorted(names) if 0 < len(names) <= _FEW_NAMES else [None]
-        found = [service for name in each_list for service in self._services(namespace, name)]
-        return [service for service in found if not names or service.key.name in names]
+    def services(self, namespace: str | None, names: Names) -> list[Service]:
+        """Lists the managed services that have these names."""
+        coverage = self._coverage(namespace)
+        sifts = not self.selector_given and coverage.goes_beyond_the_label
+
+        def convert(raw: Json) -> Service | None:
+            labels = raw["metadata"].get("labels") or {}
+            managers = coverage.managers_of(decode_key(raw), labels)
+            if "deletionTimestamp" in raw["metadata"] or (
+                sifts and not self._selects(managers, labels)
+            ):
+                return None
+            return decode_service(raw, managers)
+
+        try:
+            selector = None if sifts else self.selector
+            return list_named(self._bulk, SERVICES, namespace, names, convert, selector=selector)
+        except RefusedError as error:
+            if error.reason == "BadRequest" and self.selector not in {None, DEFAULT_SELECTOR}:
+                raise UsageError(f"--selector is not a label selector: {error.detail}.") from None
+            raise
 
     def snapshot_of(self, service: Service) -> Snapshot:
         """With its spec and the clusters that its status names, but no workers."""
@@ -116,7 +137,7 @@ class FleetReader:
 
     def service(self, key: Key) -> Service | None:
         """By a list, so that the server applies the selector."""
-        return next(iter(self._services(*key)), None)
+        return next(iter(self.services(key.namespace, frozenset([key.name]))), None)
 
     def cluster(self, key: Key) -> Cluster | None:
         raw = self.api.get(CLUSTERS, *key) if is_object_name(key.name) else None
@@ -157,7 +178,7 @@ class FleetReader:
             others = (cluster for cluster in snapshot.clusters if cluster.name not in names)
             snapshot = replace(snapshot, clusters=(*filter(None, fresh), *others))
         if workers:
-            found = self._workers(snapshot.service.key.namespace, snapshot.clusters)
+            found = self._workers_of(snapshot.service.key.namespace, snapshot.clusters)
             snapshot = _with_workers(snapshot, found)
         service = self.service(snapshot.service.key)
         return self.with_spec(replace(snapshot, service=service)) if service else None
@@ -176,36 +197,58 @@ class FleetReader:
             and specs.get(each.service.configmap) == each.desired.revision
         }
 
-    def _read_all(self, namespace: str | None, names: frozenset[str]) -> _Objects:
-        """Four lists at once."""
-        wanted: Future[set[Key | None]] = Future()
-        specs = in_background(lambda: self._specs(namespace, wanted.result))
-        listed = in_background(
-            lambda: self._bulk.list_all(CLUSTERS, namespace, decode_cluster, _NOT_OF_A_JOB)
-        )
-        workers = in_background(lambda: self._workers(namespace) if self.pods else None)
-        services: list[Service] = []
-        try:
-            services = self.services(namespace, names)
-        finally:
-            wanted.set_result({service.configmap for service in services})
-        clusters = self._with_unlisted(services, listed.result(), _MOST_LOOKUPS)
-        return services, clusters, specs.result(), workers
+    def specs(
+        self, namespace: str | None, wanted: Wanted, name: str | None = None
+    ) -> dict[Key, Spec]:
+        """Lists the labelled ConfigMaps. One that is not wanted is neither parsed nor kept."""
 
-    def _read_few(self, namespace: str | None, names: frozenset[str]) -> _Objects:
+        def convert(raw: Json) -> tuple[Key, Spec] | None:
+            key = decode_key(raw)
+            is_wanted = key in wanted() and configmap_size(raw) <= _LARGE_SPEC
+            return (key, decode_configmap(raw)) if is_wanted else None
+
+        api = self.api if name else self._bulk
+        return dict(
+            filter(None, api.list_all(CONFIGMAPS, namespace, convert, DEFAULT_SELECTOR, name))
+        )
+
+    def _read_all(self, namespace: str | None, names: Names) -> _Objects:
+        """Asks for four lists at once. Each is decoded once it is known what is wanted of it."""
+        services = in_background(lambda: self.services(namespace, names))
+        claims = _once_there(services, Claims)
+        configmaps = _once_there(services, lambda found: {each.configmap for each in found})
+
+        def read_clusters() -> list[Claimed]:
+            listed = self._bulk.list_all(
+                CLUSTERS, namespace, lambda raw: claims().decode(raw), _NOT_OF_A_JOB
+            )
+            return self._with_unlisted(claims(), listed, _MOST_LOOKUPS)
+
+        specs = in_background(lambda: self.specs(namespace, configmaps))
+        clusters = in_background(read_clusters)
+        containers = _once_there(clusters, lambda found: _ray_containers(c for c, _ in found))
+        read_workers = partial(self._workers, self._bulk, namespace, WORKER_PODS, containers)
+        workers = in_background(lambda: read_workers() if self.pods else None)
+        return services.result(), clusters.result(), specs.result(), workers
+
+    def _read_few(self, namespace: str | None, names: Names) -> _Objects:
         services = self.services(namespace, names)
-        selectors = (f"{_NOT_OF_A_JOB},{_one_of(label, names)}" for label in SERVICE_LABELS)
+        claims = Claims(services)
+        selectors = (f"{_NOT_OF_A_JOB},{_one_of(label, bare(names))}" for label in SERVICE_LABELS)
         listed = [
             cluster
             for selector in selectors
-            for cluster in self.api.list_all(CLUSTERS, namespace, decode_cluster, selector)
+            for cluster in self.api.list_all(CLUSTERS, namespace, claims.decode, selector)
         ]
-        clusters = self._with_unlisted(services, listed, 2 * len(services))
-        workers = in_background(lambda: self._workers(namespace, clusters) if self.pods else None)
+        claimed = self._with_unlisted(claims, listed, 2 * len(services))
+        clusters = [cluster for cluster, _ in claimed]
+        workers = in_background(
+            lambda: self._workers_of(namespace, clusters) if self.pods else None
+        )
         wanted, specs = {service.configmap for service in services}, dict[Key, Spec]()
         for key in filter(None, wanted):
-            specs |= self._specs(key.namespace, lambda: wanted, key.name)
-        return services, clusters, specs, workers
+            specs |= self.specs(key.namespace, lambda: wanted, key.name)
+        return services, claimed, specs, workers
 
     @property
     def _bulk(self) -> Api:
@@ -220,73 +263,57 @@ class FleetReader:
             self._configmap_names[namespace] = [key.name for key in keys]
         return self._configmap_names[namespace]
 
-    def _services(self, namespace: str | None, name: str | None) -> list[Service]:
-        coverage = self._coverage(namespace)
-        sifts = not self.selector_given and coverage.goes_beyond_the_label
-
-        def convert(raw: Json) -> Service | None:
-            service, labels = decode_service(raw), raw["metadata"].get("labels") or {}
-            service = coverage.applied_to(service, labels)
-            return service if not sifts or self._selects(service, labels) else None
-
-        try:
-            selector = None if sifts else self.selector
-            api = self.api if name else self._bulk
-            found = api.list_all(SERVICES, namespace, convert, selector, name)
-        except RefusedError as error:
-            if error.reason == "BadRequest" and self.selector not in {None, DEFAULT_SELECTOR}:
-                raise UsageError(f"--selector is not a label selector: {error.detail}.") from None
-            raise
-        return [service for service in found if service and not service.deleting]
-
     def _coverage(self, namespace: str | None) -> Coverage:
-        return self.finder.known(self.api, namespace) if self.finder else Coverage()
+        return self.finder.coverage(self.api, namespace) if self.finder else Coverage()
 
-    def _selects(self, service: Service, labels: Mapping[str, str]) -> bool:
-        by_installation = bool(service.installations) and not self.selector_given
+    def _selects(self, managers: Sequence[Installation], labels: Mapping[str, str]) -> bool:
+        by_installation = bool(managers) and not self.selector_given
         return by_installation or matcher(self.selector or DEFAULT_SELECTOR)(labels)
 
-    def _specs(
-        self, namespace: str | None, wanted: Wanted, name: str | None = None
-    ) -> dict[Key, Spec]:
-        """A ConfigMap that no service uses is neither parsed nor kept."""
-
-        def convert(raw: Json) -> tuple[Key, Spec] | None:
-            key = decode_key(raw)
-            is_wanted = key in wanted() and configmap_size(raw) <= _LARGE_SPEC
-            return (key, decode_configmap(raw)) if is_wanted else None
-
-        api = self.api if name else self._bulk
-        return dict(
-            filter(None, api.list_all(CONFIGMAPS, namespace, convert, DEFAULT_SELECTOR, name))
-        )
+    def _workers_of(
+        self, namespace: str | None, clusters: Sequence[Cluster]
+    ) -> _WorkersByCluster | None:
+        names, containers = (cluster.name for cluster in clusters), _ray_containers(clusters)
+        selector = f"{WORKER_PODS},{_one_of(CLUSTER_LABEL, names)}"
+        return self._workers(self.api, namespace, selector, lambda: containers)
 
     def _workers(
-        self, namespace: str | None, clusters: Iterable[Cluster] | None = None
+        self, api: Api, namespace: str | None, selector: str, wanted: Callable[[], _Containers]
     ) -> _WorkersByCluster | None:
-        """Of these clusters, or of all. None without the permission, as under `scaleDown: any`."""
-        api, selector = self._bulk, WORKER_PODS
-        if clusters is not None:
-            api = self.api
-            selector += "," + _one_of(CLUSTER_LABEL, (cluster.name for cluster in clusters))
+        """Lists the wanted clusters' workers. None without the permission, as under `any`."""
+
+        def convert(raw: Json) -> tuple[Key, Worker] | None:
+            if (containers := wanted().get(cluster_of(raw))) is None:
+                return None
+            return decode_worker(raw, containers, with_labels=self.pod_labels)
+
         try:
-            decode = partial(decode_worker, with_labels=self.pod_labels)
-            pods = api.list_all(PODS, namespace, decode, selector)
+            pods = api.list_all(PODS, namespace, convert, selector)
         except RefusedError as error:
             if error.status == 403:
                 return None
             raise
         found: _WorkersByCluster = {}
-        for cluster, worker in pods:
+        for cluster, worker in filter(None, pods):
             found.setdefault(cluster, []).append(worker)
         return found
 
     def _with_unlisted(
-        self, services: list[Service], listed: list[Cluster], most: int
-    ) -> list[Cluster]:
-        named = {Key(s.key.namespace, name) for s in services for _, name in s.named}
-        absent = sorted(named - {cluster.key for cluster in listed})
-        return [*listed, *filter(None, map(self.cluster, absent[:most]))]
+        self, claims: Claims, listed: list[Claimed | None], most: int
+    ) -> list[Claimed]:
+        found = list(filter(None, listed))
+        absent = sorted(claims.named.keys() - {cluster.key for cluster, _ in found})
+        unlisted = filter(None, map(self.cluster, absent[:most]))
+        return [*found, *((cluster, claims.named[cluster.key]) for cluster in unlisted)]
+
+
+def _once_there(items: Future[list[T]], derive: Callable[[list[T]], V]) -> Callable[[], V]:
+    """Makes a function that waits for the items. Their own reader reports a failure."""
+    return in_background(lambda: derive([] if items.exception() else items.result())).result
+
+
+def _ray_containers(clusters: Iterable[Cluster]) -> _Containers:
+    return {cluster.key: cluster.layout.ray_containers for cluster in clusters}
 
 
 def _one_of(label: str, names: Iterable[str]) -> str:
@@ -300,22 +327,3 @@ def _with_workers(snapshot: Snapshot, found: _WorkersByCluster | None) -> Snapsh
     return replace(
         snapshot, workers={c.name: tuple(found.get(c.key, ())) for c in snapshot.clusters}
     )
-
-
-class _ClusterIndex:
-    def __init__(self, clusters: Iterable[Cluster]) -> None:
-        self._by_key: dict[Key, Cluster] = {}
-        self._by_owner: defaultdict[tuple[str, str], list[Cluster]] = defaultdict(list)
-        for cluster in clusters:
-            self._by_key[cluster.key] = cluster
-            for owner in cluster.owner_uids or (cluster.labelled_service or "",):
-                self._by_owner[cluster.key.namespace, owner].append(cluster)
-
-    def related_to(self, service: Service) -> tuple[Cluster, ...]:
-        namespace = service.key.namespace
-        related = [
-            *filter(None, (self._by_key.get(Key(namespace, name)) for _, name in service.named)),
-            *self._by_owner.get((namespace, service.uid), ()),
-            *self._by_owner.get(service.key, ()),
-        ]
-        return tuple({cluster.uid: cluster for cluster in related}.values())

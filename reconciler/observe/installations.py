@@ -1,13 +1,14 @@
 """Finds the installations whose policies a command obeys."""
 
+import threading
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from reconciler.kube.api import Api
 from reconciler.kube.rejections import RefusedError
 from reconciler.kube.resources import CONFIGMAPS, Json
 from reconciler.model.policy import Installation, in_charge
-from reconciler.model.snapshot import Key, Service
+from reconciler.model.snapshot import Key
 from reconciler.observe.decode import decode_key
 from reconciler.spec.annotations import DEFAULT_SELECTOR
 from reconciler.spec.installation import (
@@ -25,17 +26,16 @@ class Coverage:
 
     installations: Mapping[str | None, list[Installation]] = field(default_factory=dict)
 
-    def applied_to(self, service: Service, labels: Mapping[str, str]) -> Service:
-        """The service, with the installations that manage it."""
+    def managers_of(self, service: Key, labels: Mapping[str, str]) -> tuple[Installation, ...]:
         found = self.installations
-        here = (*found.get(service.key.namespace, ()), *found.get(None, ()))
+        here = (*found.get(service.namespace, ()), *found.get(None, ()))
         covering = [
             each
             for each in here
             if matcher(each.selector)(labels)
-            if each.services is None or str(service.key) in each.services
+            if each.services is None or str(service) in each.services
         ]
-        return replace(service, installations=in_charge(covering)) if covering else service
+        return in_charge(covering) if covering else ()
 
     @property
     def goes_beyond_the_label(self) -> bool:
@@ -48,16 +48,26 @@ class Coverage:
 class InstallationFinder:
     proposed: Mapping[Key, str] = field(default_factory=dict)  # policies that `diff -f` was given
     problems: set[str] = field(default_factory=set)  # why a policy could not be read
-    _last: dict[str | None, Coverage] = field(default_factory=dict)
+    _known: dict[str | None, Coverage] = field(default_factory=dict)
+    _public: list[list[tuple[Key, str]]] = field(default_factory=list)  # once they have been read
+    _one_read: threading.Lock = field(default_factory=threading.Lock)
 
-    def known(self, api: Api, namespace: str | None) -> Coverage:
-        """As last read, so that reading one service again costs no more requests."""
-        return self._last.get(namespace) or self._last.get(None) or self.read(api, namespace)
+    def forget(self) -> None:
+        """Has the policies read again when they are next needed."""
+        self._known.clear()
+        self._public.clear()
 
-    def read(self, api: Api, namespace: str | None) -> Coverage:
+    def coverage(self, api: Api, namespace: str | None) -> Coverage:
+        """Gives it as last read, so that reading one service again costs no more requests."""
+        return self._known.get(namespace) or self._known.get(None) or self._read(api, namespace)
+
+    def _read(self, api: Api, namespace: str | None) -> Coverage:
         """Only a lack of permission is borne. After another failure, limits might be missed."""
-        places = dict.fromkeys([namespace, PUBLIC_NAMESPACE] if namespace else [None])
-        texts = {key: text for place in places for key, text in self._list(api, place)}
+        texts = dict(self._list(api, namespace))
+        if namespace not in {None, PUBLIC_NAMESPACE}:
+            with self._one_read:
+                self._public[:] = self._public or [self._list(api, PUBLIC_NAMESPACE)]
+                texts.update(*self._public)
         found: dict[str | None, list[Installation]] = {}
         for key, text in sorted({**texts, **self.proposed}.items()):
             try:
@@ -66,7 +76,7 @@ class InstallationFinder:
                 self.problems.add(f"ConfigMap {key} is not as the chart writes it")
             else:
                 found.setdefault(covered, []).append(installation)
-        self._last[namespace] = coverage = Coverage(found)
+        self._known[namespace] = coverage = Coverage(found)
         return coverage
 
     def _list(self, api: Api, namespace: str | None) -> list[tuple[Key, str]]:

@@ -1,10 +1,10 @@
 """The fleet as it would be: with manifests applied, every service opted in, or an override set."""
 
 import threading
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field, replace
+from functools import partial
 
-from reconciler.base.errors import InvalidError
 from reconciler.kube.resources import CLUSTERS, SERVICES, Json
 from reconciler.model.desired import Settings, Source, Spec
 from reconciler.model.rollout import Proposal, Rollout
@@ -15,70 +15,14 @@ from reconciler.observe.files import service_from
 from reconciler.observe.fleet import FleetReader, Wanted
 from reconciler.observe.kuberay.applying import Application
 from reconciler.observe.kuberay.schema import read_schema
+from reconciler.observe.manifests import Manifests
+from reconciler.observe.named import FEW, Names, is_named, list_named
 from reconciler.observe.rollout import rollout
-from reconciler.spec.annotations import DEFAULT_SELECTOR, ENABLED, is_object_name
-from reconciler.spec.inventory import FileConfigMap, FileService, Inventory
+from reconciler.rules.selector import Labels
+from reconciler.spec.annotations import DEFAULT_SELECTOR, is_object_name
 from reconciler.spec.selector import matcher
 
-_FEW_CLUSTERS = 20  # are read one by one
-
-
-@dataclass(frozen=True, slots=True)
-class Manifests:
-    services: Mapping[Key, FileService]
-    configmaps: Mapping[Key, FileConfigMap]
-    namespaces: tuple[str, ...]  # where they may touch a service
-
-    @classmethod
-    def of(cls, inventory: Inventory, namespace: str) -> "Manifests":
-        """`namespace` is for those that name none."""
-        services = {Key(s.namespace or namespace, s.name): s for s in inventory.services}
-        configmaps = {Key(c.namespace or namespace, c.name): c for c in inventory.configmaps}
-        # A chart's other ConfigMaps, such as dashboards, may be where the caller cannot look.
-        specs = (
-            k
-            for k, c in configmaps.items()
-            if c.meant_as_spec or c.labelled or k.namespace == namespace
-        )
-        keys = [*services, *specs]
-        for key in keys:
-            if not is_object_name(key.namespace):
-                found = services.get(key) or configmaps[key]
-                raise InvalidError(
-                    f"{found.file}:{found.line}: its namespace is not a Kubernetes name"
-                )
-        return cls(services, configmaps, tuple(sorted({key.namespace for key in keys})))
-
-    @property
-    def policies(self) -> dict[Key, str]:
-        return {key: c.policy for key, c in self.configmaps.items() if c.policy is not None}
-
-    def without_effect(self, managed: Collection[Service]) -> Iterator[str]:
-        """An error for each manifest that is meant for raydrift, but reaches none of these."""
-        keys = {service.key for service in managed}
-        used = {service.configmap for service in managed}
-        for key, found in self.services.items():
-            if found.opts_out:
-                used.add(service_from(found, key.namespace).configmap)
-            elif found.mentions_raydrift and key not in keys:
-                yield (
-                    f"{found.file}:{found.line}: RayService {key} would not be managed; check its "
-                    f'labels and --selector, or label it {ENABLED}: "false".'
-                )
-        for key, configmap in self.configmaps.items():
-            if configmap.meant_as_spec and key not in used:
-                yield (
-                    f"{configmap.file}:{configmap.line}: no managed service uses ConfigMap {key}; "
-                    "check its name and namespace, and give `helm template` the same -n."
-                )
-
-    def passed_over(self, managed: Collection[Service]) -> Iterator[str]:
-        """A warning for each RayService that has nothing to do with raydrift."""
-        keys = {service.key for service in managed}
-        for key, found in self.services.items():
-            if key not in keys and (found.opts_out or not found.mentions_raydrift):
-                where = f"{found.file}:{found.line}"
-                yield f"{where}: RayService {key} would not be managed; --all shows it anyway."
+_Touched = tuple[Service, Application | None]
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,18 +35,16 @@ class PreviewReader(FleetReader):
     def configmap(self, key: Key, known: Spec | None = None) -> Spec | None:
         return self._proposed_spec(key) or FleetReader.configmap(self, key, known)
 
-    def _specs(
+    def specs(
         self, namespace: str | None, wanted: Wanted, name: str | None = None
     ) -> dict[Key, Spec]:
-        live = FleetReader._specs(self, namespace, wanted, name)
+        live = FleetReader.specs(self, namespace, wanted, name)
         keys = filter(None, wanted())
         return live | {key: spec for key in keys if (spec := self._proposed_spec(key))}
 
-    def reached(self, namespace: str) -> list[Service]:
-        """Every service there that the manifests touch, without what KubeRay would do about it."""
-        if self.finder:
-            self.finder.read(self.api, namespace)
-        return [service for service, _ in self._touched(namespace, None, None)]
+    def reached(self, namespace: str | None, names: Names = frozenset()) -> list[Service]:
+        """Lists the services that the manifests touch, without what KubeRay would do about them."""
+        return [service for service, _ in self._touched(namespace, names, None)]
 
     def misplaced(self, planned: Collection[Service], home: str) -> Iterator[str]:
         """An error for each new service elsewhere that is more likely an old one in `home`."""
@@ -117,15 +59,16 @@ class PreviewReader(FleetReader):
                     f"and leave {home}/{key.name} as it is; give `helm template` the same -n."
                 )
 
-    def _services(self, namespace: str | None, name: str | None) -> list[Service]:
-        found = self._touched(namespace, name, self._schema())
+    def services(self, namespace: str | None, names: Names) -> list[Service]:
+        found = self._touched(namespace, names, self._schema())
         applied = [service for service, application in found if application]
         clusters = self._clusters_of(namespace, applied)
 
         def foreseen(service: Service, application: Application | None) -> Service:
             if application is None:
                 return service
-            named = {role: clusters[name] for role, name in service.named if name in clusters}
+            keys = {role: Key(service.key.namespace, name) for role, name in service.named}
+            named = {role: clusters[key] for role, key in keys.items() if key in clusters}
             service = replace(service, proposal=rollout(application, named))
             if application.changes("serveConfigV2"):
                 return replace(service, serve_trouble="its new config is not applied yet")
@@ -133,38 +76,37 @@ class PreviewReader(FleetReader):
 
         return [foreseen(*each) for each in found]
 
-    def _touched(
-        self, namespace: str | None, name: str | None, schema: Json | None
-    ) -> list[tuple[Service, Application | None]]:
+    def _touched(self, namespace: str | None, names: Names, schema: Json | None) -> list[_Touched]:
         """The selector is applied here, since a manifest may change the labels."""
         matcher(self.selector or DEFAULT_SELECTOR)  # a bad one fails, also with no service
         coverage = self._coverage(namespace)
         proposed = self.manifests.services if self.manifests else {}
+        live: set[Key] = set()
 
-        def judged(service: Service, labels: Mapping[str, str]) -> tuple[Service, bool]:
-            service = coverage.applied_to(service, labels)
-            return service, self._selects(service, labels)
+        def judged(key: Key, labels: Labels, decode: Callable[[], Service]) -> Service | None:
+            managers = coverage.managers_of(key, labels)
+            if not ((selected := self._selects(managers, labels)) or self.everything):
+                return None
+            service = replace(decode(), installations=managers)
+            if service.deleting or not self._touches(service, selected=selected):
+                return None
+            return service if selected else _against_own_spec(service)
 
-        def convert(raw: Json) -> tuple[Service, bool, Application | None]:
-            manifest = proposed.get(decode_key(raw))
+        def convert(raw: Json) -> _Touched | None:
+            live.add(key := decode_key(raw))
+            manifest = proposed.get(key)
             application = Application.of(manifest.raw, raw, schema) if manifest else None
             raw = application.result if application else raw
-            return *judged(decode_service(raw), raw["metadata"].get("labels") or {}), application
+            service = judged(key, raw["metadata"].get("labels") or {}, partial(decode_service, raw))
+            return (service, application) if service else None
 
-        found = self.api.list_all(SERVICES, namespace, convert, None, name)
-        live = {service.key for service, _, _ in found}
-        for key, manifest in proposed.items():
-            if key not in live and key.namespace == namespace and name in {None, key.name}:
-                new = replace(
-                    service_from(manifest, key.namespace), proposal=Proposal(Rollout.CREATE)
-                )
-                found.append((*judged(new, manifest.labels), None))
-        return [
-            (service if selected else _against_own_spec(service), application)
-            for service, selected, application in found
-            if (selected or self.everything) and not service.deleting
-            if self._touches(service, selected=selected)
-        ]
+        found = list_named(self.api, SERVICES, namespace, names, convert)
+        for key in self.manifests.services_in(namespace) if self.manifests else ():
+            if key not in live and is_named(key, names):
+                decode = partial(service_from, proposed[key], key.namespace)
+                if new := judged(key, proposed[key].labels, decode):
+                    found.append((replace(new, proposal=Proposal(Rollout.CREATE)), None))
+        return found
 
     def _touches(self, service: Service, *, selected: bool) -> bool:
         if self.manifests is None or service.key in self.manifests.services:
@@ -177,16 +119,16 @@ class PreviewReader(FleetReader):
                 self._schemas.append(read_schema(self.api))
         return next(iter(self._schemas), None)
 
-    def _clusters_of(self, namespace: str | None, services: list[Service]) -> dict[str, Json]:
-        """Whole, which no snapshot keeps them. Manifests are read one namespace at a time."""
+    def _clusters_of(self, namespace: str | None, services: list[Service]) -> dict[Key, Json]:
+        """Fetches the whole RayClusters, since a snapshot leaves out fields that the hash needs."""
         keys = {Key(s.key.namespace, n) for s in services for _, n in s.named if is_object_name(n)}
-        if len(keys) <= _FEW_CLUSTERS:
+        if len(keys) <= FEW:
             found = [self.api.get(CLUSTERS, *key) for key in sorted(keys)]
         else:
             found = self.api.list_all(
                 CLUSTERS, namespace, lambda raw: raw if decode_key(raw) in keys else None
             )
-        return {raw["metadata"]["name"]: raw for raw in found if raw}
+        return {decode_key(raw): raw for raw in found if raw}
 
     def _proposed_spec(self, key: Key) -> Spec | None:
         configmap = self.manifests.configmaps.get(key) if self.manifests else None
@@ -202,10 +144,10 @@ class ScaledReader(FleetReader):
 
     overrides: tuple[Override, ...] = ()
 
-    def _services(self, namespace: str | None, name: str | None) -> list[Service]:
+    def services(self, namespace: str | None, names: Names) -> list[Service]:
         return [
             replace(each, settings=replace(each.settings, overrides=self.overrides))
-            for each in FleetReader._services(self, namespace, name)
+            for each in FleetReader.services(self, namespace, names)
         ]
 
 

@@ -13,8 +13,9 @@ from reconciler.observe.differences import differing_paths
 from reconciler.observe.kuberay.applying import Application
 from reconciler.observe.kuberay.hashing import GROUPS, HASH_ANNOTATION, digest, hashed
 from reconciler.observe.kuberay.structs import NEWER_THAN_ALL, Structs, round_trip, version_of
+from reconciler.rules.annotations import KUBERAY_VERSION
 from reconciler.rules.base import dig
-from reconciler.rules.holds import VERSION_ANNOTATION, upgrades_incrementally
+from reconciler.rules.holds import upgrades_incrementally
 from reconciler.rules.shape import has_rolls_on
 
 _UNKNOWN_ORIGIN = "The cluster's hash fits neither its own spec nor the live service's."
@@ -30,7 +31,7 @@ _NO_ROLL_SO_FAR = (
 def rollout(application: Application, clusters: Mapping[Role, Json]) -> Proposal | None:
     """`clusters` are those that the service's status names."""
     newest = clusters.get(Role.PENDING) or clusters.get(Role.ACTIVE)
-    version = version_of(_annotation(newest, VERSION_ANNOTATION)) if newest else NEWER_THAN_ALL
+    version = version_of(_annotation(newest, KUBERAY_VERSION)) if newest else NEWER_THAN_ALL
     structs = Structs(version, with_defaults=not application.has_defaults)
     live, new = (_Config.of(each, structs) for each in (application.live, application.result))
     takes_back = version >= (1, 6) and upgrades_incrementally(application.result["spec"])

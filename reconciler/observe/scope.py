@@ -2,18 +2,22 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 
 from reconciler.model.snapshot import Key
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Scope:
     namespaces: tuple[str | None, ...]  # None stands for all of them
     names: frozenset[str] = frozenset()  # NAME, which is in those namespaces, or NAMESPACE/NAME
+    at_once: bool = False  # the names are looked for in lists of all namespaces
 
-    @property
+    @cached_property
     def places(self) -> dict[str | None, frozenset[str]]:
         """The namespaces to read, with the names that are wanted there. No name means all."""
+        if self.at_once:
+            return {None: self.names}
         bare = frozenset(name for name in self.names if "/" not in name)
         places = dict.fromkeys(self.namespaces, bare) if bare or not self.names else {}
         for namespace, _, name in (each.partition("/") for each in sorted(self.names - bare)):

@@ -42,6 +42,15 @@ def spec_errors(spec: Spec, layouts: Layouts) -> Iterator[Diagnostic]:
                 yield Diagnostic(group.line, f"group {quote(group.name)} on {holder}: {cause}")
 
 
+def unreadable_records(snapshot: Snapshot) -> Iterator[str]:
+    """Without its records, a run could not tell which of a cluster's counts it must give back."""
+    for _, cluster in snapshot.managed:
+        which = f"raycluster {cluster.name} -n {cluster.key.namespace}"
+        for key, cause in cluster.too_long:
+            cure = f"remove it with `kubectl annotate {which} {key}-`"
+            yield f"RayCluster {cluster.key}: {cause}; {cure}"
+
+
 def spec_warnings(spec: Spec, layouts: Layouts) -> Iterator[Diagnostic]:
     yield from spec.warnings
     for group in spec.groups:

@@ -15,7 +15,7 @@ from reconciler.model.policy import Policy
 from reconciler.model.ray import LeftToTheRun, RayAnswers
 from reconciler.model.snapshot import Cluster, Role, Snapshot
 from reconciler.model.workers import Worker
-from reconciler.plan.checks import layouts_of, spec_errors, spec_warnings
+from reconciler.plan.checks import layouts_of, spec_errors, spec_warnings, unreadable_records
 from reconciler.plan.evacuation import evacuation_findings, evacuation_warnings, evacuees
 from reconciler.plan.findings.clusters import find_problems
 from reconciler.plan.findings.serve_need import shortfalls
@@ -43,9 +43,10 @@ def plan_service(
     service, spec = snapshot.service, snapshot.desired
     policy = policy.under(service.installations)
     layouts = layouts_of(snapshot)
-    errors = errors_beside_overrides(snapshot, now)
-    if errors is None:
-        errors = list(spec_errors(spec, layouts))
+    flaws = errors_beside_overrides(snapshot, now)
+    if flaws is None:
+        flaws = list(spec_errors(spec, layouts))
+    errors = (*(flaw.at(spec.origin) for flaw in flaws), *unreadable_records(snapshot))
     warnings = [warning.at(spec.origin) for warning in spec_warnings(spec, layouts)]
     warnings += left_as_they_are(snapshot, now)
     warnings += evacuation_warnings(snapshot, policy, invalid=bool(errors))
@@ -76,7 +77,7 @@ def plan_service(
     return ServicePlan(
         service,
         tuple(clusters),
-        errors=tuple(error.at(spec.origin) for error in errors),
+        errors=errors,
         warnings=tuple(warnings),
         skipped=() if errors else tuple(_skipped(snapshot, spec, now)),
         findings=(
@@ -100,9 +101,15 @@ def _plan_after_rollout(snapshot: Snapshot, policy: Policy, now: datetime) -> Cl
 
 
 def _shrinkable_clusters(
-    snapshot: Snapshot, policy: Policy, valid: bool, moment: datetime
+    snapshot: Snapshot, policy: Policy, valid: bool, moment: datetime, group: str | None
 ) -> Iterator[ClusterPlan]:
-    """The clusters that runs may shrink at that moment, however many runs that takes."""
+    """The clusters that runs may shrink at that moment, however many runs that takes.
+
+    With a `group`, their plans have only that one.
+    """
+    if group is not None:
+        only = frozenset([group])
+        policy = replace(policy, groups=only if policy.groups is None else policy.groups & only)
     case = Circumstances(snapshot.service, policy, moment, Allowance())
     may_shrink = valid and 0 not in {policy.max_scale_down, policy.max_shrinks}
     for role, cluster in snapshot.managed if may_shrink else ():
@@ -136,7 +143,7 @@ def compare(
     """The plan before any hold or limit."""
     chooses = _mode(snapshot, cluster, policy) is not ScaleDown.ANY
     desired_by_group = {group.name: group.counts for group in snapshot.desired.groups}
-    overrides = overridden(snapshot, cluster, now)
+    overrides = overridden(snapshot, cluster, now, policy.groups)
     for name, each in overrides.items():
         desired_by_group[name] = {**desired_by_group.get(name, {}), **each.counts}
     autoscaling, workers = cluster.layout.autoscaling, snapshot.workers_of(cluster)
@@ -149,12 +156,12 @@ def compare(
     by_group = _by_group(workers or (), leaving.ends if leaving else {})
     groups = []
     for position, live in enumerate(cluster.layout.groups):
+        if policy.groups is not None and live.name not in policy.groups:
+            continue
         draining = any(name.startswith(DRAIN_MARK) for name in live.to_delete or ())
         recorded = cluster.replacements.get(live.name)
         under_way = draining or recorded or (request and request.pods)
         if (desired := desired_by_group.get(live.name, {} if under_way else None)) is None:
-            continue
-        if policy.groups is not None and live.name not in policy.groups:
             continue
         if autoscaling:
             desired = {field: n for field, n in desired.items() if field is not Field.REPLICAS}

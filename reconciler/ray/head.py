@@ -40,8 +40,8 @@ def ask_ray(api: Api, cluster: Cluster, drains: Sequence[Drain] = ()) -> RayStat
         heads = list(filter(None, api.list_all(PODS, cluster.key.namespace, _head, selector)))
         if len(heads) != 1:
             return Unreachable(f"{len(heads)} head pods are running, not 1.")
-        name, container, serves = heads[0]
-        head = Key(cluster.key.namespace, name)
+        name, serves = heads[0]
+        head, container = Key(cluster.key.namespace, name), cluster.layout.head_container
         for first in range(0, max(1, len(orders)), DRAINS_IN_ONE_EXEC):
             seconds = min(api.deadline.length * _SHARE_OF_TIME, _MOST_SECONDS, api.deadline.check())
             arguments = [str(math.ceil(seconds)), *orders[first : first + DRAINS_IN_ONE_EXEC]]
@@ -55,10 +55,10 @@ def ask_ray(api: Api, cluster: Cluster, drains: Sequence[Drain] = ()) -> RayStat
         return Unreachable(explain(error))
 
 
-def _head(pod: Json) -> tuple[str, str, bool] | None:
-    """Of a running head pod: its name, Ray's container, and whether it gets Serve's requests."""
+def _head(pod: Json) -> tuple[str, bool] | None:
+    """Of a running head pod: its name, and whether it gets Serve's requests."""
     meta = pod["metadata"]
     if pod.get("status", {}).get("phase") != "Running" or "deletionTimestamp" in meta:
         return None
     serves = meta["labels"].get("ray.io/serve") == "true"
-    return meta["name"], pod["spec"]["containers"][0]["name"], serves
+    return meta["name"], serves

@@ -11,7 +11,6 @@ from reconciler.rules.counts import Counts
 
 KUBERAY = "ray.io/kuberay-operator"
 QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
-VERSION_ANNOTATION = "ray.io/kuberay-version"  # from KubeRay 1.2
 
 C = TypeVar("C", bound=Counts)
 

@@ -16,12 +16,16 @@ from reconciler.rules.annotations import (
     EVACUATE,
     MODE,
     OVERRIDE,
+    PAUSE_NOTE,
     PAUSED_UNTIL,
     PREFIX,
     SCALE_DOWN,
+    SERVICE_LIMITS,
     SOURCE,
     meant_name,
+    past_their_limits,
     set_as_labels,
+    too_many,
     unknown_annotations,
     usual_configmap,
 )
@@ -48,9 +52,6 @@ __all__ = [
 T = TypeVar("T")
 E = TypeVar("E", bound=StrEnum)
 
-# Outside the prefix, where a name that is not a setting makes the service invalid.
-PAUSE_NOTE = f"notes.{PREFIX}pause"
-
 _MOST_STRAYS = 20  # each costs a slow guess, and one already makes the service invalid
 _LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
 _OBJECT_NAME = re.compile(rf"{_LABEL}(\.{_LABEL})*")
@@ -73,10 +74,13 @@ def read_settings(
         f"{key} is set as a label; it must be an annotation"
         for key in set_as_labels(annotations, labels)
     ]
-    errors += map(_unknown, itertools.islice(unknown_annotations(annotations), _MOST_STRAYS))
+    strays = itertools.islice(unknown_annotations(annotations), _MOST_STRAYS)
+    errors += too_many(annotations) or map(_unknown, strays)
+    too_long = past_their_limits(annotations, SERVICE_LIMITS)
+    errors += (f"{cause}; {_cure(key)}" for key, cause in too_long.items())
 
     def read(key: str, parse: Callable[[str], T]) -> T | None:
-        if key not in annotations:
+        if key not in annotations or key in too_long:
             return None
         try:
             return parse(annotations[key].strip())
@@ -97,6 +101,10 @@ def read_settings(
         evacuate=switch is _Switch.ON or EVACUATE not in annotations,  # a slip means to opt out
         errors=tuple(errors),
     )
+
+
+def _cure(key: str) -> str:
+    return "`raydrift resume` removes it" if key == OVERRIDE else "correct it"
 
 
 def _unknown(key: str) -> str:

@@ -15,6 +15,7 @@ from reconciler.model.counts import Field
 from reconciler.model.replacement import Replacement
 from reconciler.model.temporary import Owed
 from reconciler.rules.annotations import OWED
+from reconciler.spec.records import readable
 
 __all__ = ["OWED", "read_owed", "read_replacements", "write_owed"]
 
@@ -78,7 +79,7 @@ def write_owed(overrides: Mapping[str, Owed], replacements: Mapping[str, Replace
         )
         for group, each in replacements.items()
     )
-    return "\n".join(msgspec.json.encode(line).decode() for line in lines)
+    return readable(OWED, "\n".join(msgspec.json.encode(line).decode() for line in lines))
 
 
 def _read(text: str, kind: type[T]) -> Iterator[T]:

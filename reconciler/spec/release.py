@@ -4,9 +4,8 @@ import msgspec
 
 from reconciler.model.counts import FIELDS, Counts
 from reconciler.model.release import Release
-from reconciler.spec.annotations import PREFIX
-
-RELEASED = PREFIX + "released"
+from reconciler.rules.annotations import RELEASED
+from reconciler.spec.records import readable
 
 
 class _Stored(msgspec.Struct):
@@ -25,4 +24,5 @@ def read_release(text: str) -> Release | None:
 
 def write_release(release: Release) -> str:
     counts = {name: [its[field] for field in FIELDS] for name, its in release.counts.items()}
-    return msgspec.json.encode({"generation": release.generation, "counts": counts}).decode()
+    stored = {"generation": release.generation, "counts": counts}
+    return readable(RELEASED, msgspec.json.encode(stored).decode())

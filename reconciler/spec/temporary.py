@@ -7,9 +7,16 @@ from typing import Annotated
 
 import msgspec
 
+from reconciler.base.errors import InvalidError
 from reconciler.base.text import printable, shorten
 from reconciler.model.counts import MAX_COUNT, Field
 from reconciler.model.temporary import Override, Term
+from reconciler.rules.annotations import (
+    LONGEST_PAUSE_NOTE,
+    MOST_OVERRIDES,
+    OVERRIDE,
+    SERVICE_LIMITS,
+)
 
 LONGEST_REASON = 200
 
@@ -37,10 +44,13 @@ class _Override(_Term, forbid_unknown_fields=True, kw_only=True):
     earlier: tuple[_Count, ...] = ()
 
 
+_Overrides = Annotated[dict[str, _Override], msgspec.Meta(max_length=MOST_OVERRIDES)]
+
+
 def read_overrides(text: str) -> tuple[Override, ...]:
     """Raises ValueError, with what was expected."""
     try:
-        stored = msgspec.json.decode(text, type=dict[str, _Override])
+        stored = msgspec.json.decode(text, type=_Overrides)
         return tuple(
             Override(
                 group,
@@ -73,11 +83,19 @@ def write_overrides(overrides: Iterable[Override]) -> str | None:
         )
         for each in overrides
     }
-    return msgspec.json.encode(stored).decode() if stored else None
+    text = msgspec.json.encode(stored).decode()
+    if len(stored) > MOST_OVERRIDES or len(text) > SERVICE_LIMITS[OVERRIDE]:
+        raise InvalidError(
+            f"Nothing was changed, because a service may have {MOST_OVERRIDES} overrides, in "
+            f"{SERVICE_LIMITS[OVERRIDE]:,} characters. End some with `raydrift resume`."
+        )
+    return text if stored else None
 
 
 def read_pause_note(until: datetime, note: str) -> Term | None:
     """A note that was left by another pause, or cannot be read, is ignored."""
+    if len(note) > LONGEST_PAUSE_NOTE:
+        return None
     try:
         stored = msgspec.json.decode(note, type=_Note)
         term = replace(stored.read(), since=stored.since)

@@ -16,7 +16,8 @@ from tests.chart.rule_cases import (
     pods_with,
 )
 from tests.lab.crds import schema_at, small_crds
-from tests.lab.namespace import ENABLED, FIELDS, cluster_spec, worker_group
+from tests.lab.namespace import ENABLED, FIELDS, OPERATOR_ANNOTATIONS, cluster_spec, worker_group
+from tests.lab.tenants import OWED, overrides, owed_lines
 
 ONE, TWO, FOUR = (1, 1, 1), (2, 2, 2), (4, 4, 4)
 BOTH = ("active", "pending")
@@ -119,6 +120,10 @@ class Case:
 
 def annotated(key, value, **more):
     return Case(annotations={f"raydrift.io/{key}": value}, **more)
+
+
+def recorded(text, **more):
+    return Case(cluster_meta={"annotations": OPERATOR_ANNOTATIONS | {OWED: text}}, **more)
 
 
 CASES = {
@@ -231,6 +236,13 @@ CASES = {
     "misspelt-prefix": Case(annotations={"raydirft.io/paused-until": LATER}, invalid=True),
     "mode-as-label": Case(labels=ENABLED | {"raydrift.io/mode": "observe"}, invalid=True),
     "unclear-override": annotated("override", "gpu=4", invalid=True),
+    "too-many-overrides": annotated("override", overrides(101), invalid=True),
+    "override-too-long": annotated("override", overrides(4500), invalid=True),
+    "override-of-brackets": annotated("override", "[" * 60_000, invalid=True),
+    "too-many-annotations": Case(annotations={f"a{n}": "" for n in range(201)}, invalid=True),
+    "record-too-long": recorded("[" * 200_000, invalid=True),
+    "record-of-too-many-lines": recorded(owed_lines(201), invalid=True),
+    "record-of-brackets": recorded("[" * 60_000, after=TWO),
     "another-configmap": annotated("configmap", "elsewhere", invalid=True),
     # With leave to list Pods, as beside the CronJob
     "idle-first": Case(

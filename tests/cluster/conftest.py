@@ -7,6 +7,8 @@ from pathlib import Path
 import pytest
 
 from tests.lab import kuberay
+from tests.lab.admission import inject_a_proxy
+from tests.lab.containers import DEBIAN_BASE
 from tests.lab.control_plane import control_plane
 from tests.lab.crds import load_crds
 from tests.lab.monitoring import pushgateway
@@ -49,7 +51,10 @@ def gateway(plane):
 
 @pytest.fixture(scope="session")
 def shared_service(plane):
-    return Serving(Namespace(plane, "serving"))
+    """Its pods have a proxy in front of Ray's container. Those of other services have none."""
+    ns = Namespace(plane, "serving")
+    inject_a_proxy(ns, DEBIAN_BASE)
+    return Serving(ns)
 
 
 @pytest.fixture

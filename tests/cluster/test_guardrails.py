@@ -35,6 +35,7 @@ def test_the_script_takes_the_idle_workers_and_no_other(llm, install):
     llm.wait_for_workers(4)
     llm.scale_model(2)  # now, so that the busy ones need not be the oldest
     busy = llm.wait_for_replicas(2)
+    assert {pod["spec"]["containers"][0]["name"] for pod in llm.pods().values()} == {"proxy"}
     with llm.traffic() as requests:
         install(llm.ns, **values((1, 0, 4)))
         assert llm.counts() == (2, 0, 4)

@@ -125,6 +125,13 @@ def test_many_drains_go_in_several_execs_that_each_pass_a_proxy(plane, ns, api, 
     assert max(map(len, paths)) + longest_names < 8000
 
 
+def test_the_exec_goes_into_rays_container_and_not_into_the_pods_first(ns, api, raydrift):
+    with_head(ns)
+    raydrift("diff", status=1)
+    (request,) = api.seen(EXEC)
+    assert "container=ray&" in request.path
+
+
 def test_only_a_cluster_that_would_lose_a_running_worker_is_asked(ns, api, raydrift):
     for name, desired in (("same", 3), ("grows", 4), ("pending", 2), ("paused", 1), ("llm", 1)):
         with_head(ns, name, desired)

@@ -1,14 +1,31 @@
 """Whatever one tenant does, the others are mended, and the output stays bounded."""
 
+import re
 import resource
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import suppress
+from pathlib import Path
 
 import pytest
 
+from reconciler.kube.api import Api
+from reconciler.observe import claims, fleet
 from reconciler.report.render.bounds import MOST_GROUPS, MOST_LINES
+from reconciler.rules.annotations import DEFAULT_SELECTOR
 from tests.lab.admission import hanging
 from tests.lab.command import finish, timeout
+from tests.lab.identity import connect, within
 from tests.lab.namespace import spec_text
 from tests.lab.proxy import hang
+from tests.lab.tenants import (
+    HOSTILE,
+    OVERRIDE,
+    OWED,
+    annotate_cluster,
+    clear,
+    overrides,
+    owed_lines,
+)
 
 ONE, TWO = (1, 1, 1), (2, 2, 2)
 # About 1 MiB and half a second of parsing.
@@ -19,6 +36,27 @@ def with_cpu_limit(process, seconds):
     """Against a blow-up, not against slowness: a wrong algorithm takes several times this."""
     resource.prlimit(process.pid, resource.RLIMIT_CPU, (seconds, seconds))
     return finish(process)
+
+
+def finish_and_weigh(process):
+    """Its peak memory in MiB. `wait4` would count that of the tests, from which it forked."""
+    status, peak = Path(f"/proc/{process.pid}/status"), 0
+    with ThreadPoolExecutor(1) as thread:
+        finishing = thread.submit(finish, process)
+        while not wait([finishing], timeout=0.01).done:
+            with suppress(OSError, TypeError):  # it has ended
+                peak = int(re.search(r"VmHWM:\s*(\d+)", status.read_text())[1]) / 1024
+    finishing.result()
+    assert peak > 0
+    return peak
+
+
+def noting(names, decode):
+    def decode_and_note(raw, *more, **options):
+        names.append(raw["metadata"]["name"])
+        return decode(raw, *more, **options)
+
+    return decode_and_note
 
 
 @pytest.mark.parametrize("live", [ONE, (3, 3, 3)], ids=["growing", "shrinking"])
@@ -72,6 +110,48 @@ def test_huge_specs_that_are_used_delay_no_other_namespace(ns, raydrift, huge_co
     ns.managed()
     result = raydrift("run", "-n", ns.name, "-n", huge_configmaps.name, timeout(12))
     assert (ns.counts(), result.summary["services"]) == (TWO, 41)
+
+
+@pytest.mark.parametrize("create", HOSTILE.values(), ids=HOSTILE)
+def test_a_tenants_annotations_cost_the_others_nothing(ns, new_namespace, raydrift, create):
+    tenant = new_namespace()
+    create(tenant)
+    ns.managed()
+    process = raydrift.start("run", "-n", tenant.name, "-n", ns.name, "--allow-invalid")
+    resource.prlimit(process.pid, resource.RLIMIT_CPU, (6, 6))
+    peak = finish_and_weigh(process)
+    clear(tenant)
+    assert process.returncode == 0
+    assert ns.counts() == TWO
+    assert peak < 128
+
+
+def test_an_annotation_past_its_limit_is_named_with_its_cure(ns, raydrift):
+    ns.managed("overridden", annotations={OVERRIDE: overrides(4500)})
+    ns.managed("recorded")
+    annotate_cluster(ns, "recorded-active", OWED, owed_lines(3000))
+    result = raydrift("run", status=3)
+    assert "`raydrift resume` removes it" in result.message("invalid", service="overridden")
+    assert ns.counts("recorded-active") == ONE
+
+    (cure,) = re.findall("`kubectl (.*)`", result.message("invalid", service="recorded"))
+    ns.plane.kubectl(*cure.split())
+    raydrift("resume", "overridden", status=0)
+    raydrift("run", status=0)
+    assert {ns.counts(f"{name}-active") for name in ("overridden", "recorded")} == {TWO}
+
+
+def test_objects_of_no_managed_service_are_not_decoded(ns, monkeypatch):
+    ns.managed()
+    ns.managed("other", labels={})
+    ns.worker("ours")
+    ns.worker("theirs", cluster="other-active")
+    decoded = []
+    for module, name in ((claims, "decode_cluster"), (fleet, "decode_worker")):
+        monkeypatch.setattr(module, name, noting(decoded, getattr(module, name)))
+    api = Api(connect(ns.plane.kubeconfig), within(60))
+    fleet.FleetReader(api, DEFAULT_SELECTOR).list_namespace(ns.name, frozenset())
+    assert decoded == ["llm-active", "ours"]
 
 
 def test_a_thousand_misspelt_groups_are_cheap_and_their_lines_are_cut(ns, raydrift):

@@ -1,14 +1,25 @@
 """`wait -f`. The tests play the GitOps tool's part."""
 
 import copy
+import time
+from functools import partial
 
+import pytest
 import yaml
 
+from reconciler.controller.wait import Looks, look_at_services
+from reconciler.kube.api import Api
+from reconciler.observe.fleet import FleetReader
+from reconciler.observe.named import FEW
+from reconciler.observe.scope import Scope
+from reconciler.rules.annotations import DEFAULT_SELECTOR
 from tests.integration.test_waiting import until_it_says
-from tests.lab.command import finish
+from tests.lab.command import finish, timeout
+from tests.lab.identity import connect, within
 from tests.lab.namespace import ENABLED, cluster_spec, spec_text
+from tests.lab.proxy import after, status
 
-ONE = {"gpu": (1, 1, 1)}
+ONE, NO_WORKER = {"gpu": (1, 1, 1)}, {"gpu": (0, 0, 1)}
 HEAD = "spec.rayClusterConfig.headGroupSpec"
 
 
@@ -58,6 +69,64 @@ def test_it_waits_for_each_manifest_and_reads_no_neighbour(ns, api, raydrift, tm
     assert "own counts differ from the ConfigMap's" in overruled
     for request in api.seen("rayservices|rayclusters|pods|configmaps"):
         assert "llm" in request.path or "policy" in request.path or "%28%29" in request.path
+
+
+def applied_and_ready(ns, name):
+    """The manifests of a service that is live as they say."""
+    ns.managed(name, live=NO_WORKER, desired=NO_WORKER)
+    own = service(ns, rayClusterConfig=cluster_spec(NO_WORKER))
+    own["metadata"]["name"] = name
+    return own, configmap(ns, f"{name}-workers", **NO_WORKER)
+
+
+def test_many_services_in_one_namespace_cost_a_few_lists_over_a_slow_link(
+    ns, api, raydrift, tmp_path
+):
+    file = written(tmp_path, *(each for n in range(200) for each in applied_and_ready(ns, f"s{n}")))
+    api.on("GET", after(lambda: time.sleep(0.13)))
+    result = raydrift("wait", "-f", file, "--timeout", 900, status=0)
+    assert result.stdout.count("is ready.") == 200
+    assert len(api.requests) <= 20  # for two looks
+
+
+@pytest.fixture
+def apart(new_namespace, tmp_path):
+    """A file with more namespaces than are read one by one, and those namespaces."""
+    namespaces = [new_namespace() for _ in range(FEW + 1)]
+    manifests = (each for ns in namespaces for each in applied_and_ready(ns, "llm"))
+    return written(tmp_path, *manifests), namespaces
+
+
+def test_many_namespaces_are_listed_at_once_and_a_namesake_is_left_out(ns, api, raydrift, apart):
+    file, namespaces = apart
+    ns.managed()  # it has drifted
+    ready = raydrift("wait", "-f", file, status=0).stdout.splitlines()
+    assert ready == sorted(f"{each.name}/llm is ready." for each in namespaces)
+    planned = raydrift("diff", "-f", file, "-o", "json", status=0).json["services"]
+    assert {each["namespace"] for each in planned} == {each.name for each in namespaces}
+    assert api.seen("/namespaces/") == []
+
+    namespaces[3].desire(gpu=(0, 0, 5))
+    which, why = raydrift("wait", "-f", file, timeout(4), status=5).stdout.splitlines()
+    assert which == f"{namespaces[3].name}/llm is not ready:"
+    assert why.endswith("is not applied: the live ConfigMap llm-workers has another spec.")
+
+
+def test_many_namespaces_are_listed_one_by_one_if_that_is_all_that_is_allowed(api, raydrift, apart):
+    file, namespaces = apart
+    api.on(r"GET /api/v1/pods", status(403))
+    assert raydrift("wait", "-f", file, status=0).stdout.count("is ready.") == len(namespaces)
+    assert len(api.seen("/namespaces/.*/pods")) == 2 * len(namespaces)  # for two looks
+    assert len(api.seen("/kube-public/")) == 3  # and once more to find the services
+
+
+def test_a_look_that_needs_more_time_gets_it(plane, ns, api, tmp_path):
+    ns.managed()
+    api.on("GET", after(lambda: time.sleep(0.3)))
+    client = Api(connect(plane.write_kubeconfig(tmp_path / "slow", url=api.url)), within(60))
+    look = partial(look_at_services, scope=Scope((ns.name,), frozenset(["llm"])))
+    seen = Looks(FleetReader(client, DEFAULT_SELECTOR), 0.5, look)()
+    assert [each.key.name for each in seen.report.services] == ["llm"]
 
 
 def test_a_spec_alone_reaches_the_service_that_names_it(ns, raydrift, tmp_path):

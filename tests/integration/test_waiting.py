@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from tests.lab.command import finish
+from tests.lab.command import finish, timeout
 from tests.lab.namespace import cluster_spec
 from tests.lab.process import wait_until
 from tests.lab.proxy import status
@@ -48,6 +48,14 @@ def test_wait_ends_once_the_workers_run_and_serve_is_healthy(ns, api, raydrift):
     result = finish(waiting)
     assert (result.status, result.stdout) == (0, f"{ns.name}/llm is ready.\n")
     assert {request.method for request in api.requests} == {"GET"}
+
+
+def test_a_worker_whose_ray_crashes_beside_a_running_proxy_is_not_running(ns, raydrift):
+    ns.managed(live=TWO)
+    ns.worker("sound")
+    ns.worker("broken", "crashing")
+    said = raydrift("wait", "llm", timeout(3), status=5).stdout
+    assert "1 of 2 worker pods running, 1 crashing" in said
 
 
 def test_run_waits_for_kuberay_with_no_leave_to_read_its_events(ns, raydrift, as_account):

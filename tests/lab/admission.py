@@ -2,7 +2,7 @@
 
 import socket
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from tests.lab.control_plane import ApiError, path_of
 from tests.lab.namespace import pod_template
@@ -15,6 +15,13 @@ _UPDATES = {
     "operations": ["UPDATE"],
     "resources": ["rayclusters"],
 }
+_NEW_PODS = {
+    "apiGroups": [""],
+    "apiVersions": ["v1"],
+    "operations": ["CREATE"],
+    "resources": ["pods"],
+}
+_OF_RAY = {"ray.io/is-ray-node": "yes"}
 
 
 def refusing(ns, cluster, reason="Invalid"):
@@ -49,7 +56,6 @@ def hanging(ns, cluster, seconds):
 @contextmanager
 def slow_new_pods(ns):
     """Creating a pod takes a second, as it may behind webhooks."""
-    creates = {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"]}
     pod = ns.manifest("v1", "Pod", "trial", **pod_template())
 
     def is_slow():
@@ -57,10 +63,42 @@ def slow_new_pods(ns):
         ns.plane.request("POST", ns.path("Pod") + "?dryRun=All", pod)
         return time.monotonic() - began >= 1
 
-    rule = creates | {"resources": ["pods"]}
-    with _deaf_webhook(ns, rule, timeoutSeconds=1, failurePolicy="Ignore"):
+    with _deaf_webhook(ns, _NEW_PODS, timeoutSeconds=1, failurePolicy="Ignore"):
         wait_until(is_slow, "the webhook")
         yield
+
+
+def inject_a_proxy(ns, image):
+    """From now on, each of Ray's pods gets an idle container in front, as from a service mesh."""
+    command = ["sh", "-c", "trap exit TERM; sleep infinity & wait"]
+    proxy = f"Object.spec.containers{{name: 'proxy', image: '{image}', command: {command}}}"
+    patch = {"expression": f"[JSONPatch{{op: 'add', path: '/spec/containers/0', value: {proxy}}}]"}
+    match = {
+        "resourceRules": [_NEW_PODS],
+        "namespaceSelector": _only(ns),
+        "objectSelector": {"matchLabels": _OF_RAY},
+    }
+    specs = {
+        "MutatingAdmissionPolicy": {
+            "matchConstraints": match,
+            "reinvocationPolicy": "Never",
+            "mutations": [{"patchType": "JSONPatch", "jsonPatch": patch}],
+        },
+        "MutatingAdmissionPolicyBinding": {"policyName": f"{ns.name}-mesh"},
+    }
+    for kind, spec in specs.items():
+        meta = {"name": f"{ns.name}-mesh"}
+        ns.plane.create(
+            {"apiVersion": f"{_GROUP}/v1beta1", "kind": kind, "metadata": meta, "spec": spec}
+        )
+    pod = ns.manifest("v1", "Pod", "trial", {"labels": _OF_RAY}, **pod_template())
+
+    def is_injected():
+        with suppress(ApiError):  # as while the server is still loading the policy
+            made = ns.plane.request("POST", ns.path("Pod") + "?dryRun=All", pod)
+            return made["spec"]["containers"][0]["name"] == "proxy"
+
+    wait_until(is_injected, "the proxy to be injected")
 
 
 @contextmanager

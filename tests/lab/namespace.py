@@ -39,7 +39,9 @@ def pod_template(gpus=0):
 
 
 def _pod_on(node):
-    return {"spec": pod_template()["spec"] | ({"nodeName": node} if node else {})}
+    """It has a mesh's proxy in front of Ray's container, so that nothing relies on the order."""
+    containers = [{"name": "proxy", "image": "mesh:1"}, *pod_template()["spec"]["containers"]]
+    return {"spec": {"containers": containers} | ({"nodeName": node} if node else {})}
 
 
 def worker_group(name, counts, **more):
@@ -140,7 +142,11 @@ class Namespace:
 
     def head(self, name="llm-head", cluster="llm-active", node=None):
         """A head Pod that runs, as far as its status says. The namespace must have a worker."""
-        labels = {"ray.io/node-type": "head", "ray.io/cluster": cluster}
+        labels = {
+            "ray.io/node-type": "head",
+            "ray.io/cluster": cluster,
+            "ray.io/group": "headgroup",
+        }
         self.plane.create(self.manifest("v1", "Pod", name, {"labels": labels}, **_pod_on(node)))
         self.set_state(name, "ready")
 
@@ -155,7 +161,10 @@ class Namespace:
         status = {
             "phase": "Running",
             "conditions": [{"type": "Ready", "status": str(state == "ready")}],
-            "containerStatuses": [{"name": "ray", "state": doing or {"running": {}}}],
+            "containerStatuses": [
+                {"name": "proxy", "state": {"running": {}}},
+                {"name": "ray", "state": doing or {"running": {}}},
+            ],
         }
         self.patch("Pod", f"{pod}/status", {"status": status})
 

@@ -200,7 +200,7 @@ def test_a_pending_pod_may_run_ray_once_its_containers_are_started(initialized, 
         "containerStatuses": [{"name": "ray", "state": {"waiting": {"reason": reason}}}],
     }
     pod = {"metadata": meta, "spec": {"containers": [{"name": "ray"}]}, "status": status}
-    assert decode_worker(pod)[1].starting is starting
+    assert decode_worker(pod, {"": "ray"})[1].starting is starting
 
 
 def test_a_run_takes_back_only_those_of_its_own_workers_that_exist():

@@ -6,15 +6,23 @@ from hook.head import Ray
 from hook.move import Move
 from hook.service import Service, name_of
 from reconciler.rules.base import Json, dig
-from reconciler.rules.workers import CLUSTER_LABEL, HEAD_PODS, read_worker
+from reconciler.rules.workers import (
+    CLUSTER_LABEL,
+    HEAD_GROUP,
+    HEAD_PODS,
+    ray_container,
+    read_worker,
+)
 
 
 def ask_ray(service: Service, cluster: Json, drains: list[str]) -> Ray:
     selector = f"{HEAD_PODS},{CLUSTER_LABEL}={name_of(cluster)}"
     heads = service.api.items(service.namespace, "pods", selector) or ()
-    states = ((read_worker(pod), dig(pod, "status", "podIP")) for pod in heads)
+    template = cluster["spec"]["headGroupSpec"]
+    containers = {HEAD_GROUP: ray_container(template)}
+    states = ((read_worker(pod, containers), dig(pod, "status", "podIP")) for pod in heads)
     hosts = [address for head, address in states if head.runs_ray and not head.ending]
-    port = dig(cluster, "spec", "headGroupSpec", "rayStartParams", "port") or 6379
+    port = dig(template, "rayStartParams", "port") or 6379
     if not (host := next(filter(None, hosts), None)):
         return Ray("No head pod is running.")
     return service.run.ask_ray(f"[{host}]:{port}" if ":" in host else f"{host}:{port}", drains)

@@ -7,12 +7,11 @@ from dataclasses import replace
 from hook.move import Move, counts_of, hosts_of
 from hook.service import Service, name_of
 from hook.settings import replacements
-from reconciler.rules.annotations import MODE, PAUSED_UNTIL
+from reconciler.rules.annotations import KUBERAY_VERSION, MODE, PAUSED_UNTIL
 from reconciler.rules.base import Json, dig
 from reconciler.rules.counts import Counts
 from reconciler.rules.creation import Progress, failure_of, has_given_up, last_write
 from reconciler.rules.holds import (
-    VERSION_ANNOTATION,
     controls_of,
     moves_bounds,
     only_a_higher_maximum,
@@ -21,7 +20,7 @@ from reconciler.rules.holds import (
 )
 from reconciler.rules.shape import has_rolls_on, is_reshaped, shape_of
 from reconciler.rules.times import read_stamp, read_status_time
-from reconciler.rules.workers import CLUSTER_LABEL, WORKER_PODS, Worker, read_worker
+from reconciler.rules.workers import CLUSTER_LABEL, WORKER_PODS, Worker, ray_container, read_worker
 
 STANDSTILLS = {
     "observe": "It is only observed.",
@@ -67,12 +66,12 @@ def narrow(service: Service, cluster: Json, moves: list[Move]) -> list[Move]:
             message = "During an incremental upgrade only a higher maxReplicas is applied."
             service.note("held", message, cluster=name, reason="incremental-upgrade")
         moves[:] = [move for move in allowed if move.changes]
-    legacy = not dig(cluster, "metadata", "annotations", VERSION_ANNOTATION)
+    legacy = not dig(cluster, "metadata", "annotations", KUBERAY_VERSION)
     bounds_move = any(moves_bounds(move.live, move.target) for move in moves)
     if legacy and service.roles[name] == "pending" and bounds_move:
         message = "KubeRay before 1.2 recreates a pending cluster whose bounds change."
         hold(moves, "legacy-pending", message)
-    pods = list_pods(service, name, moves) if any(move.lowers for move in moves) else []
+    pods = list_pods(service, cluster, moves) if any(move.lowers for move in moves) else []
     reshaped = [move for move in moves if move.shrinks and has_other_shape(service, name, move)]
     hold(reshaped, "reshaped", "The lower counts are meant for pods of another shape.")
     if service.scale_down != "any" and not has_given_up(progress_of(cluster), pods, service.now):
@@ -85,14 +84,15 @@ def narrow(service: Service, cluster: Json, moves: list[Move]) -> list[Move]:
     return moves
 
 
-def list_pods(service: Service, cluster: str, moves: list[Move]) -> list[Worker]:
+def list_pods(service: Service, cluster: Json, moves: list[Move]) -> list[Worker]:
     """Also gives each move its own, if they may be listed."""
     listed = service.api.items(
-        service.namespace, "pods", f"{WORKER_PODS},{CLUSTER_LABEL}={cluster}"
+        service.namespace, "pods", f"{WORKER_PODS},{CLUSTER_LABEL}={name_of(cluster)}"
     )
     if listed is None:
         return []
-    pods = [read_worker(pod) for pod in listed]
+    containers = {g["groupName"]: ray_container(g) for g in cluster["spec"]["workerGroupSpecs"]}
+    pods = [read_worker(pod, containers) for pod in listed]
     for move in moves:
         move.pods = [pod for pod in pods if pod.group == move.name]
     return pods

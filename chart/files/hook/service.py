@@ -9,7 +9,14 @@ from hook.move import Move, counts_of
 from hook.report import InvalidError
 from hook.run import Run
 from hook.settings import Override, desired_counts, read_settings
-from reconciler.rules.annotations import OVERRIDE, PAUSED_UNTIL, SCALE_DOWN, SOURCE
+from reconciler.rules.annotations import (
+    CLUSTER_LIMITS,
+    OVERRIDE,
+    PAUSED_UNTIL,
+    SCALE_DOWN,
+    SOURCE,
+    past_their_limits,
+)
 from reconciler.rules.base import Json, dig
 from reconciler.rules.holds import controls_of
 from reconciler.rules.times import is_in_force
@@ -53,6 +60,8 @@ class Service:
         meta = cluster["metadata"] if cluster else {}
         owned = any(each["uid"] == self.meta["uid"] for each in meta.get("ownerReferences", ()))
         if owned and "deletionTimestamp" not in meta:
+            for cause in past_their_limits(meta.get("annotations", {}), CLUSTER_LIMITS).values():
+                raise InvalidError(f"RayCluster {name}: {cause}; remove it.")
             return cluster
         why = "does not exist yet, is being deleted, or is not this service's"
         self.note("left alone", f"RayCluster {name} {why}.", cluster=name)

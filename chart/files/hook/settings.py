@@ -15,12 +15,16 @@ from reconciler.rules.annotations import (
     CONFIGMAP,
     EVACUATE,
     MODE,
+    MOST_OVERRIDES,
     OVERRIDE,
     OWED,
     PAUSED_UNTIL,
     SCALE_DOWN,
+    SERVICE_LIMITS,
     SOURCE,
+    past_their_limits,
     set_as_labels,
+    too_many,
     unknown_annotations,
     usual_configmap,
 )
@@ -45,6 +49,8 @@ class Override(NamedTuple):
 def read_settings(meta: Json) -> Json:
     """By annotation. Anything unclear is an error: a mistyped pause must not patch."""
     written = meta.get("annotations", {})
+    for cause in (*too_many(written), *past_their_limits(written, SERVICE_LIMITS).values()):
+        raise InvalidError(f"The RayService is not read, because {cause}.")
     for key in unknown_annotations(written):
         raise InvalidError(f"Unknown annotation {key}.")
     for key in set_as_labels(written, meta.get("labels", {})):
@@ -53,17 +59,19 @@ def read_settings(meta: Json) -> Json:
 
 
 def read_setting(key: str, text: str) -> object:
-    with suppress(ValueError, LookupError, TypeError, AttributeError):
+    with suppress(ValueError, LookupError, TypeError, AttributeError, RecursionError):
         if key == PAUSED_UNTIL:
             return read_time(text)
         if key == OVERRIDE:
             stored = json.loads(text).items()
+            if len(stored) > MOST_OVERRIDES:
+                raise InvalidError(f"Annotation {key} has more than {MOST_OVERRIDES} overrides.")
             return {
                 group: Override(read_time(its["until"]), its["replicas"]) for group, its in stored
             }
         if text in CHOICES.get(key, [text]):
             return text
-    raise InvalidError(f"Annotation {key} cannot be {text!r}.")
+    raise InvalidError(f"Annotation {key} cannot be {text[:200]!r}.")
 
 
 def desired_counts(service: Json, settings: Json, given: Json) -> dict[str, Json]:
@@ -106,6 +114,6 @@ def replacements(cluster: Json) -> list[Json]:
 
 def _owed_lines(cluster: Json) -> Iterator[Json]:
     for line in (dig(cluster, "metadata", "annotations", OWED) or "").split("\n"):
-        with suppress(ValueError):
+        with suppress(ValueError, RecursionError):
             if isinstance(its := json.loads(line), dict):
                 yield its

@@ -1,4 +1,4 @@
-"""The names of raydrift's labels and annotations, and the slips that make a service invalid."""
+"""The names and size limits of the annotations that raydrift reads, and the slips in them."""
 
 from __future__ import annotations
 
@@ -20,7 +20,37 @@ SCALE_DOWN = PREFIX + "scale-down"
 OVERRIDE = PREFIX + "override"
 EVACUATE = PREFIX + "evacuate"
 ANNOTATIONS = (CONFIGMAP, SOURCE, MODE, PAUSED_UNTIL, SCALE_DOWN, OVERRIDE, EVACUATE)
-OWED = PREFIX + "owed"  # on a RayCluster
+# Outside the prefix, where a name that is not a setting makes the service invalid.
+PAUSE_NOTE = f"notes.{PREFIX}pause"
+# On a RayCluster:
+OWED = PREFIX + "owed"
+RELEASED = PREFIX + "released"
+COUNTS_FROM = PREFIX + "counts-from"
+COPIED_GROUPS = PREFIX + "copied-groups"
+KUBERAY_VERSION = "ray.io/kuberay-version"  # from KubeRay 1.2
+
+# Tenants write annotations, and the time to read them is taken from everyone's run.
+MOST_ANNOTATIONS = 200  # of a RayService; each name is compared with ours
+MOST_OVERRIDES = 100
+MOST_OWED_LINES = 2 * MOST_OVERRIDES  # a group has one for its override, and one for its spare
+LONGEST_PAUSE_NOTE = 8 * 1024  # a longer one is ignored, since no decision rests on it
+_WORD, _RECORD = 1024, 64 * 1024
+SERVICE_LIMITS = {**dict.fromkeys(ANNOTATIONS, _WORD), OVERRIDE: _RECORD}
+CLUSTER_LIMITS = {
+    **dict.fromkeys((COUNTS_FROM, KUBERAY_VERSION), _WORD),
+    **dict.fromkeys((OWED, RELEASED, COPIED_GROUPS), _RECORD),
+}
+
+
+def past_their_limits(annotations: Mapping[str, str], limits: Mapping[str, int]) -> dict[str, str]:
+    """Says of each annotation that is too large to be read why that is. The limits are lengths."""
+    causes = {}
+    for key in annotations.keys() & limits.keys():
+        if len(annotations[key]) > limits[key]:
+            causes[key] = f"annotation {key} has more than {limits[key]:,} characters"
+        elif key == OWED and annotations[key].count("\n") >= MOST_OWED_LINES:
+            causes[key] = f"annotation {key} has more than {MOST_OWED_LINES} lines"
+    return dict(sorted(causes.items()))
 
 
 def usual_configmap(service: str) -> str:
@@ -29,6 +59,12 @@ def usual_configmap(service: str) -> str:
 
 def set_as_labels(annotations: Mapping[str, str], labels: Mapping[str, str]) -> list[str]:
     return [key for key in ANNOTATIONS if key in labels and key not in annotations]
+
+
+def too_many(annotations: Mapping[str, str]) -> list[str]:
+    """Says so if there are too many to look for slips among them."""
+    over = len(annotations) > MOST_ANNOTATIONS
+    return [f"it has more than {MOST_ANNOTATIONS} annotations"] if over else []
 
 
 def unknown_annotations(annotations: Mapping[str, str]) -> Iterator[str]:

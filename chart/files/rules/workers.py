@@ -15,6 +15,7 @@ KIND_LABEL = "ray.io/node-type"
 WORKER_PODS, HEAD_PODS = f"{KIND_LABEL}=worker", f"{KIND_LABEL}=head"
 CLUSTER_LABEL = "ray.io/cluster"
 GROUP_LABEL = "ray.io/group"
+HEAD_GROUP = "headgroup"  # that label's value on a head
 # KubeRay's own from 1.5, and that of GKE's webhook for TPU slices.
 _REPLICA_LABELS = ("ray.io/worker-group-replica-name", "replicaIndex")
 _POD_GROUP_LABEL = "scheduling.x-k8s.io/pod-group"  # scheduler-plugins; Volcano's are resized
@@ -66,16 +67,27 @@ class Worker:
         return self.runs_ray or self.starting
 
 
-def read_worker(pod: Json) -> Worker:
+def ray_container(group: Json) -> str:
+    """The name of Ray's container in the pods of a worker group, or of `headGroupSpec`.
+
+    KubeRay takes the template's first. In a pod, a webhook may have put another in front.
+    """
+    containers = dig(group, "template", "spec", "containers")
+    return intern(containers[0].get("name", "")) if containers else ""
+
+
+def read_worker(pod: Json, ray_containers: Mapping[str, str]) -> Worker:
+    """Reads a pod. `ray_containers` has the name of Ray's container for each group."""
     meta, status = pod["metadata"], pod.get("status") or {}
     labels, deleted = meta["labels"], meta.get("deletionTimestamp")
     holding = [each["type"] for each in status.get("conditions") or () if each["status"] == "True"]
-    ray = _ray_state(pod["spec"]["containers"][0]["name"], status)
+    group = intern(labels.get(GROUP_LABEL, ""))
+    ray = _ray_state(ray_containers.get(group), status)
     started = ray and ray.get("running", {}).get("startedAt")
     waiting = ray and ray.get("waiting", {}).get("reason")
     return Worker(
         name=meta["name"],
-        group=intern(labels.get(GROUP_LABEL, "")),
+        group=group,
         created=read_stamp(meta["creationTimestamp"]),
         phase=_phase(status.get("phase"), ray),
         ready="Ready" in holding,
@@ -83,7 +95,7 @@ def read_worker(pod: Json) -> Worker:
         replica=next(filter(None, map(labels.get, _REPLICA_LABELS)), None),
         gang=_POD_GROUP_LABEL in labels,
         started=read_stamp(started) if started else None,
-        starting=waiting in _BEING_STARTED and "Initialized" in holding,
+        starting=(ray is None or waiting in _BEING_STARTED) and "Initialized" in holding,
         node=intern(pod["spec"].get("nodeName", "")),
         trouble=trouble_of(pod),
     )
@@ -112,7 +124,7 @@ def _with_message(state: Json) -> str:
     return intern(": ".join(filter(None, (state.get("reason"), state.get("message")))))
 
 
-def _ray_state(container: str, status: Json) -> Json | None:
+def _ray_state(container: str | None, status: Json) -> Json | None:
     statuses = status.get("containerStatuses") or ()
     return next((each.get("state") for each in statuses if each["name"] == container), None)
 

@@ -4,7 +4,7 @@ The patch that applies an override also records the old counts on the cluster: t
 The patch that restores the last of them removes the record, so they are restored only once.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime
 
@@ -22,12 +22,14 @@ from reconciler.spec.annotations import format_time
 Values = Mapping[Field, int]
 
 
-def overridden(snapshot: Snapshot, cluster: Cluster, now: datetime) -> dict[str, Overridden]:
-    """By group: each that has an override in force, or a record of one."""
+def overridden(
+    snapshot: Snapshot, cluster: Cluster, now: datetime, only: Container[str] | None = None
+) -> dict[str, Overridden]:
+    """Says what overrides decide, for each group that has one in force or a record of one."""
     overrides = {each.group: each for each in snapshot.service.settings.overrides}
     found, cluster = {}, cluster.without_spares
     for name in {**overrides, **cluster.owed}:
-        if live := cluster.layout.group(name):
+        if (only is None or name in only) and (live := cluster.layout.group(name)):
             group = _Group(snapshot, cluster, live, overrides.get(name), now)
             if decided := group.imposed() or group.given_back():
                 found[name] = decided

@@ -7,19 +7,17 @@ from reconciler.model.desired import Settings
 from reconciler.model.plan import ClusterPlan
 from reconciler.model.temporary import Expiry
 
+# Gives the clusters that runs will patch at a moment, with the counts then of one group or of all.
+Comparison = Callable[[datetime, str | None], Iterable[ClusterPlan]]
 
-def expiries(
-    settings: Settings, now: datetime, compare_at: Callable[[datetime], Iterable[ClusterPlan]]
-) -> tuple[Expiry, ...]:
-    """`compare_at` gives the clusters that runs will patch at a moment, with their counts then."""
+
+def expiries(settings: Settings, now: datetime, compare_at: Comparison) -> tuple[Expiry, ...]:
     if not (settings.paused_until or settings.overrides):
         return ()
 
     def pods_lost(moment: datetime, only: str | None = None) -> int:
-        groups = (group for cluster in compare_at(moment) for group in cluster.groups)
-        return sum(
-            max(0, -g.pods_gained(g.desired_counts)) for g in groups if only in {None, g.name}
-        )
+        groups = (group for cluster in compare_at(moment, only) for group in cluster.groups)
+        return sum(max(0, -group.pods_gained(group.desired_counts)) for group in groups)
 
     found = [
         Expiry(each.term, pods_lost(each.term.until, each.group), each)

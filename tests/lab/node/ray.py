@@ -175,7 +175,7 @@ class Serving:
 
     def in_head(self, *command):
         (head,) = self.pods("head")
-        return self.ns.plane.kubectl("exec", "-n", self.ns.name, head, "--", *command)
+        return self.ns.plane.kubectl("exec", "-n", self.ns.name, head, "-c", "ray", "--", *command)
 
     def wait_for_workers(self, count):
         """Until that many worker pods exist, and Ray has exactly those as its nodes."""
@@ -199,7 +199,7 @@ class Serving:
         return {
             name
             for name, pod in self.pods().items()
-            if any(each["ready"] for each in pod["status"].get("containerStatuses", []))
+            if {each["ready"] for each in pod["status"].get("containerStatuses", [])} == {True}
         }
 
     def wait_for_replicas(self, count):
