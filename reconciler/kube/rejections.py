@@ -10,6 +10,8 @@ from reconciler.base.text import printable, shorten
 from reconciler.kube.resources import SERVICES, Resource
 from reconciler.net.http import Reply
 
+_LONGEST_STATUS = 4 << 20  # one may quote the request, which has 3 MiB at most
+
 
 class RefusedError(RaydriftError):
     """The API server understood the request and said no."""
@@ -45,7 +47,7 @@ class _Status(msgspec.Struct):
 
 
 def rejection(reply: Reply, action: Action) -> RaydriftError:
-    body = reply.read()
+    body = reply.read(_LONGEST_STATUS)
     status = _status(body)
     detail = printable(shorten((status and status.message) or "no details", 600)).rstrip(".")
     if is_transient(reply.status):

@@ -3,6 +3,7 @@
 Slow is not dead: a request's patience limits each silence, and only the deadline limits the whole.
 """
 
+import io
 import ssl
 import time
 from collections.abc import Iterator, Mapping
@@ -49,8 +50,24 @@ class Reply:
     chunks: Iterator[bytes]
     raw: urllib3.BaseHTTPResponse
 
-    def read(self) -> bytes:
-        return b"".join(self.chunks)
+    def read(self, most: int = 16 << 20) -> bytes:
+        """Returns the body, cut off after `most` bytes. Any object or schema fits the default."""
+        body = io.BytesIO()
+        for chunk in self.chunks:
+            body.write(chunk[: most - body.tell()])
+            if body.tell() == most:
+                break
+        return body.getvalue()
+
+    def lines(self, longest: int) -> Iterator[bytes]:
+        """Yields the body's lines without their ends, and skips those above `longest` bytes."""
+        rest = b""
+        for chunk in self.chunks:
+            *whole, rest = (rest + chunk).split(b"\n")
+            yield from (line for line in whole if len(line) <= longest)
+            rest = rest[: longest + 1]  # enough to know that it is too long
+        if 0 < len(rest) <= longest:
+            yield rest
 
 
 class HttpClient:

@@ -13,7 +13,7 @@ import structlog
 from prometheus_client.parser import text_fd_to_metric_families
 
 from reconciler.base.deadline import Deadline
-from reconciler.base.errors import RaydriftError
+from reconciler.base.errors import RaydriftError, explain
 from reconciler.model.outcome import Report
 from reconciler.report.publish.pushgateway import JOB, Pushgateway
 from reconciler.report.render.metrics import (
@@ -29,7 +29,9 @@ from reconciler.report.render.metrics import (
     RunFacts,
 )
 
-_MOST_KEPT = 50_000  # beyond this, reading back costs more time and memory than a run has
+# Beyond either, reading back costs more time and memory than a run has.
+_MOST_KEPT = 50_000
+_MOST_BYTES_KEPT = 24 << 20
 _ADDED_BY_GATEWAY = ("job", "installation", "instance")
 
 _log = structlog.get_logger()
@@ -44,8 +46,8 @@ def publish(report: Report, facts: RunFacts, gateway: Pushgateway, deadline: Dea
         kept = reading.call(
             lambda: gateway.read(lambda lines: _keep(lines, report, gateway, reading), reading)
         )
-    except RaydriftError as error:
-        _log.debug("last push not read back", message=str(error))
+    except (RaydriftError, ValueError) as error:  # the latter for lines that are no metrics
+        _log.debug("last push not read back", message=explain(error))
         complete = not report.unread and all(service.compared for service in report.services)
         metrics = ReportCollector(report, facts, with_services=complete)
         gateway.push(metrics, deadline, replace_all=False)
@@ -62,12 +64,13 @@ def _keep(
     namespaces = {*report.unread, *(key.namespace for key in uncompared)}
     marks = [f'{NAMESPACE_LABEL}="{namespace}"'.encode() for namespace in namespaces]
     marks.append(b"" if report.nothing_read else LAST_SUCCESS.encode())
-    candidates = []
+    candidates, size = [], 0
     for line in lines:
         deadline.check()
         if line.startswith(b"raydrift_") and own in line and any(mark in line for mark in marks):
             candidates.append(line.decode())
-            if len(candidates) > _MOST_KEPT:
+            size += len(line)
+            if len(candidates) > _MOST_KEPT or size > _MOST_BYTES_KEPT:
                 raise RaydriftError("There are too many series to read back.")
 
     def is_kept(name: str, labels: Labels) -> bool:

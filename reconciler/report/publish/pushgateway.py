@@ -23,6 +23,8 @@ T = TypeVar("T")
 
 JOB = "raydrift"
 _ATTEMPTS = 3
+_LONGEST_ANSWER = 4096  # of which only the start is ever shown
+_LONGEST_LINE = 1 << 16  # far above any of ours
 _INCONSISTENT = b"pushed metrics"  # how a 400 begins when the gateway could read the push
 
 
@@ -76,7 +78,7 @@ class Pushgateway:
         def attempt(patience: float) -> T:
             with client.open(request, deadline, patience) as reply:
                 self._check(reply, b"")
-                return consume(reply.raw)
+                return consume(reply.lines(_LONGEST_LINE))
 
         return _with_growing_patience(attempt, deadline)
 
@@ -96,7 +98,7 @@ class Pushgateway:
         def attempt(patience: float) -> None:
             nonlocal request
             with client.open(request, deadline, patience) as reply:
-                said = reply.read()
+                said = reply.read(_LONGEST_ANSWER)
             # Before 1.5 a gateway parses gzip as if it were text, answers 400 and stores nothing.
             unread = reply.status in {400, 415} and not said.startswith(_INCONSISTENT)
             if unread and request is packed:
