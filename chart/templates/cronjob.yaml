@@ -19,7 +19,10 @@ spec:
   {{- with .Values.timeZone }}
   timeZone: {{ quote . }}
   {{- end }}
-  suspend: {{ .Values.suspend }}
+  {{- /* Helm 4 would own a `false`, and then conflict with whoever suspends it with kubectl. */}}
+  {{- if .Values.suspend }}
+  suspend: true
+  {{- end }}
   concurrencyPolicy: Forbid
   startingDeadlineSeconds: {{ int64 .Values.startingDeadlineSeconds }}
   successfulJobsHistoryLimit: {{ int64 .Values.successfulJobsHistoryLimit }}

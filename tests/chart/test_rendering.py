@@ -53,7 +53,6 @@ def test_by_default_it_runs_every_minute_once_and_within_a_deadline(helm):
     del cron["jobTemplate"]
     assert cron == {
         "schedule": "* * * * *",
-        "suspend": False,
         "concurrencyPolicy": "Forbid",
         "startingDeadlineSeconds": 60,
         "successfulJobsHistoryLimit": 1,

@@ -1,9 +1,11 @@
-"""The recipes that upgrade KubeRay and the nodes."""
+"""The recipes that upgrade KubeRay, the nodes, and a suspended release."""
 
+import pytest
 import yaml
 
 from tests.lab.crds import small_crds
 from tests.lab.evictions import nodes
+from tests.lab.recipes import following
 
 
 def test_an_operator_upgrade_waits_for_agreeing_counts_and_is_mended(follow, ns):
@@ -26,6 +28,30 @@ def test_an_operator_upgrade_waits_for_agreeing_counts_and_is_mended(follow, ns)
     ns.set_counts("llm-active", (1, 1, 1))
     recipe.step()
     assert ns.counts() == (2, 2, 2)
+
+
+@pytest.mark.parametrize("helm", ["helm3", "helm4"])
+def test_a_cronjob_that_kubectl_suspended_stays_so_through_an_upgrade(ns, tmp_path, helm):
+    def cronjob():
+        return ns.get("CronJob", "raydrift")["spec"]
+
+    with following(ns, tmp_path, helm) as follow:
+        recipe = follow("Stopping all patching")
+        recipe.shell('helm install raydrift "$CLONE/chart" -n "$NS"')
+        recipe.step()
+        recipe.step()
+        assert cronjob()["suspend"]
+        assert "'--observe'" in str(cronjob())
+        recipe.step()
+        assert not cronjob()["suspend"]
+        assert "'--no-observe'" in str(cronjob())
+
+        upgrade = 'helm upgrade raydrift "$CLONE/chart" -n "$NS" --set suspend='
+        recipe.shell(f"{upgrade}true{' --force-conflicts' * (helm == 'helm4')}")
+        assert cronjob()["suspend"]
+        recipe.shell(f"{upgrade}false")
+        assert not cronjob()["suspend"]
+        recipe.shell('helm uninstall raydrift -n "$NS"')
 
 
 def test_a_node_is_drained_only_once_the_budgets_stand_and_its_head_has_moved(follow, plane, ns):
