@@ -32,7 +32,7 @@ def who_am_i(api: Api) -> str:
 def annotate(
     reader: FleetReader, service: Service, change: Callable[[Service], Annotations]
 ) -> Service:
-    """Returns the service as it was just before.
+    """Writes the annotations that `change` gives, and returns the service as it was just before.
 
     What is written rests on what was there, so it must not cross another person's write.
     """

@@ -1,11 +1,15 @@
 """The `raydrift` command, and the last resort for errors."""
 
+import sys
+
 import click
 import structlog
 
 from reconciler import __version__
 from reconciler.base.errors import ExitStatus, RaydriftError, UsageError, explain
+from reconciler.base.streams import Outlet
 from reconciler.cli.adopt import adopt
+from reconciler.cli.connection import Invocation
 from reconciler.cli.diff import diff
 from reconciler.cli.evacuation import watchdog
 from reconciler.cli.output import say
@@ -16,7 +20,7 @@ from reconciler.cli.scale import scale
 from reconciler.cli.status import status
 from reconciler.cli.validate import validate
 from reconciler.cli.wait import wait
-from reconciler.report.publish.logs import configure_logging
+from reconciler.report.publish.logs import configure_logging, log_failure
 
 
 @click.group(
@@ -54,11 +58,26 @@ def raydrift() -> None:
     """
 
 
-def execute(arguments: list[str], started: float) -> int:
+def execute(arguments: list[str], started: float, stdout: Outlet) -> int:
+    """Runs a command, and returns its exit status. That is a failure if its result was lost."""
     configure_logging()
+    invocation = Invocation(started)
+    exit_status = _invoke(arguments, invocation)
+    sys.stdout.flush()
+    if stdout.failure is None:
+        return exit_status
+    cause = f"Cannot write to stdout ({stdout.failure.strerror})"
+    if invocation.writes:
+        structlog.get_logger().warning("output lost", message=f"{cause}; the work went on.")
+        return exit_status
+    log_failure(f"{cause}, so the output is incomplete; check the pipe or file that takes it.")
+    return ExitStatus.FAILED
+
+
+def _invoke(arguments: list[str], invocation: Invocation) -> int:
     try:
         result = raydrift.main(
-            _command_first(arguments), "raydrift", standalone_mode=False, obj=started
+            _command_first(arguments), "raydrift", standalone_mode=False, obj=invocation
         )
     except click.ClickException as error:
         error.show()
@@ -67,7 +86,7 @@ def execute(arguments: list[str], started: float) -> int:
         say(f"Error: {error}", err=True)
         return ExitStatus.USAGE
     except (click.Abort, SystemExit) as stop:
-        # Ctrl-C; or click's own exit, with 0 after shell completion and 1 for a closed pipe.
+        # Ctrl-C; or click's own exit, with 0 after shell completion.
         return ExitStatus.OK if stop.args == (0,) else ExitStatus.FAILED
     except Exception as error:  # noqa: BLE001 - no failure shows a bare traceback
         structlog.get_logger().error("failed", message=explain(error))

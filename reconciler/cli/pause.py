@@ -12,7 +12,7 @@ from click.core import ParameterSource
 from reconciler.base.errors import ExitStatus, OutOfTimeError, RaydriftError
 from reconciler.base.threads import side_by_side
 from reconciler.cli.access import Access
-from reconciler.cli.connection import connect, deadline_for
+from reconciler.cli.connection import begin_writing, connect, times_for_annotating
 from reconciler.cli.options import ServiceName, access_options, check_names_or_all
 from reconciler.cli.output import say
 from reconciler.cli.term import end_of, for_option, reason_option
@@ -28,6 +28,8 @@ from reconciler.spec.temporary import write_overrides, write_pause_note
 if TYPE_CHECKING:
     from reconciler.act.annotate import Annotations
     from reconciler.observe.fleet import FleetReader
+
+_EVENTS_AT_ONCE = 16  # more than a namespace's patches, so that few are waiting when time is up
 
 _names = click.argument("names", metavar="[NAME]...", nargs=-1, type=ServiceName())
 _all = click.option(
@@ -90,7 +92,7 @@ def pause(
 @click.command(short_help="End a pause or a `scale` now.")
 @_names
 @_all
-@click.option("--only", type=click.Choice(["pause", "override"]), help="Let the other go on.")
+@click.option("--only", type=click.Choice(["pause", "override"]), help="End this kind alone.")
 @reason_option
 @access_options(fleet=True)
 def resume(
@@ -98,12 +100,17 @@ def resume(
 ) -> ExitStatus:
     """End the pause and the overrides of RayServices. The next run restores the desired counts.
 
+    With --all it ends only pauses, and lists the overrides that stay. --only override ends those.
+
     \b
     Example:
       raydrift resume llm -n serving
     """
     from reconciler.act.annotate import annotate
     from reconciler.report.publish.events import RESUMED
+
+    if everything and only is None:
+        only = "pause"  # an override may be a colleague's, and its end takes workers away
 
     def resume_one(reader: "FleetReader", service: Service, caller: str) -> _Done:
         settings, now = service.settings, reader.api.now()
@@ -157,33 +164,44 @@ def _in_force(service: Service, now: datetime, only: str | None) -> tuple[list[s
 def _for_each(
     action: _Action, names: tuple[str, ...], access: Access, *, everything: bool
 ) -> ExitStatus:
-    """One service that fails does not keep the others from their turn."""
+    """Acts on each service, and says what came of each. One that fails does not stop the others."""
     from reconciler.act.annotate import IN_DOUBT, who_am_i
     from reconciler.report.publish.events import EventRecorder
 
-    deadline = deadline_for(access)
-    reader, scope = connect(_checked(access, names, everything=everything), deadline, names)
-    listed = deadline.call(lambda: [reader.services(*place) for place in scope.places.items()])
+    times, answers = times_for_annotating(access)
+    reader, scope = connect(_checked(access, names, everything=everything), times.work, names)
+    listed = times.work.call(lambda: [reader.services(*place) for place in scope.places.items()])
     services = {service.key: service for found in listed for service in found}
     absent = scope.not_found(services, access.selector)
     for message in absent:
         log_failure(message)
-    caller, events = who_am_i(reader.api), EventRecorder(reader.api)
+    caller = who_am_i(reader.api)
+    events = EventRecorder(replace(reader.api, deadline=times.closing), _EVENTS_AT_ONCE)
+    writer = replace(reader, api=replace(reader.api, deadline=answers))
+    begun: set[Key] = set()
 
-    def act_on(key: Key) -> _Done:
-        return action(reader, services[key], caller)
+    def act_on(key: Key) -> list[str]:
+        times.work.check()
+        begun.add(key)
+        done = action(writer, services[key], caller)
+        if done.event:
+            events.record(services[key], *done.event)
+        return done.sentences
 
-    results = side_by_side(act_on, services, lambda key: key.namespace, deadline)
+    begin_writing()
+    results = side_by_side(act_on, services, lambda key: key.namespace, answers)
     status, said = ExitStatus.INVALID if absent else ExitStatus.OK, []
     for key, result in sorted(results.items()):
-        if isinstance(result, RaydriftError):
-            doubt = f" {IN_DOUBT}" if isinstance(result, OutOfTimeError) else ""
-            log_failure(f"{result}{doubt}", key)
-            status = max(status, result.exit_status)
+        if not isinstance(result, RaydriftError):
+            said += result
             continue
-        said += result.sentences
-        if result.event:
-            events.record(services[key], *result.event)
+        status = max(status, result.exit_status)
+        if key not in begun:
+            log_failure(f"Not reached, so it is unchanged. {result}", key)
+        elif isinstance(result, OutOfTimeError):
+            log_failure(f"{result} {IN_DOUBT}", key)
+        else:
+            log_failure(str(result), key)
     if said or status is ExitStatus.OK:
         say(*(said or ["No managed service had anything to change."]))
     events.finish()

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 import click
 
 from reconciler.base.deadline import RunClock
-from reconciler.base.errors import ExitStatus, InvalidError
+from reconciler.base.errors import ExitStatus, InvalidError, OutOfTimeError
 from reconciler.base.text import plural, some_of
 from reconciler.cli.access import Access
-from reconciler.cli.connection import connect, on_stop_signal, started
+from reconciler.cli.connection import RUN_AGAIN, begin_writing, connect, on_stop_signal, started
 from reconciler.cli.options import (
     DEFAULT_TIMEOUT,
     ObjectName,
@@ -79,7 +79,7 @@ def replace(  # noqa: PLR0913 - one argument for each option
         raise click.UsageError("Say which workers: name their pods, or give --group or --node.")
     policy = policy.without_evacuation()
     clock = RunClock(started(), DEFAULT_TIMEOUT, access.timeout, pushes=False)
-    on_stop_signal(clock.stop)
+    on_stop_signal(clock.stop, RUN_AGAIN)
     reader, scope = connect(access, clock.times.work, [name], policy)
     report = one_pass(reader, scope, dataclasses.replace(policy, may_ask_ray=False), Effect.PLAN)
     if status := _refusal(report):
@@ -95,11 +95,17 @@ def replace(  # noqa: PLR0913 - one argument for each option
     policy = dataclasses.replace(policy, replacement=request, groups=groups)
     if (ended := _preview(reader, scope, policy, dry_run=dry_run)) is not None:
         return ended
+    if clock.stopped:
+        raise OutOfTimeError(f"{clock.stopped} Nothing was changed.")
+    begin_writing()
     say(f"{before.key}: replacing {some_of(sorted(request.pods), ', ')}.")
     run = Run(lambda _deadline: (reader, scope), policy, clock, Strictness())
     lacks = partial(lacking_for_replacement, pods=request.pods)
     report, _ = run.passes(reader, scope, clock.wait or clock.times.work, lacks)
-    return _conclude(report, request, old, node)
+    status = _conclude(report, request, old, node)
+    if clock.stopped and status is ExitStatus.UNMET:
+        raise OutOfTimeError(clock.stopped)
+    return status
 
 
 def _refusal(report: Report) -> ExitStatus:

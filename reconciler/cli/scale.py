@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING
 
 import click
 
-from reconciler.base.deadline import Timetable
+from reconciler.base.deadline import Deadline, Timetable
 from reconciler.base.errors import ExitStatus, InvalidError, OutOfTimeError, RaydriftError
 from reconciler.base.text import quote
 from reconciler.cli.access import Access
-from reconciler.cli.connection import connect, on_stop_signal, started
+from reconciler.cli.connection import begin_writing, connect, times_for_annotating
 from reconciler.cli.options import ServiceName, access_options, limit_options, option
 from reconciler.cli.output import print_table, say
 from reconciler.cli.term import end_of, for_option, reason_option
@@ -81,8 +81,7 @@ def scale(  # noqa: PLR0913 - one argument for each group of options
     """
     from reconciler.act.annotate import who_am_i
 
-    times = Timetable.of(started(), access.timeout, pushes=False)
-    on_stop_signal(times.stop)
+    times, answers = times_for_annotating(access)
     reader, scope = connect(access, times.work, [name], policy)
     namespace, _, name = name.rpartition("/")
     key = Key(namespace or str(scope.namespaces[0]), name)
@@ -91,7 +90,7 @@ def scale(  # noqa: PLR0913 - one argument for each group of options
     term = Term(end_of(duration, reader.api.now()), who_am_i(reader.api), reason)
     policy = replace(policy, groups=frozenset(sizes))  # other drift is left to the CronJob
     scaling = _Scaling(reader, scope, policy, sizes, term)
-    return scaling.preview(found) if dry_run else scaling.carry_out(found, times)
+    return scaling.preview(found) if dry_run else scaling.carry_out(found, times, answers)
 
 
 @dataclass(frozen=True, slots=True)
@@ -118,19 +117,22 @@ class _Scaling:
         log_failures(report)
         return report.exit_status(allow_invalid=False)
 
-    def carry_out(self, found: Service, times: Timetable) -> ExitStatus:
+    def carry_out(self, found: Service, times: Timetable, answers: Deadline) -> ExitStatus:
         from reconciler.controller.run import logged_pass
         from reconciler.report.publish.events import OVERRIDDEN, EventRecorder
 
-        service, warnings = self._store(found)
+        begin_writing()
+        service, warnings = self._store(found, answers)
         key, until = service.key, format_time(self.term.until)
         texts = [override_text(Override(group, n, self.term)) for group, n in self.sizes.items()]
-        say(*(f"{key}: stored the override of {text}." for text in texts))
-        self._say_what_is_replaced(service, "replaces")
         events = EventRecorder(replace(self.reader.api, deadline=times.closing))
         events.record(service, OVERRIDDEN, f"Overrode {', and '.join(texts)}.")
+        say(*(f"{key}: stored the override of {text}." for text in texts))
+        self._say_what_is_replaced(service, "replaces")
         report = logged_pass(self.reader, self.scope, self.policy, events)
         log_failures(report)
+        if report.unread:
+            say("It is not applied yet. The next run does that.", indent=2)
         for outcome in report.services:
             warnings += (*lost_meanwhile(self._plans[0].snapshot, outcome), *outcome.plan.warnings)
             lines = [*scale_results(outcome, self.sizes), *(f"warning: {w}" for w in warnings)]
@@ -147,8 +149,8 @@ class _Scaling:
         snapshot = self.reader.snapshot_of(service)
         return plan_scale(snapshot, self.sizes, self.term, self.policy, self.reader.api.now())
 
-    def _store(self, found: Service) -> tuple[Service, list[str]]:
-        """The service as it was just before, and warnings about quotas."""
+    def _store(self, found: Service, answers: Deadline) -> tuple[Service, list[str]]:
+        """Stores the overrides. Returns the service as it was just before, and quota warnings."""
         from reconciler.act.annotate import IN_DOUBT, Annotations, annotate
         from reconciler.controller.quotas import with_quota_warnings
 
@@ -158,13 +160,16 @@ class _Scaling:
             planned = self._plan(service)
             (checked,) = with_quota_warnings(self.reader.api, Report((planned,))).services
             warnings[:] = checked.plan.warnings[len(planned.plan.warnings) :]
+            self.reader.api.deadline.check()
             self._plans.append(planned)
             return {OVERRIDE: write_overrides(planned.plan.service.settings.overrides)}
 
+        writer = replace(self.reader, api=replace(self.reader.api, deadline=answers))
         try:
-            service = self.reader.api.deadline.call(lambda: annotate(self.reader, found, stored))
+            service = answers.call(lambda: annotate(writer, found, stored))
         except OutOfTimeError as error:
-            raise RaydriftError(f"{error} {IN_DOUBT}" if self._plans else str(error)) from None
+            outcome = IN_DOUBT if self._plans else "Nothing was stored."
+            raise RaydriftError(f"{error} {outcome}") from None
         return service, warnings
 
     def _say_what_is_replaced(self, service: Service, verb: str) -> None:

@@ -199,6 +199,19 @@ def test_pause_and_resume_take_several_names_or_all(ns, new_namespace, api, rayd
     assert paused() == [(False, "a")]
 
 
+def test_resuming_all_ends_pauses_and_lists_the_overrides_that_stay(ns, raydrift):
+    ns.managed(**USUAL)
+    raydrift("scale", "llm", "gpu=3", "--for", "1h", status=0)
+    override = annotations(ns)
+    raydrift("pause", "--all", "--for", "1h", status=0)
+    ended, staying = raydrift("resume", "--all", status=0).stdout.splitlines()
+    assert "ended the pause" in ended
+    assert staying.startswith(f'{ns.name}/llm: the override of group "gpu" at 3')
+    assert annotations(ns) == override
+    assert "ended the override" in raydrift("resume", "--all", "--only=override", status=0).stdout
+    assert annotations(ns) == {}
+
+
 def owed(ns):
     return ns.get("RayCluster", "llm-active")["metadata"]["annotations"].get("raydrift.io/owed")
 

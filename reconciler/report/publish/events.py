@@ -13,7 +13,7 @@ from reconciler.kube.resources import EVENTS, Json
 from reconciler.model.outcome import Patch, Report, Result
 from reconciler.model.plan import FindingKind
 from reconciler.model.snapshot import Service
-from reconciler.report.publish.outbox import Outbox
+from reconciler.report.publish.outbox import AT_ONCE, Outbox
 from reconciler.spec.annotations import format_time
 
 CORRECTED = "DriftCorrected"
@@ -33,9 +33,9 @@ _log = structlog.get_logger()
 
 
 class EventRecorder:
-    def __init__(self, api: Api) -> None:
+    def __init__(self, api: Api, at_once: int = AT_ONCE) -> None:
         self._api = replace(api, attempts=2)
-        self._outbox = Outbox(api.deadline)
+        self._outbox = Outbox(api.deadline, at_once)
 
     def record(self, service: Service, reason: str, message: str, detail: str = "") -> None:
         """Events that differ only in `detail` count as repeats."""

@@ -8,14 +8,14 @@ from reconciler.base.deadline import Deadline
 from reconciler.base.errors import OutOfTimeError, explain
 from reconciler.base.threads import TenantPool
 
-_AT_ONCE = 4
+AT_ONCE = 4  # for each tenant
 _PATIENCE_SECONDS = 3  # at the end of a run, for the next write to get through
 
 
 class Outbox:
-    def __init__(self, deadline: Deadline) -> None:
+    def __init__(self, deadline: Deadline, at_once: int = AT_ONCE) -> None:
         self._deadline = deadline
-        self._pool = TenantPool(_AT_ONCE)
+        self._pool = TenantPool(at_once)
         self._sending: list[Future[None]] = []
         self._last_success = 0.0
 
