@@ -11,10 +11,11 @@ from typing import TYPE_CHECKING
 import click
 from click.core import ParameterSource
 
-from reconciler.base.errors import InvalidError, RaydriftError, UsageError
-from reconciler.base.text import plural, printable
+from reconciler.base.deadline import Deadline
+from reconciler.base.errors import InvalidError, OutOfTimeError, RaydriftError, UsageError
+from reconciler.base.text import plural, printable, some_of
 from reconciler.cli.access import Access
-from reconciler.cli.connection import connect, deadline_for
+from reconciler.cli.connection import RUN_AGAIN, connect, deadline_for, on_stop_signal
 from reconciler.cli.options import ServiceName, access_options, check_names_or_all
 from reconciler.cli.output import say
 from reconciler.model.desired import Source
@@ -60,7 +61,8 @@ def adopt(
     With --source rayservice, a service's own counts become the desired ones, and it prints the
     commands for that. It refuses a service whose live counts differ from its own.
 
-    It writes nothing to the cluster, and overwrites no file.
+    It writes nothing to the cluster, and overwrites no file. It refuses a service whose ConfigMap
+    exists and holds anything but a spec.
 
     \b
     Example:
@@ -74,7 +76,9 @@ def adopt(
     origin = click.get_current_context().get_parameter_source("all_namespaces")
     if names and origin is ParameterSource.ENVIRONMENT:
         access = replace(access, all_namespaces=False)  # a variable must not bring in namesakes
-    result = _survey(access, names, source)
+    deadline = deadline_for(access)
+    on_stop_signal(lambda reason: deadline.cut(0, reason), RUN_AGAIN)
+    result = _survey(access, names, source, deadline)
     manifests = {key: configmap_manifest(key, groups) for key, groups in result.configmaps.items()}
     for key, note in result.notes:
         say(f"{key}: {note}", err=True)
@@ -83,9 +87,9 @@ def adopt(
         say(f"{adopted} to adopt, {result.managed} managed already.", err=True)
     labelling = [_kubectl(access, *words) for words in _labelling(result.adopted, source)]
     if manifests and folder:
-        applying = _kubectl(access, "apply", *_write(folder, manifests))
+        applying = _kubectl(access, "apply", *_write(folder, manifests, deadline))
         say(f"Wrote {plural(len(manifests), 'file')}. To put them to use, run:", err=True)
-        click.echo(" &&\n".join([applying, *labelling]))
+        click.echo(_script([applying, *labelling]))
     elif manifests:
         click.echo("---\n".join(manifests.values()), nl=False)
         say("Apply the output, then start the management with:", err=True)
@@ -93,16 +97,18 @@ def adopt(
             click.echo(f"  {command}", err=True)
     elif labelling:
         say("Run these commands, or put the annotation and the label in your manifests:", err=True)
-        click.echo(" &&\n".join(labelling))
+        click.echo(_script(labelling))
     if result.problems:
         raise InvalidError(" ".join(result.problems))
 
 
-def _survey(access: Access, names: tuple[str, ...], source: Source) -> "Onboarding":
+def _survey(
+    access: Access, names: tuple[str, ...], source: Source, deadline: Deadline
+) -> "Onboarding":
     """Any read that fails ends the command: a ConfigMap that was missed could be overwritten."""
+    from reconciler.observe.configmaps import read_contents
     from reconciler.plan.adopt.fleet import plan_onboarding
 
-    deadline = deadline_for(access)
     reader, scope = connect(access, deadline, names)
     reader = replace(reader, pods=False)
     snapshots: dict[Key, Snapshot] = {}
@@ -112,7 +118,13 @@ def _survey(access: Access, names: tuple[str, ...], source: Source) -> "Onboardi
         snapshots |= {each.service.key: each for each in (*listing.complete, *listing.lacking_spec)}
         configmaps += deadline.call(partial(reader.configmap_keys, namespace))
     named = set(filter(scope.names_key, snapshots)) if names else None
-    result = plan_onboarding(snapshots.values(), configmaps, named, source)
+    wanted = {Key(key.namespace, snapshots[key].service.settings.configmap) for key in named or ()}
+    contents = {
+        key: found
+        for key in wanted.intersection(configmaps)
+        if (found := deadline.call(partial(read_contents, reader.api, key)))
+    }
+    result = plan_onboarding(snapshots.values(), configmaps, contents, named, source)
     result.problems += scope.not_found(snapshots, None)
     return result
 
@@ -137,8 +149,13 @@ def _kubectl(access: Access, *words: str) -> str:
     return shlex.join(["kubectl", *words, *(f"--{k}={v}" for k, v in where.items() if v)])
 
 
-def _write(folder: Path, manifests: Mapping[Key, str]) -> list[str]:
-    """Returns kubectl's options for these files, and for no other that the folder holds."""
+def _script(commands: list[str]) -> str:
+    """Joins the commands in braces, so that a shell runs none of them if the text is cut off."""
+    return "{\n" + " &&\n".join(commands) + "\n}"
+
+
+def _write(folder: Path, manifests: Mapping[Key, str], deadline: Deadline) -> list[str]:
+    """Writes a file for each. Returns kubectl's options for those, and for no other file there."""
     files = {
         folder / f"{key.namespace}.{key.name}.yaml": text.encode()
         for key, text in manifests.items()
@@ -153,13 +170,32 @@ def _write(folder: Path, manifests: Mapping[Key, str]) -> list[str]:
                 f"Nothing was written, because {printable(', '.join(map(str, changed)))} would be "
                 "overwritten. Remove what you do not need, or give another --output-dir."
             )
-        for file in files.keys() - present:
-            with file.open("xb") as stream:
-                stream.write(files[file])
     except OSError as error:
-        raise RaydriftError(
-            f"Cannot write {printable(str(error.filename or folder))} ({error.strerror}); "
-            "check --output-dir."
-        ) from None
+        raise RaydriftError(_cannot_write(error.filename or folder, error)) from None
+    missing = sorted(files.keys() - present)
+    for position, file in enumerate(missing):
+        try:
+            deadline.check()
+            _create(file, files[file])
+        except (OSError, OutOfTimeError) as error:
+            cause = _cannot_write(file, error) if isinstance(error, OSError) else error
+            left = [printable(each.name) for each in missing[position:]]
+            raise RaydriftError(
+                f"{cause} Wrote {plural(position, 'file')}, but not {some_of(left, ', ')}."
+            ) from None
     paths = files if present.difference(files) else [folder]
     return [word for path in paths for word in ("-f", str(path))]
+
+
+def _create(file: Path, content: bytes) -> None:
+    """Writes a new file whole, or leaves none."""
+    file.touch(exist_ok=False)
+    try:
+        file.write_bytes(content)
+    except OSError:
+        file.unlink()
+        raise
+
+
+def _cannot_write(path: object, error: OSError) -> str:
+    return f"Cannot write {printable(str(path))} ({error.strerror}); check --output-dir."

@@ -1,5 +1,6 @@
 """Writes a desired spec in its usual spelling."""
 
+import json
 from collections.abc import Iterable
 
 import yaml
@@ -38,15 +39,21 @@ def spec_text(groups: Iterable[DesiredGroup]) -> str:
     return yaml.safe_dump({GROUPS_KEY: [group_entry(group) for group in groups]}, sort_keys=False)
 
 
+def spec_line(groups: Iterable[DesiredGroup]) -> str:
+    """Writes the spec on one line, for a message."""
+    return json.dumps({GROUPS_KEY: [group_entry(group) for group in groups]})
+
+
 def configmap_manifest(key: Key, groups: Iterable[DesiredGroup]) -> str:
+    """Writes the ConfigMap. Its quoted name comes last, so kubectl refuses one that is cut off."""
     manifest = {
         "apiVersion": "v1",
         "kind": "ConfigMap",
-        "metadata": {
-            "name": _Quoted(key.name),
-            "namespace": _Quoted(key.namespace),
-            "labels": {ENABLED: _Quoted("true")},
-        },
         "data": {SPEC_KEY: _Block(spec_text(groups))},
+        "metadata": {
+            "labels": {ENABLED: _Quoted("true")},
+            "namespace": _Quoted(key.namespace),
+            "name": _Quoted(key.name),
+        },
     }
     return yaml.dump(manifest, Dumper=_Dumper, sort_keys=False)

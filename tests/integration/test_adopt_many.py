@@ -17,6 +17,11 @@ def unmanaged(ns, name, own=LIVE, live=LIVE, labels=None, **annotations):
     ns.name_clusters(name, active=f"{name}-active")
 
 
+def run_script(ns, script):
+    for command in script.strip("{}\n").split(" &&\n"):
+        ns.plane.kubectl(*shlex.split(command)[1:])
+
+
 def names_in(stream):
     return [manifest["metadata"]["name"] for manifest in yaml.safe_load_all(stream)]
 
@@ -80,7 +85,7 @@ def test_a_folder_gets_a_file_for_each_and_loses_none(ns, new_namespace, raydrif
     unmanaged(other, "llm")
     command = ("adopt", "llm", "-n", ns.name, "-n", other.name, "--output-dir", "my fleet")
     first = raydrift(*command, "--context", "lab", status=0).stdout
-    assert first.startswith("kubectl apply -f 'my fleet' --context=lab &&\n")
+    assert first.startswith("{\nkubectl apply -f 'my fleet' --context=lab &&\n")
     mine, others = (folder / f"{each.name}.llm-workers.yaml" for each in (ns, other))
     assert set(folder.iterdir()) == {mine, others}
 
@@ -92,8 +97,7 @@ def test_a_folder_gets_a_file_for_each_and_loses_none(ns, new_namespace, raydrif
 
     mine.write_text(adopted)
     (folder / "unrelated.yaml").write_text("kind: [kubectl would refuse this")
-    for step in raydrift(*command[:-1], folder, status=0).stdout.split("&&"):
-        ns.plane.kubectl(*shlex.split(step)[1:])
+    run_script(ns, raydrift(*command[:-1], folder, status=0).stdout)
     assert raydrift("run", "-n", ns.name, "-n", other.name, status=0).summary["in_sync"] == 2
     assert "raydrift.io/source" not in ns.get("RayService", "llm")["metadata"].get(
         "annotations", {}
@@ -126,8 +130,7 @@ def test_with_the_service_as_the_source_an_edit_of_it_alone_is_applied(ns, raydr
     result = raydrift("adopt", "plain", "by-hand", "moving", "--source=rayservice", status=3)
     assert 'RayCluster by-hand-active, which has \\"gpu\\" replicas 3, not 1' in result.stderr
     assert "ConfigMap moving-workers will no longer count" in result.stderr
-    for command in result.stdout.split(" &&\n"):
-        ns.plane.kubectl(*shlex.split(command)[1:])
+    run_script(ns, result.stdout)
     summary = raydrift("run", status=0).summary
     assert (summary["services"], summary["in_sync"]) == (2, 2)
     assert [each["metadata"]["name"] for each in ns.all("ConfigMap")] == ["moving-workers"]

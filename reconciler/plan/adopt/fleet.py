@@ -1,15 +1,19 @@
 """Which of many services `adopt` takes on, and the ConfigMaps that they get."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 
 from reconciler.base.text import quote
+from reconciler.model.configmap import Contents
 from reconciler.model.desired import DesiredGroup, Source
 from reconciler.model.snapshot import Key, Service, Snapshot
+from reconciler.plan.adopt.existing import reasons_to_keep
 from reconciler.plan.adopt.service import plan_adoption, why_own_counts_cannot_rule
-from reconciler.spec.annotations import ENABLED, is_object_name
+from reconciler.spec.annotations import CONFIGMAP, ENABLED, is_object_name
+from reconciler.spec.configmap import SPEC_KEY
 from reconciler.spec.renamed import renaming_advice, renamings
+from reconciler.spec.writer import spec_line
 
 Groups = tuple[DesiredGroup, ...]
 
@@ -26,10 +30,14 @@ class Onboarding:
 def plan_onboarding(
     snapshots: Collection[Snapshot],
     configmaps: Iterable[Key],
+    contents: Mapping[Key, Contents],
     named: Collection[Key] | None,
     source: Source,
 ) -> Onboarding:
-    """`configmaps` are all that exist. A spec is replaced only for a service that is `named`."""
+    """Decides which services to adopt. A spec is replaced only for a service that is `named`.
+
+    `configmaps` are all that exist, and `contents` has those that a named service would replace.
+    """
     existing: dict[str, set[str]] = defaultdict(set)
     for key in configmaps:
         existing[key.namespace].add(key.name)
@@ -40,10 +48,10 @@ def plan_onboarding(
         here = existing[service.key.namespace]
         if _pass_over(service, here, result) if named is None else service.key not in named:
             continue
+        key = Key(service.key.namespace, service.settings.configmap)
         if source is Source.RAYSERVICE:
             _adopt_own_counts(snapshot, here, result)
-        elif groups := _adopt(snapshot, here, result, named=named is not None):
-            key = Key(service.key.namespace, service.settings.configmap)
+        elif groups := _adopt(snapshot, here, contents.get(key), result, named=named is not None):
             sharing[key].append((service, groups))
     adopting = {service.key for users in sharing.values() for service, _ in users}
     bystanders: dict[Key | None, list[Snapshot]] = defaultdict(list)
@@ -116,7 +124,12 @@ def _adopt_own_counts(snapshot: Snapshot, existing: Collection[str], result: Onb
 
 
 def _adopt(
-    snapshot: Snapshot, existing: Collection[str], result: Onboarding, *, named: bool
+    snapshot: Snapshot,
+    existing: Collection[str],
+    replaced: Contents | None,
+    result: Onboarding,
+    *,
+    named: bool,
 ) -> Groups:
     service, settings = snapshot.service, snapshot.service.settings
     errors = settings.errors
@@ -130,7 +143,16 @@ def _adopt(
     if not adoption.groups:
         result.problems.append(" ".join([f"{service.key} has no group to manage.", *notes]))
         return ()
-    if settings.configmap in existing:
+    in_use = service.enabled_label == "true" and service.configmap is not None
+    if replaced and (reasons := list(reasons_to_keep(replaced, in_use=in_use))):
+        result.problems.append(
+            f"RayService {service.key} is not adopted, because ConfigMap {settings.configmap} "
+            f"exists and cannot safely be replaced: {'; '.join(reasons)}. Name another ConfigMap "
+            f"in the service's annotation {CONFIGMAP}, or use --source rayservice. If this one is "
+            f"meant to hold the spec, set its key {SPEC_KEY} yourself: {spec_line(adoption.groups)}"
+        )
+        return ()
+    if replaced:
         notes.append(f"ConfigMap {settings.configmap} exists; applying this replaces its spec.")
     elif named and (has_counts := _has_counts(service, existing)):
         notes.append(f"This ConfigMap takes over, although {has_counts}.")
