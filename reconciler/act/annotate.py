@@ -6,8 +6,8 @@ from dataclasses import replace
 from reconciler.base.errors import InvalidError, OutOfTimeError, RaydriftError, TransientError
 from reconciler.kube.api import Api
 from reconciler.kube.rejections import RefusedError
-from reconciler.kube.resources import SELF_REVIEWS, SERVICES
-from reconciler.model.snapshot import Service
+from reconciler.kube.resources import SELF_REVIEWS, SERVICES, Json
+from reconciler.model.snapshot import Key, Service
 from reconciler.observe.fleet import FleetReader
 from reconciler.observe.scope import not_managed
 
@@ -50,7 +50,19 @@ def annotate(
                 raise
         else:
             return service
+        if _has(reader.api, key, annotations):  # after a lost reply, a retry conflicts with itself
+            return service
         if (fresh := reader.service(key)) is None:
             raise InvalidError(not_managed(key.name, [key.namespace], reader.selector))
         service = fresh
     raise RaydriftError(f"RayService {key} kept changing, so nothing was stored; try again.")
+
+
+def _has(api: Api, key: Key, annotations: Annotations) -> bool:
+    """Whether the service has these annotations now."""
+
+    def matches(raw: Json) -> bool:
+        stored = raw["metadata"].get("annotations") or {}
+        return all(stored.get(name) == value for name, value in annotations.items())
+
+    return any(api.list_all(SERVICES, key.namespace, matches, name=key.name))

@@ -174,9 +174,7 @@ class _Scaling:
 
     def _say_what_is_replaced(self, service: Service, verb: str) -> None:
         for old in service.settings.overrides_at(self.reader.api.now()):
-            # After a reply that was lost, the second try finds this very override.
-            is_this_one = (old.replicas, old.term) == (self.sizes.get(old.group), self.term)
-            if old.group in self.sizes and not is_this_one:
+            if old.group in self.sizes:
                 say(f"{service.key}: this {verb} the override of {override_text(old)}.")
 
     def _exit_status(self, report: Report) -> ExitStatus:

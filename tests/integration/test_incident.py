@@ -196,6 +196,8 @@ def test_pause_and_resume_take_several_names_or_all(ns, new_namespace, api, rayd
         == 2
     )
     assert [message.endswith('Reason: "over".') for message in ns.events("Resumed")] == [True] * 2
+    assert annotations(ns, "b") == {OVERRIDE: "mangled"}
+    raydrift("resume", "--all", "--only=override", status=0)
     assert paused() == [(False, "a")]
 
 
@@ -342,6 +344,13 @@ def test_a_scale_whose_reply_is_lost_does_not_replace_itself(ns, api, raydrift):
     ns.managed(**USUAL)
     api.on("PATCH .*/rayservices/", lose_reply, times=1)
     assert "replaces" not in raydrift("scale", "llm", "gpu=3", "--for", "1h", status=0).stdout
+
+
+def test_a_resume_whose_reply_is_lost_says_and_records_what_it_ended(ns, api, raydrift):
+    ns.managed(annotations={"raydrift.io/paused-until": "2999-01-01T00:00:00Z"})
+    api.on("PATCH .*/rayservices/", lose_reply, times=1)
+    assert "ended the pause" in raydrift("resume", "llm", status=0).stdout
+    assert len(ns.events("Resumed")) == 1
 
 
 def test_pausing_all_never_shortens_a_pause(ns, raydrift):
