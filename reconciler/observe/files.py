@@ -1,5 +1,6 @@
 """Reads manifests and specs from files, folders and standard input."""
 
+import json
 import os
 import sys
 from collections.abc import Iterable, Iterator
@@ -11,8 +12,10 @@ from reconciler.observe.decode import decode_service
 from reconciler.spec.configmap import SPEC_KEY
 from reconciler.spec.document import decode
 from reconciler.spec.inventory import FileService, Inventory, Located
+from reconciler.spec.manifests import may_be_ours
 
 _MAX_FILE_BYTES = 32 * 1024 * 1024  # `helm template` output holds much besides specs
+_CHUNK, _OVERLAP = 1024 * 1024, 1024  # characters, of a search in a larger file
 _SUFFIXES = (".yaml", ".yml", ".json")
 _RENDERERS = {
     "kustomization.yaml": "kubectl kustomize",
@@ -33,12 +36,11 @@ def read_paths(paths: Iterable[str], *, pods: bool = True) -> Inventory:
                 continue
             seen.add(real)
             name = "<stdin>" if file == "-" else file
+            named = not is_folder or Path(file).name == SPEC_KEY
             try:
-                text = decode(_read(file))
+                inventory.add(name, _read(file, named=named), pods=pods, named=named)
             except OSError as error:
                 inventory.errors.append(_unreadable(name, error))
-                continue
-            inventory.add(name, text, pods=pods, named=not is_folder or Path(file).name == SPEC_KEY)
     return inventory
 
 
@@ -68,12 +70,22 @@ def _files_under(top: str, inventory: Inventory) -> Iterator[str]:
                 yield file
 
 
-def _read(file: str) -> bytes:
+def _read(file: str, *, named: bool) -> str:
+    """The file's text. One that is too large, but only lies in a folder, may count as empty."""
     with sys.stdin.buffer if file == "-" else open(file, "rb") as stream:  # noqa: PTH123 - as above
         data = stream.read(_MAX_FILE_BYTES + 1)
-    if len(data) > _MAX_FILE_BYTES:
+    if len(data) <= _MAX_FILE_BYTES:
+        return decode(data)
+    if named or any(map(may_be_ours, _chunks(file, json.detect_encoding(data)))):
         raise OSError(0, "larger than 32 MiB; a spec may have 1 MiB")
-    return data
+    return ""
+
+
+def _chunks(file: str, encoding: str) -> Iterator[str]:
+    with Path(file).open(encoding=encoding, errors="replace") as stream:
+        chunk = ""
+        while more := stream.read(_CHUNK):
+            yield (chunk := chunk[-_OVERLAP:] + more)
 
 
 def _unreadable(file: str, error: OSError) -> Located:

@@ -5,15 +5,15 @@ Unlike a desired spec, it reaches raydrift through kubectl or Helm, so their YAM
 
 import re
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from typing import Any
 
 from reconciler.base.text import printable, quote, shorten
 from reconciler.model.counts import CRD_DEFAULTS, FIELDS
 from reconciler.model.desired import Diagnostic
 from reconciler.spec.document import Node, typing_slip
-from reconciler.spec.manifests import Manifest, values
+from reconciler.spec.manifests import Manifest
 from reconciler.spec.reader import GROUPS_KEY, HOSTS_KEY, NAME_KEY, fold
+from reconciler.spec.values import entries, scalar
 
 # A type, a list of one shape, or shapes by key. `*` is any key, and None is any value.
 Shape = type | list["Shape"] | Mapping[str, "Shape"] | None
@@ -54,15 +54,6 @@ _SERVICE: Shape = {
 _WANTED = {str: "text in quotes", int: "a whole number without quotes", bool: "true or false"}
 _TYPES: dict[type, str] = {int: "a number", float: "a number", bool: "a boolean"}
 
-_BOOLEANS = {
-    spelling: meaning
-    for words, meaning in (("y yes on true", True), ("n no off false", False))
-    for word in words.split()
-    for spelling in (word, word.title(), word.upper())
-}
-_INTEGER = re.compile(r"[-+]?(0[xX][0-9a-fA-F]{1,16}|0[oO]?[0-7]{1,22}|0[bB][01]{1,64})")
-_NUMBER = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
-
 
 class Applied:
     """With any error, the API server would refuse the manifest, and `raw` may lack that value."""
@@ -75,15 +66,17 @@ class Applied:
         self.raw: dict[str, Any] = self._convert("", manifest.root, _SERVICE)
 
     def _convert(self, key: str, node: Node, shape: Shape) -> Any:  # noqa: ANN401 - JSON
-        if node.is_mapping and (shape is None or isinstance(shape, Mapping)):
+        if shape is None and node.text is not None:
+            return scalar(node)
+        if node.is_mapping and (shape is None or isinstance(shape, dict)):
             return self._mapping(node, shape or {})
         if node.is_list and (shape is None or isinstance(shape, list)):
             items = (
                 self._convert(key, each, shape[0] if shape else None) for each in node.children
             )
             return [item for item in items if item is not None]
-        value = _scalar(node)
-        if node.text is not None and (value is None or shape in (None, type(value))):
+        value = scalar(node)
+        if node.text is not None and (value is None or shape is type(value)):
             if shape is int and re.fullmatch(r"[-+]?0[0-9]+|[0-9]+\.[0-9]{3}", node.text):
                 self._add(self.warnings, node, f"kubectl reads {key} {node.text} as {value}")
             return value
@@ -101,7 +94,7 @@ class Applied:
         found: dict[str, Any] = dict(_DEFAULTS) if shape is _GROUP else {}
         if shape is _GROUP:
             self._check_counts(node)
-        for key, child in values(node).items():
+        for key, child in entries(node).items():
             if (key in self._skipped and key in shape) or (key == "status" and shape is _SERVICE):
                 continue
             if shape and key not in shape and "*" not in shape:
@@ -133,19 +126,3 @@ class Applied:
 
     def _add(self, to: list[Diagnostic], node: Node, cause: str) -> None:
         to.append(Diagnostic(self._manifest.line_of(node), cause))
-
-
-def _scalar(node: Node) -> str | float | bool | None:
-    text = node.text
-    if text is None or node.style:
-        return text
-    if node.is_empty or text in _BOOLEANS:
-        return _BOOLEANS.get(text)
-    digits = text if text.startswith("_") else text.replace("_", "")
-    if _INTEGER.fullmatch(digits):
-        with suppress(ValueError):
-            return int(digits, 0)
-        return int(digits, 8)
-    if _NUMBER.fullmatch(digits) and abs(number := float(digits)) < 2**63:
-        return int(number) if number.is_integer() else number
-    return text

@@ -6,8 +6,8 @@ keys, and has no limits.
 
 import json
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import yaml
@@ -17,14 +17,16 @@ from reconciler.model.desired import Diagnostic
 
 MAX_DEPTH = 64
 MAX_NODES = 250_000  # with every alias expanded
+MAX_MANIFEST_DEPTH = 200
+TAG = "tag:yaml.org,2002:"  # what `!!` stands for
+NULLS = {"", "~", "null", "Null", "NULL"}
 
+_MANIFEST_ALIAS_NODES = 2_000_000  # kubectl gives up at about 1,200,000
 _CHARACTERS_PER_NODE = 16
-_TOO_DEEP = f"nested more than {MAX_DEPTH} deep"
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _CORE_TAGS = {None, "!"} | {
-    f"tag:yaml.org,2002:{name}" for name in ("str", "int", "float", "null", "map", "seq", "merge")
+    TAG + name for name in ("str", "int", "float", "null", "map", "seq", "merge")
 }
-_NULLS = {"~", "null", "Null", "NULL"}
 _FORBIDDEN = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ud800-\udfff\ufffe\uffff]")
 _SURROGATE_PAIR = re.compile(r"(?<!\\)\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}", re.IGNORECASE)
 # Without libyaml, PyYAML's words end with what it found.
@@ -47,18 +49,21 @@ class DocumentError(Exception):
         self.diagnostic = Diagnostic(line, cause)
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Node:
     """A scalar has `text`. A mapping's `children` are its keys and values in turn."""
 
     line: int
     text: str | None = None
     style: str = ""  # a scalar's quote or block sign
+    tag: str | None = None
     is_mapping: bool = False
-    odd_tag: str | None = None
-    children: list["Node"] = field(default_factory=list)
-    size: int = 1
-    depth: int = 0
+    children: Sequence["Node"] = ()
+    by_key: dict[str, "Node"] | None = None  # kept by `values.entries`
+
+    @property
+    def odd_tag(self) -> str | None:
+        return None if self.tag in _CORE_TAGS else self.tag
 
     @property
     def is_list(self) -> bool:
@@ -68,7 +73,7 @@ class Node:
     def is_empty(self) -> bool:
         if self.text is None:
             return False
-        return not self.text.strip() or (not self.style and self.text in _NULLS)
+        return not self.text.strip() or (not self.style and self.text in NULLS)
 
     @property
     def is_merge_key(self) -> bool:
@@ -103,37 +108,43 @@ def normalise(text: str) -> str:
     return text
 
 
-def parse_documents(text: str) -> Iterator[Node]:
-    """Each document of normalised text that is not empty."""
+def parse_documents(text: str, *, manifest: bool = False) -> Iterator[Node]:
+    """Each document that is not empty. A `manifest` may be a List, so it may be of any length."""
     if forbidden := _FORBIDDEN.search(text):
         raise DocumentError(
             text.count("\n", 0, forbidden.start()) + 1,
             "a control character is not allowed; save it as UTF-8 text",
         )
-    builder = _TreeBuilder()
+    most_nodes = len(text) + _MANIFEST_ALIAS_NODES if manifest else MAX_NODES
+    most_depth = MAX_MANIFEST_DEPTH if manifest else MAX_DEPTH
+    events = iter(_LOADER(text).get_event, None)
     try:
-        for event in yaml.parse(text, Loader=_LOADER):
-            if (root := builder.take(event)) is not None:
-                builder = _TreeBuilder()
+        for event in events:
+            if isinstance(event, yaml.DocumentStartEvent):
+                root = _tree(events, most_nodes, most_depth, manifest=manifest)
                 if not root.is_empty:
                     yield root
     except yaml.MarkedYAMLError as error:
-        raise _syntax_error(error, text) from None
+        raise _syntax_error(error, text, most_depth) from None
     except (yaml.YAMLError, UnicodeError):
         raise DocumentError(None, "broken YAML: it is not valid text") from None
+
+
+def too_deep(line: int, most_depth: int) -> DocumentError:
+    return DocumentError(line, f"nested more than {most_depth} deep")
 
 
 def typing_slip(line: str) -> str | None:
     return next((advice for pattern, advice in _TYPING_SLIPS if pattern.search(line)), None)
 
 
-def _syntax_error(error: yaml.MarkedYAMLError, text: str) -> DocumentError:
+def _syntax_error(error: yaml.MarkedYAMLError, text: str, most_depth: int) -> DocumentError:
     """Built from the parts, because the error's own text quotes the document."""
     lines = text.rstrip("\n").split("\n")
     marks = [mark for mark in (error.problem_mark, error.context_mark) if mark]
     numbers = [min(mark.line + 1, len(lines)) for mark in marks] or [1]
     if "nesting depth" in str(error.problem):  # the parser looks ahead, and has its own limit
-        return DocumentError(numbers[0], _TOO_DEEP)
+        return too_deep(numbers[0], most_depth)
     heading = [1] if text.startswith(("//", "/*")) else []  # above JSON, it fails only further down
     for number in (*heading, *numbers, max(1, numbers[0] - 1)):
         if slip := typing_slip(lines[number - 1]):
@@ -144,56 +155,58 @@ def _syntax_error(error: yaml.MarkedYAMLError, text: str) -> DocumentError:
     return DocumentError(numbers[0], cause)
 
 
-class _TreeBuilder:
+def _tree(events: Iterator[Any], most_nodes: int, most_depth: int, *, manifest: bool) -> Node:
     """Builds one document from parser events, and stops at the first one past a limit."""
-
-    def __init__(self) -> None:
-        self._open: list[tuple[Node, str | None]] = []
-        self._anchors: dict[str, Node] = {}
-        self._total = 0
-
-    def take(self, event: Any) -> Node | None:  # noqa: ANN401 - PyYAML's events are untyped
-        """Returns the root once it is complete."""
-        line = event.start_mark.line + 1
-        if isinstance(event, yaml.ScalarEvent):
-            node = Node(line, event.value, event.style or "", odd_tag=_odd(event.tag))
-            self._admit(node, line)
-            node.size += len(event.value) // _CHARACTERS_PER_NODE  # for each alias that repeats it
-            return self._attach(node, event.anchor)
-        if isinstance(event, yaml.CollectionStartEvent):
-            is_mapping = isinstance(event, yaml.MappingStartEvent)
-            node = Node(line, is_mapping=is_mapping, odd_tag=_odd(event.tag), depth=1)
-            self._admit(node, line)
-            self._open.append((node, event.anchor))
-        elif isinstance(event, yaml.CollectionEndEvent):
-            return self._attach(*self._open.pop())
-        elif isinstance(event, yaml.AliasEvent):
-            if event.anchor not in self._anchors:
-                # Not by its name, which may be a password that starts with a star.
-                cause = 'an alias has no complete anchor above it; quote text that starts with "*"'
-                raise DocumentError(line, cause)
-            self._admit(self._anchors[event.anchor], line)
-            return self._attach(self._anchors[event.anchor], None)
-        return None
-
-    def _admit(self, node: Node, line: int) -> None:
-        self._total += node.size
-        if self._total > MAX_NODES:
-            raise DocumentError(line, f"more than {MAX_NODES:,} values, with aliases expanded")
-        if len(self._open) + node.depth > MAX_DEPTH:
-            raise DocumentError(line, _TOO_DEEP)
-
-    def _attach(self, node: Node, anchor: str | None) -> Node | None:
-        if anchor:
-            self._anchors[anchor] = node
-        if not self._open:
-            return node
-        parent = self._open[-1][0]
-        parent.children.append(node)
-        parent.size += node.size
-        parent.depth = max(parent.depth, node.depth + 1)
-        return None
+    siblings: list[Node] = []
+    parents: list[tuple[list[Node], str | None]] = []  # each one's siblings, and its anchor
+    anchors: dict[str | None, Node] = {}
+    extents: dict[Node, tuple[int, int]] = {}
+    total = 0
+    for event in events:
+        kind, line, size, depth = type(event), event.start_mark.line + 1, 1, 0
+        if kind is yaml.ScalarEvent:
+            anchors[event.anchor] = node = Node(line, event.value, event.style or "", event.tag)
+            siblings.append(node)
+        elif kind is yaml.MappingStartEvent or kind is yaml.SequenceStartEvent:
+            children: list[Node] = []
+            is_mapping = kind is yaml.MappingStartEvent
+            siblings.append(Node(line, None, "", event.tag, is_mapping, children))
+            parents.append((siblings, event.anchor))
+            siblings = children
+            if manifest:
+                anchors.pop(event.anchor, None)
+        elif kind is yaml.AliasEvent:
+            siblings.append(_anchored(anchors, event.anchor, line))
+            size, depth = _extent(siblings[-1], extents)
+        elif kind is yaml.DocumentEndEvent:
+            break
+        else:
+            siblings, anchor = parents.pop()
+            if not (manifest and anchor in anchors):  # to kubectl, the same anchor inside it wins
+                anchors[anchor] = siblings[-1]
+            continue
+        total += size
+        if total > most_nodes:
+            raise DocumentError(line, f"more than {most_nodes:,} values, with aliases expanded")
+        if len(parents) + depth > most_depth:
+            raise too_deep(line, most_depth)
+    return siblings[0]
 
 
-def _odd(tag: str | None) -> str | None:
-    return None if tag in _CORE_TAGS else tag
+def _anchored(anchors: dict[str | None, Node], name: str, line: int) -> Node:
+    if name not in anchors:
+        # Not by its name, which may be a password that starts with a star.
+        cause = 'an alias has no complete anchor above it; quote text that starts with "*"'
+        raise DocumentError(line, cause)
+    return anchors[name]
+
+
+def _extent(node: Node, known: dict[Node, tuple[int, int]]) -> tuple[int, int]:
+    """How many values an alias of this node adds, and how many levels."""
+    if node.text is not None:
+        return 1 + len(node.text) // _CHARACTERS_PER_NODE, 0
+    if node not in known:
+        inner = [_extent(child, known) for child in node.children]
+        sizes, depths = zip((0, 0), *inner, strict=True)
+        known[node] = 1 + sum(sizes), 1 + max(depths)
+    return known[node]

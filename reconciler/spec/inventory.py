@@ -1,8 +1,8 @@
 """The RayServices, ConfigMaps and bare specs in some files, each with its file and line."""
 
-import itertools
+import functools
 import unicodedata
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -13,15 +13,11 @@ from reconciler.spec.applied import Applied
 from reconciler.spec.configmap import SPEC_KEY, read_configmap, spec_key
 from reconciler.spec.document import DocumentError, normalise
 from reconciler.spec.installation import POLICY_KEY, POLICY_LABEL
-from reconciler.spec.manifests import (
-    LOOKS_LIKE_SPEC,
-    Document,
-    Manifest,
-    documents,
-    has_manifests,
-)
+from reconciler.spec.manifests import LOOKS_LIKE_SPEC, Manifest, has_manifests, may_be_ours
 from reconciler.spec.reader import GROUPS_KEY, NAME_KEY, fold, read_spec
 from reconciler.spec.serve import refusals
+from reconciler.spec.stream import Piece, pieces
+from reconciler.spec.values import descend, entries, text_of
 
 _KINDS = {fold(kind): kind for kind in ("RayService", "ConfigMap")}
 
@@ -95,30 +91,15 @@ class FileSpec:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class FileConfigMap:
-    """One that does not look like a spec is not kept, and is parsed again if it is asked for."""
-
+    file: str
+    line: int
     name: str
     namespace: str | None
-    line: int
     labelled: bool
-    document: Document
-    position: int
-    kept: FileSpec | None
+    looks_like_spec: bool
     meant_as_spec: bool  # beyond doubt: another program may have a `workers.yaml` too
     policy: str | None  # what a release of the chart publishes in it
-
-    @property
-    def file(self) -> str:
-        return self.document.file
-
-    @property
-    def looks_like_spec(self) -> bool:
-        return self.kept is not None
-
-    def read(self) -> FileSpec:
-        return self.kept or _spec_in(
-            next(itertools.islice(self.document.manifests(), self.position, None))
-        )
+    read: Callable[[], FileSpec]  # any ConfigMap is a spec if a service names it
 
 
 @dataclass(slots=True)
@@ -136,6 +117,9 @@ class Inventory:
 
     def add(self, file: str, raw: str, *, pods: bool = True, named: bool = True) -> None:
         """Without `pods`, pod templates are left out. A file not `named` may be anything."""
+        if not (named or may_be_ours(raw)):
+            self.manifests += "apiVersion" in raw  # enough to tell a folder that has none
+            return
         text = normalise(raw)
         if not has_manifests(text):
             if named or LOOKS_LIKE_SPEC.search(text):
@@ -144,36 +128,60 @@ class Inventory:
                     cause = "a bare spec names no service; put it in its ConfigMap"
                     self.strays.append(Located(file, Diagnostic(None, cause)))
             return
-        for document in documents(file, text):
+        for piece in pieces(raw):
             try:
-                for position, manifest in enumerate(document.manifests()):
-                    self._add_manifest(manifest, position, pods=pods)
+                self._add_piece(file, piece, pods=pods)
             except DocumentError as error:
-                self.errors.append(Located(file, error.diagnostic))
+                line = (error.diagnostic.line or 1) + piece.lines_above
+                self.errors.append(Located(file, Diagnostic(line, str(error))))
 
-    def _add_manifest(self, manifest: Manifest, position: int, *, pods: bool) -> None:
+    def _add_piece(self, file: str, piece: Piece, *, pods: bool) -> None:
+        root, rest = piece.parse()
+        if rest:
+            cause = 'kubectl passes over the text from here to the next line of "---"'
+            cause += "; check the indentation and the line ends"
+            self.warnings.append(Located(file, Diagnostic(rest + piece.lines_above, cause)))
+        if root is None:
+            return
+        document = Manifest(file, piece.lines_above, root)
+        if root.is_list and any(_is_ours(replace(document, root=each)) for each in root.children):
+            raise DocumentError(root.line, 'kubectl takes no bare list; put it in a "kind: List"')
+        if document.kind in _KINDS.values() and document.node("items").line:
+            self._pass_over(document, f"kubectl reads a {document.kind} with items as a List")
+        for manifest in document.objects():
+            self._add_manifest(manifest, pods=pods)
+
+    def _add_manifest(self, manifest: Manifest, *, pods: bool) -> None:
         self.manifests += 1
-        kind = manifest.text("kind") or ""
+        kind = manifest.kind
         if kind == "RayService":
             self.services.append(_service(manifest, pods=pods))
         elif kind == "ConfigMap":
-            self.configmaps.append(_configmap(manifest, position))
+            self.configmaps.append(configmap := _configmap(manifest))
+            if configmap.looks_like_spec:
+                self.warnings += _repeated_keys(manifest)
         elif meant := _KINDS.get(fold(unicodedata.normalize("NFKC", kind)).strip(" .")):
-            cause = f"kind {quote(kind)} is passed over; write {meant}"
-            self.warnings.append(Located(*manifest.diagnostic(manifest.node("kind"), cause)))
-            ours = (
-                *manifest.texts("metadata", "labels"),
-                *manifest.texts("metadata", "annotations"),
-            )
-            if SPEC_KEY in manifest.texts("data") or any(key.startswith(PREFIX) for key in ours):
-                self.strays.append(self.warnings[-1])
+            self._pass_over(manifest, f"kind {quote(kind)} is passed over; write {meant}")
+        elif not kind and _is_ours(manifest):
+            self._pass_over(manifest, "a manifest with no kind is passed over; add its kind")
+
+    def _pass_over(self, manifest: Manifest, cause: str) -> None:
+        line = manifest.line_of(manifest.node("kind"))
+        self.warnings.append(Located(manifest.file, Diagnostic(line, cause)))
+        if _is_ours(manifest):
+            self.strays.append(self.warnings[-1])
+
+
+def _is_ours(manifest: Manifest) -> bool:
+    keys = (*manifest.texts("metadata", "labels"), *manifest.texts("metadata", "annotations"))
+    return SPEC_KEY in manifest.texts("data") or any(key.startswith(PREFIX) for key in keys)
 
 
 def _service(manifest: Manifest, *, pods: bool) -> FileService:
     applied = Applied(manifest, pods=pods)
     groups = manifest.node("spec", "rayClusterConfig", GROUPS_KEY).children
     return FileService(
-        manifest.document.file,
+        manifest.file,
         manifest.line_of(manifest.root),
         manifest.name,
         manifest.namespace,
@@ -181,19 +189,19 @@ def _service(manifest: Manifest, *, pods: bool) -> FileService:
         (*applied.errors, *_serve_errors(manifest)),
         tuple(applied.warnings),
         manifest.line_of(manifest.node("metadata", "annotations")),
-        {replace(manifest, root=g).text(NAME_KEY): manifest.line_of(g) for g in groups},
+        {text_of(descend(g, NAME_KEY)): manifest.line_of(g) for g in groups},
     )
 
 
 def _serve_errors(manifest: Manifest) -> Iterator[Diagnostic]:
     config = manifest.node("spec", "serveConfigV2")
-    for error in refusals(config.text or ""):
+    for error in refusals(text_of(config)):
         below = (error.line or 0) if config.style == "|" else 0
         cause, _, _ = error.cause.partition(" (while ")  # the rest counts lines of the config
         yield Diagnostic(manifest.line_of(config) + below, f"serveConfigV2: {cause}")
 
 
-def _configmap(manifest: Manifest, position: int) -> FileConfigMap:
+def _configmap(manifest: Manifest) -> FileConfigMap:
     data = manifest.texts("data") | manifest.texts("binaryData")
     label = manifest.text("metadata", "labels", ENABLED)
     labelled, has_groups = label == "true", any(map(LOOKS_LIKE_SPEC.search, data.values()))
@@ -201,37 +209,55 @@ def _configmap(manifest: Manifest, position: int) -> FileConfigMap:
     resembles = (
         SPEC_KEY in data or has_groups or (labelled and usual_name and spec_key(data) is not None)
     )
-    kept = _spec_in(manifest) if resembles else None
-    meant = kept and (
-        labelled or kept.spec.groups or (has_groups and (usual_name or SPEC_KEY in data))
+    read = _spec_in(manifest)
+    meant = resembles and (
+        labelled or read().spec.groups or (has_groups and (usual_name or SPEC_KEY in data))
     )
     return FileConfigMap(
+        manifest.file,
+        manifest.line_of(manifest.root),
         manifest.name,
         manifest.namespace,
-        manifest.line_of(manifest.root),
         labelled,
-        manifest.document,
-        position,
-        kept,
+        resembles,
         bool(meant) and label != "false",
         data.get(POLICY_KEY) if manifest.text("metadata", "labels", POLICY_LABEL) else None,
+        read,
     )
 
 
-def _spec_in(configmap: Manifest) -> FileSpec:
-    file, name, namespace = configmap.document.file, configmap.name, configmap.namespace
-    pairs = configmap.node("data").pairs() + configmap.node("binaryData").pairs()
+def _spec_in(configmap: Manifest) -> Callable[[], FileSpec]:
+    """Reads the spec when it is first asked for. Until then, only its text is kept."""
+    file, name, namespace = configmap.file, configmap.name, configmap.namespace
+    nodes = entries(configmap.node("binaryData")) | entries(configmap.node("data"))
+    if errors := tuple(
+        Diagnostic(configmap.line_of(node), f'key {quote(key)} must hold text: add "|"')
+        for key, node in nodes.items()
+        if node.text is None
+    ):
+        return lambda: FileSpec(file, Spec(f"ConfigMap {name}", errors=errors), name, namespace)
+    chosen = spec_key(nodes)
+    holder = nodes[chosen] if chosen else configmap.root
+    line, keeps_lines = configmap.line_of(holder), holder.style == "|"
+    data, binary_data = (
+        {key: text for key, text in configmap.texts(part).items() if chosen in {key, None}}
+        for part in ("data", "binaryData")
+    )
+    if chosen is None:
+        spec = read_configmap(name, data, binary_data)
+        return lambda: FileSpec(file, spec, name, namespace, line, keeps_lines)
+    return functools.cache(
+        lambda: FileSpec(
+            file, read_configmap(name, data, binary_data), name, namespace, line, keeps_lines
+        )
+    )
+
+
+def _repeated_keys(configmap: Manifest) -> Iterator[Located]:
     seen: set[str | None] = set()
-    errors = []
-    for key, value in pairs:
-        if key.text in seen or value.text is None:
-            cause = "is given twice" if key.text in seen else 'must hold text: add "|"'
-            errors.append(Diagnostic(configmap.line_of(key), f"key {key.describe()} {cause}"))
+    for key, _ in configmap.node("data").pairs() + configmap.node("binaryData").pairs():
+        if key.text in seen and not key.is_merge_key:
+            cause = f"key {key.describe()} is given twice, and the last one counts"
+            line = configmap.line_of(key)
+            yield Located(configmap.file, Diagnostic(line, f"ConfigMap {configmap.name}: {cause}"))
         seen.add(key.text)
-    if errors:
-        return FileSpec(file, Spec(f"ConfigMap {name}", errors=tuple(errors)), name, namespace)
-    data, binary_data = configmap.texts("data"), configmap.texts("binaryData")
-    chosen = spec_key([*data, *binary_data])
-    holder = next((value for key, value in pairs if key.text == chosen), configmap.root)
-    spec = read_configmap(name, data, binary_data)
-    return FileSpec(file, spec, name, namespace, configmap.line_of(holder), holder.style == "|")

@@ -1,59 +1,62 @@
-"""Finds the ConfigMaps and RayServices in files of manifests, such as `helm template` output."""
+"""Tells files of manifests from other files, and finds the objects in their documents."""
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from reconciler.base.text import printable
-from reconciler.model.desired import Diagnostic
-from reconciler.spec.document import DocumentError, Node, parse_documents
+from reconciler.spec.document import DocumentError, Node
+from reconciler.spec.stream import pieces
+from reconciler.spec.values import descend, entries, text_of
 
-LOOKS_LIKE_SPEC = re.compile(r'(?im)\A\s*\{\s*"worker[-_]?group|^worker[-_]?group\w*:')
+LOOKS_LIKE_SPEC = re.compile(r"""(?im)\A\s*\{\s*["']?worker[-_]?group|^worker[-_]?group\w*:""")
 _FIRST_CONTENT = re.compile(r"(?m)^( *)(?!---|%)([^\s#])")
-_DOCUMENT_START = re.compile(r"(?m)^(?=---(?:\s|$))")
-_DIRECTIVE = re.compile(r"(?m)^%YAML .*$")
-
-
-@dataclass(frozen=True, slots=True)
-class Document:
-    """A place in a file's text. It costs almost nothing to keep, and can be parsed again."""
-
-    file: str
-    file_text: str
-    start: int
-    end: int
-    lines_above: int
-
-    def manifests(self) -> Iterator["Manifest"]:
-        """Raises DocumentError, with a line of the file."""
-        try:
-            for root in parse_documents(_DIRECTIVE.sub("", self.file_text[self.start : self.end])):
-                for node in descend(root, "items").children or [root]:
-                    yield Manifest(self, node)
-        except DocumentError as error:
-            line = (error.diagnostic.line or 1) + self.lines_above
-            raise DocumentError(line, str(error)) from None
+# In lower case. Each starts with plain letters, which makes a search of a large file fast.
+_OUR_KIND = re.compile(
+    r"""kind["']?\s*:\s*(?:[&!|>#].{0,80}?\s+){0,3}["']?(?:ray.?service|config.?map|\*)"""
+)
+_OUR_SIGNS = (
+    _OUR_KIND,
+    re.compile(r"raydrift\.io/"),
+    re.compile(r"workers\.yaml"),
+    re.compile(r"""worker[-_]?group\w{0,9}["']?\s*:(?!\s*\d)"""),  # no token with its number
+)
 
 
 @dataclass(frozen=True, slots=True)
 class Manifest:
-    document: Document
+    """An object, or a List of them, with its place in a file."""
+
+    file: str
+    lines_above: int
     root: Node
+    implied_kind: str = ""  # the items of a RayServiceList need not state theirs
+
+    def objects(self, *, nested: bool = False) -> Iterator["Manifest"]:
+        """Itself, or its items. To kubectl, a document of any kind is a List if it has `items`."""
+        items = self.node("items")
+        if items.is_list or (items.line and not nested and items.text is not None):
+            for item in items.children:
+                kind = self.kind.removesuffix("List")
+                yield from replace(self, root=item, implied_kind=kind).objects(nested=True)
+        else:
+            yield self
 
     def node(self, *path: str) -> Node:
         return descend(self.root, *path)
 
     def text(self, *path: str) -> str | None:
-        return self.node(*path).text or None
+        return text_of(self.node(*path)) or None
 
     def texts(self, *path: str) -> dict[str, str]:
-        return {key: value.text or "" for key, value in values(self.node(*path)).items()}
+        return {key: text_of(value) for key, value in entries(self.node(*path)).items()}
 
     def line_of(self, node: Node) -> int:
-        return (node.line or self.root.line) + self.document.lines_above
+        return (node.line or self.root.line) + self.lines_above
 
-    def diagnostic(self, node: Node, cause: str) -> tuple[str, Diagnostic]:
-        return self.document.file, Diagnostic(self.line_of(node), cause)
+    @property
+    def kind(self) -> str:
+        return self.text("kind") or ("" if self.text("apiVersion") else self.implied_kind)
 
     @property
     def name(self) -> str:
@@ -64,35 +67,25 @@ class Manifest:
         return self.text("metadata", "namespace")
 
 
+def may_be_ours(text: str) -> bool:
+    """Whether text may hold a RayService, a ConfigMap or a spec, even a broken one."""
+    lowered = text.lower()
+    return any(sign.search(lowered) for sign in _OUR_SIGNS)
+
+
 def has_manifests(text: str) -> bool:
-    """Judged from the text, because a file that does not parse needs the right message too."""
-    first = _FIRST_CONTENT.search(text)
-    if first is None or LOOKS_LIKE_SPEC.search(text):
+    """Whether normalised text is manifests. If it is broken, this chooses the right message."""
+    if LOOKS_LIKE_SPEC.search(text):
         return False
-    margin = r"[{,]\s*" if first[2] == "{" else f"^(?:{first[1]})?"
-    return re.search(margin + r"""["']?(apiVersion|kind)["']? *:""", text, re.MULTILINE) is not None
-
-
-def documents(file: str, text: str) -> Iterator[Document]:
-    """Split before parsing, so that a broken one does not hide the next."""
-    start, lines_above = 0, 0
-    for end in (*(match.start() for match in _DOCUMENT_START.finditer(text)), len(text)):
-        yield Document(file, text, start, end, lines_above)
-        start, lines_above = end, lines_above + text.count("\n", start, end)
-
-
-def values(mapping: Node) -> dict[str, Node]:
-    found: dict[str, Node] = {}
-    for key, value in mapping.pairs():
-        if key.is_merge_key:
-            for source in value.children if value.is_list else [value]:
-                found = values(source) | found
-        else:
-            found[key.text or ""] = value
-    return found
-
-
-def descend(node: Node, *path: str) -> Node:
-    for key in path:
-        node = values(node).get(key) or Node(line=0, text="")
-    return node
+    indent, first = found.groups() if (found := _FIRST_CONTENT.search(text)) else ("", "")
+    margin = r"[{,]\s*" if first == "{" else f"^(?:{indent})?"
+    if re.search(margin + r"""["']?(apiVersion|kind)["']?\s*:""", text, re.MULTILINE):
+        return True
+    if "kind" not in text:
+        return False
+    try:  # an unusual layout, such as a mapping behind an anchor
+        roots = filter(None, (piece.parse()[0] for piece in pieces(text)))
+        tops = (top for root in roots for top in (root.children if root.is_list else [root]))
+        return any({"kind", "apiVersion"} <= entries(top).keys() for top in tops)
+    except DocumentError:
+        return _OUR_KIND.search(text.lower()) is not None

@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from reconciler.base.text import quote
 from reconciler.model.counts import FIELDS, Field
@@ -93,7 +93,7 @@ class _Reader:
             self._error(documents[0], f"the spec is empty; {GROUPS_KEY} has no groups")
         return list(groups.values())
 
-    def _entries(self, root: Node) -> list[Node]:
+    def _entries(self, root: Node) -> Sequence[Node]:
         if not root.is_mapping:
             found = "a list" if root.is_list else "plain text"
             raise DocumentError(root.line, f'expected "{GROUPS_KEY}:" at the top, found {found}')

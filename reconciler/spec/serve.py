@@ -8,7 +8,6 @@ from collections.abc import Iterable, Iterator
 from reconciler.model.desired import Diagnostic
 from reconciler.model.layout import NO_COMPUTE, Compute
 from reconciler.spec.document import DocumentError, Node, normalise, parse_documents
-from reconciler.spec.manifests import descend
 
 _STATES_A_NEED = re.compile(r"num_[cg]pus|placement_group_bundles|model_loading_config")
 _ONE_MODEL = ("llm_config", "prefill_config", "decode_config")  # beside `llm_configs`
@@ -23,14 +22,14 @@ def refusals(serve_config: str) -> Iterator[Diagnostic]:
         return
     if root is None:
         return
-    applications = descend(root, "applications")
+    applications = _at(root, "applications")
     if not applications.is_list:
         yield Diagnostic(applications.line or root.line, "Ray needs a list under applications")
         return
     names = set()
     for application in applications.children:
-        name = descend(application, "name").text or "default"
-        if descend(application, "import_path").is_empty:
+        name = _at(application, "name").text or "default"
+        if _at(application, "import_path").is_empty:
             yield Diagnostic(application.line, "Ray needs an import_path for each application")
         elif name in names:
             yield Diagnostic(application.line, "Ray needs a different name for each application")
@@ -49,7 +48,7 @@ def least_need(serve_config: str) -> Compute:
     capacity = _number(root, "target_capacity", default=100)
     return _sum(
         _times(_at_capacity(replicas, capacity), each)
-        for application in descend(root, "applications").children
+        for application in _at(root, "applications").children
         for replicas, each in (*_deployments(application), *_models(application))
     )
 
@@ -59,36 +58,55 @@ def _parse(serve_config: str) -> Node | None:
     return next(parse_documents(normalise(serve_config)), None)
 
 
+def _at(node: Node, *path: str) -> Node:
+    """The node at a path of keys, or an empty scalar. A mapping's own keys win over merged ones."""
+    for key in path:
+        node = _values(node).get(key) or Node(line=0, text="")
+    return node
+
+
+def _values(mapping: Node) -> dict[str | None, Node]:
+    own: dict[str | None, Node] = {}
+    for key, value in mapping.pairs():
+        if key.is_merge_key:
+            for source in value.children if value.is_list else [value]:
+                for name, merged in _values(source).items():
+                    own.setdefault(name, merged)
+        else:
+            own[key.text] = value
+    return own
+
+
 def _deployments(application: Node) -> Iterator[tuple[float, Compute]]:
     """Each one's replicas, and what a replica needs."""
-    for deployment in descend(application, "deployments").children:
-        options = descend(deployment, "ray_actor_options")
+    for deployment in _at(application, "deployments").children:
+        options = _at(deployment, "ray_actor_options")
         actor = Compute(_number(options, "num_cpus"), _number(options, "num_gpus"))
-        bundles = descend(deployment, "placement_group_bundles").children  # they hold the actor
+        bundles = _at(deployment, "placement_group_bundles").children  # they hold the actor
         yield _replicas(deployment, 0), _sum(map(_bundle, bundles)) if bundles else actor
 
 
 def _models(application: Node) -> Iterator[tuple[float, Compute]]:
     """The same for Serve LLM. A model that is given as a file's path says nothing."""
-    args = descend(application, "args")
-    for model in (*descend(args, "llm_configs").children, *(descend(args, k) for k in _ONE_MODEL)):
-        if descend(model, "model_loading_config").is_mapping:
-            yield _replicas(descend(model, "deployment_config"), 1), _engine(model)
+    args = _at(application, "args")
+    for model in (*_at(args, "llm_configs").children, *(_at(args, k) for k in _ONE_MODEL)):
+        if _at(model, "model_loading_config").is_mapping:
+            yield _replicas(_at(model, "deployment_config"), 1), _engine(model)
 
 
 def _engine(model: Node) -> Compute:
-    placement, engine = descend(model, "placement_group_config"), descend(model, "engine_kwargs")
-    if bundles := descend(placement, "bundles").children:
+    placement, engine = _at(model, "placement_group_config"), _at(model, "engine_kwargs")
+    if bundles := _at(placement, "bundles").children:
         return _sum(map(_bundle, bundles))
     devices = math.prod(
         _number(engine, f"{kind}_parallel_size", default=1) for kind in ("tensor", "pipeline")
     )
-    for given in (descend(placement, "bundle_per_worker"), descend(model, "resources_per_bundle")):
+    for given in (_at(placement, "bundle_per_worker"), _at(model, "resources_per_bundle")):
         if given.is_mapping:
             return _times(devices, _bundle(given))
-    kind = descend(model, "accelerator_config", "kind").text or "gpu"
-    is_tpu = (descend(model, "accelerator_type").text or "").startswith("TPU")
-    on_cpus = (descend(model, "use_cpu").text or "").lower() == "true"
+    kind = _at(model, "accelerator_config", "kind").text or "gpu"
+    is_tpu = (_at(model, "accelerator_type").text or "").startswith("TPU")
+    on_cpus = (_at(model, "use_cpu").text or "").lower() == "true"
     return Compute(gpus=devices if kind == "gpu" and not (is_tpu or on_cpus) else 0)
 
 
@@ -116,7 +134,7 @@ def _sum(parts: Iterable[Compute]) -> Compute:
 
 def _number(node: Node, *path: str, default: float = 0) -> float:
     try:
-        number = float(descend(node, *path).text or "")
+        number = float(_at(node, *path).text or "")
     except ValueError:  # such as `auto`
         return default
     return number if 0 <= number < 2**31 else default
