@@ -7,7 +7,6 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
-from pathlib import Path
 
 from reconciler.base.text import quote
 from reconciler.model.counts import CRD_DEFAULTS, Field
@@ -21,7 +20,8 @@ from reconciler.spec.annotations import ENABLED, is_object_name
 from reconciler.spec.configmap import SPEC_KEY
 from reconciler.spec.desired import desired_spec
 from reconciler.spec.inventory import FileConfigMap, FileService, FileSpec, Inventory, Located
-from reconciler.spec.renamed import is_generated, renaming_advice, renamings
+from reconciler.spec.pairing import ANY_NAMESPACE, namespaces_for, ties
+from reconciler.spec.renamed import MOST_NAMED, ConfigMapNames, is_generated, renaming_advice
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,13 +50,14 @@ def judge(inventory: Inventory) -> Verdict:
     verdict = Verdict(errors=[*inventory.errors], warnings=[*inventory.warnings])
     services = [_User(found, service_from(found, "")) for found in inventory.services]
     managed = [each for each in services if each.found.opts_in]
-    users = _users_of_configmaps(services, inventory.configmaps)
+    users = _users_of_configmaps(services, inventory.configmaps, verdict)
     served = {user.found for each in users.values() for user in each}
     lacking = [each for each in managed if each.service.configmap and each.found not in served]
     for bare in inventory.bare_specs:
         _check_spec(bare, [], verdict)
+    alone = inventory.manifests == 1 and not inventory.bare_specs
     for configmap in inventory.configmaps:
-        if configmap in users or configmap.looks_like_spec or inventory.manifests == 1:
+        if configmap in users or configmap.looks_like_spec or alone:
             _check_spec(configmap.read(), users.get(configmap, []), verdict)
         elif configmap.labelled and (lacking or not managed):  # else it is a common label
             cause = f"ConfigMap {configmap.name} has the label {ENABLED}, but no key {SPEC_KEY}"
@@ -64,8 +65,7 @@ def judge(inventory: Inventory) -> Verdict:
     for each in services:
         _check_service(each, verdict)
     spare = [each for each in inventory.configmaps if each.looks_like_spec and each not in users]
-    for each in lacking:
-        _report_missing(each, spare, verdict)
+    _report_missing(lacking, spare, verdict)
     verdict.warnings += _repeats(inventory, users)
     if not (verdict.specs or verdict.errors or managed):
         cause = f"no desired spec found; a ConfigMap needs the key {SPEC_KEY}"
@@ -76,35 +76,27 @@ def judge(inventory: Inventory) -> Verdict:
 
 
 def _users_of_configmaps(
-    services: list[_User], configmaps: list[FileConfigMap]
+    services: list[_User], configmaps: list[FileConfigMap], verdict: Verdict
 ) -> dict[FileConfigMap, list[_User]]:
-    by_name: dict[str, dict[str | None, list[FileConfigMap]]] = defaultdict(dict)
-    for configmap in configmaps:
-        by_name[configmap.name].setdefault(configmap.namespace, []).append(configmap)
+    by_manifest = {each.found: each for each in services}
+    wanted = {
+        each.found: each.service.configmap.name
+        for each in services
+        if each.service.configmap and (each.found.opts_in or not each.found.opts_out)
+    }
     users: dict[FileConfigMap, list[_User]] = {}
-    for user in services:
-        found, key = user.found, user.service.configmap
-        if key is None or (not found.opts_in and found.opts_out):
-            continue
-        named = by_name.get(key.name, {})
-        # A manifest without a namespace may end up in any.
-        namespaces = (found.namespace, None) if found.namespace else named
-        for configmap in _nearest(found, [c for each in namespaces for c in named.get(each, ())]):
+    for tie in ties(wanted, configmaps):
+        for found, configmap in tie.pairs():
             if found.opts_in or configmap.looks_like_spec:
-                users.setdefault(configmap, []).append(user)
+                users.setdefault(configmap, []).append(by_manifest[found])
+        if tie.is_crowded:
+            cause = (
+                f"it is one of {len(tie.services)} services that may use any of "
+                f"{len(tie.configmaps)} ConfigMaps {tie.configmaps[0].name}, so not every pair is "
+                "checked; give each pair a namespace, file or folder of its own"
+            )
+            verdict.warnings.append(tie.services[0].locate(Diagnostic(None, cause)))
     return users
-
-
-def _nearest(service: FileService, configmaps: list[FileConfigMap]) -> list[FileConfigMap]:
-    """Staging and production often use the same names, each in a file or folder of its own."""
-    if len(configmaps) < 2:
-        return configmaps
-    folder = Path(service.file).parent
-    return (
-        [each for each in configmaps if each.file == service.file]
-        or [each for each in configmaps if Path(each.file).parent == folder]
-        or configmaps
-    )
 
 
 def _check_spec(found: FileSpec, users: list[_User], verdict: Verdict) -> None:
@@ -184,18 +176,21 @@ def _outside_own_bounds(spec: Spec) -> Iterator[Diagnostic]:
             )
 
 
-def _report_missing(user: _User, spare: list[FileConfigMap], verdict: Verdict) -> None:
-    found, service = user.found, user.service
-    near = (
-        c.name
-        for c in spare
-        if not (c.namespace and found.namespace) or c.namespace == found.namespace
-    )
-    cause = f"its ConfigMap {service.settings.configmap} is not in these files"
-    if renamed := renamings(service, near):
-        cause += f"; {renaming_advice(renamed)}"
-    certain = any(map(is_generated, renamed))
-    (verdict.errors if certain else verdict.warnings).append(found.locate(Diagnostic(None, cause)))
+def _report_missing(lacking: list[_User], spare: list[FileConfigMap], verdict: Verdict) -> None:
+    names: dict[str | None, list[str]] = defaultdict(list)
+    for configmap in spare if lacking else ():
+        for namespace in (configmap.namespace, ANY_NAMESPACE):
+            names[namespace].append(configmap.name)
+    indexes = {namespace: ConfigMapNames(each) for namespace, each in names.items()}
+    for user in lacking:
+        near = (indexes[each] for each in namespaces_for(user.found) if each in indexes)
+        found = [index.renamings(user.service) for index in near]
+        cause = f"its ConfigMap {user.service.settings.configmap} is not in these files"
+        if first := sorted({name for each in found for name in each[:MOST_NAMED]}):
+            cause += f"; {renaming_advice(first)}"
+        certain = any(is_generated(name) for each in found for name in each)
+        located = user.found.locate(Diagnostic(None, cause))
+        (verdict.errors if certain else verdict.warnings).append(located)
 
 
 def _repeats(inventory: Inventory, used: Iterable[FileConfigMap]) -> Iterator[Located]:

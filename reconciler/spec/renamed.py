@@ -1,13 +1,15 @@
 """Recognises a ConfigMap that Kustomize has renamed, while its RayService kept the old name."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from reconciler.model.snapshot import Service
 from reconciler.spec.annotations import CONFIGMAP
 
 _HASH = re.compile(r"-[24-9bcdfghkmt]{10}$")  # Kustomize spells it without vowels, 0, 1 and 3
-_MOST_NAMED = 3
+_LONGEST_NAME = 253
+MOST_NAMED = 3
 _NAME_REFERENCE = (
     "nameReference: [{kind: ConfigMap, fieldSpecs: "
     r"[{kind: RayService, path: metadata/annotations/raydrift.io\/configmap}]}]"
@@ -18,26 +20,48 @@ def is_generated(name: str) -> bool:
     return _HASH.search(name) is not None
 
 
+class ConfigMapNames:
+    """Names with an index, so that a search for each of many services reads only a few of them."""
+
+    def __init__(self, names: Iterable[str]) -> None:
+        self._by_stem: dict[str, list[str]] = defaultdict(list)
+        self._generated_by_word: dict[str, list[str]] = defaultdict(list)
+        self._found: dict[tuple[str, bool], list[str]] = {}
+        for name in set(names):
+            stem = _HASH.sub("", name)
+            self._by_stem[stem].append(name)
+            for word in set(stem.split("-")) if stem != name else ():
+                self._generated_by_word[word].append(name)
+
+    def renamings(self, service: Service) -> list[str]:
+        """Those that may be its ConfigMap, sorted. A merely similar one is another service's."""
+        wanted = service.settings.configmap
+        by_default = wanted == f"{service.key.name}-workers"
+        if (wanted, by_default) not in self._found:
+            names = self._suffixed(service.key.name) if by_default else self._around(wanted)
+            self._found[wanted, by_default] = sorted(names - {wanted})
+        return self._found[wanted, by_default]
+
+    def _suffixed(self, service: str) -> set[str]:
+        """A suffix goes on both names: llm-v2 wants llm-v2-workers, and there is llm-workers-v2."""
+        words = service[:_LONGEST_NAME].split("-")
+        stems = ("-".join([*words[:n], "workers", *words[n:]]) for n in range(1, len(words) + 1))
+        return {name for stem in stems for name in self._by_stem.get(stem, ())}
+
+    def _around(self, wanted: str) -> set[str]:
+        """The generated names that hold this one, with any prefix and suffix."""
+        fewest = min((self._generated_by_word.get(w, []) for w in wanted.split("-")), key=len)
+        return {name for name in fewest if f"-{wanted}-" in f"-{_HASH.sub('', name)}-"}
+
+
 def renamings(service: Service, names: Iterable[str]) -> list[str]:
-    """Those of `names` that may be its ConfigMap. A merely similar one is another service's."""
-    wanted = service.settings.configmap
-    by_default = wanted == f"{service.key.name}-workers"
-    # A suffix goes on both names: llm-v2 looks for llm-v2-workers, and there is llm-workers-v2.
-    words = service.key.name.split("-")
-    suffixed = {"-".join([*words[:n], "workers", *words[n:]]) for n in range(1, len(words))}
-
-    def matches(name: str) -> bool:
-        stem = _HASH.sub("", name)
-        if by_default:
-            return stem == wanted or stem in suffixed
-        return stem != name and f"-{wanted}-" in f"-{stem}-"
-
-    return sorted({name for name in names if name != wanted and matches(name)})
+    """Those of `names` that may be its ConfigMap. For many services, keep a `ConfigMapNames`."""
+    return ConfigMapNames(names).renamings(service)
 
 
 def renaming_advice(found: Sequence[str]) -> str:
     return (
-        f"there is {', '.join(found[:_MOST_NAMED])}, which Kustomize may have renamed. Give the "
+        f"there is {', '.join(found[:MOST_NAMED])}, which Kustomize may have renamed. Give the "
         f"RayService the annotation {CONFIGMAP}, with the ConfigMap's name as you wrote it, and "
         f"list under `configurations` in kustomization.yaml a file with `{_NAME_REFERENCE}`"
     )

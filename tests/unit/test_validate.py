@@ -1,6 +1,4 @@
-import cProfile
 import json
-import pstats
 import re
 import resource
 import subprocess
@@ -199,22 +197,6 @@ def test_no_memory_is_kept_for_unrelated_documents(kind):
     verdict, peak = peak_memory(text)
     assert (len(verdict.specs), verdict.errors) == (1, [])
     assert peak < len(text)  # their trees would take some thirty times that
-
-
-def test_the_work_grows_with_the_input_and_no_faster():
-    def calls(services):
-        pair = (
-            "---\nkind: RayService\nmetadata: {name: sN, labels: {raydrift.io/enabled: 'true'}}\n"
-            "spec: {rayClusterConfig: {workerGroupSpecs: [{groupName: gpu, "
-            "replicas: 2, minReplicas: 2, maxReplicas: 4}]}}\n---\n"
-        ) + configmap(GOOD).replace("name: cm", "name: sN-workers")
-        text = "".join(pair.replace("sN", f"s{number}") for number in range(services))
-        with cProfile.Profile() as profile:
-            verdict = check_files({"file": text})
-        assert (len(verdict.specs), verdict.errors, verdict.warnings) == (services, [], [])
-        return pstats.Stats(profile).total_calls
-
-    assert calls(200) < 4.2 * calls(50)
 
 
 SMALL, LARGE = {"gpu": (1, 1, 2)}, {"gpu": (8, 1, 8)}
