@@ -6,11 +6,10 @@ gets the nearest ConfigMaps of the right name: in its file, in its folder, or be
 
 import functools
 import math
-import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
+from pathlib import PurePath
 
 from reconciler.spec.inventory import FileConfigMap, FileService
 
@@ -68,5 +67,6 @@ def namespaces_for(service: FileService) -> tuple[str | None, ...]:
 
 def _places(file: str) -> list[str]:
     """Where a file is, from the narrowest place to the widest."""
-    folders = Path(os.path.abspath(file)).parents  # noqa: PTH100 - a link counts where it lies
-    return [f"file {file}", f"in {folders[0]}", *(f"below {folder}" for folder in folders)]
+    folders = PurePath(file).parts[:-1]
+    above = ("/".join(folders[:depth]) for depth in range(len(folders), -1, -1))
+    return [f"file {file}", f"in {'/'.join(folders)}", *(f"below {each}" for each in above)]

@@ -19,6 +19,7 @@ _WORDS: dict[str, bool | None] = dict.fromkeys(NULLS) | {
     for word in words.split()
     for spelling in (word, word.title(), word.upper())
 }
+_BINARY = TAG + "binary"
 _TYPED = {TAG + name for name in ("bool", "int", "float", "null")}
 _INTEGER = re.compile(r"[-+]?(0[xX][0-9a-fA-F]{1,16}|0[oO]?[0-7]{1,22}|0[bB][01]{1,64}|\d{1,20})")
 _NUMBER = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
@@ -44,7 +45,8 @@ def entries(mapping: Node) -> dict[str, Node]:
         return {}
     if mapping.by_key is None:
         mapping.by_key = found = {}
-        for key, value in mapping.pairs():
+        nodes = iter(mapping.children)
+        for key, value in zip(nodes, nodes, strict=True):
             if key.text == "<<" and _merges(key):
                 for source in reversed(value.children) if value.is_list else [value]:
                     found.update(entries(source))
@@ -64,7 +66,7 @@ def _resolved(node: Node) -> str | float | bool | None:
     text, tag = node.text, node.tag
     if text is None:
         return None
-    if tag == TAG + "binary":
+    if tag == _BINARY:
         with suppress(ValueError):
             return base64.b64decode(text).decode(errors="replace")
     if (node.style or tag) and tag not in _TYPED:
