@@ -34,7 +34,7 @@ from reconciler.observe.named import Names, are_few, bare, list_named
 from reconciler.spec.annotations import DEFAULT_SELECTOR, is_object_name
 from reconciler.spec.configmap import missing_configmap
 from reconciler.spec.desired import desired_spec
-from reconciler.spec.renamed import renamings
+from reconciler.spec.renamed import ConfigMapNames
 from reconciler.spec.selector import matcher
 
 # `notin` also matches clusters that lack the label, such as those of KubeRay 1.0.
@@ -73,7 +73,7 @@ class FleetReader:
     selector_given: bool = True  # if not, a service that an installation selects is managed too
     from_cache: bool = False  # whether a whole namespace is listed from the API server's cache
     pod_labels: bool = False  # whether workers keep them
-    _configmap_names: dict[str, list[str]] = field(default_factory=dict)  # by namespace
+    _configmap_names: dict[str, ConfigMapNames] = field(default_factory=dict)  # by namespace
 
     def once(self, deadline: Deadline) -> "FleetReader":
         """A reader that never waits to try again."""
@@ -158,7 +158,7 @@ class FleetReader:
     def with_spec(self, snapshot: Snapshot) -> Snapshot:
         def read(key: Key) -> Spec:
             return self.configmap(key, snapshot.desired) or missing_configmap(
-                str(key), renamings(snapshot.service, self._names_in(key.namespace))
+                str(key), self._names_in(key.namespace).renamings(snapshot.service)
             )
 
         return replace(snapshot, desired=desired_spec(snapshot.service, read))
@@ -254,13 +254,13 @@ class FleetReader:
     def _bulk(self) -> Api:
         return replace(self.api, cached=self.from_cache)
 
-    def _names_in(self, namespace: str) -> list[str]:
+    def _names_in(self, namespace: str) -> ConfigMapNames:
         """Of its ConfigMaps. Only advice rests on them, so they are asked for once."""
         if namespace not in self._configmap_names:
             keys: list[Key] = []
             with suppress(RaydriftError):
                 keys = self.once(self.api.deadline).configmap_keys(namespace)
-            self._configmap_names[namespace] = [key.name for key in keys]
+            self._configmap_names[namespace] = ConfigMapNames(key.name for key in keys)
         return self._configmap_names[namespace]
 
     def _coverage(self, namespace: str | None) -> Coverage:

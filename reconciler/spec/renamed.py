@@ -27,11 +27,15 @@ class ConfigMapNames:
         self._by_stem: dict[str, list[str]] = defaultdict(list)
         self._generated_by_word: dict[str, list[str]] = defaultdict(list)
         self._found: dict[tuple[str, bool], list[str]] = {}
-        for name in set(names):
+        self._names = set(names)
+        for name in self._names:
             stem = _HASH.sub("", name)
             self._by_stem[stem].append(name)
             for word in set(stem.split("-")) if stem != name else ():
                 self._generated_by_word[word].append(name)
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._names
 
     def renamings(self, service: Service) -> list[str]:
         """Those that may be its ConfigMap, sorted. A merely similar one is another service's."""
@@ -52,11 +56,6 @@ class ConfigMapNames:
         """The generated names that hold this one, with any prefix and suffix."""
         fewest = min((self._generated_by_word.get(w, []) for w in wanted.split("-")), key=len)
         return {name for name in fewest if f"-{wanted}-" in f"-{_HASH.sub('', name)}-"}
-
-
-def renamings(service: Service, names: Iterable[str]) -> list[str]:
-    """Those of `names` that may be its ConfigMap. For many services, keep a `ConfigMapNames`."""
-    return ConfigMapNames(names).renamings(service)
 
 
 def renaming_advice(found: Sequence[str]) -> str:

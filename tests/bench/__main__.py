@@ -4,9 +4,8 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
-from tests.bench import commands, measure
+from tests.bench import commands, measure, offline
 from tests.bench.fleet import Fleet
-from tests.bench.inputs import manifests
 from tests.lab.control_plane import control_plane
 from tests.lab.crds import load_crds
 from tests.lab.monitoring import pushgateway
@@ -85,12 +84,7 @@ def wait(fleet):
 
 
 def validate(fleet):
-    for services, unrelated_documents in ((1000, 0), (4000, 0), (1000, 10_000)):
-        file = fleet.ns.plane.folder / "manifests.yaml"
-        file.write_text(manifests(services, unrelated_documents))
-        (cost,) = measure.side_by_side(3, partial(fleet.raydrift, "validate", file))
-        size = f"{file.stat().st_size / 1e6:.1f} MB"
-        print(f"validate, {services:,} services, {unrelated_documents:,} others, {size}: {cost}")
+    offline.validate(fleet.command, fleet.ns.plane.folder)
 
 
 def unrelated(fleet):

@@ -12,7 +12,7 @@ from reconciler.plan.adopt.existing import reasons_to_keep
 from reconciler.plan.adopt.service import plan_adoption, why_own_counts_cannot_rule
 from reconciler.spec.annotations import CONFIGMAP, ENABLED, is_object_name
 from reconciler.spec.configmap import SPEC_KEY
-from reconciler.spec.renamed import renaming_advice, renamings
+from reconciler.spec.renamed import ConfigMapNames, renaming_advice
 from reconciler.spec.writer import spec_line
 
 Groups = tuple[DesiredGroup, ...]
@@ -38,9 +38,10 @@ def plan_onboarding(
 
     `configmaps` are all that exist, and `contents` has those that a named service would replace.
     """
-    existing: dict[str, set[str]] = defaultdict(set)
+    names: dict[str, list[str]] = {each.service.key.namespace: [] for each in snapshots}
     for key in configmaps:
-        existing[key.namespace].add(key.name)
+        names.setdefault(key.namespace, []).append(key.name)
+    existing = {namespace: ConfigMapNames(its) for namespace, its in names.items()}
     result = Onboarding()
     sharing: dict[Key, list[tuple[Service, Groups]]] = defaultdict(list)
     for snapshot in sorted(snapshots, key=lambda each: each.service.key):
@@ -75,7 +76,7 @@ def plan_onboarding(
     return result
 
 
-def _pass_over(service: Service, existing: Collection[str], result: Onboarding) -> bool:
+def _pass_over(service: Service, existing: ConfigMapNames, result: Onboarding) -> bool:
     """Whether to skip the service. It notes the reason, unless the service is managed already."""
     has_counts = _has_counts(service, existing)
     if service.enabled_label not in {None, "true"}:
@@ -96,23 +97,23 @@ def _pass_over(service: Service, existing: Collection[str], result: Onboarding) 
     return True
 
 
-def _has_counts(service: Service, existing: Collection[str]) -> str | None:
+def _has_counts(service: Service, existing: ConfigMapNames) -> str | None:
     """Where it has desired counts already, as a clause."""
     if service.settings.source is Source.RAYSERVICE:
         return "it takes its counts from its own spec"
     if service.settings.configmap in existing:
         return f"ConfigMap {service.settings.configmap} exists"
-    if renamed := renamings(service, existing):
+    if renamed := existing.renamings(service):
         return f"Kustomize may have renamed its ConfigMap to {renamed[0]}"
     return None
 
 
-def _renamed(service: Service, existing: Collection[str]) -> list[str]:
+def _renamed(service: Service, existing: ConfigMapNames) -> list[str]:
     lacks_it = service.configmap and service.configmap.name not in existing
-    return renamings(service, existing) if lacks_it else []
+    return existing.renamings(service) if lacks_it else []
 
 
-def _adopt_own_counts(snapshot: Snapshot, existing: Collection[str], result: Onboarding) -> None:
+def _adopt_own_counts(snapshot: Snapshot, existing: ConfigMapNames, result: Onboarding) -> None:
     service, settings = snapshot.service, snapshot.service.settings
     if obstacle := why_own_counts_cannot_rule(snapshot):
         result.problems.append(f"RayService {service.key} is not adopted: {obstacle}.")
@@ -125,7 +126,7 @@ def _adopt_own_counts(snapshot: Snapshot, existing: Collection[str], result: Onb
 
 def _adopt(
     snapshot: Snapshot,
-    existing: Collection[str],
+    existing: ConfigMapNames,
     replaced: Contents | None,
     result: Onboarding,
     *,
