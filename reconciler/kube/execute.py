@@ -9,7 +9,6 @@ import os
 import time
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any, cast
 from urllib.parse import urlencode
 
 import msgspec
@@ -69,8 +68,7 @@ def _read_channels(reply: Reply, seconds: float) -> defaultdict[int, bytearray]:
     channels: defaultdict[int, bytearray] = defaultdict(bytearray)
     frames, message = Connection(ConnectionType.CLIENT), bytearray()
     size, give_up = 0, time.monotonic() + seconds
-    # urllib3 sees no body, and the first frames may be in the buffer below it.
-    while chunk := cast("Any", reply.raw)._fp.fp.read1(1 << 16):
+    for chunk in reply.chunks:
         if (size := size + len(chunk)) > _MOST_BYTES:
             raise RaydriftError("The reply is too large.")
         frames.receive_data(chunk)

@@ -4,6 +4,7 @@ The Kubernetes client's own reader differs from kubectl's: it rejects an empty f
 last current-context win, which would aim a command at another cluster.
 """
 
+import base64
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -85,6 +86,24 @@ def find_entry(documents: Mapping[Path, Settings], kind: str, name: str | None) 
             if name and item.get("name") == name:
                 return Entry(name, file, item.get(kind) or {})
     return None
+
+
+def read_pem(entry: Entry, name: str) -> bytes | None:
+    """A certificate or key: embedded as `NAME-data`, or else in the file that `NAME` gives."""
+    if embedded := entry.settings.get(f"{name}-data"):
+        pem = base64.b64decode(embedded)
+    elif file := entry.settings.get(name):
+        try:
+            pem = Path(os.path.normpath(entry.file.parent / file)).read_bytes()
+        except OSError:  # its "name" may be a key
+            raise unusable(
+                entry.file, "a certificate or key file is missing or unreadable"
+            ) from None
+    else:
+        return None
+    if b"-----BEGIN" not in pem:  # an empty CA must not come to mean the system's CAs
+        raise unusable(entry.file, f"its {name} is not valid PEM")
+    return pem
 
 
 def unusable(file: Path | str, flaw: str) -> RaydriftError:

@@ -1,30 +1,32 @@
-"""The Kubernetes client's own logins, corrected where they would silently do the wrong thing."""
+"""Logs in through the Kubernetes client, as a pod or with a kubeconfig's context."""
 
-import functools
 import math
-import os
-import sys
 import time
 from dataclasses import dataclass, field
-from datetime import datetime
 from pathlib import Path
-from types import SimpleNamespace
 
 from kubernetes import config
-from kubernetes.config import exec_provider, kube_config
+from kubernetes.config import kube_config
 
 from reconciler.base.errors import RaydriftError
-from reconciler.kube.kubeconfig import MISSHAPEN, Context, Entry, Settings, unusable
+from reconciler.kube.kubeconfig import Context, Entry, read_pem, unusable
+from reconciler.kube.plugin import run_plugin
 from reconciler.net.http import Configuration, new_configuration
+from reconciler.net.tls import Certificate
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 _REREAD_SECONDS = 60  # a token in a file may be replaced at any time
+# All that the client is shown. It would copy an embedded key into a temporary file.
+_CLUSTER_SETTINGS = ("server", "insecure-skip-tls-verify", "tls-server-name", "proxy-url")
+_TOKEN_SETTINGS = ("auth-provider", "token", "tokenFile")
+_PASSWORD_SETTINGS = ("username", "password")
 
 
 @dataclass(frozen=True, slots=True)
 class Login:
     configuration: Configuration = field(repr=False)
     expires: float  # Unix time
+    certificate: Certificate | None = None
 
     @property
     def authorization(self) -> str:
@@ -48,72 +50,47 @@ def pod_login() -> Login:
 
 
 def kubeconfig_login(context: Context) -> Login:
+    has_plugin = bool(context.user.settings.get("exec"))  # it outranks a password, but no token
+    user_settings = _TOKEN_SETTINGS if has_plugin else _TOKEN_SETTINGS + _PASSWORD_SETTINGS
+    configuration, expires = _load(context, user_settings)
+    certificate = None
+    if has_plugin and not configuration.api_key:
+        granted = run_plugin(context)
+        certificate, expires = granted.certificate, min(expires, granted.expires)
+        if granted.token:
+            configuration.api_key["BearerToken"] = f"Bearer {granted.token}"
+    if configuration.host.startswith("https"):
+        if ca := read_pem(context.cluster, "certificate-authority"):
+            configuration.ca_cert_data = ca.decode("ascii", "ignore")  # comments may be any text
+        certificate = certificate or _own_certificate(context.user)
+    return Login(configuration, expires, certificate)
+
+
+def _load(context: Context, user_settings: tuple[str, ...]) -> tuple[Configuration, float]:
+    """What the client makes of the context, and when that expires."""
     only_this_context = {
         "contexts": [{"name": "only", "context": {"cluster": "only", "user": "only"}}],
-        "clusters": [_node("cluster", context.cluster)],
-        "users": [_node("user", context.user)],
+        "clusters": [_node("cluster", context.cluster, _CLUSTER_SETTINGS)],
+        "users": [_node("user", context.user, user_settings)],
     }
     configuration = new_configuration()
-    loader = _Loader(only_this_context, "only", config_base_path=None)
+    loader = kube_config.KubeConfigLoader(only_this_context, "only", config_base_path=None)
     try:
         loader.load_and_set(configuration)
-    except config.ConfigException as error:
-        is_missing = str(error).startswith("File does not exist")  # its "name" may be a key
-        flaw = "a certificate or key file is missing" if is_missing else "its auth-provider failed"
-        raise unusable(context.user.file, flaw) from None
+    except config.ConfigException:
+        raise unusable(context.user.file, "its auth-provider failed") from None
     if expiry := getattr(loader, "expiry", None):
-        return Login(configuration, expiry.timestamp())
+        return configuration, expiry.timestamp()
     from_a_file = "tokenFile" in context.user.settings
-    return Login(configuration, time.time() + _REREAD_SECONDS if from_a_file else math.inf)
+    return configuration, time.time() + _REREAD_SECONDS if from_a_file else math.inf
 
 
-def _node(kind: str, entry: Entry) -> object:
-    """It keeps the entry's file, at whose folder relative paths start."""
-    given = {key: value for key, value in entry.settings.items() if value}
+def _node(kind: str, entry: Entry, settings: tuple[str, ...]) -> object:
+    """The entry with only those settings. It keeps its file, where relative paths start."""
+    given = {key: entry.settings[key] for key in settings if entry.settings.get(key)}
     return kube_config.ConfigNode(kind, {"name": "only", kind: given}, str(entry.file))
 
 
-class _Loader(kube_config.KubeConfigLoader):  # type: ignore[misc]
-    def _load_from_exec_plugin(self) -> bool:
-        """The client's own goes on as an anonymous user if the plugin fails, and drops a
-        certificate that comes with a token."""
-        if "exec" not in self._user:
-            return False
-        folder = self._get_base_path(self._cluster.path)
-        ca = kube_config.FileOrData(self._cluster, "certificate-authority", file_base_path=folder)
-        described = self._cluster.value | {"certificate-authority-data": ca.as_data()}
-        cluster = kube_config.ConfigNode("cluster", described)
-        try:
-            plugin = exec_provider.ExecProvider(
-                self._user["exec"], self._get_base_path(self._user.path), cluster
-            )
-            self._take_from_plugin(plugin.run())
-        except (config.ConfigException, OSError, *MISSHAPEN):
-            raise RaydriftError(
-                "The kubeconfig's credential plugin failed; log in again, and run "
-                "`kubectl get rayservices` to see its own message."
-            ) from None
-        return True
-
-    def _take_from_plugin(self, status: Settings) -> None:
-        if token := status.get("token"):
-            self.token = f"Bearer {token}"
-        if status.get("clientCertificateData") or not token:
-            pair = status["clientCertificateData"], status["clientKeyData"]
-            self.cert_file, self.key_file = map(kube_config._create_temp_file_with_content, pair)
-        if expiry := status.get("expirationTimestamp"):
-            self.expiry = datetime.fromisoformat(expiry)
-
-
-@functools.cache
-def _file_in_memory(content: str | bytes, *_: object, **__: object) -> str:
-    memory = os.memfd_create("pem")
-    os.write(memory, content.encode() if isinstance(content, str) else content)
-    return f"/proc/self/fd/{memory}"
-
-
-# The client copies embedded keys into temporary files, which a killed run would leave behind.
-if hasattr(os, "memfd_create"):
-    kube_config._create_temp_file_with_content = _file_in_memory
-# It hides a plugin's prompt unless stdout is a terminal, so `raydrift adopt | kubectl` would hang.
-exec_provider.sys = SimpleNamespace(**vars(sys) | {"stdout": sys.stderr})
+def _own_certificate(user: Entry) -> Certificate | None:
+    chain, key = read_pem(user, "client-certificate"), read_pem(user, "client-key")
+    return Certificate(chain, key or chain) if chain else None  # one file may hold both

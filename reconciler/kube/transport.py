@@ -16,9 +16,11 @@ from reconciler.base.deadline import Deadline
 from reconciler.base.errors import RaydriftError
 from reconciler.kube.clock import ServerClock
 from reconciler.kube.credentials import Credentials
+from reconciler.kube.loader import Login
 from reconciler.net.failures import SilenceError, Wording
-from reconciler.net.http import Configuration, HttpClient, Reply, Request
+from reconciler.net.http import HttpClient, Reply, Request
 from reconciler.net.proxy import address_of, proxy_for
+from reconciler.net.tls import Certificate
 
 
 class Transport:
@@ -27,7 +29,7 @@ class Transport:
         self._credentials = credentials
         self._lock = threading.Lock()
         # By client certificate: a connection keeps the one that it began with.
-        self._clients: dict[str | None, HttpClient] = {}
+        self._clients: dict[Certificate | None, HttpClient] = {}
         self._silences: dict[str, int] = {}  # how many in a row, for each target
 
     def authenticate(self) -> None:
@@ -45,7 +47,7 @@ class Transport:
             headers["Authorization"] = authorization
         silences = self._silences.pop(request.target, 0)
         patience = patience or _default_patience(deadline, silences)
-        client, sent = self._client_for(login.configuration), time.time()
+        client, sent = self._client_for(login), time.time()
         try:
             with client.open(replace(request, headers=headers), deadline, patience) as reply:
                 self.clock.adjust(reply.headers.get("Date"), sent)
@@ -56,14 +58,15 @@ class Transport:
             self._silences[request.target] = silences + 1
             raise
 
-    def _client_for(self, configuration: Configuration) -> HttpClient:
+    def _client_for(self, login: Login) -> HttpClient:
         with self._lock:
-            if configuration.cert_file not in self._clients:
-                self._clients[configuration.cert_file] = _new_client(configuration)
-            return self._clients[configuration.cert_file]
+            if login.certificate not in self._clients:
+                self._clients[login.certificate] = _new_client(login)
+            return self._clients[login.certificate]
 
 
-def _new_client(configuration: Configuration) -> HttpClient:
+def _new_client(login: Login) -> HttpClient:
+    configuration = login.configuration
     fallback = os.environ.get("ALL_PROXY") or os.environ.get("all_proxy", "")  # noqa: SIM112
     environment = {"http_proxy": fallback, "https_proxy": fallback, **os.environ}
     # A kubeconfig's proxy-url is used whatever NO_PROXY says, and for loopback too.
@@ -74,7 +77,7 @@ def _new_client(configuration: Configuration) -> HttpClient:
         if_untrusted="check the server address and its CA",
     )
     try:
-        return HttpClient(configuration, wording)
+        return HttpClient(configuration, wording, login.certificate)
     except OSError:
         raise RaydriftError(
             "A CA, a client certificate or its key is not valid; check the kubeconfig, "

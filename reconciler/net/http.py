@@ -3,7 +3,6 @@
 Slow is not dead: a request's patience limits each silence, and only the deadline limits the whole.
 """
 
-import ssl
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -17,7 +16,16 @@ from kubernetes import client
 from reconciler import __version__
 from reconciler.base.deadline import Deadline
 from reconciler.net.failures import Wording, describe_failure, proxy_login_refused
-from reconciler.net.proxy import address_of, basic_authorization, login_in, parse_proxy, public_url
+from reconciler.net.proxy import (
+    address_of,
+    basic_authorization,
+    login_in,
+    parse_proxy,
+    public_url,
+    with_encoded_login,
+)
+from reconciler.net.tls import Certificate, load_certificate, trusting
+from reconciler.net.upgrade import reading_upgrades
 
 Configuration = Any  # the client's, which is untyped
 
@@ -56,12 +64,14 @@ class Reply:
 class HttpClient:
     """Threads may share it. A network fault is raised as a TransientError."""
 
-    def __init__(self, configuration: Configuration, wording: Wording) -> None:
+    def __init__(
+        self, configuration: Configuration, wording: Wording, certificate: Certificate | None = None
+    ) -> None:
         """Connects only at the first request. Raises OSError if the TLS files are unusable."""
         self._url, self._wording = public_url(configuration.host), wording
         proxy = parse_proxy(configuration.proxy) if configuration.proxy else None
         self._proxy = address_of(proxy.geturl()) if proxy else None
-        self._client = _open_client(configuration, proxy)
+        self._client = _open_client(configuration, proxy, certificate)
 
     @contextmanager
     def open(self, request: Request, deadline: Deadline, patience: float) -> Iterator[Reply]:
@@ -82,7 +92,7 @@ class HttpClient:
                 self._url + request.target,
                 headers,
                 request.body,
-                _request_timeout=(min(patience, left),) * 2,
+                _request_timeout=(min(patience, left),) * 2,  # documented, despite its name
             ).response
             try:
                 if response.status == 407 and self._proxy:
@@ -96,34 +106,26 @@ class HttpClient:
             raise describe_failure(error, self._wording, self._proxy) from None
 
 
-def _open_client(configuration: Configuration, proxy: SplitResult | None) -> Any:  # noqa: ANN401 - the client is untyped
-    # The client would drop an HTTP proxy's login, and leave a SOCKS proxy's percent-encoded.
-    username, password = login_in(proxy) if proxy else ("", "")
+def _open_client(
+    configuration: Configuration, proxy: SplitResult | None, certificate: Certificate | None
+) -> Any:  # noqa: ANN401 - the client is untyped
+    ca = configuration.ssl_ca_cert, configuration.ca_cert_data
     if proxy:
-        configuration.proxy = public_url(proxy.geturl())
-        if proxy.scheme.startswith("http") and username:
-            login = basic_authorization(username, password)
+        configuration.proxy = with_encoded_login(proxy)
+        if proxy.scheme.startswith("http") and proxy.username:  # the client would drop the login
+            login = basic_authorization(*login_in(proxy))
             configuration.proxy_headers = {"Proxy-Authorization": login}
         if proxy.scheme == "https":  # its certificate may be the server's CA's, or public
-            configuration.proxy_ssl_context = _trusting(configuration)
+            configuration.proxy_ssl_context = trusting(*ca, verify=configuration.verify_ssl)
             configuration.proxy_ssl_context.load_default_certs()
     opened = client.ApiClient(configuration)
-    pools = opened.rest_client.pool_manager.connection_pool_kw
-    pools.get("_socks_options", {}).update(username=username, password=password)
+    pools = opened.rest_client.pool_manager
+    pools.pool_classes_by_scheme = {
+        scheme: reading_upgrades(pool) for scheme, pool in pools.pool_classes_by_scheme.items()
+    }
     if configuration.host.startswith("https"):
-        tls = _trusting(configuration)
-        if configuration.cert_file:
-            tls.load_cert_chain(configuration.cert_file, configuration.key_file)
-        pools.update(ssl_context=tls, ca_certs=None, cert_file=None, key_file=None)
+        tls = trusting(*ca, verify=configuration.verify_ssl)
+        if certificate:
+            load_certificate(tls, certificate)
+        pools.connection_pool_kw.update(ssl_context=tls, ca_certs=None, ca_cert_data=None)
     return opened
-
-
-def _trusting(configuration: Configuration) -> ssl.SSLContext:
-    """From Python 3.13 the client's context demands extensions that older clusters' CAs lack."""
-    context = ssl.create_default_context(cafile=configuration.ssl_ca_cert)
-    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
-    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
-    if not configuration.verify_ssl:
-        context.check_hostname = False
-        context.verify_mode = ssl.CERT_NONE
-    return context

@@ -2,7 +2,7 @@
 
 import base64
 from collections.abc import Mapping
-from urllib.parse import SplitResult, unquote, urlsplit
+from urllib.parse import SplitResult, quote, unquote, urlsplit
 
 from kubernetes.client.rest import should_bypass_proxies
 from urllib3.util import parse_url
@@ -51,6 +51,12 @@ def parse_proxy(text: str) -> SplitResult:
 
 def login_in(url: SplitResult) -> tuple[str, str]:
     return unquote(url.username or ""), unquote(url.password or "")
+
+
+def with_encoded_login(url: SplitResult) -> str:
+    """The URL, with a login that urllib3 reads as `login_in` does, whatever its characters."""
+    login = ":".join(quote(part, safe="") for part in login_in(url))
+    return f"{url.scheme}://{login}@{address_of(url.geturl())}"
 
 
 def address_of(url: str) -> str:

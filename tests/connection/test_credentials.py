@@ -10,7 +10,7 @@ from reconciler.base.errors import RaydriftError
 from tests.lab.command import Command, timeout
 from tests.lab.control_plane import control_plane
 from tests.lab.identity import connect
-from tests.lab.logins import plugin
+from tests.lab.logins import embedded, plugin
 from tests.lab.pki import Authority
 
 SECRET = "hunter2-secret-token"
@@ -43,6 +43,24 @@ def test_verification_is_off_only_if_the_kubeconfig_says_so(run_with, tmp_path):
     other = {"certificate-authority": str(Authority(tmp_path, "other").certificate)}
     assert "is not trusted" in run_with(4, cluster=other).message("failed")
     run_with(0, cluster={"insecure-skip-tls-verify": True})
+
+
+def test_a_ca_file_may_have_comments_in_any_language(plane, run_with, tmp_path):
+    (tmp_path / "ca").write_bytes(
+        "# Főtanúsítvány\n".encode() + plane.authority.certificate.read_bytes()
+    )
+    run_with(0, cluster={"certificate-authority": "ca"})
+
+
+def test_an_empty_ca_does_not_mean_the_systems(run_with, tmp_path):
+    (tmp_path / "ca").touch()
+    failure = run_with(4, cluster={"certificate-authority": "ca"}).message("failed")
+    assert "its certificate-authority is not valid PEM" in failure
+
+
+def test_a_certificate_in_a_file_may_have_its_key_embedded(plane, run_with):
+    certificate, key = plane.authority.issue("alice", "system:masters")
+    run_with(0, user={"client-certificate": str(certificate), "client-key-data": embedded(key)})
 
 
 def test_the_servers_name_is_verified(plane, run_with):

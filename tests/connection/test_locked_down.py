@@ -1,5 +1,6 @@
 """The command needs no home, no user name and nowhere to write."""
 
+import signal
 import subprocess
 import sys
 
@@ -25,6 +26,11 @@ main()
 
 
 AS_ON_MACOS = "import os; del os.memfd_create; from reconciler.__main__ import main; main()"
+# At the moment when the key must be in a file.
+KILLED = """
+import os, signal, ssl
+ssl.SSLContext.load_cert_chain = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
+"""
 
 
 def locked_down(*arguments, program=LOCKED_DOWN, **environment):
@@ -59,12 +65,20 @@ def test_a_missing_or_closed_home_only_means_no_kubeconfig(tmp_path, home):
     assert "No Kubernetes credentials were found" in done.stderr
 
 
-def test_without_memory_files_as_on_macos_no_key_is_left_behind(plane, ns, tmp_path):
+@pytest.mark.parametrize(
+    ("program", "status"),
+    [(AS_ON_MACOS, 0), (KILLED + AS_ON_MACOS, -signal.SIGKILL)],
+    ids=["ended", "killed"],
+)
+def test_without_memory_files_as_on_macos_no_key_is_left_behind(
+    plane, ns, tmp_path, program, status
+):
     certificate, key = plane.authority.issue("alice", "system:masters")
     user = {"client-certificate-data": embedded(certificate), "client-key-data": embedded(key)}
     file = plane.write_kubeconfig(tmp_path / "c", user=user, namespace=ns.name)
     (temporary := tmp_path / "temporary").mkdir()
     untouched = temporary.stat().st_mtime_ns
-    done = locked_down("diff", "--kubeconfig", file, program=AS_ON_MACOS, TMPDIR=temporary)
-    assert (done.returncode, list(temporary.iterdir())) == (0, []), done.stderr
+    done = locked_down("diff", "--kubeconfig", file, program=program, TMPDIR=temporary)
+    assert done.returncode == status, done.stderr
+    assert list(temporary.iterdir()) == []
     assert temporary.stat().st_mtime_ns > untouched

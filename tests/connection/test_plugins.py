@@ -94,6 +94,16 @@ def test_a_plugins_certificate_is_used_whatever_comes_with_it(plane, kubeconfig,
     assert whoami(connect(kubeconfig(user=plugin(answer))))["username"] == "alice"
 
 
+def test_a_token_outranks_a_plugin(plane, kubeconfig):
+    user = plugin("raise SystemExit(1)") | {"token": plane.token}
+    assert whoami(connect(kubeconfig(user=user)))["username"] == "admin"
+
+
+def test_a_plugin_outranks_a_password(plane, kubeconfig):
+    user = plugin(printing(token=plane.token)) | {"username": "ops", "password": "wrong"}
+    assert whoami(connect(kubeconfig(user=user)))["username"] == "admin"
+
+
 def test_the_prompt_reaches_the_terminal_when_stdout_is_piped(plane, ns, kubeconfig, tmp_path):
     ns.managed()
     asks = "import sys; print('PIN?', file=sys.stderr); assert input() == '1234';"
@@ -114,6 +124,8 @@ def test_the_prompt_reaches_the_terminal_when_stdout_is_piped(plane, ns, kubecon
     ("user", "sentence"),
     [
         (plugin("print('hunter2')"), "plugin failed"),
+        (plugin(printing(token="hunter2") + "; raise SystemExit(1)"), "plugin failed"),
+        (plugin(printing(token="hunter2"), apiVersion="another/v1"), "plugin failed"),
         (plugin(printing(token=None)), "plugin failed"),
         (plugin(printing(clientKeyData="hunter2")), "plugin failed"),
         (plugin(printing(clientCertificateData="x", clientKeyData="hunter2")), "is not valid"),

@@ -1,9 +1,14 @@
 """Requests take the way that kubectl's take."""
 
+import json
+
 import pytest
 from prometheus_client import CollectorRegistry
+from wsproto.connection import Connection, ConnectionType
 
 from reconciler.base.errors import RaydriftError, TransientError
+from reconciler.net.failures import SilenceError
+from reconciler.net.http import Request
 from reconciler.net.proxy import proxy_for
 from reconciler.report.publish.pushgateway import Pushgateway
 from tests.lab.forward_proxy import NAME, forward_proxy
@@ -35,6 +40,49 @@ def test_proxy_url_takes_a_login_and_outranks_no_proxy(plane, behind, monkeypatc
         assert whoami(transport) == whoami(transport)
         assert proxy.asked_for == [NAME]  # once, since the connection is kept
         assert whoami(transport) == kubectl_whoami(file, NO_PROXY="*")
+
+
+@pytest.mark.parametrize("scheme", ["http", "socks5"])
+@pytest.mark.parametrize(("password", "in_url"), [("a\\b@c:d", "a\\b@c:d"), ("5%/é", "5%%2Fé")])
+def test_a_proxys_password_may_be_only_partly_encoded(behind, scheme, password, in_url):
+    with forward_proxy(scheme, f"ops:{password}") as proxy:
+        transport = connect(behind(f"{scheme}://ops:{in_url}@{proxy.address}"))
+        assert whoami(transport)["username"] == "admin"
+
+
+@pytest.mark.parametrize("scheme", [None, "http", "https", "socks5"])
+def test_a_websocket_is_read_as_it_arrives_until_it_falls_silent(
+    plane, ns, kubeconfig, behind, scheme
+):
+    """A watch stands in for an exec, which the API server upgrades only if there is a kubelet."""
+    upgrade = {"Connection": "Upgrade", "Upgrade": "websocket", "Origin": "http://localhost"}
+    upgrade |= {"Sec-WebSocket-Version": "13", "Sec-WebSocket-Key": "A" * 22 + "=="}
+    target = f"{ns.path('ConfigMap')}?watch=true"
+    frames = Connection(ConnectionType.CLIENT)
+
+    def next_name(chunks):
+        text = ""
+        for chunk in chunks:
+            frames.receive_data(chunk)
+            for event in frames.events():
+                text += event.data
+                if event.message_finished:
+                    return json.loads(text)["object"]["metadata"]["name"]
+        return None
+
+    ns.configmap("before", "x")
+    with forward_proxy(scheme or "http", "", plane.authority) as proxy:
+        transport = connect(behind(f"{scheme}://{proxy.address}") if scheme else kubeconfig())
+        watch = transport.open(Request("GET", target, upgrade), within(60), patience=2)
+        names = []
+        with pytest.raises(SilenceError), watch as reply:  # noqa: PT012 - closing it raises
+            assert reply.status == 101
+            names.append(next_name(reply.chunks))
+            ns.configmap("after", "x" * 100_000)
+            names.append(next_name(reply.chunks))
+            next_name(reply.chunks)
+        assert names == ["before", "after"]
+        assert whoami(transport)["username"] == "admin"
 
 
 @pytest.mark.parametrize("variable", ["HTTPS_PROXY", "https_proxy", "ALL_PROXY"])
