@@ -9,7 +9,6 @@ import json
 import math
 import os
 import subprocess
-import sys
 from dataclasses import dataclass, field
 from datetime import datetime
 
@@ -39,7 +38,7 @@ def run_plugin(context: Context) -> Granted:
 
 def _ask(context: Context) -> Settings:
     """The `status` of the plugin's ExecCredential."""
-    plugin, interactive = context.user.settings["exec"], sys.stderr.isatty()
+    plugin, interactive = context.user.settings["exec"], os.isatty(2)  # stderr
     spec: Settings = {"interactive": interactive}
     if plugin.get("provideClusterInfo"):
         spec["cluster"] = _cluster_info(context)
