@@ -2,10 +2,12 @@ PYTHON ?= python3
 VENV := .cache/venv
 BIN := $(VENV)/bin
 READY := $(VENV)/ready
+# Installed in this order, so a later file's versions replace an earlier one's.
+LOCKS := tests/requirements.lock
 # Each process starts servers of its own. ARGS=-n0 runs one, for -s or a debugger.
 PYTEST := $(BIN)/pytest --numprocesses=logical --maxprocesses=4
 
-.PHONY: help demo test test-operator test-argocd test-cluster test-image bench lint tools generate lock clean
+.PHONY: help demo test test-lowest test-operator test-argocd test-cluster test-image bench lint tools generate lock clean
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 16
@@ -16,6 +18,9 @@ demo: $(READY) ## Mend drift on real local servers; KEEP=1 leaves them running
 test: $(READY) ## Run the tests on real local servers; ARGS go to pytest
 	$(BIN)/python -m tests.lab.tools
 	$(PYTEST) --dist=loadfile $(ARGS)
+
+test-lowest: ## Run the same tests on the lowest versions that pyproject.toml allows
+	$(MAKE) test VENV=.cache/venv-lowest LOCKS='$(LOCKS) tests/lowest.lock'
 
 test-operator: $(READY) ## Run beside the KubeRay operator; KUBERAY_VERSION picks its release
 	$(BIN)/python -m tests.lab.kuberay
@@ -33,8 +38,9 @@ test-image: $(READY) ## Build the image and run it against a local API server
 bench: $(READY) ## Measure time, requests and memory; ARGS names the cases
 	@exec $(BIN)/python -m tests.bench $(ARGS)
 
-lint: $(READY) ## Check style, types, import layers and generated files
+lint: $(READY) ## Check style, private names, types, import layers and generated files
 	$(BIN)/ruff check .
+	$(BIN)/ruff check --preview --select SLF001,PLC2701 reconciler dashboards chart/files/hook
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
@@ -64,17 +70,20 @@ lock: $(READY) ## Bring the lock files up to date; ARGS=--upgrade takes newer ve
 	$(BIN)/uv pip compile $(LOCK_FLAGS) pyproject.toml --group build -o requirements.lock
 	$(BIN)/uv pip compile $(LOCK_FLAGS) pyproject.toml --group build --group dev \
 		-c requirements.lock -o tests/requirements.lock
+	rm -f tests/lowest.lock # uv would keep its versions although a floor was lowered
+	$(BIN)/uv pip compile $(LOCK_FLAGS) pyproject.toml --group build \
+		--resolution lowest-direct --no-deps -o tests/lowest.lock
 
 LOCK_FLAGS = --quiet --universal --python-version 3.11 --generate-hashes --no-header --no-annotate $(ARGS)
 
 clean: ## Remove everything that make downloaded
 	rm -rf .cache
 
-$(READY): tests/requirements.lock
+$(READY): $(LOCKS)
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: make PYTHON=python3.12")'
 	@echo "Installing Python packages into $(VENV)"
 	@$(PYTHON) -m venv --clear $(VENV)
-	@$(BIN)/pip install --no-compile --require-hashes --no-deps -r tests/requirements.lock | { grep --line-buffered ^Collecting || true; } | cut -d " " -f 1-2
+	@for lock in $(LOCKS); do $(BIN)/pip install --no-compile --require-hashes --no-deps -r $$lock; done | { grep --line-buffered ^Collecting || true; } | cut -d " " -f 1-2
 	@$(BIN)/pip install --quiet --no-deps --no-build-isolation --editable .
 	@$(BIN)/pip check >/dev/null
 	@touch $@
