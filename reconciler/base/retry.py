@@ -2,12 +2,12 @@
 
 import email.utils
 import math
-import random
 import time
 from collections.abc import Callable
 from typing import TypeVar
 
 import structlog
+import tenacity
 
 from reconciler.base.deadline import Deadline
 from reconciler.base.errors import TransientError
@@ -15,7 +15,7 @@ from reconciler.base.errors import TransientError
 T = TypeVar("T")
 
 ATTEMPTS = 6
-_SHORTEST_WAIT, _FIRST_CEILING, _LAST_CEILING = 0.05, 0.2, 3.0  # seconds
+_BACKOFF = tenacity.wait_random_exponential(multiplier=0.2, min=0.05, max=3)
 _log = structlog.get_logger()
 
 
@@ -31,20 +31,24 @@ def with_retries(
 
     A server that names a delay is obeyed for as long as the deadline lasts.
     """
-    tries, ceiling = 0, _FIRST_CEILING
-    while True:
-        try:
-            return work()
-        except TransientError as error:
-            tries += 1
-            wait = (error.retry_after or 0) + random.uniform(_SHORTEST_WAIT, ceiling)  # noqa: S311
-            spent = tries >= attempts or time.monotonic() + wait > until
-            if (spent and error.retry_after is None) or wait >= deadline.remaining:
-                raise
-            _log.debug("retrying", message=str(error))
-        deadline.sleep(wait)
+
+    def stop(state: tenacity.RetryCallState) -> bool:
+        spent = state.attempt_number >= attempts or time.monotonic() + state.upcoming_sleep > until
+        named_a_delay = _error(state).retry_after is not None
+        return (spent and not named_a_delay) or state.upcoming_sleep >= deadline.remaining
+
+    def sleep(seconds: float) -> None:
+        deadline.sleep(seconds)
         after_wait()
-        ceiling = min(2 * ceiling, _LAST_CEILING)
+
+    return tenacity.Retrying(
+        retry=tenacity.retry_if_exception_type(TransientError),
+        wait=lambda state: (_error(state).retry_after or 0) + _BACKOFF(state),
+        stop=stop,
+        sleep=sleep,
+        before_sleep=lambda state: _log.debug("retrying", message=str(_error(state))),
+        reraise=True,
+    )(work)
 
 
 def is_transient(status: int) -> bool:
@@ -59,3 +63,9 @@ def parse_retry_after(header: str | None) -> float | None:
         return float(header)
     date = email.utils.parsedate_tz(header)
     return max(0.0, email.utils.mktime_tz(date) - time.time()) if date else None
+
+
+def _error(state: tenacity.RetryCallState) -> TransientError:
+    error = state.outcome.exception() if state.outcome else None
+    assert isinstance(error, TransientError)  # noqa: S101 - nothing else is retried
+    return error

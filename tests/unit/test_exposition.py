@@ -1,18 +1,16 @@
-"""Our text, written in parts, is the text that prometheus-client writes in one go."""
+"""Text that is written in parts is the text that prometheus-client writes in one go."""
 
 import gzip
 import tracemalloc
 from dataclasses import replace
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from prometheus_client import generate_latest
 
 from reconciler.model.outcome import Report, ServiceOutcome
 from reconciler.model.snapshot import Key
 from reconciler.report.publish.exposition import as_gzip, as_text
-from reconciler.report.render.metrics import SERVICE_STATE, ReportCollector, RunFacts
+from reconciler.report.render.metrics import ReportCollector, RunFacts
 from tests.unit.snapshots import cluster, plan, snapshot
 
 GROUPS = {"gpu": (2, 1, 4), 'o"d\\d\n# HELP é': (1, 1, 1)}
@@ -27,17 +25,10 @@ def fleet(size):
     return ReportCollector(report, RunFacts(1_900_000_000.5, 2))
 
 
-@pytest.mark.parametrize("size", [0, 1, 300])  # 300 take several parts
+@pytest.mark.parametrize("size", [0, 1, 1000, 1001])  # 1,000 fill their last part exactly
 def test_the_parts_join_to_the_whole(size):
     gauges = fleet(size)
     assert as_text(gauges) == gzip.decompress(as_gzip(gauges)) == generate_latest(gauges)
-
-
-@given(st.text(st.characters(codec="utf-8") | st.sampled_from('\\"\n')), st.floats().filter(bool))
-def test_any_label_and_value_are_written_as_the_library_writes_them(label, value):
-    kept = {SERVICE_STATE: [({"state": label}, value)]}
-    gauges = ReportCollector(Report(), RunFacts(0, 0), kept)
-    assert as_text(gauges) == generate_latest(gauges)
 
 
 def test_a_larger_fleet_takes_little_more_memory_to_write():

@@ -1,19 +1,21 @@
-"""Writes gauges in Prometheus's text format, a part at a time, so that no fleet's is held whole.
+"""Has prometheus-client write its text format a part at a time, so that no fleet's is held whole.
 
-prometheus-client's writer would hold the 42 MB of 10,000 services three times over.
+Written in one call, the text of 10,000 services is 42 MB, and is held three times over.
 """
 
-import functools
 import gzip
 import io
-from collections.abc import Iterator
-from itertools import islice
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import chain, islice
+from typing import cast
 
+from prometheus_client import generate_latest
+from prometheus_client.metrics_core import Metric
 from prometheus_client.registry import Collector
-from prometheus_client.utils import floatToGoString
+from prometheus_client.samples import Sample
 
-_LINES_IN_A_PART = 2000
-_number = functools.lru_cache(floatToGoString)
+_SAMPLES_IN_A_PART = 2000
 
 
 def as_text(gauges: Collector) -> bytes:
@@ -30,23 +32,22 @@ def as_gzip(gauges: Collector) -> bytes:
 
 
 def _parts(gauges: Collector) -> Iterator[bytes]:
-    lines = _lines(gauges)
-    while part := "".join(islice(lines, _LINES_IN_A_PART)):
-        yield part.encode()
-
-
-def _lines(gauges: Collector) -> Iterator[str]:
     for family in gauges.collect():
-        name = family.name
-        yield f"# HELP {name} {family.documentation}\n# TYPE {name} gauge\n"
-        for sample in family.samples:
-            labels = ",".join(map(_label, sorted(sample.labels.items())))
-            series = f"{name}{{{labels}}}" if labels else name
-            yield f"{series} {_number(sample.value)}\n"
+        # The Pushgateway refuses a second HELP or TYPE line, so only this part has them.
+        heading = generate_latest(_Part(family, ()))
+        yield heading
+        samples = iter(family.samples)
+        for first in samples:
+            part = _Part(family, chain([first], islice(samples, _SAMPLES_IN_A_PART - 1)))
+            yield generate_latest(part).removeprefix(heading)
 
 
-@functools.lru_cache  # neighbouring series share most of their labels
-def _label(label: tuple[str, str]) -> str:
-    name, value = label
-    escaped = value.replace("\\", r"\\").replace("\n", r"\n").replace('"', r"\"")
-    return f'{name}="{escaped}"'
+@dataclass(frozen=True, slots=True)
+class _Part(Collector):
+    family: Metric
+    samples: Iterable[Sample]
+
+    def collect(self) -> Iterator[Metric]:
+        metric = Metric(self.family.name, self.family.documentation, self.family.type)
+        metric.samples = cast("list[Sample]", self.samples)
+        yield metric
