@@ -49,10 +49,19 @@ def drifted(fleet):
         fleet.drift()
         return mend()
 
-    ours, raw = measure.side_by_side(
-        3, lambda: after_drift(fleet.run), lambda: after_drift(lambda: fleet.replay(writes))
+    of_services = [
+        request
+        for request in requests
+        if "limit=" not in request.path or "fieldSel" in request.path
+    ]
+    ours, raw, with_reads = measure.side_by_side(
+        3,
+        partial(after_drift, fleet.run),
+        partial(after_drift, partial(fleet.replay, writes)),
+        partial(after_drift, partial(fleet.replay, of_services)),
     )
     print(f"1,000 drifted: raydrift {ours} with {len(requests):,} requests, raw writes {raw}")
+    print(f"  the raw writes with the two reads before each patch: {with_reads}")
     report("times the raw writes", ours.seconds / raw.seconds)
 
 
