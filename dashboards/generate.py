@@ -1,4 +1,4 @@
-"""Writes the dashboard, and the copies that a chart needs inside its own folder."""
+"""Writes the dashboard and the alerting rules, and the chart's copies of them."""
 
 import argparse
 import sys
@@ -6,6 +6,7 @@ from pathlib import Path
 
 from grafana_foundation_sdk.cog.encoder import JSONEncoder
 
+from dashboards.alerts import rules_file
 from dashboards.layout import build
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -19,7 +20,8 @@ def main() -> None:
     files = {
         "dashboards/raydrift.json": board,
         "chart/files/raydrift.json": board,
-        "chart/files/alerts.yaml": (ROOT / "dashboards/alerts.yaml").read_text(),
+        "dashboards/alerts.yaml": rules_file(with_opt_in=False),
+        "chart/files/alerts.yaml": rules_file(with_opt_in=True),
     }
     for name, content in files.items():
         if not check:

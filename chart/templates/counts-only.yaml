@@ -57,12 +57,12 @@ spec:
     - message: raydrift may only patch RayClusters, set its condition, record Events, ask Ray's head and keep its budgets
       reason: Forbidden
       expression: variables.patchesCluster || variables.writesStatus || variables.writesEvent || variables.execs || variables.writesBudget
-    - message: raydrift may change nothing in a RayCluster's metadata but raydrift.io/owed and raydrift.io/released
+    - message: raydrift may change nothing in a RayCluster's metadata but raydrift.io/owed, raydrift.io/patched and raydrift.io/released
       reason: Forbidden
       expression: >-
         !variables.patchesCluster
         || {{ include "raydrift.sameBut" (list "variables.new.metadata" "variables.old.metadata" "annotations" "generation" "managedFields" "resourceVersion") }}
-        && {{ include "raydrift.sameBut" (list "variables.new.metadata.?annotations.orValue({})" "variables.old.metadata.?annotations.orValue({})" "raydrift.io/owed" "raydrift.io/released") }}
+        && {{ include "raydrift.sameBut" (list "variables.new.metadata.?annotations.orValue({})" "variables.old.metadata.?annotations.orValue({})" "raydrift.io/owed" "raydrift.io/patched" "raydrift.io/released") }}
     - message: raydrift may change nothing in a RayCluster but its worker groups
       reason: Forbidden
       expression: >-

@@ -23,7 +23,8 @@
 {{- with $runbooks }}
 {{- $_ := set $rule.annotations "runbook_url" (printf "%s#%s" . (lower $rule.alert)) }}
 {{- end }}
-{{- if not (has .alert $settings.disabled) }}
+{{- $asked := or (get ($settings.delays | default dict) .alert) (get ($settings.severities | default dict) .alert) }}
+{{- if and (or $asked (ne .alert "RayDriftServiceDisagrees")) (not (has .alert $settings.disabled)) }}
 {{- $kept = append $kept . }}
 {{- end }}
 {{- end }}

@@ -3,15 +3,19 @@
 A resourceVersion would be simpler, but status updates and the autoscaler would starve it.
 """
 
+from datetime import datetime
+
 from reconciler.kube.resources import Json
 from reconciler.model.counts import FIELDS, Field
 from reconciler.model.layout import Group
 from reconciler.model.plan import ClusterPlan, GroupPlan
 from reconciler.model.policy import Policy
 from reconciler.model.snapshot import Cluster
-from reconciler.rules.annotations import KUBERAY_VERSION, OWED
+from reconciler.plan.findings.reverts import record_of
+from reconciler.rules.annotations import KUBERAY_VERSION, OWED, PATCHED
 from reconciler.rules.holds import KUBERAY, QUEUE_LABEL
 from reconciler.spec.owed import write_owed
+from reconciler.spec.patched import write_patched
 
 # A JSON pointer and the exact value stored there, None if absent.
 Guard = tuple[str, object]
@@ -20,7 +24,7 @@ _GROUPS = "/spec/workerGroupSpecs"
 _NAMES = "workersToDelete"
 
 
-def build_patch(plan: ClusterPlan, owner_uid: str, policy: Policy) -> list[Json]:
+def build_patch(plan: ClusterPlan, owner_uid: str, policy: Policy, now: datetime) -> list[Json]:
     cluster = plan.cluster
     groups = cluster.layout.groups
     moving = {group.position: group for group in plan.groups if group.writes}
@@ -51,7 +55,7 @@ def build_patch(plan: ClusterPlan, owner_uid: str, policy: Policy) -> list[Json]
         for position, group in moving.items()
         for change in group.changes_to(group.target)
     ]
-    return [*tests, *writes, *names, *([_owed_write(plan)] if plan.records else [])]
+    return [*tests, *writes, *names, *_record_writes(plan, now)]
 
 
 def missed_counts(plan: ClusterPlan, cluster: Cluster) -> list[str]:
@@ -83,12 +87,18 @@ def _names_write(group: GroupPlan) -> Json:
     return {"op": "add", "path": path, "value": value}
 
 
-def _owed_write(plan: ClusterPlan) -> Json:
-    path, text = "/metadata/annotations", write_owed(plan.owed, plan.replacements)
-    if "annotations" in plan.cluster.unset:
-        return {"op": "add", "path": path, "value": {OWED: text}}
-    path += "/" + OWED.replace("/", "~1")
-    return {"op": "add", "path": path, "value": text} if text else {"op": "remove", "path": path}
+def _record_writes(plan: ClusterPlan, now: datetime) -> list[Json]:
+    """Writes the cluster's records in the same patch as its counts. An empty one is removed."""
+    texts = {OWED: write_owed(plan.owed, plan.replacements)} if plan.records else {}
+    if plan.moves:
+        texts[PATCHED] = write_patched(record_of(plan, now))
+    if texts and "annotations" in plan.cluster.unset:
+        return [{"op": "add", "path": "/metadata/annotations", "value": texts}]
+    paths = {"/metadata/annotations/" + key.replace("/", "~1"): text for key, text in texts.items()}
+    return [
+        {"op": "add", "path": path, "value": text} if text else {"op": "remove", "path": path}
+        for path, text in paths.items()
+    ]
 
 
 def _cluster_guards(cluster: Cluster) -> list[Guard]:

@@ -19,7 +19,7 @@ _FAILED_TEST = "the server rejected our request due to an error in our request"
 def send_patch(
     api: Api, plan: ClusterPlan, owner_uid: str, policy: Policy, *, dry_run: bool
 ) -> Patch:
-    body = build_patch(plan, owner_uid, policy)
+    body = build_patch(plan, owner_uid, policy, api.now())
     try:
         after = decode_cluster(api.patch_once(CLUSTERS, plan.cluster.key, body, dry_run=dry_run))
     except RaydriftError as error:

@@ -18,10 +18,10 @@ from reconciler.kube.resources import Json, Resource
 from reconciler.kube.transport import Transport
 from reconciler.net.failures import SilenceError
 from reconciler.net.http import Reply, Request
+from reconciler.rules.annotations import FIELD_MANAGER
 
 T = TypeVar("T")
 
-FIELD_MANAGER = "raydrift"
 PAGE_ITEMS = 500
 _LIST_RESTARTS = 3
 # The API server gives up on a write after 34 s. Only its answer can name a webhook that hangs.

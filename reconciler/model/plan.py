@@ -63,6 +63,8 @@ class FindingKind(StrEnum):
     SERVICE_REFUSED = "service-refused"
     QUOTA_EXCEEDED = "quota-exceeded"
     GANG_STALE = "gang-stale"
+    REVERTED = "reverted"
+    NOTHING_MANAGED = "nothing-managed"
     HEAD_ON_LEAVING_NODE = "head-on-leaving-node"
     EVACUATION_TIMED_OUT = "evacuation-timed-out"
 
@@ -72,6 +74,7 @@ class Hold:
     reason: HoldReason
     message: str
     passing: bool = False  # later runs get past it with nobody's help
+    pods: tuple[str, ...] = ()  # those that drain
 
 
 @dataclass(frozen=True, slots=True)

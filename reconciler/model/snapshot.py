@@ -10,6 +10,7 @@ from reconciler.model.condition import Condition
 from reconciler.model.desired import Settings, Spec
 from reconciler.model.evacuation import LeavingNodes
 from reconciler.model.layout import Layout
+from reconciler.model.patched import Patched
 from reconciler.model.policy import Installation
 from reconciler.model.replacement import Replacement
 from reconciler.model.rollout import Proposal, Rollout
@@ -59,6 +60,7 @@ class Cluster:
     owed: Mapping[str, Owed] = field(default_factory=dict)  # by group
     replacements: Mapping[str, Replacement] = field(default_factory=dict)  # by group
     owed_text: str | None = None  # the annotation with both, as it is stored
+    patched: Patched | None = None
     released: str = ""  # the record that the last hook left; only a hook parses it
     too_long: tuple[tuple[str, str], ...] = ()  # the annotations that were not read, and why
     head_unready: bool = False  # by its status, as from KubeRay 1.3

@@ -20,6 +20,7 @@ from reconciler.rules.annotations import (
     COUNTS_FROM,
     KUBERAY_VERSION,
     OWED,
+    PATCHED,
     RELEASED,
     past_their_limits,
 )
@@ -30,6 +31,7 @@ from reconciler.rules.times import read_status_time
 from reconciler.spec.annotations import ENABLED, read_settings
 from reconciler.spec.configmap import read_configmap
 from reconciler.spec.owed import read_owed, read_replacements
+from reconciler.spec.patched import read_patched
 
 SERVICE_LABELS = ("ray.io/originated-from-cr-name", "ray.io/service")  # the latter in KubeRay 1.0
 _DEFAULT_DELETION_DELAY = 60
@@ -110,6 +112,7 @@ def decode_cluster(raw: Json) -> Cluster:
         owed=read_owed(owed) if owed else _NOTHING_OWED,
         replacements=read_replacements(owed) if owed else _NOTHING_OWED,
         owed_text=owed,
+        patched=read_patched(notes[PATCHED]) if PATCHED in notes else None,
         released=notes.get(RELEASED, ""),
         too_long=tuple(too_long.items()),
         head_unready=condition(status or {}, "HeadPodReady").get("status") == "False",

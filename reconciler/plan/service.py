@@ -18,6 +18,7 @@ from reconciler.model.workers import Worker
 from reconciler.plan.checks import layouts_of, spec_errors, spec_warnings, unreadable_records
 from reconciler.plan.evacuation import evacuation_findings, evacuation_warnings, evacuees
 from reconciler.plan.findings.clusters import find_problems
+from reconciler.plan.findings.reverts import find_reverts
 from reconciler.plan.findings.serve_need import shortfalls
 from reconciler.plan.findings.workers import find_worker_problems
 from reconciler.plan.holds.replacing import with_replacing_hold
@@ -83,6 +84,7 @@ def plan_service(
         findings=(
             *find_problems(snapshot, spec, now),
             *find_worker_problems(snapshot, now),
+            *find_reverts(clusters, now),
             *evacuation_findings(snapshot, policy),
         ),
         expiries=expiries(

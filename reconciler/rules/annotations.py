@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping
 
 from reconciler.rules.spelling import nearest
 
+FIELD_MANAGER = "raydrift"  # its name in managedFields
 PREFIX = "raydrift.io/"
 ENABLED = PREFIX + "enabled"
 DEFAULT_SELECTOR = f"{ENABLED}=true"
@@ -25,6 +26,7 @@ PAUSE_NOTE = f"notes.{PREFIX}pause"
 # On a RayCluster:
 OWED = PREFIX + "owed"
 RELEASED = PREFIX + "released"
+PATCHED = PREFIX + "patched"
 COUNTS_FROM = PREFIX + "counts-from"
 COPIED_GROUPS = PREFIX + "copied-groups"
 KUBERAY_VERSION = "ray.io/kuberay-version"  # from KubeRay 1.2
@@ -38,7 +40,7 @@ _WORD, _RECORD = 1024, 64 * 1024
 SERVICE_LIMITS = {**dict.fromkeys(ANNOTATIONS, _WORD), OVERRIDE: _RECORD}
 CLUSTER_LIMITS = {
     **dict.fromkeys((COUNTS_FROM, KUBERAY_VERSION), _WORD),
-    **dict.fromkeys((OWED, RELEASED, COPIED_GROUPS), _RECORD),
+    **dict.fromkeys((OWED, RELEASED, PATCHED, COPIED_GROUPS), _RECORD),
 }
 
 

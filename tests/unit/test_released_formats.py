@@ -8,6 +8,7 @@ import pytest
 
 from reconciler.model.counts import Counts
 from reconciler.model.evacuation import Evacuation
+from reconciler.model.patched import Patched
 from reconciler.model.policy import Installation
 from reconciler.model.release import Release
 from reconciler.model.replacement import Replacement
@@ -16,6 +17,7 @@ from reconciler.spec.annotations import read_settings
 from reconciler.spec.configmap import read_configmap
 from reconciler.spec.installation import read_installation
 from reconciler.spec.owed import read_owed, read_replacements
+from reconciler.spec.patched import read_patched, write_patched
 from reconciler.spec.release import read_release
 from reconciler.spec.writer import group_entry
 
@@ -131,6 +133,19 @@ def test_an_evacuation_and_its_published_settings():
     _, installation = read_installation(published, "serving")
     assert installation.settings == {"evacuation": Evacuation(timedelta(minutes=90), 2)}
     assert read_settings("llm", {"raydrift.io/evacuate": "false"}, {}).evacuate is False
+
+
+def test_the_last_patch_of_format_4():
+    stored = (
+        '{"counts":{"größe":{"replicas":2,"maxReplicas":4}},'
+        '"undone":["2030-01-31T17:59:00Z","2030-01-31T18:00:00Z"],"by":"night-scaler"}'
+    )
+    last = datetime(2030, 1, 31, 18, tzinfo=UTC)
+    counts = {"größe": {"replicas": 2, "maxReplicas": 4}}
+    record = Patched(counts, (last - timedelta(minutes=1), last), "night-scaler")
+    assert read_patched(stored) == record
+    assert write_patched(record) == stored
+    assert read_patched('{"counts":{"gpu":{"replicas":2}}}') == Patched({"gpu": {"replicas": 2}})
 
 
 def test_the_release_that_a_hook_recorded():

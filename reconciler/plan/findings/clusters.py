@@ -16,7 +16,7 @@ _MOST_COMPARISONS = 200  # of names, to suggest one: each is slow
 
 def find_problems(snapshot: Snapshot, spec: Spec, now: datetime) -> tuple[Finding, ...]:
     return (
-        *_unknown_groups(snapshot, spec),
+        *(list(_unknown_groups(snapshot, spec)) or _nothing_managed(snapshot, spec)),
         *_dangling_clusters(snapshot, now),
         *_foreign_clusters(snapshot),
         *_outdated_crds(snapshot),
@@ -44,6 +44,26 @@ def unknown_groups(snapshot: Snapshot, spec: Spec) -> Iterator[Diagnostic]:
         advice = f"Did you mean {quote(guess)}?" if guess else "Correct the name, or remove it."
         cause = f"group {quote(group.name)} {verb} in neither the service nor its clusters."
         yield Diagnostic(group.line, f"{cause} {advice}")
+
+
+def _nothing_managed(snapshot: Snapshot, spec: Spec) -> Iterator[Finding]:
+    layouts = [snapshot.service.layout, *(cluster.layout for _, cluster in snapshot.managed)]
+    applies = any(
+        field is not Field.REPLICAS or not layout.autoscaling
+        for group in spec.groups
+        for layout in layouts
+        if layout.group(group.name)
+        for field in group.counts
+    )
+    if spec.groups and not applies:
+        given = any(group.counts for group in spec.groups)
+        why = "the autoscaler owns replicas" if given else "each is empty or left out"
+        yield Finding(
+            FindingKind.NOTHING_MANAGED,
+            None,
+            f"{spec.origin} gives no count that applies: {why}. Give a group its "
+            f"{'minReplicas or maxReplicas' if given else 'counts'}.",
+        )
 
 
 def _dangling_clusters(snapshot: Snapshot, now: datetime) -> Iterator[Finding]:

@@ -76,7 +76,7 @@ def unfinished_drains(plan: ClusterPlan) -> ClusterPlan:
     return replace(
         plan,
         groups=groups,
-        holds=(*plan.holds, Hold(HoldReason.DRAINING, message)),
+        holds=(*plan.holds, Hold(HoldReason.DRAINING, message, pods=tuple(pods))),
         needs_permit=plan.needs_permit and any(group.shrinks for group in groups),
     )
 
@@ -144,6 +144,7 @@ def _draining_holds(choices: Iterable[Choice], view: RayView) -> Iterator[Hold]:
             f"Work is moving off {some_of(_pods(replicas), ', ')}. A later run removes each once "
             f"Ray has let it go, or replaces it if it is wanted again.{until}",
             passing=True,
+            pods=tuple(_pods(replicas)),
         )
 
 
@@ -188,13 +189,13 @@ def _shrink_autoscaled(plan: ClusterPlan, view: RayView) -> ClusterPlan:
         groups = tuple(drain_replaced(group, choices[group.name], view) for group in groups)
     if leaving := _pods(replica for each in lowered for replica in each.leaving):
         message = f"maxReplicas falls once the autoscaler has removed {some_of(leaving, ', ')}."
-        holds.append(Hold(HoldReason.DRAINING, message, passing=True))
+        holds.append(Hold(HoldReason.DRAINING, message, passing=True, pods=tuple(leaving)))
     elif moving := _pods(each for g in groups if g.replacing for each in drained(g, view)):
         message = (
             f"Work is moving off {some_of(moving, ', ')}, which cannot be undone. "
             "The autoscaler removes each once its work runs elsewhere."
         )
-        holds.append(Hold(HoldReason.DRAINING, message, passing=True))
+        holds.append(Hold(HoldReason.DRAINING, message, passing=True, pods=tuple(moving)))
     if obstacles := [obstacle for each in lowered for obstacle in each.obstacles]:
         advice = "It falls further as the autoscaler or Serve frees workers."
         message = f"maxReplicas stays at the number that are busy: {some_of(obstacles)}. {advice}"

@@ -7,13 +7,14 @@ from datetime import datetime
 import structlog
 
 from reconciler.base.text import plural, printable, quote, shorten
-from reconciler.kube.api import FIELD_MANAGER, Api
+from reconciler.kube.api import Api
 from reconciler.kube.rejections import RefusedError
 from reconciler.kube.resources import EVENTS, Json
 from reconciler.model.outcome import Patch, Report, Result
 from reconciler.model.plan import FindingKind
 from reconciler.model.snapshot import Service
 from reconciler.report.publish.outbox import AT_ONCE, Outbox
+from reconciler.rules.annotations import FIELD_MANAGER
 from reconciler.spec.annotations import format_time
 
 CORRECTED = "DriftCorrected"

@@ -14,10 +14,12 @@ from prometheus_client.parser import text_fd_to_metric_families
 
 from reconciler.base.deadline import Deadline
 from reconciler.base.errors import RaydriftError, explain
+from reconciler.model.alerts import Alert
 from reconciler.model.outcome import Report
 from reconciler.report.publish.pushgateway import JOB, Pushgateway
 from reconciler.report.render.metrics import (
     LAST_SUCCESS,
+    LAST_WORKING_RUN,
     NAMESPACE_LABEL,
     PATCH_TIMESTAMP,
     READ_FAILED,
@@ -77,10 +79,11 @@ def _keep(
         if name == READ_FAILED:
             return report.nothing_read and bool(labels.get(NAMESPACE_LABEL))
         if name not in SERVICE_METRICS or name == PATCH_TIMESTAMP:
-            return name == LAST_SUCCESS
+            return name == LAST_SUCCESS or (name == LAST_WORKING_RUN and report.nothing_read)
         key = labels.get(NAMESPACE_LABEL), labels.get(SERVICE_LABEL)
         unlisted = report.nothing_read or key[0] in report.unread
-        return unlisted or (key in uncompared and name != SERVICE_STATE)
+        renewed = name == SERVICE_STATE or labels.get("alert") == Alert.SERVICE_FAILING
+        return unlisted or (key in uncompared and not renewed)
 
     kept = defaultdict(list)
     for family in text_fd_to_metric_families(cast("TextIO", candidates)):

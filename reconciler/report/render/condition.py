@@ -1,9 +1,11 @@
 """An outcome as the condition `WorkersInSync`."""
 
+from collections.abc import Iterator
+
 from reconciler.base.text import printable, shorten
 from reconciler.model.condition import Condition, Reason
 from reconciler.model.outcome import ServiceOutcome
-from reconciler.model.plan import FindingKind, Hold
+from reconciler.model.plan import FindingKind, Hold, ServicePlan
 from reconciler.model.snapshot import Service
 from reconciler.report.render.terms import override_text
 
@@ -36,22 +38,30 @@ def _heading(hold: Hold) -> str:
 def _verdict(outcome: ServiceOutcome) -> tuple[Reason, list[str]]:
     plan = outcome.plan
     holds = list(dict.fromkeys(map(hold_text, plan.holds)))
-    foreign = [each.message for each in plan.findings if each.kind is FindingKind.FOREIGN_CLUSTER]
-    if outcome.failures:
-        return Reason.PATCH_FAILED, [*outcome.failures, *holds]
-    if plan.spec_problems:
-        return Reason.INVALID_SPEC, [*holds, *plan.spec_problems]
+
+    def found(kind: FindingKind) -> list[str]:
+        return [each.message for each in plan.findings if each.kind is kind]
+
+    foreign = found(FindingKind.FOREIGN_CLUSTER)
+    if failures := [*outcome.failures, *found(FindingKind.REVERTED)]:
+        return Reason.PATCH_FAILED, [*failures, *holds]
+    if flaws := [*plan.spec_problems, *found(FindingKind.NOTHING_MANAGED)]:
+        return Reason.INVALID_SPEC, [*holds, *flaws]
     if foreign or not all(hold.passing for hold in plan.holds):
         return Reason.HELD, [*holds, *foreign]
     if holds or any(cluster.drifted for cluster in plan.clusters):
         return Reason.PROGRESSING, holds or ["The next run goes on with the change."]
     if not plan.clusters:
         return _without_a_cluster(plan.service)
-    overrides = (each.override for each in plan.expiries if each.override)
-    return Reason.IN_SYNC, [
-        "The worker counts are the desired ones.",
-        *(f"An override keeps {override_text(each)}." for each in overrides),
-    ]
+    return Reason.IN_SYNC, ["The worker counts are the desired ones.", *_overrides(plan)]
+
+
+def _overrides(plan: ServicePlan) -> Iterator[str]:
+    for override in (each.override for each in plan.expiries if each.override):
+        if any(each.cluster.layout.group(override.group) for each in plan.clusters):
+            yield f"An override keeps {override_text(override)}."
+        else:
+            yield f"The override of {override_text(override)} has no group, and so no effect."
 
 
 def _without_a_cluster(service: Service) -> tuple[Reason, list[str]]:

@@ -1,7 +1,9 @@
 """A report as Prometheus gauges."""
 
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import chain
 from typing import cast
 
@@ -9,12 +11,13 @@ from prometheus_client.metrics_core import Metric
 from prometheus_client.registry import Collector
 from prometheus_client.samples import Sample
 
-from reconciler.base.text import printable
+from reconciler.base.text import printable, shorten
 from reconciler.model.outcome import Report, ServiceOutcome
 from reconciler.model.plan import ClusterPlan, GroupPlan
-from reconciler.model.temporary import Expiry
 from reconciler.model.workers import WorkerTotals
-from reconciler.report.render.bounds import findings_shown, groups_shown
+from reconciler.report.render.bounds import MOST_LINES, findings_shown, groups_shown
+from reconciler.report.render.problems import problems_of
+from reconciler.report.render.terms import first_to_end
 
 Labels = dict[str, str]
 Series = Iterable[tuple[Labels, float]]
@@ -23,8 +26,12 @@ NAMESPACE_LABEL = "rayservice_namespace"
 SERVICE_LABEL = "rayservice"
 LAST_SUCCESS = "raydrift_last_success_timestamp_seconds"
 PATCH_TIMESTAMP = "raydrift_patch_timestamp_seconds"
+LAST_WORKING_RUN = "raydrift_last_working_run_timestamp_seconds"
+PROBLEM = "raydrift_problem"
 READ_FAILED = "raydrift_read_failed"
 SERVICE_STATE = "raydrift_service_state"
+
+_LONGEST_CAUSE = 500
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,6 +75,12 @@ class ReportCollector(Collector):
         yield "raydrift_last_run_success", "1 if the last run succeeded.", [({}, int(success))]
         yield "raydrift_run_duration_seconds", "Length of the last run.", [({}, facts.duration)]
         yield LAST_SUCCESS, "End of the last run that succeeded.", [({}, facts.finished)] * success
+        worked = self.with_services and not self.report.nothing_read
+        yield (
+            LAST_WORKING_RUN,
+            "End of the last run that read a namespace and renewed its services' series.",
+            [({}, facts.finished)] * worked,
+        )
         yield READ_FAILED, "1 if a namespace, or all, could not be read.", _unread(self.report)
 
 
@@ -130,34 +143,23 @@ def _gpus(service: ServiceOutcome) -> Series:
             yield labels, WorkerTotals.of(group.workers).running * group.live.gpus_per_pod
 
 
-def _term_series(service: ServiceOutcome, expiries: list[Expiry]) -> Series:
-    for expiry in expiries[:1]:
+def _end_of(what: str, service: ServiceOutcome) -> Series:
+    for expiry in first_to_end(service.plan.expiries).get(what, ())[:1]:
         term = expiry.term
         who_and_why = {"set_by": printable(term.by), "reason": printable(term.reason)}
         yield _labels(service, **who_and_why), term.until.timestamp()
 
 
-def _paused_until(service: ServiceOutcome) -> Series:
-    return _term_series(service, [each for each in service.plan.expiries if not each.override])
-
-
-def _override_until(service: ServiceOutcome) -> Series:
-    return _term_series(service, _first_overrides(service))
-
-
 def _pods_lost(service: ServiceOutcome) -> Series:
-    for expiry in service.plan.expiries:
-        if not expiry.override:
-            yield _labels(service, of="pause"), expiry.pods_lost
-    if first := _first_overrides(service):
-        yield _labels(service, of="override"), sum(expiry.pods_lost for expiry in first)
+    for what, expiries in first_to_end(service.plan.expiries).items():
+        yield _labels(service, of=what), sum(expiry.pods_lost for expiry in expiries)
 
 
-def _first_overrides(service: ServiceOutcome) -> list[Expiry]:
-    """The overrides that end first. One that costs no pod must not hide a later one that does."""
-    overrides = [each for each in service.plan.expiries if each.override]
-    overrides = [each for each in overrides if each.pods_lost] or overrides
-    return [each for each in overrides if each.term.until == overrides[0].term.until]
+def _problems(service: ServiceOutcome) -> Series:
+    for each in problems_of(service, time.time())[:MOST_LINES]:
+        cause = printable(shorten(each.cause, _LONGEST_CAUSE))
+        about = {"alert": each.alert, "reason": each.reason, "runbook": each.alert.lower()}
+        yield _labels(service, **about, cause=cause, **each.subject), each.rank
 
 
 def _state(service: ServiceOutcome) -> Series:
@@ -182,7 +184,7 @@ def _findings(service: ServiceOutcome) -> Series:
 
 def _patch_times(service: ServiceOutcome) -> Series:
     times = {p.plan.cluster.name: p.time for p in service.applied}
-    return [(_labels(service, raycluster=cluster), time) for cluster, time in times.items()]
+    return [(_labels(service, raycluster=cluster), when) for cluster, when in times.items()]
 
 
 def _patch_failures(service: ServiceOutcome) -> Series:
@@ -197,10 +199,14 @@ SERVICE_METRICS: dict[str, tuple[str, Callable[[ServiceOutcome], Series]]] = {
     "raydrift_drift_remaining": ("Counts that differed after the run.", _remaining),
     "raydrift_workers": ("Worker pods, as the run saw them.", _workers),
     "raydrift_gpus": ("GPUs of the running worker pods.", _gpus),
-    "raydrift_paused_until_timestamp_seconds": ("When a pause ends.", _paused_until),
-    "raydrift_override_until_timestamp_seconds": ("When an override ends.", _override_until),
+    "raydrift_paused_until_timestamp_seconds": ("When a pause ends.", partial(_end_of, "pause")),
+    "raydrift_override_until_timestamp_seconds": (
+        "When an override ends.",
+        partial(_end_of, "override"),
+    ),
     "raydrift_pods_lost_at_expiry": ("Pods that go when a pause or an override ends.", _pods_lost),
     SERVICE_STATE: ("The state in which the run left a service.", _state),
+    PROBLEM: ("Something that raises an alert if it lasts. The higher, the worse.", _problems),
     "raydrift_spec_invalid": ("A spec is missing, invalid or names an unknown group.", _invalid),
     "raydrift_hold": ("Drift that is deliberately left.", _holds),
     "raydrift_finding": ("A problem that no patch of counts can mend.", _findings),

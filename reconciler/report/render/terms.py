@@ -1,5 +1,7 @@
 """Pauses and overrides in words."""
 
+from collections.abc import Sequence
+
 from reconciler.base.text import plural, printable, quote
 from reconciler.model.temporary import Expiry, Override, Term
 from reconciler.spec.annotations import format_time
@@ -13,6 +15,20 @@ def term_text(term: Term) -> str:
 
 def override_text(override: Override) -> str:
     return f"group {quote(override.group)} at {override.replicas} {term_text(override.term)}"
+
+
+def first_to_end(expiries: Sequence[Expiry]) -> dict[str, list[Expiry]]:
+    """Gives the `pause`, and each `override` that ends first, where there are any.
+
+    An override that costs no pod must not hide a later one that does.
+    """
+    overrides = [each for each in expiries if each.override]
+    overrides = [each for each in overrides if each.pods_lost] or overrides
+    found = {
+        "pause": [each for each in expiries if not each.override],
+        "override": [each for each in overrides if each.term.until == overrides[0].term.until],
+    }
+    return {what: its for what, its in found.items() if its}
 
 
 def expiry_remark(expiry: Expiry) -> tuple[str, str]:

@@ -1,0 +1,73 @@
+"""The alerts about a service, and which hold or finding raises each."""
+
+from collections.abc import Mapping
+from enum import StrEnum
+from typing import NamedTuple
+
+from reconciler.model.plan import FindingKind, HoldReason
+
+
+class Alert(StrEnum):
+    """The worst comes first."""
+
+    PERSISTENT = "RayDriftPersistent"
+    FLAPPING = "RayDriftFlapping"
+    SERVICE_REFUSED = "RayDriftServiceRefused"
+    CRD_OUTDATED = "RayDriftCRDOutdated"
+    SERVICE_FAILING = "RayDriftServiceFailing"
+    INVALID_SPEC = "RayDriftInvalidSpec"
+    QUOTA_EXCEEDED = "RayDriftQuotaExceeded"
+    WORKERS_MISSING = "RayDriftWorkersMissing"
+    EVACUATION_TIMED_OUT = "RayDriftEvacuationTimedOut"
+    SCALE_DOWN_AHEAD = "RayDriftScaleDownAhead"
+    WORKERS_SURPLUS = "RayDriftWorkersSurplus"
+    DANGLING_CLUSTER = "RayDriftDanglingCluster"
+    GANG_STALE = "RayDriftGangStale"
+    DRAIN_STUCK = "RayDriftDrainStuck"
+    HELD_TOO_LONG = "RayDriftHeldTooLong"
+
+
+class Deliberate(NamedTuple):
+    """No alert, on purpose."""
+
+    why: str
+
+
+ALERT_FOR: Mapping[HoldReason | FindingKind, Alert | Deliberate] = {
+    HoldReason.UNMANAGED: Deliberate("No run sees such a service."),
+    HoldReason.OBSERVE: Deliberate("Leaving the drift is what was asked for."),
+    HoldReason.PAUSED: Alert.HELD_TOO_LONG,
+    HoldReason.SUSPENDED: Alert.HELD_TOO_LONG,
+    HoldReason.KUEUE: Alert.HELD_TOO_LONG,
+    HoldReason.MANAGED_ELSEWHERE: Alert.HELD_TOO_LONG,
+    HoldReason.INCREMENTAL_UPGRADE: Alert.HELD_TOO_LONG,
+    HoldReason.LEGACY_PENDING: Alert.HELD_TOO_LONG,
+    HoldReason.RESHAPED: Alert.HELD_TOO_LONG,
+    HoldReason.SCALE_DOWN_LIMIT: Alert.HELD_TOO_LONG,
+    HoldReason.WORKER_LIMIT: Alert.HELD_TOO_LONG,
+    HoldReason.WAITING_FOR_WORKERS: Alert.HELD_TOO_LONG,
+    HoldReason.WORKERS_BUSY: Alert.HELD_TOO_LONG,
+    HoldReason.REPLACING: Alert.HELD_TOO_LONG,
+    HoldReason.DRAINING: Alert.DRAIN_STUCK,
+    HoldReason.RAY_UNREACHABLE: Alert.SERVICE_FAILING,
+    FindingKind.REVERTED: Alert.FLAPPING,
+    FindingKind.UNKNOWN_GROUP: Alert.INVALID_SPEC,
+    FindingKind.NOTHING_MANAGED: Alert.INVALID_SPEC,
+    FindingKind.FOREIGN_CLUSTER: Alert.SERVICE_FAILING,
+    FindingKind.DANGLING_CLUSTER: Alert.DANGLING_CLUSTER,
+    FindingKind.CRD_OUTDATED: Alert.CRD_OUTDATED,
+    FindingKind.WORKERS_MISSING: Alert.WORKERS_MISSING,
+    FindingKind.WORKERS_SURPLUS: Alert.WORKERS_SURPLUS,
+    FindingKind.SERVICE_REFUSED: Alert.SERVICE_REFUSED,
+    FindingKind.QUOTA_EXCEEDED: Alert.QUOTA_EXCEEDED,
+    FindingKind.GANG_STALE: Alert.GANG_STALE,
+    FindingKind.EVACUATION_TIMED_OUT: Alert.EVACUATION_TIMED_OUT,
+    FindingKind.SERVICE_DISAGREES: Deliberate(
+        "It is usual where the ConfigMap is the source. Its alert is off unless you ask for it."
+    ),
+    FindingKind.HOSTS_MISMATCH: Deliberate("Every roll that changes numOfHosts has it."),
+    FindingKind.UNAPPLIED_TOLERATIONS: Deliberate(
+        "It does harm only when a pod stays Pending, and that is workers-missing."
+    ),
+    FindingKind.HEAD_ON_LEAVING_NODE: Deliberate("Every upgrade of the nodes has it."),
+}
