@@ -11,6 +11,7 @@ from tests.lab.grafana import DASHBOARD
 from tests.lab.helm import CHART, Helm
 
 PUSH = {"pushgateway": {"url": "http://gateway:9091"}}
+DISAGREES = "RayDriftServiceDisagrees"
 
 
 @pytest.fixture(params=["helm3", "helm4"])
@@ -41,10 +42,24 @@ def test_the_prometheus_rule_is_the_plain_rules_narrowed_to_the_release(helm):
 
 
 def test_every_alert_takes_a_delay_and_can_be_left_out(helm):
-    first, *others = names = list(rules_of(helm))
+    first, *others = names = [*rules_of(helm), DISAGREES]
     rules = rules_of(helm, delays=dict.fromkeys(names, "1m"), disabled=[first])
     assert {name: rule["for"] for name, rule in rules.items()} == dict.fromkeys(others, "1m")
     assert rules_of(helm, disabled=names) == {}
+
+
+@pytest.mark.parametrize(
+    ("settings", "is_on"),
+    [
+        ({}, False),
+        ({"disabled": [DISAGREES]}, False),
+        ({"delays": {DISAGREES: "2h"}}, True),
+        ({"severities": {DISAGREES: "warning"}}, True),
+        ({"severities": {DISAGREES: "warning"}, "disabled": [DISAGREES]}, False),
+    ],
+)
+def test_a_service_that_disagrees_alerts_only_if_a_value_asks_for_that(helm, settings, is_on):
+    assert (DISAGREES in rules_of(helm, **settings)) is is_on
 
 
 def test_an_alerts_own_severity_beats_the_labels_of_all(helm):

@@ -86,8 +86,12 @@ def enforced(folder, namespace):
 def test_rules_with_an_enforced_namespace(tmp_path, namespace, runs, alert):
     series = [
         ("last_run_timestamp_seconds", OWN, runs),
-        ("last_success_timestamp_seconds", OWN, runs),
-        ("drift_remaining", SERVICE, "1 1 stale" if "stale" in runs else "1x30"),
+        ("last_working_run_timestamp_seconds", OWN, runs),
+        (
+            "problem",
+            SERVICE | {"alert": "RayDriftPersistent"},
+            "1 1 stale" if "stale" in runs else "1x30",
+        ),
     ]
     test = {
         "expr": 'count by (alertname) (ALERTS{alertstate="firing"})',

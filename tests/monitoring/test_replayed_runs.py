@@ -2,9 +2,11 @@
 
 from tests.lab import promtool
 from tests.lab.admission import refusing
+from tests.lab.monitoring import Metrics
 from tests.lab.proxy import status
 
 EIGHT, TWO = (8, 8, 8), (2, 2, 2)
+NOTHING = Metrics("", "")  # a scrape that failed
 
 
 def assert_firing(folder, pushes, expected):
@@ -34,6 +36,19 @@ def assert_firing(folder, pushes, expected):
     promtool.check(folder, inputs, {}, promql_expr_test=[test])
 
 
+def test_a_writer_that_undoes_every_patch_pages_although_scrapes_are_missed(
+    ns, raydrift, metrics, tmp_path
+):
+    ns.managed(live={"gpu": (0, 0, 8)}, desired={"gpu": (2, 0, 8)})
+    pushes = []
+    for _ in range(4):
+        raydrift("run", status=0)
+        pushes.append(metrics())
+        ns.set_counts("llm-active", (0, None, None))
+    with_a_gap = [*pushes[-2:] * 5, *[NOTHING] * 4, *pushes[-2:]]
+    assert_firing(tmp_path, with_a_gap, [("Persistent", "llm"), ("Flapping", "llm")])
+
+
 def test_services_that_are_reverted_while_they_queue_for_permits_all_flap(
     ns, raydrift, metrics, tmp_path
 ):
@@ -47,19 +62,29 @@ def test_services_that_are_reverted_while_they_queue_for_permits_all_flap(
         pushes.append(metrics())
         (patched,) = pushes[-1].by("raycluster", "patch_timestamp_seconds")
         ns.set_counts(patched, EIGHT)
-    assert_firing(tmp_path, pushes + pushes[-1:] * 5, [("Flapping", name) for name in names])
+    assert_firing(tmp_path, pushes + pushes[-2:] * 2, [("Flapping", name) for name in names])
 
 
 def test_of_two_stepped_scale_downs_only_the_reverted_one_flaps(ns, raydrift, metrics, tmp_path):
     for name in ("reverted", "calm"):
         ns.managed(name, live={"gpu": EIGHT}, desired={"gpu": TWO})
     pushes = []
-    for run in range(5):
+    for run in range(6):
         raydrift("run", "--max-scale-down=1", status=0)
         pushes.append(metrics())
         if run % 2:
             ns.set_counts("reverted-active", EIGHT)
-    assert_firing(tmp_path, pushes + pushes[-1:] * 5, [("Flapping", "reverted")])
+    assert_firing(tmp_path, pushes + pushes[-2:] * 3, [("Flapping", "reverted")])
+
+
+def test_desired_counts_that_change_for_each_run_raise_nothing(ns, raydrift, metrics, tmp_path):
+    ns.managed()
+    pushes = []
+    for size in (2, 3, 4):
+        ns.desire(gpu=(size, size, size))
+        raydrift("run", status=0)
+        pushes.append(metrics())
+    assert_firing(tmp_path, pushes + pushes[1:] * 10, [])
 
 
 def test_each_tenants_failure_alerts_that_tenant_and_an_outage_still_shows(
@@ -84,6 +109,6 @@ def test_each_tenants_failure_alerts_that_tenant_and_an_outage_still_shows(
         ("NamespaceUnreadable", dark.name),
     ]
     assert_firing(tmp_path, failing, tenants)
-    stopped, locked_out = failing[-1:] * 8, list(three_runs(KUBECONFIG=None)) * 2
+    stopped, locked_out = failing[-1:] * 9, list(three_runs(KUBECONFIG=None)) * 3
     for outage in (stopped, locked_out):
         assert_firing(tmp_path, failing + outage, [*tenants, ("NotRunning", "")])

@@ -30,6 +30,17 @@ def is_undone(plan: ClusterPlan) -> bool:
     )
 
 
+def may_be_undone(plan: ClusterPlan) -> bool:
+    """Whether it drifts after somebody's write, and has no record to tell more.
+
+    A writer that replaces the whole object removes the record each time.
+    """
+    cluster, writer = plan.cluster, plan.cluster.last_writer
+    if cluster.patched or cluster.generation == 1 or (writer and writer.manager == FIELD_MANAGER):
+        return False
+    return plan.drifted
+
+
 def record_of(plan: ClusterPlan, now: datetime) -> Patched:
     """Makes the record that goes into the plan's patch."""
     counts: defaultdict[str, dict[Field, int]] = defaultdict(dict)

@@ -8,7 +8,7 @@ from reconciler.base.text import plural, quote, some_of
 from reconciler.model.alerts import ALERT_FOR, Alert
 from reconciler.model.outcome import ServiceOutcome
 from reconciler.model.plan import ClusterPlan, Finding, HoldReason
-from reconciler.plan.findings.reverts import is_undone
+from reconciler.plan.findings.reverts import is_undone, may_be_undone
 from reconciler.report.render.terms import first_to_end, term_text
 
 _NOTICE = timedelta(minutes=30)  # before the end of a pause or an override that takes workers
@@ -66,9 +66,7 @@ def _drift(service: ServiceOutcome, left: ClusterPlan) -> Iterator[Problem]:
         yield Problem(
             Alert.PERSISTENT, "failed", " ".join([_differences(found), *service.failures])
         )
-    # With a record that still holds, the drift came from a change of the desired counts. A writer
-    # that replaces the whole object leaves no record.
-    elif is_undone(found) or (patches and found.drifted and found.cluster.patched is None):
+    elif is_undone(found) or (patches and may_be_undone(found)):
         writer = found.cluster.last_writer
         by = f" Its groups were last written by {quote(writer.manager)}." if writer else ""
         yield Problem(Alert.PERSISTENT, "drifted", _differences(found) + by, clears_by_itself=True)
