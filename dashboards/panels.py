@@ -1,6 +1,6 @@
 """The kinds of panel that the dashboard uses, with their settings in one place."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from string import ascii_uppercase
 from typing import TypeVar, cast
@@ -12,40 +12,55 @@ from grafana_foundation_sdk.builders import (
     stat,
     statetimeline,
     table,
+    text,
     timeseries,
 )
 from grafana_foundation_sdk.models import common as options
 from grafana_foundation_sdk.models import dashboard as models
 from grafana_foundation_sdk.models.prometheus import PromQueryFormat
+from grafana_foundation_sdk.models.text import TextMode
 
 from dashboards.queries import TIMELINE_ROWS
+from dashboards.runbooks import Runbook, address
 
-Panel = stat.Panel | table.Panel | timeseries.Panel | statetimeline.Panel
+Panel = stat.Panel | table.Panel | timeseries.Panel | statetimeline.Panel | text.Panel
 P = TypeVar("P", stat.Panel, table.Panel, timeseries.Panel, statetimeline.Panel)
 
 DATASOURCE = options.DataSourceRef(type_val="prometheus", uid="${datasource}")
-RUNBOOKS = "${runbooks:raw}"
 _IN_PLAIN_SIGHT = cast("str", None)  # the SDK's default placement is inside a menu
 
 
 @dataclass(frozen=True)
 class About:
+    id: int  # users' links name a panel by it, so it is never changed or used again
     title: str
     description: str
     width: int
     unit: str = "none"
     thresholds: tuple[tuple[float | None, str], ...] = ((None, "green"),)
-    alerts: tuple[str, ...] = ()  # whose runbooks it links to, without the common prefix
 
 
-def number(about: About, query: str, no_value: str = "0") -> stat.Panel:
+def number(about: About, query: str, legend: str = "") -> stat.Panel:
     return (
         _describe(stat.Panel(), about, height=4)
-        .with_target(_query(query, about.title).instant())
+        .with_target(_query(query, legend or about.title).instant())
         .reduce_options(common.ReduceDataOptions().calcs(["lastNotNull"]))
         .color_mode(options.BigValueColorMode.BACKGROUND)
         .graph_mode(options.BigValueGraphMode.NONE)
-        .no_value(no_value)
+    )
+
+
+def named_numbers(about: About, query: str, legend: str, empty: str) -> stat.Panel:
+    """Shows a number for each series, under its name."""
+    panel = number(about, query, legend).no_value(empty)
+    return panel.text_mode(options.BigValueTextMode.VALUE_AND_NAME)
+
+
+def words_for(words: str, lowest: float, highest: float) -> models.RangeMap:
+    """Shows words in place of any value in a range. Some Grafanas take a missing end for 0."""
+    result = models.ValueMappingResult(text=words)
+    return models.RangeMap(
+        options=models.DashboardRangeMapOptions(from_val=lowest, to=highest, result=result)
     )
 
 
@@ -65,15 +80,30 @@ def rows(
     }
     for name, settings in steps.items():
         panel.with_transformation(models.DataTransformerConfig(id_val=name, options=settings))
-    # "Nothing differs" is for an empty table, not for a finding that has no cluster.
+    # "Nothing differs" is for an empty table, not for a finding that has no RayCluster.
     blank = models.DynamicConfigValue(id_val="noValue", value="-")
     panel.override_by_field_type("string", [blank])
     return panel.override_by_field_type("number", [blank])
 
 
-def with_time_column(panel: table.Panel, heading: str) -> table.Panel:
-    unit = models.DynamicConfigValue(id_val="unit", value="dateTimeFromNow")
-    return panel.override_by_name(heading, [unit])
+def set_column(panel: table.Panel, heading: str, settings: Mapping[str, object]) -> None:
+    values = [models.DynamicConfigValue(id_val=key, value=value) for key, value in settings.items()]
+    panel.override_by_name(heading, values)
+
+
+def links_to(runbooks: Sequence[Runbook]) -> dict[str, object]:
+    """Gives the settings of a column of panel ids, which show as titles and open those panels."""
+    titles = {str(each.panel): models.ValueMappingResult(text=each.title) for each in runbooks}
+    url = "/" + address("${__value.raw}")
+    return {
+        "mappings": [models.ValueMap(options=titles)],
+        "links": [{"title": "Open the runbook", "url": url, "targetBlank": True}],
+    }
+
+
+def runbook(section: Runbook) -> text.Panel:
+    panel = text.Panel().id(section.panel).title(section.title).span(12).height(10)
+    return panel.mode(TextMode.MARKDOWN).content(section.text)
 
 
 def lines(about: About, queries: Mapping[str, str]) -> timeseries.Panel:
@@ -119,7 +149,7 @@ def timeline(
     )
 
 
-def marks(name: str, query: str, title: str, text: str) -> dashboard.AnnotationQuery:
+def marks(name: str, query: str, title: str, words: str) -> dashboard.AnnotationQuery:
     """A line across every graph, at the time that each series has as its value."""
     return (
         dashboard.AnnotationQuery()
@@ -130,23 +160,17 @@ def marks(name: str, query: str, title: str, text: str) -> dashboard.AnnotationQ
         .step("1m")
         .use_value_for_time(use_value_for_time=True)
         .title_format(title)
-        .text_format(text)
+        .text_format(words)
         .placement(_IN_PLAIN_SIGHT)
     )
-
-
-def link(title: str, url: str) -> dashboard.DashboardLink:
-    builder = dashboard.DashboardLink(title).url(url).icon("doc").target_blank(target_blank=True)
-    return builder.placement(_IN_PLAIN_SIGHT)
 
 
 def _describe(panel: P, about: About, height: int) -> P:
     steps = [models.Threshold(value=value, color=colour) for value, colour in about.thresholds]
     thresholds = dashboard.ThresholdsConfig().mode(models.ThresholdsMode.ABSOLUTE).steps(steps)
-    panel.title(about.title).description(about.description).span(about.width).height(height)
+    panel.id(about.id).title(about.title).description(about.description)
+    panel.span(about.width).height(height)
     panel.datasource(DATASOURCE).unit(about.unit).thresholds(thresholds)
-    if names := [f"RayDrift{alert}" for alert in about.alerts]:
-        panel.links([link(f"Runbook: {name}", f"{RUNBOOKS}#{name.lower()}") for name in names])
     return panel.decimals(0) if about.unit == "none" else panel
 
 

@@ -1,27 +1,34 @@
-"""The dashboard's PromQL.
+"""The dashboard's PromQL, but for that in attention.py.
 
 Every query takes `max by` its own labels first. That drops those that scraping adds, so it
 works with and without honor_labels, and when two jobs scrape one Pushgateway.
 """
 
+from reconciler.model.alerts import Alert
 from reconciler.model.counts import MAX_COUNT, Field
 from reconciler.model.outcome import State
 
-INSTALLATION = 'installation=~"$installation"'
-NAMESPACE = f'{INSTALLATION}, rayservice_namespace=~"$namespace"'
-SELECTION = f'{NAMESPACE}, rayservice=~"$service"'
-SERVICE = "installation, rayservice_namespace, rayservice"
-CLUSTER = f"{SERVICE}, raycluster"
-GROUP = f"{CLUSTER}, role, group"
+# What the variables select. "All" is `.*`, which also matches a series that has no `cluster`.
+IN_CLUSTER = 'cluster=~"$cluster"'
+IN_INSTALLATION = f'{IN_CLUSTER}, installation=~"$installation"'
+IN_NAMESPACE = f'{IN_INSTALLATION}, rayservice_namespace=~"$namespace"'
+IN_SERVICE = f'{IN_NAMESPACE}, rayservice=~"$service"'
+
+# The labels that tell one from another.
+INSTALLATION = "cluster, installation"
+SERVICE = f"{INSTALLATION}, rayservice_namespace, rayservice"
+RAYCLUSTER = f"{SERVICE}, raycluster"
+GROUP = f"{RAYCLUSTER}, role, group"
 COUNT = f"{GROUP}, field"
 
 TIMELINE_ROWS = 30
 MOST_MARKS = 20  # patches marked on the graphs, in one step
 STATE_CODES = {state: code for code, state in enumerate(reversed(State))}
+DRIFTING_CODE = len(STATE_CODES)
 
 
 def _select(metric: str, condition: str = "") -> str:
-    return f"raydrift_{metric}{{{SELECTION}{condition and ', '}{condition}}}"
+    return f"raydrift_{metric}{{{IN_SERVICE}{condition and ', '}{condition}}}"
 
 
 def _count_services(series: str) -> str:
@@ -32,31 +39,45 @@ def _counts(side: str, condition: str = "") -> str:
     return f"max by ({COUNT}) ({_select(f'{side}_replicas', condition)})"
 
 
+# Drift that no hold explains. If each patch is undone, the counts after a run do not show it.
+_DRIFT = _select("problem", f'alert=~"{Alert.PERSISTENT}|{Alert.FLAPPING}"')
+
 MANAGED = _count_services(_select("service_state"))
-DRIFTING = _count_services(
-    f"{_select('drift_remaining')} > 0 unless on ({CLUSTER}) "
-    f"({_select('hold')} unless on ({CLUSTER}) {_select('patch_failed')})"
-)
-HELD = _count_services(_select("hold"))
-INVALID = _count_services(_select("spec_invalid"))
-# An installation that has never succeeded counts from 1970, so that it cannot look healthy.
-SUCCESS_AGE = (
-    "time() - min("
-    f"max by (installation) (raydrift_last_success_timestamp_seconds{{{INSTALLATION}}}) or "
-    f"0 * max by (installation) (raydrift_last_run_timestamp_seconds{{{INSTALLATION}}}))"
-)
-DESIRED_WHERE_DIFFERENT = f"{_counts('desired')} != {_counts('live')}"
-LIVE_WHERE_DIFFERENT = f"{_counts('live')} != {_counts('desired')}"
-RUN_DURATION = f"max by (installation) (raydrift_run_duration_seconds{{{INSTALLATION}}})"
-FAILED_PATCHES = f"count(max by ({CLUSTER}) ({_select('patch_failed')})) or vector(0)"
+DRIFTING = _count_services(_DRIFT)
+RUN_DURATION = f"max by ({INSTALLATION}) (raydrift_run_duration_seconds{{{IN_INSTALLATION}}})"
+FAILED_PATCHES = f"count(max by ({RAYCLUSTER}) ({_select('patch_failed')})) or vector(0)"
 
 
 GPUS = f"max by ({GROUP}) ({_select('gpus')})"
 # Grafana puts each mark at the series' value, in milliseconds.
 PATCH_MARKS = (
-    f"1000 * topk({MOST_MARKS}, max by ({CLUSTER}) "
+    f"1000 * topk({MOST_MARKS}, max by ({RAYCLUSTER}) "
     f"(last_over_time({_select('patch_timestamp_seconds')}[$__interval])))"
 )
+
+
+def of_one_service(query: str) -> str:
+    """Gives nothing unless the selection has exactly one service in the time range."""
+    seen = f"present_over_time({_select('service_state')}[$__range] @ end())"
+    return f"({query}) and on () count(group by ({SERVICE}) ({seen})) == 1"
+
+
+def differences() -> str:
+    """Gives a row for each count that the run left different, and one for each drifting service."""
+
+    def as_label(side: str, other: str) -> str:
+        return f'count_values by ({COUNT}) ("{side}", {_counts(side)} != {_counts(other)})'
+
+    left = (
+        f"{as_label('live', 'desired')} * on ({COUNT}) group_left (desired) "
+        f"{as_label('desired', 'live')}"
+    )
+    return f"{left} or topk by ({SERVICE}) (1, max by ({SERVICE}, cause) ({_DRIFT}))"
+
+
+def drift(when: str) -> str:
+    """Counts the fields that differed, as `detected` before each run or `remaining` after it."""
+    return f"sum(max by ({GROUP}) ({_select(f'drift_{when}')}))"
 
 
 def desired(field: Field) -> str:
@@ -73,7 +94,7 @@ def workers(status: str) -> str:
 
 def desired_workers() -> str:
     """An autoscaled group has no desired `replicas`, so its minimum stands in."""
-    return f"sum({desired(Field.REPLICAS)} or {desired(Field.MIN)}) or vector(0)"
+    return f"sum({desired(Field.REPLICAS)} or {desired(Field.MIN)})"
 
 
 def expiries() -> str:
@@ -94,7 +115,7 @@ def pods_lost_at_expiry() -> str:
 def total(side: str, field: Field) -> str:
     """KubeRay's "no maximum" is left out: it would flatten every other line."""
     counts = _counts(side, f'field="{field}"')
-    return f"sum({counts} < {MAX_COUNT}) or vector(0)"
+    return f"sum({counts} < {MAX_COUNT})"
 
 
 def state_timeline() -> str:
@@ -109,7 +130,9 @@ def state_timeline() -> str:
         return f"sum by ({SERVICE}) (count_over_time({series}[$__range] @ end()))"
 
     rank = f"""{samples(f'state!="{State.IN_SYNC}"')} or 0 * {samples("")}"""
-    return f"({codes}) and topk({TIMELINE_ROWS}, {rank})"
+    # A service whose patches are undone ends each run as `patched`.
+    drifting = f"{DRIFTING_CODE} * group by ({SERVICE}) ({_DRIFT})"
+    return f"({drifting} or {codes}) and topk({TIMELINE_ROWS}, {rank})"
 
 
 def patches() -> str:
@@ -119,28 +142,16 @@ def patches() -> str:
     They are compared for equality alone, since one node's clock may be ahead of the others'.
     """
     stamp = _select("patch_timestamp_seconds")
-    changes = f"max by ({CLUSTER}) (changes({stamp}[$__interval]))"
-    first = f"min by ({CLUSTER}) (min_over_time({stamp}[$__interval]))"
-    before = f"max by ({CLUSTER}) (last_over_time({stamp}[1h] offset $__interval))"
+    changes = f"max by ({RAYCLUSTER}) (changes({stamp}[$__interval]))"
+    first = f"min by ({RAYCLUSTER}) (min_over_time({stamp}[$__interval]))"
+    before = f"max by ({RAYCLUSTER}) (last_over_time({stamp}[1h] offset $__interval))"
     return f"sum({changes} + ({first} != bool ({before} or 0 * {first}))) or vector(0)"
 
 
-def count_by(metric: str, label: str) -> str:
-    counted = f"count by ({label}) (max by ({CLUSTER}, {label}) ({_select(metric)}))"
-    return f'{counted} or on () label_replace(vector(0), "{label}", "none", "", "")'
-
-
-def problems() -> str:
-    """One row for each hold, finding, failing service and unread namespace, named in `what`."""
-    parts = (
-        ("hold", "", "reason", "hold"),
-        ("finding", "", "kind", "finding"),
-        ("service_state", 'state=~"failed|invalid"', "state", "state"),
-    )
+def holds_and_findings() -> str:
+    """Gives a row for each, named in `what`."""
     rows = " or ".join(
-        f'label_replace({_select(metric, condition)}, "what", "{word}: $1", "{label}", "(.*)")'
-        for metric, condition, label, word in parts
+        f'label_replace({_select(metric)}, "what", "{metric}: $1", "{label}", "(.*)")'
+        for metric, label in (("hold", "reason"), ("finding", "kind"))
     )
-    unread = f"raydrift_read_failed{{{NAMESPACE}}} > 0"
-    rows += f' or label_replace({unread}, "what", "cannot be read", "", "")'
-    return f"max by ({CLUSTER}, what) ({rows})"
+    return f"max by ({RAYCLUSTER}, what) ({rows})"

@@ -2,14 +2,8 @@
 {{- if .enabled }}
 {{- $board := $.Files.Get "files/raydrift.json" }}
 {{- with $url := ($.Values.prometheusRule | default dict).runbookUrl | default "" | trim | splitList "#" | first }}
-{{- $parsed := fromJson $board }}
-{{- range $parsed.templating.list }}
-{{- if eq .name "runbooks" }}
-{{- $_ := set . "query" $url }}
-{{- $_ := set . "current" (dict "text" $url "value" $url) }}
-{{- end }}
-{{- end }}
-{{- $board = toPrettyJson $parsed }}
+{{- $link := dict "type" "link" "title" "Runbooks" "icon" "doc" "url" $url "targetBlank" true }}
+{{- $board = set (fromJson $board) "links" (list $link) | toPrettyJson }}
 {{- end }}
 apiVersion: v1
 kind: ConfigMap

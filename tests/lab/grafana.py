@@ -6,7 +6,8 @@ import re
 from tests.lab.tools import ROOT
 
 DASHBOARD = json.loads((ROOT / "dashboards" / "raydrift.json").read_text())
-PANELS = {panel["title"]: panel for panel in DASHBOARD["panels"]}
+PANELS = {panel["title"]: panel for panel in DASHBOARD["panels"] if "targets" in panel}
+RUNBOOKS = {str(panel["id"]): panel for panel in DASHBOARD["panels"] if panel["type"] == "text"}
 VARIABLES = {each["name"]: each for each in DASHBOARD["templating"]["list"]}
 
 

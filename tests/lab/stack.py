@@ -62,12 +62,14 @@ class Stack:
         )
         wait_until(lambda: self.prometheus.query(scrapes), "Prometheus to scrape the push")
 
+    def rows(self, title, target=0, **chosen):
+        return self.prometheus.query(query_of(title, target, interval="5m", range="5m", **chosen))
+
     def panel(self, title, target=0, by=(), **chosen):
-        query = query_of(title, target, interval="5m", range="5m", **chosen)
-        results = self.prometheus.query(query)
+        results = self.rows(title, target, **chosen)
         values = {" ".join(labels.get(key, "-") for key in by): value for labels, value in results}
         assert len(values) == len(results)
-        return values if by else values[""]
+        return values if by else values.get("")
 
     def variable(self, name, **chosen):
         series, label = re.fullmatch(

@@ -1,6 +1,5 @@
 """The alerts and the dashboard, as the chart ships them."""
 
-import copy
 import json
 
 import pytest
@@ -73,11 +72,9 @@ def test_the_dashboard_is_shipped_for_grafanas_sidecar(helm):
     assert json.loads(configmap["data"]["raydrift.json"]) == DASHBOARD
 
 
-def test_the_dashboard_gets_the_address_of_the_runbooks_and_is_otherwise_the_same(helm):
+def test_the_dashboard_links_to_your_copy_of_the_runbooks_and_is_otherwise_the_same(helm):
     page = "https://git.example/runbooks.md?ref=main&plain=0"
     values = {"dashboard": {"enabled": True}, "prometheusRule": {"runbookUrl": f"{page}#top"}}
     (configmap,) = (c for c in helm.render(values)["ConfigMap"] if "raydrift.json" in c["data"])
-    expected = copy.deepcopy(DASHBOARD)
-    (variable,) = (each for each in expected["templating"]["list"] if each["name"] == "runbooks")
-    variable |= {"query": page, "current": {"text": page, "value": page}}
-    assert json.loads(configmap["data"]["raydrift.json"]) == expected
+    link = {"type": "link", "title": "Runbooks", "icon": "doc", "url": page, "targetBlank": True}
+    assert json.loads(configmap["data"]["raydrift.json"]) == DASHBOARD | {"links": [link]}
