@@ -17,6 +17,7 @@ PYPROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
 DEPENDENCIES = list(map(Requirement, PYPROJECT["project"]["dependencies"]))
 BUILD = list(map(Requirement, PYPROJECT["build-system"]["requires"]))
 OURS = ["reconciler", "dashboards", "chart/files/hook"]
+MEANT_TO_BE_SET = {"sys.stdin", "sys.stdout", "sys.stderr"}
 PROBE = ROOT / "reconciler/ray/probe.py"  # it runs in a Ray head, with Ray's libraries
 
 
@@ -62,7 +63,7 @@ def test_the_declared_libraries_are_the_imported_ones():
 def test_nothing_imported_is_patched(folder):
     for nodes in modules(folder):
         imported = dict(imports(nodes))
-        assigned = map(ast.unparse, attributes(nodes, ast.Store | ast.Del))
+        assigned = {*map(ast.unparse, attributes(nodes, ast.Store | ast.Del))} - MEANT_TO_BE_SET
         assert [name for name in assigned if name.split(".")[0] in imported] == []
 
 
