@@ -78,12 +78,6 @@ _RULES = {
         "A RayCluster has fewer available worker pods than it wants.",
         "is short of worker pods.",
     ),
-    Alert.EVACUATION_TIMED_OUT: _Rule(
-        "1m",
-        "Workers on a leaving node were not replaced in time, and raydrift has let them go.",
-        "had workers whose eviction loses requests.",
-        remembered="30m",
-    ),
     Alert.SCALE_DOWN_AHEAD: _Rule(
         "2m",
         "A pause or override ends within half an hour, and workers will then go.",

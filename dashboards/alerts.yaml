@@ -159,24 +159,6 @@ groups:
         }} in cluster {{ . }}{{ end }} is short of worker pods.{{ with printf "raydrift_problem{alert=%q,cluster=%q,installation=%q,rayservice_namespace=%q,rayservice=%q}"
         "RayDriftWorkersMissing" $labels.cluster $labels.installation $labels.rayservice_namespace $labels.rayservice
         | query }} {{ . | first | label "cause" }}{{ end }}
-  - alert: RayDriftEvacuationTimedOut
-    expr: |
-      max by (cluster, installation, rayservice_namespace, rayservice) (
-        last_over_time(raydrift_problem{installation=~".+", alert="RayDriftEvacuationTimedOut"}[30m])
-        or last_over_time(raydrift_problem{installation=~".+", alert="RayDriftEvacuationTimedOut"}[10m])
-        unless on (cluster, installation) raydrift_last_run_timestamp_seconds{installation=~".+"}
-      )
-    for: 1m
-    labels:
-      severity: warning
-      namespace: '{{ $labels.rayservice_namespace }}'
-    annotations:
-      summary: Workers on a leaving node were not replaced in time, and raydrift has let them go.
-      description: >-
-        RayService {{ $labels.rayservice_namespace }}/{{ $labels.rayservice }}{{ with $labels.cluster
-        }} in cluster {{ . }}{{ end }} had workers whose eviction loses requests.{{ with printf "raydrift_problem{alert=%q,cluster=%q,installation=%q,rayservice_namespace=%q,rayservice=%q}"
-        "RayDriftEvacuationTimedOut" $labels.cluster $labels.installation $labels.rayservice_namespace
-        $labels.rayservice | query }} {{ . | first | label "cause" }}{{ end }}
   - alert: RayDriftScaleDownAhead
     expr: |
       max by (cluster, installation, rayservice_namespace, rayservice, of) (

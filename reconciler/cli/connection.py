@@ -92,7 +92,6 @@ def connect(
         access.selector,
         finder=None if all_given else InstallationFinder(),
         selector_given=selector_given,
-        pod_labels=bool(policy and policy.evacuation),
     )
     listed = tuple(dict.fromkeys(access.namespace)) or (credentials.namespace,)
     return reader, Scope((None,) if access.all_namespaces else listed, frozenset(names))

@@ -11,7 +11,6 @@ from reconciler.base.streams import Outlet
 from reconciler.cli.adopt import adopt
 from reconciler.cli.connection import Invocation
 from reconciler.cli.diff import diff
-from reconciler.cli.evacuation import watchdog
 from reconciler.cli.output import say
 from reconciler.cli.pause import pause, resume
 from reconciler.cli.replace import replace
@@ -35,7 +34,6 @@ from reconciler.report.publish.logs import configure_logging, log_failure
         replace,
         pause,
         resume,
-        watchdog,
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )

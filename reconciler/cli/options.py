@@ -16,7 +16,6 @@ from reconciler.base.text import quote
 from reconciler.cli.access import Access
 from reconciler.model.desired import ScaleDown
 from reconciler.model.policy import DEFAULT_MAX_SHRINKS, SETTINGS, Policy
-from reconciler.model.replacement import DEFAULT_MAX_SURGE, MOST_SURGE
 from reconciler.model.strictness import CONDITIONS, Strictness
 from reconciler.report.publish.logs import FORMATS, LEVELS, configure_logging
 from reconciler.spec.annotations import DEFAULT_SELECTOR, is_object_name
@@ -219,16 +218,6 @@ def limit_options(command: Command) -> Command:
         ),
         option("--max-workers", **count, help="Never raise a cluster above N worker pods."),
     )
-
-
-max_surge_option = option(
-    "--max-surge",
-    type=click.IntRange(1, MOST_SURGE),
-    metavar="N",
-    default=DEFAULT_MAX_SURGE,
-    show_default=True,
-    help="Extra replicas that a group may have while its workers are replaced.",
-)
 
 
 class _Condition(click.Choice[str]):

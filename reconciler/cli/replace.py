@@ -18,14 +18,13 @@ from reconciler.cli.options import (
     ServiceName,
     access_options,
     limit_options,
-    max_surge_option,
     not_blank,
     option,
 )
 from reconciler.cli.output import print_table, say
 from reconciler.model.outcome import Report
 from reconciler.model.policy import Policy
-from reconciler.model.replacement import Replacement
+from reconciler.model.replacement import DEFAULT_MAX_SURGE, MOST_SURGE, Replacement
 from reconciler.model.step import Effect
 from reconciler.model.strictness import Strictness
 from reconciler.model.workers import Worker
@@ -47,7 +46,14 @@ _MOST_TIME = timedelta(days=365)
 @click.argument("pods", metavar="[POD]...", nargs=-1, type=ObjectName())
 @click.option("--group", callback=not_blank, help="The workers of this group.")
 @click.option("--node", type=ObjectName(), help="The workers on this node. Cordon it first.")
-@max_surge_option
+@option(
+    "--max-surge",
+    type=click.IntRange(1, MOST_SURGE),
+    metavar="N",
+    default=DEFAULT_MAX_SURGE,
+    show_default=True,
+    help="Extra replicas that a group may have while its workers are replaced.",
+)
 @access_options(fleet=False, timeout=3600)
 @limit_options
 @option("--dry-run", is_flag=True, help="Print the first step, and change nothing.")
@@ -77,7 +83,6 @@ def replace(  # noqa: PLR0913 - one argument for each option
 
     if not (pods or group or node):
         raise click.UsageError("Say which workers: name their pods, or give --group or --node.")
-    policy = policy.without_evacuation()
     clock = RunClock(started(), DEFAULT_TIMEOUT, access.timeout, pushes=False)
     on_stop_signal(clock.stop, RUN_AGAIN)
     reader, scope = connect(access, clock.times.work, [name], policy)

@@ -1,7 +1,6 @@
 """`raydrift run`."""
 
 import re
-from functools import partial
 from pathlib import Path
 
 import click
@@ -10,7 +9,6 @@ from reconciler.base.deadline import RunClock
 from reconciler.base.errors import ExitStatus
 from reconciler.cli.access import Access
 from reconciler.cli.connection import connect, on_stop_signal, started
-from reconciler.cli.evacuation import evacuation_options
 from reconciler.cli.options import (
     ServiceName,
     access_options,
@@ -20,7 +18,6 @@ from reconciler.cli.options import (
 )
 from reconciler.model.policy import Policy
 from reconciler.model.strictness import Strictness
-from reconciler.spec.annotations import DEFAULT_SELECTOR
 
 _FILE = {"type": click.Path(path_type=Path, readable=False), "metavar": "FILE"}
 
@@ -43,8 +40,6 @@ def _installation(_context: click.Context, _option: click.Parameter, name: str) 
 )
 @option("--hook", is_flag=True, help="As the chart's hook: judge only what the release changed.")
 @policy_options
-@evacuation_options
-@option("--budget-owner", hidden=True)  # the chart's ClusterRole, with which the budgets go
 @option("--pushgateway", metavar="URL", help="Push metrics here, unless a NAME is given.")
 @option(
     "--installation",
@@ -52,7 +47,7 @@ def _installation(_context: click.Context, _option: click.Parameter, name: str) 
     default="default",
     callback=_installation,
     show_default=True,
-    help="Tells this installation's metrics and budgets from others'.",
+    help="Tells this installation's metrics from others'.",
 )
 @option("--pushgateway-username", "username", help="For basic authentication.")
 @option("--pushgateway-password-file", "password_file", **_FILE, help="Its password.")
@@ -67,7 +62,6 @@ def run(  # noqa: PLR0913 - one argument for each group of options
     dry_run: bool,
     wait: float | None,
     hook: bool,
-    budget_owner: str | None,
     strictness: Strictness,
     allow_push_failure: bool,
     pushgateway: str | None,
@@ -91,20 +85,13 @@ def run(  # noqa: PLR0913 - one argument for each group of options
     """
     if wait and dry_run:
         raise click.UsageError("--dry-run changes nothing, so there is nothing to --wait for.")
-    if hook:
-        policy = policy.without_evacuation()
     pushes = bool(pushgateway) and not names and not dry_run
     clock = RunClock(started(), access.timeout, wait, pushes=pushes)
     on_stop_signal(clock.stop)
-    from reconciler.act.disruption import BudgetWriter
     from reconciler.controller.run import Run
     from reconciler.report.publish.pushgateway import Pushgateway
 
     gateway = Pushgateway(pushgateway, installation, username, **files) if pushgateway else None
-    # Outside the chart, runs that select other services may well share the default name.
-    narrowed = access.selector != DEFAULT_SELECTOR and not budget_owner
-    keeper = f"{installation} {access.selector}" if narrowed else installation
-    budgets = partial(BudgetWriter, installation=keeper, owner=budget_owner)
     return Run(
         lambda deadline: connect(access, deadline, names, policy),
         policy,
@@ -114,5 +101,4 @@ def run(  # noqa: PLR0913 - one argument for each group of options
         dry_run=dry_run,
         allow_push_failure=allow_push_failure,
         hook=hook,
-        budgets=budgets if policy.evacuation else None,
     ).execute()

@@ -40,7 +40,7 @@ def one_pass(  # noqa: PLR0913 - only a run gives the last two
     """`on_patch` hears of each patch as soon as it is known to be written."""
     jobs = Jobs(reader.api.deadline)
     fleet = _Pass(reader, scope, policy, effect, budget or Budget(policy), on_patch, jobs)
-    survey = Survey(reader, scope, policy, jobs, fleet.add)
+    survey = Survey(reader, scope, jobs, fleet.add)
     due = time.monotonic() + reader.api.deadline.length * _WAIT_FOR_ALL_READS
     try:
         while jobs:
@@ -166,7 +166,6 @@ def _report(
         unread=survey.unread,
         nothing_read=len(survey.unread) == len(scope.places),
         pod_failures=frozenset(survey.pod_failures),
-        node_failure=survey.node_failure,
         not_found=tuple(absent),
         policy_problems=frozenset(reader.finder.problems) if reader.finder else None,
     )

@@ -4,17 +4,13 @@ import time
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
 
-from reconciler.act.disruption import BudgetWriter
 from reconciler.base.deadline import Deadline, RunClock, Timetable
 from reconciler.base.errors import ExitStatus, explain
 from reconciler.controller.budget import Budget, Shrink
-from reconciler.controller.disruption import BudgetKeeper
 from reconciler.controller.fleet_pass import one_pass
 from reconciler.controller.hook import as_a_hook_sees, record_releases
 from reconciler.controller.waiting import Look, Missing, judge, passes_until_ready
-from reconciler.kube.api import Api
 from reconciler.model.outcome import Patch, Report, ServiceOutcome
 from reconciler.model.policy import Policy
 from reconciler.model.snapshot import Key, Service
@@ -51,7 +47,6 @@ class Run:
     dry_run: bool = False
     allow_push_failure: bool = False
     hook: bool = False
-    budgets: Callable[[Api], BudgetWriter] | None = None  # only with --evacuate
 
     def execute(self) -> ExitStatus:
         report, missing, recorder = self._work()
@@ -84,9 +79,8 @@ class Run:
         if self.clock.wait:
             if self.hook:  # to learn whether a CronJob goes on; options that were given still win
                 reader = replace(reader, finder=reader.finder or InstallationFinder())
-            lacks = partial(lacking, with_evacuation=self.policy.evacuation is not None)
             report, missing = self.passes(
-                reader, scope, self.clock.wait, lacking_for_release if self.hook else lacks
+                reader, scope, self.clock.wait, lacking_for_release if self.hook else lacking
             )
             times = self.clock.renew()
             if self.hook and not (missing or report.failed):
@@ -99,7 +93,6 @@ class Run:
         recorder = self._recorder(reader, times)
         report = logged_pass(reader, scope, self.policy, recorder.events)
         recorder.conditions.write_changed(report, self.policy)
-        report = self._with_budgets(report, reader.api, scope, times)
         return self._judged(report, reader), {}, recorder
 
     def passes(
@@ -121,7 +114,6 @@ class Run:
             if self.clock.stopped and applied and not report.services:
                 return None  # the signal came before it had read any, so the last pass stands
             recorder.conditions.write_changed(report, self.policy)
-            report = self._with_budgets(report, reader.api, scope, times)
             shrinks[:] = budget.shrinks(report.services, time.monotonic())
             for service in report.services:
                 applied[service.key] += service.applied
@@ -136,13 +128,6 @@ class Run:
 
     def _recorder(self, reader: FleetReader, times: Timetable) -> Recorder:
         return Recorder(replace(reader.api, deadline=times.closing), hook=self.hook)
-
-    def _with_budgets(self, report: Report, api: Api, scope: Scope, times: Timetable) -> Report:
-        """After the condition, which is about the counts. Half the time is left for the push."""
-        if self.budgets is None:
-            return report
-        api = replace(api, deadline=times.closing.within(times.closing.remaining / 2))
-        return BudgetKeeper(self.budgets(api), scope, self.policy, report).keep()
 
     def _judged(self, report: Report, reader: FleetReader) -> Report:
         return as_a_hook_sees(report, reader.api.now()) if self.hook else report

@@ -2,17 +2,14 @@
 
 import random
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 
-from reconciler.base.errors import RaydriftError, UsageError, explain
+from reconciler.base.errors import UsageError, explain
 from reconciler.controller.jobs import Jobs
 from reconciler.model.outcome import ServiceOutcome
 from reconciler.model.plan import ServicePlan
-from reconciler.model.policy import Policy
 from reconciler.model.snapshot import Snapshot
 from reconciler.observe.fleet import FleetReader, Listing
-from reconciler.observe.nodes import NodeReader
 from reconciler.observe.scope import Scope
 
 
@@ -21,42 +18,23 @@ class Survey:
         self,
         reader: FleetReader,
         scope: Scope,
-        policy: Policy,
         jobs: Jobs,
         found: Callable[[Snapshot], None],
     ) -> None:
         self.unread: dict[str | None, str] = {}  # why, by namespace
         self.without_spec: list[ServiceOutcome] = []
         self.pod_failures: set[str] = set()
-        self.node_failure: str | None = None
         if reader.finder:
             reader.finder.forget()
         places = list(scope.places.items())
         self.reads_left = len(places)
         self._reader, self._jobs, self._found = reader, jobs, found
-        self._policy = policy
-        self._nodes = NodeReader(replace(reader.api, cached=reader.from_cache))
         # In random order, so that runs that run out of time do not all miss the same ones.
         for namespace, names in random.sample(places, len(places)):
-            read = partial(self._list, namespace, names)
+            read = partial(reader.list_namespace, namespace, names)
             jobs.start(None, read, self._listed, partial(self._not_listed, namespace))
 
-    def _list(self, namespace: str | None, names: frozenset[str]) -> Listing:
-        """On another thread. Drift is mended also if the nodes cannot be read."""
-        listing = self._reader.list_namespace(namespace, names)
-        services = (each.service for each in (*listing.complete, *listing.lacking_spec))
-        if not any(self._policy.under(each.installations).evacuation for each in services):
-            return listing
-        try:
-            leaving = self._nodes.leaving(namespace)
-        except RaydriftError as error:
-            return replace(listing, node_failure=str(error))
-        for snapshots in (listing.complete, listing.lacking_spec):
-            snapshots[:] = (replace(each, leaving=leaving) for each in snapshots)
-        return listing
-
     def _listed(self, listing: Listing) -> None:
-        self.node_failure = self.node_failure or listing.node_failure
         self.reads_left += len(listing.lacking_spec) - 1
         self.pod_failures.update(filter(None, [listing.pod_failure]))
         for snapshot in listing.complete:

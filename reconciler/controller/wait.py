@@ -17,9 +17,7 @@ from reconciler.observe.scope import Scope
 from reconciler.plan.readiness import lacking
 
 # It sees only some services, so it cannot tell whose turn it is to shrink.
-ONLY_LOOKING = Policy(
-    max_shrinks=sys.maxsize, given=frozenset(["max_shrinks"]), may_ask_ray=False
-).without_evacuation()
+ONLY_LOOKING = Policy(max_shrinks=sys.maxsize, given=frozenset(["max_shrinks"]), may_ask_ray=False)
 
 _UNMANAGED = "Its manifests are applied, but it is not managed yet: check its labels."
 

@@ -31,7 +31,7 @@ _JSON_PATCH = "application/json-patch+json"
 _MERGE_PATCH = "application/merge-patch+json"
 _APPLY = "application/apply-patch+yaml"
 _ONLY_METADATA = f"{_JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,{_JSON}"
-_METHODS = {"list": "GET", "get": "GET", "create": "POST", "patch": "PATCH", "delete": "DELETE"}
+_METHODS = {"list": "GET", "get": "GET", "create": "POST", "patch": "PATCH"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -125,17 +125,6 @@ class Api:
         return self._send(
             _Request(Action("create", resource, namespace), None, query, body), _object
         )
-
-    def delete(self, resource: Resource, key: tuple[str, str], uid: str) -> None:
-        """That very object. It is no error if it has gone, or if another has taken its name."""
-        options = {"apiVersion": "v1", "kind": "DeleteOptions", "preconditions": {"uid": uid}}
-        try:
-            self._send(
-                _Request(Action("delete", resource, key[0]), key[1], body=options), Reply.read
-            )
-        except RefusedError as error:
-            if error.reason not in {"NotFound", "Conflict"}:
-                raise
 
     def merge(self, resource: Resource, key: tuple[str, str], body: Json) -> Json:
         """A merge patch. It is tried again, so it must not rest on anything that was read."""

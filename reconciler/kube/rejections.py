@@ -34,8 +34,6 @@ class Action:
     namespace: str | None
 
     def __str__(self) -> str:
-        if not self.resource.namespaced:
-            return f"{self.verb} {self.resource}"
         where = f"namespace {self.namespace}" if self.namespace else "all namespaces"
         return f"{self.verb} {self.resource} in {where}"
 

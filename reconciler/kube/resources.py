@@ -12,7 +12,6 @@ class Resource:
     plural: str
     group: str = ""
     part: str = ""  # a subresource
-    namespaced: bool = True
 
     def __str__(self) -> str:
         name = f"{self.plural}/{self.part}" if self.part else self.plural  # as in a Role
@@ -35,7 +34,4 @@ CONFIGMAPS = Resource("configmaps")
 PODS = Resource("pods")
 EVENTS = Resource("events")
 QUOTAS = Resource("resourcequotas")
-NODES = Resource("nodes", namespaced=False)
-DISRUPTION_BUDGETS = Resource("poddisruptionbudgets", "policy")
-CLUSTER_ROLES = Resource("clusterroles", "rbac.authorization.k8s.io", namespaced=False)
 SELF_REVIEWS = Resource("selfsubjectreviews", "authentication.k8s.io")

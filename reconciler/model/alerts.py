@@ -18,7 +18,6 @@ class Alert(StrEnum):
     INVALID_SPEC = "RayDriftInvalidSpec"
     QUOTA_EXCEEDED = "RayDriftQuotaExceeded"
     WORKERS_MISSING = "RayDriftWorkersMissing"
-    EVACUATION_TIMED_OUT = "RayDriftEvacuationTimedOut"
     SCALE_DOWN_AHEAD = "RayDriftScaleDownAhead"
     WORKERS_SURPLUS = "RayDriftWorkersSurplus"
     DANGLING_CLUSTER = "RayDriftDanglingCluster"
@@ -61,7 +60,6 @@ ALERT_FOR: Mapping[HoldReason | FindingKind, Alert | Deliberate] = {
     FindingKind.SERVICE_REFUSED: Alert.SERVICE_REFUSED,
     FindingKind.QUOTA_EXCEEDED: Alert.QUOTA_EXCEEDED,
     FindingKind.GANG_STALE: Alert.GANG_STALE,
-    FindingKind.EVACUATION_TIMED_OUT: Alert.EVACUATION_TIMED_OUT,
     FindingKind.SERVICE_DISAGREES: Deliberate(
         "It is usual where the ConfigMap is the source. Its alert is off unless you ask for it."
     ),
@@ -69,5 +67,4 @@ ALERT_FOR: Mapping[HoldReason | FindingKind, Alert | Deliberate] = {
     FindingKind.UNAPPLIED_TOLERATIONS: Deliberate(
         "It does harm only when a pod stays Pending, and that is workers-missing."
     ),
-    FindingKind.HEAD_ON_LEAVING_NODE: Deliberate("Every upgrade of the nodes has it."),
 }

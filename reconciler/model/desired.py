@@ -86,7 +86,6 @@ class Settings:
     errors: tuple[str, ...] = ()
     pause_note: Term | None = None  # who set `paused_until`, and why
     overrides: tuple[Override, ...] = ()  # in force or ended
-    evacuate: bool = True  # False leaves it out of an installation's evacuation
 
     def pause_at(self, now: datetime) -> Term | None:
         if self.paused_until is None or not is_in_force(self.paused_until, now):

@@ -65,8 +65,6 @@ class FindingKind(StrEnum):
     GANG_STALE = "gang-stale"
     REVERTED = "reverted"
     NOTHING_MANAGED = "nothing-managed"
-    HEAD_ON_LEAVING_NODE = "head-on-leaving-node"
-    EVACUATION_TIMED_OUT = "evacuation-timed-out"
 
 
 @dataclass(frozen=True, slots=True)
@@ -270,11 +268,6 @@ class ClusterPlan:
     @property
     def replaces(self) -> bool:
         return any(group.replacing for group in self.groups)
-
-    @property
-    def only_evacuates(self) -> bool:
-        records = [group.replacing.record for group in self.groups if group.replacing]
-        return bool(records) and all(each.evacuates for each in records) and not self.drifted
 
     @property
     def replacements(self) -> Mapping[str, Replacement]:

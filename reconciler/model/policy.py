@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from reconciler.model.desired import ScaleDown
-from reconciler.model.evacuation import Evacuation
 from reconciler.model.replacement import Replacement
 from reconciler.rules.installations import (
     DEFAULT_MAX_SHRINKS,
@@ -14,9 +13,7 @@ from reconciler.rules.installations import (
     strictest,
 )
 
-__all__ = ["DEFAULT_MAX_SHRINKS", "EVACUATION", "SETTINGS", "Installation", "Policy", "in_charge"]
-
-EVACUATION = "evacuation"  # a setting too, but the hook script has no use for it
+__all__ = ["DEFAULT_MAX_SHRINKS", "SETTINGS", "Installation", "Policy", "in_charge"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,23 +27,16 @@ class Policy:
     may_ask_ray: bool = True  # False for `wait`, which only reads: asking Ray takes an exec
     groups: frozenset[str] | None = None  # only these, for `scale` and `replace`
     replacement: Replacement | None = None  # what `replace` asks for, of any group
-    evacuation: Evacuation | None = None
 
     @property
     def is_all_given(self) -> bool:
         return self.given.issuperset(SETTINGS)
-
-    def without_evacuation(self) -> "Policy":
-        """For what repeats its passes: it carries on a recorded one, and reads no nodes."""
-        return replace(self, evacuation=None, given=self.given | {EVACUATION})
 
     def under(self, installations: Sequence[Installation]) -> "Policy":
         """The policy for a service that these installations manage."""
         if not installations:
             return self
         inherited = strictest(installations)
-        evacuations = (each.settings.get(EVACUATION) for each in installations)
-        inherited[EVACUATION] = self.evacuation or next(filter(None, evacuations), None)
         for name in self.given:
             inherited.pop(name, None)
         return replace(self, **inherited)

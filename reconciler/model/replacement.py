@@ -19,7 +19,6 @@ class Replacement:
     max_surge: int = DEFAULT_MAX_SURGE
     added: Mapping[Field, int] = field(default_factory=dict)  # to each count, for the spares
     written: Mapping[Field, int] = field(default_factory=dict)  # those counts, with the spares
-    evacuates: bool = False  # nobody asked for it, so it ends if the nodes are no longer leaving
 
     def added_in(self, counts: Counts) -> dict[Field, int]:
         """A count that somebody else has set since is theirs, and owes nothing."""

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 from reconciler.model.condition import Condition
 from reconciler.model.desired import Settings, Spec
-from reconciler.model.evacuation import LeavingNodes
 from reconciler.model.layout import Layout
 from reconciler.model.patched import Patched
 from reconciler.model.policy import Installation
@@ -143,7 +142,6 @@ class Snapshot:
     clusters: tuple[Cluster, ...]  # named by its status, owned by it or labelled with its name
     desired: Spec
     workers: Mapping[str, tuple[Worker, ...]] | None = None  # by cluster; None if not allowed
-    leaving: LeavingNodes | None = None  # None if the nodes were not read
 
     def workers_of(self, cluster: Cluster) -> tuple[Worker, ...] | None:
         return None if self.workers is None else self.workers.get(cluster.name, ())

@@ -28,9 +28,9 @@ from reconciler.observe.decode import (
     decode_revision,
     decode_service,
 )
-from reconciler.observe.decode_pods import CLUSTER_LABEL, WORKER_PODS, cluster_of, decode_worker
 from reconciler.observe.installations import Coverage, InstallationFinder
 from reconciler.observe.named import Names, are_few, bare, list_named
+from reconciler.rules.workers import CLUSTER_LABEL, WORKER_PODS, read_worker
 from reconciler.spec.annotations import DEFAULT_SELECTOR, is_object_name
 from reconciler.spec.configmap import missing_configmap
 from reconciler.spec.desired import desired_spec
@@ -61,7 +61,6 @@ class Listing:
     complete: list[Snapshot]
     lacking_spec: list[Snapshot]  # each needs `with_spec`, which costs a request
     pod_failure: str | None
-    node_failure: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,7 +71,6 @@ class FleetReader:
     finder: InstallationFinder | None = None  # None if no installation's policy is wanted
     selector_given: bool = True  # if not, a service that an installation selects is managed too
     from_cache: bool = False  # whether a whole namespace is listed from the API server's cache
-    pod_labels: bool = False  # whether workers keep them
     _configmap_names: dict[str, ConfigMapNames] = field(default_factory=dict)  # by namespace
 
     def once(self, deadline: Deadline) -> "FleetReader":
@@ -283,9 +281,10 @@ class FleetReader:
         """Lists the wanted clusters' workers. None without the permission, as under `any`."""
 
         def convert(raw: Json) -> tuple[Key, Worker] | None:
-            if (containers := wanted().get(cluster_of(raw))) is None:
-                return None
-            return decode_worker(raw, containers, with_labels=self.pod_labels)
+            meta = raw["metadata"]
+            cluster = Key(meta["namespace"], meta["labels"].get(CLUSTER_LABEL, ""))
+            containers = wanted().get(cluster)
+            return None if containers is None else (cluster, read_worker(raw, containers))
 
         try:
             pods = api.list_all(PODS, namespace, convert, selector)

@@ -15,18 +15,13 @@ from reconciler.plan.holds.rules import ANOTHER_SHAPE
 _CAUSES = (FindingKind.SERVICE_REFUSED, FindingKind.QUOTA_EXCEEDED, FindingKind.FOREIGN_CLUSTER)
 
 
-def lacking(outcome: ServiceOutcome, *, with_evacuation: bool = False) -> list[str]:
-    """Why the service is not ready, or nothing. The same state always gives the same sentences.
-
-    Somebody else's drain of a node fails no deploy, so by default its spare need not have gone.
-    """
+def lacking(outcome: ServiceOutcome) -> list[str]:
+    """Why the service is not ready, or nothing. The same state always gives the same sentences."""
     missing = list(lacking_clusters(outcome))
     for plan in outcome.plan.clusters:
         cluster, workers = plan.cluster, outcome.snapshot.workers_of(plan.cluster)
-        excused = plan.only_evacuates and not with_evacuation
-        layout = cluster.without_spares.layout if excused else cluster.layout
-        sizes = {group.name: group.counts.size for group in layout.groups}
-        missing += () if excused else lacking_counts(plan)
+        sizes = {group.name: group.counts.size for group in cluster.layout.groups}
+        missing += lacking_counts(plan)
         missing += list(lacking_workers(cluster, workers, sizes)) or _surplus(cluster, workers)
     return with_causes(outcome, missing or list(lacking_serve(outcome.snapshot.service)))
 

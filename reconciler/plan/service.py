@@ -16,7 +16,6 @@ from reconciler.model.ray import LeftToTheRun, RayAnswers
 from reconciler.model.snapshot import Cluster, Role, Snapshot
 from reconciler.model.workers import Worker
 from reconciler.plan.checks import layouts_of, spec_errors, spec_warnings, unreadable_records
-from reconciler.plan.evacuation import evacuation_findings, evacuation_warnings, evacuees
 from reconciler.plan.findings.clusters import find_problems
 from reconciler.plan.findings.reverts import find_reverts
 from reconciler.plan.findings.serve_need import shortfalls
@@ -50,7 +49,6 @@ def plan_service(
     errors = (*(flaw.at(spec.origin) for flaw in flaws), *unreadable_records(snapshot))
     warnings = [warning.at(spec.origin) for warning in spec_warnings(spec, layouts)]
     warnings += left_as_they_are(snapshot, now)
-    warnings += evacuation_warnings(snapshot, policy, invalid=bool(errors))
     clusters = []
     for role, cluster in () if errors else snapshot.managed:
         desired_plan = compare(snapshot, role, cluster, policy, now)
@@ -85,7 +83,6 @@ def plan_service(
             *find_problems(snapshot, spec, now),
             *find_worker_problems(snapshot, now),
             *find_reverts(clusters, now),
-            *evacuation_findings(snapshot, policy),
         ),
         expiries=expiries(
             service.settings, now, partial(_shrinkable_clusters, snapshot, policy, not errors)
@@ -153,9 +150,7 @@ def compare(
     pods_beyond_spec = (
         max(0, (cluster.available_workers or 0) - cluster.layout.pods) if autoscaling else 0
     )
-    leaving = evacuees(snapshot, cluster, policy)
-    request = policy.replacement or (leaving.request if leaving else None)
-    by_group = _by_group(workers or (), leaving.ends if leaving else {})
+    request, by_group = policy.replacement, _by_group(workers or ())
     groups = []
     for position, live in enumerate(cluster.layout.groups):
         if policy.groups is not None and live.name not in policy.groups:
@@ -183,24 +178,16 @@ def compare(
     return ClusterPlan(cluster, role, tuple(groups), _provenance(snapshot))
 
 
-def _by_group(
-    workers: Iterable[Worker], ends: Mapping[str, datetime]
-) -> defaultdict[str, list[Worker]]:
+def _by_group(workers: Iterable[Worker]) -> defaultdict[str, list[Worker]]:
     found = defaultdict(list)
     for each in workers:
-        end = ends.get(each.name)
-        found[each.group].append(replace(each, leaves_by=end) if end else each)
+        found[each.group].append(each)
     return found
 
 
 def _mode(snapshot: Snapshot, cluster: Cluster, policy: Policy) -> ScaleDown:
-    """A replacement is there to lose no request, and only `graceful` can do that.
-
-    A spare that is left may have work too. But only a run that evacuates is sure to reach Ray.
-    """
-    leaving = evacuees(snapshot, cluster, policy)
-    replacements = (policy.replacement, leaving and leaving.request, *cluster.replacements.values())
-    if any(each and (each.pods or (each.added and policy.evacuation)) for each in replacements):
+    """A replacement is there to lose no request, and only `graceful` can do that."""
+    if any(each and each.pods for each in (policy.replacement, *cluster.replacements.values())):
         return ScaleDown.GRACEFUL
     return snapshot.service.settings.scale_down or policy.scale_down
 

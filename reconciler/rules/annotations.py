@@ -19,7 +19,7 @@ MODE = PREFIX + "mode"
 PAUSED_UNTIL = PREFIX + "paused-until"
 SCALE_DOWN = PREFIX + "scale-down"
 OVERRIDE = PREFIX + "override"
-EVACUATE = PREFIX + "evacuate"
+EVACUATE = PREFIX + "evacuate"  # users of 0.3.0 stored it; it has no effect
 ANNOTATIONS = (CONFIGMAP, SOURCE, MODE, PAUSED_UNTIL, SCALE_DOWN, OVERRIDE, EVACUATE)
 # Outside the prefix, where a name that is not a setting makes the service invalid.
 PAUSE_NOTE = f"notes.{PREFIX}pause"

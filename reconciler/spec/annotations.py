@@ -13,7 +13,6 @@ from reconciler.rules.annotations import (
     CONFIGMAP,
     DEFAULT_SELECTOR,
     ENABLED,
-    EVACUATE,
     MODE,
     OVERRIDE,
     PAUSE_NOTE,
@@ -57,11 +56,6 @@ _LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
 _OBJECT_NAME = re.compile(rf"{_LABEL}(\.{_LABEL})*")
 
 
-class _Switch(StrEnum):
-    ON = "true"
-    OFF = "false"
-
-
 def is_object_name(text: str) -> bool:
     return len(text) <= 253 and _OBJECT_NAME.fullmatch(text) is not None
 
@@ -89,7 +83,6 @@ def read_settings(
             return None
 
     paused_until, note = read(PAUSED_UNTIL, read_time), annotations.get(PAUSE_NOTE)
-    switch = read(EVACUATE, lambda text: _choice(_Switch, text))
     return Settings(
         configmap=read(CONFIGMAP, _name) or usual_configmap(service),
         source=read(SOURCE, lambda text: _choice(Source, text)) or Source.CONFIGMAP,
@@ -98,7 +91,6 @@ def read_settings(
         pause_note=read_pause_note(paused_until, note) if paused_until and note else None,
         overrides=read(OVERRIDE, read_overrides) or (),
         scale_down=read(SCALE_DOWN, lambda text: _choice(ScaleDown, text)),
-        evacuate=switch is _Switch.ON or EVACUATE not in annotations,  # a slip means to opt out
         errors=tuple(errors),
     )
 

@@ -1,14 +1,8 @@
 """Reads the ConfigMap in which a release of the chart publishes its policy."""
 
 from dataclasses import replace
-from typing import Annotated
-
-import msgspec
 
 from reconciler.model.desired import ScaleDown
-from reconciler.model.evacuation import Evacuation
-from reconciler.model.policy import EVACUATION
-from reconciler.model.replacement import MOST_SURGE
 from reconciler.rules.installations import (
     POLICY_KEY,
     POLICY_LABEL,
@@ -16,18 +10,8 @@ from reconciler.rules.installations import (
     Installation,
     read_published,
 )
-from reconciler.spec.duration import read_duration
 
 __all__ = ["POLICY_KEY", "POLICY_LABEL", "PUBLIC_NAMESPACE", "read_installation"]
-
-
-class _Evacuation(msgspec.Struct, rename="camel"):
-    max_surge: Annotated[int, msgspec.Meta(ge=1, le=MOST_SURGE)]
-    timeout: str
-
-
-class _BeyondTheRules(msgspec.Struct):
-    evacuation: _Evacuation | None = None
 
 
 def read_installation(text: str, namespace: str) -> tuple[str | None, Installation]:
@@ -36,6 +20,4 @@ def read_installation(text: str, namespace: str) -> tuple[str | None, Installati
     settings = dict(installation.settings)
     if "scale_down" in settings:
         settings["scale_down"] = ScaleDown(settings["scale_down"])
-    if its := msgspec.json.decode(text, type=_BeyondTheRules).evacuation:
-        settings[EVACUATION] = Evacuation(read_duration(its.timeout), its.max_surge)
     return covered, replace(installation, settings=settings)

@@ -21,6 +21,7 @@ __all__ = ["OWED", "read_owed", "read_replacements", "write_owed"]
 
 T = TypeVar("T", "_Line", "_ReplacementLine")
 
+_LONG_PAST = datetime(2000, 1, 1, tzinfo=UTC)
 _Number = Annotated[int, msgspec.Meta(ge=0, lt=2**31)]
 _Counts = dict[Field, Annotated[int, msgspec.Meta(ge=-(2**31), lt=2**31)]]
 
@@ -39,7 +40,7 @@ class _ReplacementLine(msgspec.Struct, rename="camel", omit_defaults=True):
     max_surge: _Number
     added: dict[Field, _Number]
     written: dict[Field, _Number]
-    evacuates: bool = False
+    evacuates: bool = False  # only 0.3.0 wrote it. Nobody asked for that one, so its time is over.
 
 
 def read_owed(text: str) -> dict[str, Owed]:
@@ -52,11 +53,10 @@ def read_replacements(text: str) -> dict[str, Replacement]:
     return {
         each.group: Replacement(
             frozenset(each.replacing),
-            each.until,
+            _LONG_PAST if each.evacuates else each.until,
             each.max_surge,
             each.added,
             each.written,
-            each.evacuates,
         )
         for each in _read(text, _ReplacementLine)
     }
@@ -75,7 +75,6 @@ def write_owed(overrides: Mapping[str, Owed], replacements: Mapping[str, Replace
             each.max_surge,
             dict(each.added),
             dict(each.written),
-            each.evacuates,
         )
         for group, each in replacements.items()
     )

@@ -147,7 +147,7 @@ def test_objects_of_no_managed_service_are_not_decoded(ns, monkeypatch):
     ns.worker("ours")
     ns.worker("theirs", cluster="other-active")
     decoded = []
-    for module, name in ((claims, "decode_cluster"), (fleet, "decode_worker")):
+    for module, name in ((claims, "decode_cluster"), (fleet, "read_worker")):
         monkeypatch.setattr(module, name, noting(decoded, getattr(module, name)))
     api = Api(connect(ns.plane.kubeconfig), within(60))
     fleet.FleetReader(api, DEFAULT_SELECTOR).list_namespace(ns.name, frozenset())

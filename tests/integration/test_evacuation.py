@@ -1,8 +1,8 @@
 """`run --evacuate` beside the real eviction API, with no Ray. tests/cluster has the stories."""
 
 import pytest
-
 from reconciler.observe.nodes import leaving_since
+
 from reconciler.spec.owed import OWED, read_replacements
 from tests.lab.command import WHOLE_POLICY
 from tests.lab.control_plane import controller_manager

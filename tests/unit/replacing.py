@@ -5,7 +5,6 @@ from datetime import timedelta
 from itertools import count
 
 from reconciler.model.counts import Counts
-from reconciler.model.evacuation import LeavingNodes
 from reconciler.model.layout import Group
 from reconciler.model.plan import Allowance
 from reconciler.model.policy import Policy
@@ -50,8 +49,6 @@ class World:
     settings: dict = field(default_factory=dict)
     policy: Policy = field(default_factory=Policy)
     service: dict = field(default_factory=dict)
-    leaving: dict | None = None  # by node, since when; None if they are not read
-    new_pods_go_to: str = "other"
     _numbers: object = field(default_factory=count)
 
     @classmethod
@@ -78,11 +75,9 @@ class World:
             replacements=read_replacements(self.record),
         )
         desired = {"gpu": self.desired} if any(n is not None for n in self.desired) else {}
-        view = snapshot(
+        return snapshot(
             desired, live, workers={"c": workers}, settings=self.settings, **self.service
         )
-        nodes = None if self.leaving is None else LeavingNodes(self.leaving, {}, self.now)
-        return replace(view, leaving=nodes)
 
     def plan(self, pods=(), max_surge=1):
         return self.service_plan(pods, max_surge).clusters[0]
@@ -128,7 +123,7 @@ class World:
         assert len(self.pods) <= self.counts.room(self.autoscaling), "KubeRay would choose."
         for _ in range(wanted - len(self.pods)):
             self.pods[f"new-{next(self._numbers)}-bbbbb"] = Pod(
-                up=False, node=self.new_pods_go_to, created=self.now
+                up=False, node="other", created=self.now
             )
 
     def settle(self, rounds=40):

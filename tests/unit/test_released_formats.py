@@ -7,7 +7,6 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from reconciler.model.counts import Counts
-from reconciler.model.evacuation import Evacuation
 from reconciler.model.patched import Patched
 from reconciler.model.policy import Installation
 from reconciler.model.release import Release
@@ -126,13 +125,14 @@ def test_an_evacuation_and_its_published_settings():
         '{"group":"gpu","replacing":["a"],"until":"2030-01-31T19:00:00Z","maxSurge":1,'
         '"added":{},"written":{},"evacuates":true}'
     )
-    until = datetime(2030, 1, 31, 19, tzinfo=UTC)
-    assert read_replacements(line) == {"gpu": Replacement(frozenset("a"), until, evacuates=True)}
+    (record,) = read_replacements(line).values()
+    assert record.pods == {"a"}
+    assert record.until < datetime.now(UTC)  # so that it begins no drain
     published = """{"installation": "ops.drift", "selector": "a", "cronJob": true,
         "namespaces": [], "evacuation": {"maxSurge": 2, "timeout": "1h30m"}}"""
     _, installation = read_installation(published, "serving")
-    assert installation.settings == {"evacuation": Evacuation(timedelta(minutes=90), 2)}
-    assert read_settings("llm", {"raydrift.io/evacuate": "false"}, {}).evacuate is False
+    assert installation.settings == {}
+    assert read_settings("llm", {"raydrift.io/evacuate": "false"}, {}).errors == ()
 
 
 def test_the_last_patch_of_format_4():

@@ -16,8 +16,8 @@ from reconciler.model.plan import Allowance
 from reconciler.model.policy import Policy
 from reconciler.model.snapshot import Writer
 from reconciler.model.workers import Phase, Worker
-from reconciler.observe.decode_pods import decode_worker
 from reconciler.plan.service import plan_service
+from reconciler.rules.workers import read_worker
 from tests.unit.snapshots import LONG_AGO, NOW, cluster, layout, plan, reasons, snapshot, targets
 
 READY, IDLE, PENDING = "ready", "idle", "pending"
@@ -200,7 +200,7 @@ def test_a_pending_pod_may_run_ray_once_its_containers_are_started(initialized, 
         "containerStatuses": [{"name": "ray", "state": {"waiting": {"reason": reason}}}],
     }
     pod = {"metadata": meta, "spec": {"containers": [{"name": "ray"}]}, "status": status}
-    assert decode_worker(pod, {"": "ray"})[1].starting is starting
+    assert read_worker(pod, {"": "ray"}).starting is starting
 
 
 def test_a_run_takes_back_only_those_of_its_own_workers_that_exist():

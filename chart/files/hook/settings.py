@@ -13,7 +13,6 @@ from hook.report import InvalidError
 from reconciler.rules.annotations import (
     ANNOTATIONS,
     CONFIGMAP,
-    EVACUATE,
     MODE,
     MOST_OVERRIDES,
     OVERRIDE,
@@ -37,7 +36,6 @@ CHOICES = {
     SOURCE: ("configmap", "rayservice"),
     MODE: ("enforce", "observe"),
     SCALE_DOWN: SCALE_DOWNS,
-    EVACUATE: ("true", "false"),
 }
 
 

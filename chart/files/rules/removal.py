@@ -38,13 +38,12 @@ def by_replica(workers: Sequence[Worker], hosts: int) -> list[Replica] | None:
 
 
 def least_useful_first(replicas: Iterable[Replica]) -> list[Replica]:
-    """Those not running, then those on leaving nodes, then those not Ready, then the newest."""
+    """Sorts replicas: those that do not run come first, then those not Ready, then the newest."""
 
-    def usefulness(replica: Replica) -> tuple[bool, bool, bool, float, str]:
+    def usefulness(replica: Replica) -> tuple[bool, bool, float, str]:
         running = all(worker.phase is Phase.RUNNING for worker in replica)
         ready = any(worker.ready for worker in replica)  # only one of its hosts has Serve's proxy
-        stays = not any(worker.leaving for worker in replica)
-        return running, stays, ready, -max(w.created for w in replica).timestamp(), replica[0].name
+        return running, ready, -max(w.created for w in replica).timestamp(), replica[0].name
 
     return sorted(replicas, key=usefulness)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import datetime
 from enum import Enum, auto
 from sys import intern
@@ -44,17 +44,10 @@ class Worker:
     starting: bool = False  # its containers are being started, and Ray may run before that shows
     node: str = ""  # of Kubernetes, once it is scheduled
     trouble: str = ""  # why it does not run, in the words of the scheduler or the kubelet
-    leaves_by: datetime | None = None  # on a leaving node: when its eviction no longer waits
-    labels: Mapping[str, str] | None = field(default=None, compare=False)  # only to match budgets
 
     @property
     def ending(self) -> bool:
         return self.gone_by is not None or self.phase is Phase.ENDED
-
-    @property
-    def leaving(self) -> bool:
-        """Its node is, as far as is known."""
-        return self.leaves_by is not None
 
     @property
     def runs_ray(self) -> bool:

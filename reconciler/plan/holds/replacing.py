@@ -46,15 +46,10 @@ def _what_is_replaced(group: GroupPlan, record: Replacement) -> str:
     if not record.pods:
         return f"Group {quote(group.name)} returns to its usual counts."
     spares = f", with {plural(group.spares, 'spare')}" if group.spares else ""
-    ends = {w.node: w.leaves_by for w in group.staying if w.leaves_by and w.name in record.pods}
-    end = f". No drain for that begins after {format_time(record.until)}."
-    if record.evacuates and ends:
-        first = min(sorted(ends), key=ends.__getitem__)
-        end = (
-            f", to evacuate {some_of(sorted(ends), ', ')}. "
-            f"From {format_time(ends[first])}, any that is left on {first} may be evicted."
-        )
-    return f"Group {quote(group.name)} replaces {some_of(sorted(record.pods), ', ')}{spares}{end}"
+    return (
+        f"Group {quote(group.name)} replaces {some_of(sorted(record.pods), ', ')}{spares}. "
+        f"No drain for that begins after {format_time(record.until)}."
+    )
 
 
 def _obstacle(
@@ -99,10 +94,7 @@ def _why_no_room_comes(
     frees_room = may_grow if choice.stranded else bool(choice.chosen)
     if group.moves or group.drains or frees_room or _coming(group, choice, view):
         return None
-    surge = "evacuation.maxSurge" if record.evacuates else "--max-surge"
-    advice = f" If it needs more new workers at once, raise {surge}." if group.spares else ""
-    if closed := [w.name for w in group.staying if w.leaving and w.name not in record.pods]:
-        advice = f" {closed[0]} is on a leaving node too, and so does not count.{advice}"
+    advice = " If it needs more new workers at once, raise --max-surge." if group.spares else ""
     if not choice.lacking_room:  # its successor may only just have taken that room
         return _Wait([f"Ray shows no room yet for the work that is moving.{advice}"], passing=True)
     return _Wait([f"The work of the old workers has no room on the others.{advice}"])

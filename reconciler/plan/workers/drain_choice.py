@@ -96,7 +96,7 @@ def no_drain_is_on_its_way(plan: ClusterPlan, view: RayView) -> bool:
 
 
 def choose(groups: Sequence[GroupPlan], view: RayView) -> Mapping[str, Choice]:
-    """The lost and the replaced, then those on leaving nodes, the idle, and those with room."""
+    """Picks the replicas to remove: the drained, the replaced, the idle, then those with room."""
     choices: dict[str, Choice] = {}
     candidates: list[_Candidate] = []
     for group in groups:
@@ -114,8 +114,7 @@ def choose(groups: Sequence[GroupPlan], view: RayView) -> Mapping[str, Choice]:
     if view.ray_state:
         leaving = {name for group in groups for name in group.live.to_delete or ()}
         staying = {each.name for each in view.workers if not each.ending} - leaving
-        closed = {each.name for group in groups for each in group.workers or () if each.leaving}
-        _choose_in_ray(candidates, view, Room.of(view.ray_state, staying, closed))
+        _choose_in_ray(candidates, view, Room.of(view.ray_state, staying))
     return choices
 
 
@@ -125,11 +124,10 @@ def _choose_in_ray(candidates: list[_Candidate], view: RayView, room: Room) -> N
     def is_idle(replica: Replica) -> bool:
         return view.all_in(replica, Activity.GONE, Activity.IDLE)
 
-    def cost(candidate: _Candidate) -> tuple[_Claim, bool, bool, float, int]:
+    def cost(candidate: _Candidate) -> tuple[_Claim, bool, int]:
         _, replica, claim = candidate
-        ends = [worker.leaves_by.timestamp() for worker in replica if worker.leaves_by]
         work = sum(load[node] for node in view.node_ids(replica))
-        return claim, not ends, not is_idle(replica), min(ends, default=0), work
+        return claim, not is_idle(replica), work
 
     waiting = sorted(candidates, key=cost)
     # Repeat until no more is chosen: once a model's first worker is chosen, its others can be too.

@@ -26,11 +26,8 @@ class Room:
     places: Mapping[Work, _Places]  # where the work of the leaving nodes could go
 
     @classmethod
-    def of(cls, ray_state: RayState, staying: Set[str], closed: Set[str]) -> "Room":
-        """Work that is already on its way gets its room first.
-
-        Both sets name pods. One that is `closed` keeps its own work, and is no place for more.
-        """
+    def of(cls, ray_state: RayState, staying: Set[str]) -> "Room":
+        """Work that is already on its way gets its room first. `staying` names pods."""
         usable = {
             node.id: node
             for node in ray_state.nodes
@@ -39,8 +36,7 @@ class Room:
         leaving = (
             n.id for n in ray_state.nodes if n.id not in usable and n.state != NodeState.LEFT
         )
-        places = {key: node for key, node in usable.items() if node.pod not in closed}
-        return cls(ray_state, places, frozenset(), {}).without(leaving)[0]
+        return cls(ray_state, usable, frozenset(), {}).without(leaving)[0]
 
     def without(self, node_ids: Iterable[str]) -> tuple["Room", list[str]]:
         """The room once these nodes are drained too, and what stands in the way of that."""

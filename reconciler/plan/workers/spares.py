@@ -38,8 +38,6 @@ def with_replacement(
     if record is None:
         return group
     in_force = record.pods if is_in_force(record.until, now) else frozenset()
-    if record.evacuates and request and request.evacuates:  # the nodes say which are still wanted
-        in_force = record.pods & request.pods
     if not group.autoscaling:  # the marks tell whose drain has begun, without Ray
         record = replace(record, pods=record.pods & (in_force | group.marked))
     spares = record.spares_in(group.live.counts, autoscaling=group.autoscaling)
@@ -56,7 +54,6 @@ def _joined(record: Replacement | None, request: Replacement) -> Replacement:
         pods=record.pods | request.pods,
         until=max(record.until, request.until),
         max_surge=max(record.max_surge, request.max_surge),
-        evacuates=request.evacuates and (record.evacuates or not record.pods),
     )
 
 
@@ -90,7 +87,7 @@ def plan_spares(plan: ClusterPlan, view: RayView, max_workers: int | None) -> Cl
 
 
 def _still_wanted(plan: ClusterPlan, view: RayView) -> set[str]:
-    """A drain cannot be undone, so one that has begun outlasts its time and its cause."""
+    """A drain cannot be undone, so one that has begun outlasts its time."""
     return {
         worker.name
         for group in plan.groups

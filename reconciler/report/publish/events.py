@@ -11,7 +11,6 @@ from reconciler.kube.api import Api
 from reconciler.kube.rejections import RefusedError
 from reconciler.kube.resources import EVENTS, Json
 from reconciler.model.outcome import Patch, Report, Result
-from reconciler.model.plan import FindingKind
 from reconciler.model.snapshot import Service
 from reconciler.report.publish.outbox import AT_ONCE, Outbox
 from reconciler.rules.annotations import FIELD_MANAGER
@@ -25,8 +24,7 @@ INVALID = "InvalidDesiredSpec"
 PAUSED = "Paused"
 OVERRIDDEN = "Overridden"
 RESUMED = "Resumed"
-TIMED_OUT = "EvacuationTimedOut"
-_WARNINGS = (FAILED, INVALID, TIMED_OUT)
+_WARNINGS = (FAILED, INVALID)
 
 _LONGEST_MESSAGE = 1000
 
@@ -63,9 +61,6 @@ class EventRecorder:
         for service in sorted(report.services, key=lambda each: each.error is not None):
             if problems := service.plan.spec_problems:
                 self.record(service.plan.service, INVALID, " | ".join(problems[:5]))
-            findings = service.plan.findings
-            if late := [f.message for f in findings if f.kind is FindingKind.EVACUATION_TIMED_OUT]:
-                self.record(service.plan.service, TIMED_OUT, " ".join(late))
             if service.failures and service.compared:
                 self.record(service.plan.service, FAILED, " ".join(service.failures))
 

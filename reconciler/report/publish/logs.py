@@ -92,8 +92,6 @@ def log_failures(report: Report) -> None:
         _log.error("failed", namespaces=sorted(affected), message=message)
     for message in sorted(report.pod_failures):
         _log.warning("pods not read", message=message)
-    if why := report.node_failure:
-        _log.info("nodes not read", message=f"No evacuation is begun or foretold. {why}")
     for message in report.not_found:
         _log.error("not found", message=message)
     for service in report.services:
@@ -108,27 +106,6 @@ def log_failure(message: str, key: Key | None = None, event: str = "failed") -> 
 
 def log_file_warning(message: str) -> None:
     _log.warning("spec warning", message=message)
-
-
-def log_budget(what: str, key: Key, *, owned: bool) -> None:
-    log = _log.bind(namespace=key.namespace, budget=key.name)
-    if owned or what != "created":
-        log.info(f"budget {what}")
-    else:
-        log.warning(
-            "budget created",
-            message="It holds evictions until a later `run --evacuate` lets them go, or until "
-            f"`kubectl delete pdb {key.name} -n {key.namespace}`.",
-        )
-
-
-def log_overdue_budget(key: Key) -> None:
-    message = "An eviction had waited past the timeout, and no run let it go. Check the CronJob."
-    _log.warning("budget deleted", namespace=key.namespace, budget=key.name, message=message)
-
-
-def log_budgets_left(message: str) -> None:
-    _log.warning("budgets left", message=f"Some that are no longer needed may remain. {message}")
 
 
 def log_offences(offences: Iterable[tuple[ServiceOutcome, list[str]]]) -> None:

@@ -1,17 +1,20 @@
-"""Whatever happens during an evacuation, the spares stay few and the counts return."""
+"""Whatever happens during a replacement, the spares stay few and the counts return."""
 
 from dataclasses import replace
+from datetime import timedelta
 
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from tests.unit.evacuating import HOUR, MINUTE, UNMANAGED, evacuating, world_of
+from reconciler.model.policy import Policy
+from tests.unit.replacing import World
 from tests.unit.snapshots import LONG_AGO, NOW, reasons
 
+UNMANAGED = (None, None, None)
 EVENTS = st.one_of(
     st.tuples(st.just("run"), st.sampled_from([1, 2, 3, 12])),
-    st.tuples(st.sampled_from(["tick", "tick", "room", "pause", "blind", "roll"]), st.none()),
-    st.tuples(st.sampled_from(["cordon", "cordon", "uncordon", "ask"]), st.integers(0, 3)),
+    st.tuples(st.sampled_from(["tick", "tick", "room", "pause", "roll"]), st.none()),
+    st.tuples(st.just("ask"), st.integers(0, 3)),
     st.tuples(st.just("resize"), st.integers(-1, 2)),
     st.tuples(st.just("wait"), st.sampled_from([1, 40])),
 )
@@ -21,7 +24,7 @@ class Story:
     """What happens around a world, one event at a time."""
 
     def __init__(self, world, max_surge):
-        self.world, self.max_surge, self.nodes = world, max_surge, world.leaving
+        self.world, self.max_surge = world, max_surge
         self.size = self.most = world.counts.replicas
 
     def run(self, steps):
@@ -34,10 +37,9 @@ class Story:
         self.world.room = not self.world.room
 
     def pause(self, _):
-        self.world.settings = {} if self.world.settings else {"paused_until": NOW + 999 * HOUR}
-
-    def blind(self, _):
-        self.world.leaving = self.nodes if self.world.leaving is None else None
+        self.world.settings = (
+            {} if self.world.settings else {"paused_until": NOW + timedelta(days=99)}
+        )
 
     def roll(self, _):
         """As with keepCounts: the new cluster has the counts and the record, and only new pods."""
@@ -46,12 +48,6 @@ class Story:
         busy_first = sorted(world.pods.items(), key=lambda each: not each[1].serving)
         allowed = busy_first[: world.counts.room(world.autoscaling)]
         world.pods = {f"r{name}": replace(pod, **fresh) for name, pod in allowed}
-
-    def cordon(self, number):
-        self.nodes.setdefault(f"node-{number}", self.world.now)
-
-    def uncordon(self, number):
-        self.nodes.pop(f"node-{number}", None)
 
     def ask(self, number):
         self.world.run([f"old-{number}-bbbbb"], self.max_surge, steps=1)
@@ -63,7 +59,7 @@ class Story:
             self.world.desired, self.most = (self.size, 0, self.size), max(self.most, self.size)
 
     def wait(self, minutes):
-        self.world.now += minutes * MINUTE
+        self.world.now += timedelta(minutes=minutes)
 
 
 @given(
@@ -82,23 +78,22 @@ class Story:
     managed=True,
     autoscaling=False,
     max_workers=None,
-    events=[("cordon", 1), ("resize", 0), ("ask", 2)],
+    events=[("ask", 0), ("ask", 1), ("resize", 0), ("ask", 2)],
 )
 def test_never_more_spares_than_allowed_and_always_back(
     serving, idle, max_surge, managed, autoscaling, max_workers, events
 ):
     """The world itself fails if a worker is deleted while it serves."""
     desired = (serving + idle, 0, serving + idle) if managed else UNMANAGED
-    policy = evacuating(max_surge, max_workers=max_workers)
-    world = world_of(serving, idle, desired=desired, autoscaling=autoscaling, policy=policy)
+    policy = Policy(max_workers=max_workers)
+    world = World.of(serving, idle, desired=desired, autoscaling=autoscaling, policy=policy)
     story = Story(world, max_surge)
     for event, number in events:
         getattr(story, event)(number)
         assert world.counts.room(autoscaling) <= story.most + max_surge
-    world.room, world.settings, world.leaving = True, {}, story.nodes
+    world.room, world.settings = True, {}
     assert reasons(world.settle(20)) == ["workers-busy"] * (story.size < serving)
     size = max(story.size, serving)
     assert (world.counts.room(autoscaling), world.counts.maximum, world.record) == (size, size, "")
     assert (autoscaling or len(world.pods) == size, world.serving) == (True, serving)
-    in_time = {node for node, since in story.nodes.items() if world.now < since + HOUR}
-    assert not [pod for pod in world.pods.values() if pod.drained or pod.node in in_time]
+    assert not [pod for pod in world.pods.values() if pod.drained]
