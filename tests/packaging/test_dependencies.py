@@ -64,7 +64,8 @@ def test_nothing_imported_is_patched(folder):
     for nodes in modules(folder):
         imported = dict(imports(nodes))
         assigned = {*map(ast.unparse, attributes(nodes, ast.Store | ast.Del))} - MEANT_TO_BE_SET
-        assert [name for name in assigned if name.split(".")[0] in imported] == []
+        of_modules = (name for name in assigned if "(" not in name)  # not of what a call returns
+        assert [name for name in of_modules if name.split(".")[0] in imported] == []
 
 
 @pytest.mark.parametrize("folder", OURS)
