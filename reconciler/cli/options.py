@@ -17,7 +17,7 @@ from reconciler.cli.access import Access
 from reconciler.model.desired import ScaleDown
 from reconciler.model.policy import DEFAULT_MAX_SHRINKS, SETTINGS, Policy
 from reconciler.model.replacement import DEFAULT_MAX_SURGE, MOST_SURGE
-from reconciler.model.strictness import CONDITIONS, Strictness
+from reconciler.model.strictness import CONDITIONS, ROLL, Strictness
 from reconciler.report.publish.logs import FORMATS, LEVELS, configure_logging
 from reconciler.spec.annotations import DEFAULT_SELECTOR, is_object_name
 from reconciler.spec.duration import read_duration
@@ -242,6 +242,11 @@ def policy_options(command: Command) -> Command:
     @functools.wraps(command)
     def with_strictness(**given: object) -> object:
         strictness = Strictness(**_take(Strictness, given))
+        # The variable may be meant for another command of the same job.
+        source = click.get_current_context().get_parameter_source("fail_on")
+        typed = strictness.fail_on if source is ParameterSource.COMMANDLINE else ()
+        if ROLL in typed and not given.get("paths"):
+            raise click.UsageError("Only `diff -f` foresees a roll, so --fail-on roll needs that.")
         return command(strictness=strictness, **given)
 
     return _options(
@@ -258,6 +263,7 @@ def policy_options(command: Command) -> Command:
             type=_Condition(CONDITIONS),
             metavar="WHAT",
             multiple=True,
-            help="Exit status 5 on `held`, a hold's reason or a finding's kind. Repeatable.",
+            help="Exit status 5 on `held`, `warning`, a hold's reason, a finding's kind, or, "
+            "for `diff -f`, `roll`. Repeatable.",
         ),
     )

@@ -38,7 +38,7 @@ def with_quota_warnings(api: Api, report: Report) -> Report:
         for key, warning in () if isinstance(found, RaydriftError) else found:
             warnings[key].append(warning)
     services = (
-        replace(each, plan=replace(each.plan, warnings=(*each.plan.warnings, *warnings[each.key])))
+        replace(each.with_warnings(warnings[each.key]), outgrows_quota=True)
         if each.key in warnings
         else each
         for each in report.services

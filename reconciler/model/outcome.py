@@ -1,7 +1,7 @@
 """What a run did. Logs, Events, metrics and the table are all views of this."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from enum import Enum, StrEnum, auto
 
 from reconciler.base.errors import ExitStatus
@@ -82,10 +82,14 @@ class ServiceOutcome:
     unconfirmed: bool = False  # its desired counts have not been read since its last patch
     gone: bool = False  # deleted or unlabelled since it was listed
     ray_answers: RayAnswers = field(default_factory=dict)
+    outgrows_quota: bool = False  # only foreseen, so it is no finding and raises no alert
 
     @property
     def key(self) -> Key:
         return self.snapshot.service.key
+
+    def with_warnings(self, more: Iterable[str]) -> "ServiceOutcome":
+        return replace(self, plan=replace(self.plan, warnings=(*self.plan.warnings, *more)))
 
     def patches_of(self, cluster: Cluster) -> list[Patch]:
         return [patch for patch in self.patches if patch.plan.cluster.uid == cluster.uid]

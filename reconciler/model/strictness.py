@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from reconciler.base.errors import ExitStatus
 from reconciler.model.outcome import Report, ServiceOutcome
 from reconciler.model.plan import FindingKind, HoldReason
+from reconciler.model.rollout import Rollout
 
-ANY_HOLD = "held"
-CONDITIONS = (ANY_HOLD, *map(str, HoldReason), *map(str, FindingKind))
+ANY_HOLD, ROLL, WARNING = "held", "roll", "warning"
+CONDITIONS = (ANY_HOLD, ROLL, WARNING, *map(str, HoldReason), *map(str, FindingKind))
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,9 +24,20 @@ class Strictness:
         return ExitStatus.UNMET if unmet and status is ExitStatus.OK else status
 
     def offences(self, report: Report) -> Iterator[tuple[ServiceOutcome, list[str]]]:
-        """Each service that has a hold or a finding named by --fail-on, with their names."""
+        """Each service that has something that --fail-on names, with the names."""
         for service in report.services if self.fail_on else ():
             holds = {hold.reason for hold in service.plan.holds}
-            named = {*holds, *(finding.kind for finding in service.plan.findings)} & {*self.fail_on}
+            named = {*holds, *_conditions_beside_holds(service)} & {*self.fail_on}
             if found := named | (holds if ANY_HOLD in self.fail_on else set()):
                 yield service, sorted(map(str, found))
+
+
+def _conditions_beside_holds(service: ServiceOutcome) -> Iterator[str]:
+    plan = service.plan
+    yield from (finding.kind for finding in plan.findings)
+    if service.outgrows_quota:
+        yield FindingKind.QUOTA_EXCEEDED
+    if plan.service.proposal and plan.service.proposal.rollout is Rollout.ROLL:
+        yield ROLL
+    if plan.warnings:
+        yield WARNING
