@@ -52,14 +52,25 @@ def _folder(_context: click.Context, _option: click.Parameter, path: str | None)
     show_default=True,
     help="Where the desired counts are to be. With rayservice there is no ConfigMap.",
 )
+@click.option(
+    "--allow-drift",
+    is_flag=True,
+    help="With --source rayservice: also adopt a service whose live counts a run will change.",
+)
 @access_options(fleet=True, selector=False)
-def adopt(
-    *, names: tuple[str, ...], everything: bool, folder: Path | None, source: Source, access: Access
+def adopt(  # noqa: PLR0913 - one argument for each option
+    *,
+    names: tuple[str, ...],
+    everything: bool,
+    folder: Path | None,
+    source: Source,
+    allow_drift: bool,
+    access: Access,
 ) -> None:
     """Print ConfigMaps with the live counts of RayServices, so that managing them changes nothing.
 
     With --source rayservice, a service's own counts become the desired ones, and it prints the
-    commands for that. It refuses a service whose live counts differ from its own.
+    commands for that. Without --allow-drift it refuses one whose live counts differ from its own.
 
     It writes nothing to the cluster, and overwrites no file. It refuses a service whose ConfigMap
     exists and holds anything but a spec.
@@ -73,12 +84,16 @@ def adopt(
     check_names_or_all(names, everything=everything)
     if folder and source is Source.RAYSERVICE:
         raise click.UsageError("--source rayservice makes no file; leave --output-dir out.")
+    if allow_drift and source is not Source.RAYSERVICE:
+        raise click.UsageError(
+            "--allow-drift needs --source rayservice; a ConfigMap gets the live counts."
+        )
     origin = click.get_current_context().get_parameter_source("all_namespaces")
     if names and origin is ParameterSource.ENVIRONMENT:
         access = replace(access, all_namespaces=False)  # a variable must not bring in namesakes
     deadline = deadline_for(access)
     on_stop_signal(lambda reason: deadline.cut(0, reason), RUN_AGAIN)
-    result = _survey(access, names, source, deadline)
+    result = _survey(access, names, source, deadline, allow_drift=allow_drift)
     manifests = {key: configmap_manifest(key, groups) for key, groups in result.configmaps.items()}
     for key, note in result.notes:
         say(f"{key}: {note}", err=True)
@@ -103,7 +118,7 @@ def adopt(
 
 
 def _survey(
-    access: Access, names: tuple[str, ...], source: Source, deadline: Deadline
+    access: Access, names: tuple[str, ...], source: Source, deadline: Deadline, *, allow_drift: bool
 ) -> "Onboarding":
     """Any read that fails ends the command: a ConfigMap that was missed could be overwritten."""
     from reconciler.observe.configmaps import read_contents
@@ -124,7 +139,9 @@ def _survey(
         for key in wanted.intersection(configmaps)
         if (found := deadline.call(partial(read_contents, reader.api, key)))
     }
-    result = plan_onboarding(snapshots.values(), configmaps, contents, named, source)
+    result = plan_onboarding(
+        snapshots.values(), configmaps, contents, named, source, allow_drift=allow_drift
+    )
     result.problems += scope.not_found(snapshots, None)
     return result
 

@@ -9,7 +9,11 @@ from reconciler.model.configmap import Contents
 from reconciler.model.desired import DesiredGroup, Source
 from reconciler.model.snapshot import Key, Service, Snapshot
 from reconciler.plan.adopt.existing import reasons_to_keep
-from reconciler.plan.adopt.service import plan_adoption, why_own_counts_cannot_rule
+from reconciler.plan.adopt.service import (
+    drift_from_own_counts,
+    plan_adoption,
+    why_own_counts_cannot_rule,
+)
 from reconciler.spec.annotations import CONFIGMAP, ENABLED, is_object_name
 from reconciler.spec.configmap import SPEC_KEY
 from reconciler.spec.renamed import ConfigMapNames, renaming_advice
@@ -27,12 +31,14 @@ class Onboarding:
     problems: list[str] = field(default_factory=list)
 
 
-def plan_onboarding(
+def plan_onboarding(  # noqa: PLR0913 - what was read, and the command's options
     snapshots: Collection[Snapshot],
     configmaps: Iterable[Key],
     contents: Mapping[Key, Contents],
     named: Collection[Key] | None,
     source: Source,
+    *,
+    allow_drift: bool = False,
 ) -> Onboarding:
     """Decides which services to adopt. A spec is replaced only for a service that is `named`.
 
@@ -51,7 +57,7 @@ def plan_onboarding(
             continue
         key = Key(service.key.namespace, service.settings.configmap)
         if source is Source.RAYSERVICE:
-            _adopt_own_counts(snapshot, here, result)
+            _adopt_own_counts(snapshot, here, result, allow_drift=allow_drift)
         elif groups := _adopt(snapshot, here, contents.get(key), result, named=named is not None):
             sharing[key].append((service, groups))
     adopting = {service.key for users in sharing.values() for service, _ in users}
@@ -113,12 +119,25 @@ def _renamed(service: Service, existing: ConfigMapNames) -> list[str]:
     return existing.renamings(service) if lacks_it else []
 
 
-def _adopt_own_counts(snapshot: Snapshot, existing: ConfigMapNames, result: Onboarding) -> None:
+def _adopt_own_counts(
+    snapshot: Snapshot, existing: ConfigMapNames, result: Onboarding, *, allow_drift: bool
+) -> None:
     service, settings = snapshot.service, snapshot.service.settings
     if obstacle := why_own_counts_cannot_rule(snapshot):
         result.problems.append(f"RayService {service.key} is not adopted: {obstacle}.")
         return
+    drift = drift_from_own_counts(snapshot)
+    if drift and not allow_drift:
+        result.problems.append(
+            f"RayService {service.key} is not adopted: a run would change {drift[0]}. First give "
+            "the RayService the live counts, or pass --allow-drift to have them changed."
+        )
+        return
     result.adopted.append(service)
+    result.notes += (
+        (service.key, f"Unless a hold or a limit stops it, the next run will change {each}.")
+        for each in drift
+    )
     if settings.source is Source.CONFIGMAP and settings.configmap in existing:
         note = f"ConfigMap {settings.configmap} will no longer count, even if it has other numbers."
         result.notes.append((service.key, note))

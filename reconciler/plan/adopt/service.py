@@ -6,7 +6,7 @@ from reconciler.base.text import quote, some_of
 from reconciler.model.counts import FIELDS, MAX_COUNT, Field
 from reconciler.model.desired import DesiredGroup, Source, Spec
 from reconciler.model.layout import Layout
-from reconciler.model.snapshot import Snapshot
+from reconciler.model.snapshot import Service, Snapshot
 from reconciler.plan.checks import layouts_of, spec_errors
 from reconciler.plan.findings.clusters import disagreement
 from reconciler.spec.desired import desired_spec
@@ -46,19 +46,26 @@ def plan_adoption(snapshot: Snapshot) -> Adoption:
 
 
 def why_own_counts_cannot_rule(snapshot: Snapshot) -> str | None:
-    """With the RayService's own counts as the desired ones, no live count may change."""
-    service = snapshot.service
-    settings = replace(service.settings, source=Source.RAYSERVICE)
-    own = desired_spec(replace(service, settings=settings), lambda _key: None)
+    """Says why the RayService's own counts would not be a valid desired spec."""
+    own = _own_spec(snapshot.service)
     if errors := [error.cause for error in spec_errors(own, layouts_of(snapshot))]:
         return some_of(errors)
-    for _, cluster in snapshot.managed:
-        if differences := disagreement(cluster.without_spares.layout, own):
-            return (
-                f"a run would change RayCluster {cluster.name}, which has {differences}. "
-                "First give the RayService the live counts"
-            )
     return None if own.groups else "it has no worker group"
+
+
+def drift_from_own_counts(snapshot: Snapshot) -> list[str]:
+    """Names each cluster whose counts are not the RayService's own, with those counts."""
+    own = _own_spec(snapshot.service)
+    return [
+        f"RayCluster {cluster.name}, which has {differences}"
+        for _, cluster in snapshot.managed
+        if (differences := disagreement(cluster.without_spares.layout, own))
+    ]
+
+
+def _own_spec(service: Service) -> Spec:
+    settings = replace(service.settings, source=Source.RAYSERVICE)
+    return desired_spec(replace(service, settings=settings), lambda _key: None)
 
 
 def _adopt_group(
