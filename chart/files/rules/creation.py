@@ -10,11 +10,13 @@ from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
+from reconciler.rules.annotations import FIELD_MANAGER
 from reconciler.rules.base import Json, condition, dig
 from reconciler.rules.counts import Counts
 from reconciler.rules.workers import Phase, Worker
 
 _LONGEST_CREATE = timedelta(seconds=60)  # the API server's own limit for one request
+_COUNTS = frozenset(["f:replicas", "f:minReplicas", "f:maxReplicas"])
 
 
 class Progress(NamedTuple):
@@ -50,10 +52,36 @@ def failure_of(status: Json) -> str:
 
 
 def last_write(meta: Json) -> Json | None:
-    """Of `managedFields`. The list of groups is atomic, so whoever changed it last owns it."""
-    owners = [
-        entry
-        for entry in meta.get("managedFields") or ()
-        if dig(entry, "fieldsV1", "f:spec", "f:workerGroupSpecs") is not None
-    ]
-    return max(owners, key=lambda entry: entry.get("time") or "") if owners else None
+    """Finds the entry of `managedFields` whose writer last changed the groups' counts.
+
+    Before KubeRay 1.8 the list of groups is atomic, so whoever changed it last owns all of it.
+    From then on it is a list by key, and each field has an owner of its own.
+    """
+    owners = [entry for entry in meta.get("managedFields") or () if _owns_a_count(entry)]
+    return max(owners, key=_recency, default=None)
+
+
+def _owned_groups(entry: Json) -> Json | None:
+    groups: Json | None = dig(entry, "fieldsV1", "f:spec", "f:workerGroupSpecs")
+    return groups
+
+
+def _owns_a_count(entry: Json) -> bool:
+    groups = _owned_groups(entry)
+    return groups == {} or any(_COUNTS.intersection(each) for each in (groups or {}).values())
+
+
+def _recency(entry: Json) -> tuple[bool, str, bool, bool]:
+    """Orders the owners of counts. An entry's time is that of its writer's last change to anything.
+
+    Whoever made the groups keeps the bounds that nobody changed, so those show no later write.
+    Within one second, a patch follows the creation, and a revert follows raydrift's patch.
+    """
+    fields = {field for group in (_owned_groups(entry) or {}).values() for field in group}
+    made_them = entry.get("operation") == "Update" and "." in fields
+    return (
+        not made_them or "f:replicas" in fields,
+        entry.get("time") or "",
+        not made_them,
+        entry.get("manager") != FIELD_MANAGER,
+    )

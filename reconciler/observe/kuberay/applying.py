@@ -6,6 +6,7 @@ An apply removes the keys that an earlier apply set. It keeps the rest, such as 
 import json
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
 from reconciler.kube.resources import Json
 from reconciler.observe.kuberay.schema import stored
@@ -98,7 +99,19 @@ class _History:
 
         last = dig(self.last_applied, *path)
         last = last if isinstance(last, dict) else {}
-        return _History(last, inside(self.appliers), inside(self.others))
+        return _History(last, inside(self.appliers), inside(self.others), self.server_side)
+
+    def items(self) -> list[tuple[Json, "_History"]]:
+        """Gives the key and the history of each item, if an apply merges this list by key."""
+        trees = (*self.appliers, *self.others) if self.server_side else ()
+        names = dict.fromkeys(name for tree in trees for name in tree if name.startswith("k:"))
+
+        def of_item(name: str) -> _History:
+            appliers = [tree[name] for tree in self.appliers if name in tree]
+            others = [tree[name] for tree in self.others if name in tree]
+            return _History({}, appliers, others, server_side=True)
+
+        return [(json.loads(name.removeprefix("k:")), of_item(name)) for name in names]
 
     def was_applied(self, key: str) -> bool:
         # A map that is owned as a whole, such as a `nodeSelector`, lists no keys.
@@ -109,8 +122,37 @@ class _History:
 def _merged(live: Json, given: Json, history: _History) -> Json:
     kept = {key: value for key, value in live.items() if not history.was_applied(key)}
     return kept | {
-        key: _merged(live[key], value, history.at(key))
-        if isinstance(value, dict) and isinstance(live.get(key), dict)
-        else value
-        for key, value in given.items()
+        key: _merged_value(live.get(key), value, history.at(key)) for key, value in given.items()
     }
+
+
+def _merged_value(live: Any, given: Any, history: _History) -> Any:  # noqa: ANN401 - JSON
+    if isinstance(given, dict) and isinstance(live, dict):
+        return _merged(live, given, history)
+    if isinstance(given, list) and isinstance(live, list) and (items := history.items()):
+        return _merged_by_key(live, given, items)
+    return given
+
+
+def _merged_by_key(
+    live: list[Any], given: list[Any], items: list[tuple[Json, _History]]
+) -> list[Any]:
+    """Merges a list by key. An item that was added some other way stays behind its neighbour."""
+    result, place = list(given), 0
+    for old in live:
+        if (found := next((each for each in items if _has_key(old, each[0])), None)) is None:
+            continue
+        key, history = found
+        position = next((n for n, new in enumerate(result) if _has_key(new, key)), None)
+        if position is not None:
+            result[position] = _merged(old, result[position], history)
+            place = position + 1
+        elif not history.appliers:
+            result.insert(place, old)
+            place += 1
+    return result
+
+
+def _has_key(item: object, key: Json) -> bool:
+    """A manifest may leave a part of the key to its default, such as a port's protocol."""
+    return isinstance(item, dict) and all(item.get(part, key[part]) == key[part] for part in key)
