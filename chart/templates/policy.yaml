@@ -1,4 +1,5 @@
 {{- /* For commands, and for the hooks of other releases. This release's CronJob never reads it. */}}
+{{- /* Commands find the CronJob by this ConfigMap's name, to see whether it is suspended. */}}
 {{- if or (include "raydrift.runsImage" .) (include "raydrift.hasHookScript" .) }}
 {{- $namespaces := include "raydrift.namespaces" . | fromJsonArray }}
 {{- $policy := include "raydrift.policy" . | fromJson }}

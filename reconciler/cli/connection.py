@@ -71,11 +71,17 @@ def on_stop_signal(stop: Callable[[str], None], cure: str = "the next run carrie
 
 
 def connect(
-    access: Access, deadline: Deadline, names: Iterable[str] = (), policy: Policy | None = None
+    access: Access,
+    deadline: Deadline,
+    names: Iterable[str] = (),
+    policy: Policy | None = None,
+    *,
+    counts_on_runs: bool = False,
 ) -> tuple["FleetReader", "Scope"]:
     """Installations are looked for only if the options leave something to them.
 
     The chart's CronJob gives every option, so nothing that a tenant stores can loosen it.
+    A command that `counts_on_runs` to finish its work, or foretells them, also reads the CronJobs.
     """
     from reconciler.kube.api import Api
     from reconciler.kube.credentials import load_credentials
@@ -87,10 +93,11 @@ def connect(
     credentials = deadline.call(lambda: load_credentials(access.kubeconfig, access.context))
     selector_given = access.selector_given or access.selector is None
     all_given = selector_given and (policy is None or policy.is_all_given)
+    reads_cronjobs = counts_on_runs or bool(policy and policy.foretells)
     reader = FleetReader(
         Api(Transport(credentials), deadline),
         access.selector,
-        finder=None if all_given else InstallationFinder(),
+        finder=None if all_given else InstallationFinder(reads_cronjobs=reads_cronjobs),
         selector_given=selector_given,
         pod_labels=bool(policy and policy.evacuation),
     )

@@ -65,7 +65,7 @@ def diff(  # noqa: PLR0913 - one argument for each group of options
     from reconciler.controller.fleet_pass import one_pass
     from reconciler.controller.quotas import with_quota_warnings
 
-    deadline = deadline_for(access)
+    deadline, policy = deadline_for(access), replace(policy, foretells=True)
     on_stop_signal(lambda reason: deadline.cut(0, reason))
     inventory, access = read_input(paths, access, deadline)
     reader, scope = connect(access, deadline, names, policy)

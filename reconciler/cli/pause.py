@@ -19,6 +19,7 @@ from reconciler.cli.term import end_of, for_option, reason_option
 from reconciler.model.snapshot import Key, Service
 from reconciler.model.temporary import Term
 from reconciler.plan.overrides.counts import ended, still_needed
+from reconciler.plan.runs import by_why_no_run_mends
 from reconciler.report.publish.logs import log_failure
 from reconciler.report.render.terms import override_text, term_text
 from reconciler.rules.times import is_in_force
@@ -98,7 +99,7 @@ def pause(
 def resume(
     *, names: tuple[str, ...], everything: bool, only: str | None, reason: str, access: Access
 ) -> ExitStatus:
-    """End the pause and the overrides of RayServices. The next run restores the desired counts.
+    """End the pause and the overrides of RayServices. A run then restores the desired counts.
 
     With --all it ends only pauses, and lists the overrides that stay. --only override ends those.
 
@@ -169,7 +170,8 @@ def _for_each(
     from reconciler.report.publish.events import EventRecorder
 
     times, answers = times_for_annotating(access)
-    reader, scope = connect(_checked(access, names, everything=everything), times.work, names)
+    access = _checked(access, names, everything=everything)
+    reader, scope = connect(access, times.work, names, counts_on_runs=True)
     listed = times.work.call(lambda: [reader.services(*place) for place in scope.places.items()])
     services = {service.key: service for found in listed for service in found}
     absent = scope.not_found(services, access.selector)
@@ -179,12 +181,14 @@ def _for_each(
     events = EventRecorder(replace(reader.api, deadline=times.closing), _EVENTS_AT_ONCE)
     writer = replace(reader, api=replace(reader.api, deadline=answers))
     begun: set[Key] = set()
+    changed: set[Key] = set()
 
     def act_on(key: Key) -> list[str]:
         times.work.check()
         begun.add(key)
         done = action(writer, services[key], caller)
         if done.event:
+            changed.add(key)
             events.record(services[key], *done.event)
         return done.sentences
 
@@ -202,10 +206,19 @@ def _for_each(
             log_failure(f"{result} {IN_DOUBT}", key)
         else:
             log_failure(str(result), key)
+    said += _no_run_warnings(reader, [services[key] for key in sorted(changed.copy())])
     if said or status is ExitStatus.OK:
         say(*(said or ["No managed service had anything to change."]))
     events.finish()
     return status
+
+
+def _no_run_warnings(reader: "FleetReader", services: list[Service]) -> list[str]:
+    problems = reader.finder.problems if reader.finder else None
+    return [
+        f"warning: {which}: Only a run restores the desired counts, and no run will. {why}"
+        for why, which in by_why_no_run_mends(services, problems).items()
+    ]
 
 
 def _checked(access: Access, names: tuple[str, ...], *, everything: bool) -> Access:

@@ -23,13 +23,14 @@ from reconciler.cli.options import (
     option,
 )
 from reconciler.cli.output import print_table, say
-from reconciler.model.outcome import Report
+from reconciler.model.outcome import Report, ServiceOutcome
 from reconciler.model.policy import Policy
 from reconciler.model.replacement import Replacement
 from reconciler.model.step import Effect
 from reconciler.model.strictness import Strictness
 from reconciler.model.workers import Worker
 from reconciler.plan.replacing import Selection, lacking_for_replacement, workers_of
+from reconciler.plan.runs import why_no_run_mends
 from reconciler.report.publish.logs import log_failures
 from reconciler.report.render.policy import policy_text
 from reconciler.rules.times import format_time
@@ -80,7 +81,7 @@ def replace(  # noqa: PLR0913 - one argument for each option
     policy = policy.without_evacuation()
     clock = RunClock(started(), DEFAULT_TIMEOUT, access.timeout, pushes=False)
     on_stop_signal(clock.stop, RUN_AGAIN)
-    reader, scope = connect(access, clock.times.work, [name], policy)
+    reader, scope = connect(access, clock.times.work, [name], policy, counts_on_runs=True)
     report = one_pass(reader, scope, dataclasses.replace(policy, may_ask_ray=False), Effect.PLAN)
     if status := _refusal(report):
         return status
@@ -149,7 +150,7 @@ def _conclude(
             done = True
             say(f"{outcome.key}: replaced {plural(len(old), 'worker')}.")
         if any(cluster.replacements for _, cluster in outcome.snapshot.managed):
-            say(f"Runs carry it on, and begin no drain after {format_time(request.until)}.")
+            say(_who_carries_on(outcome, report, request))
         back = sorted(each.name for each in workers_of(outcome.snapshot) if each.node == node)
         if done and back:
             say(f"warning: {some_of(back, ', ')} now run on {node}; cordon it to keep them off.")
@@ -157,3 +158,12 @@ def _conclude(
     if report.failed or not report.services:
         return ExitStatus.FAILED
     return ExitStatus.OK if done else ExitStatus.UNMET
+
+
+def _who_carries_on(outcome: ServiceOutcome, report: Report, request: Replacement) -> str:
+    if why := why_no_run_mends(outcome.plan.service, report.policy_problems):
+        return (
+            "warning: Only a run ends the replacement and takes a spare back, and no run will. "
+            f"{why} Or repeat this command."
+        )
+    return f"Runs carry it on, and begin no drain after {format_time(request.until)}."

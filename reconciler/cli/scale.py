@@ -22,12 +22,13 @@ from reconciler.model.policy import Policy
 from reconciler.model.snapshot import Key, Service
 from reconciler.model.step import Effect
 from reconciler.model.temporary import Override, Term
+from reconciler.plan.runs import why_no_run_mends
 from reconciler.plan.scaling import plan_scale
 from reconciler.report.publish.logs import log_failures
 from reconciler.report.render.policy import policy_text
-from reconciler.report.render.scale import lost_meanwhile, scale_results
+from reconciler.report.render.scale import how_it_ends, lost_meanwhile, scale_results
 from reconciler.report.render.terms import override_text
-from reconciler.spec.annotations import OVERRIDE, format_time
+from reconciler.spec.annotations import OVERRIDE
 from reconciler.spec.temporary import write_overrides
 
 if TYPE_CHECKING:
@@ -82,7 +83,7 @@ def scale(  # noqa: PLR0913 - one argument for each group of options
     from reconciler.act.annotate import who_am_i
 
     times, answers = times_for_annotating(access)
-    reader, scope = connect(access, times.work, [name], policy)
+    reader, scope = connect(access, times.work, [name], policy, counts_on_runs=True)
     namespace, _, name = name.rpartition("/")
     key = Key(namespace or str(scope.namespaces[0]), name)
     if (found := times.work.call(lambda: reader.service(key))) is None:
@@ -123,7 +124,7 @@ class _Scaling:
 
         begin_writing()
         service, warnings = self._store(found, answers)
-        key, until = service.key, format_time(self.term.until)
+        key = service.key
         texts = [override_text(Override(group, n, self.term)) for group, n in self.sizes.items()]
         events = EventRecorder(replace(self.reader.api, deadline=times.closing))
         events.record(service, OVERRIDDEN, f"Overrode {', and '.join(texts)}.")
@@ -132,16 +133,13 @@ class _Scaling:
         report = logged_pass(self.reader, self.scope, self.policy, events)
         log_failures(report)
         if report.unread:
-            say("It is not applied yet. The next run does that.", indent=2)
+            say("It is not applied yet. That is left to a run.", indent=2)
         for outcome in report.services:
             warnings += (*lost_meanwhile(self._plans[0].snapshot, outcome), *outcome.plan.warnings)
             lines = [*scale_results(outcome, self.sizes), *(f"warning: {w}" for w in warnings)]
             say(*lines, indent=2)
         say(f"Policy: {policy_text(report)}.")
-        say(
-            f"At {until} the usual counts return. To end it sooner, run "
-            f"`raydrift resume {key.name} -n {key.namespace}`."
-        )
+        say(*how_it_ends(key, self.term, why_no_run_mends(service, report.policy_problems)))
         events.finish()
         return self._exit_status(report)
 

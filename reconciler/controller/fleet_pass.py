@@ -20,6 +20,7 @@ from reconciler.observe.fleet import FleetReader
 from reconciler.observe.scope import Scope
 from reconciler.plan.outcome import first_outcome, plan_again
 from reconciler.plan.permits import Permits
+from reconciler.plan.runs import overlap_warnings
 
 PatchListener = Callable[[Service, Patch], None]
 
@@ -49,7 +50,7 @@ def one_pass(  # noqa: PLR0913 - only a run gives the last two
                 fleet.start_new_services()
     finally:
         jobs.close()
-    return _report(reader, scope, survey, fleet.outcomes.values())
+    return _report(reader, scope, policy, survey, fleet.outcomes.values())
 
 
 @dataclass(slots=True)
@@ -157,9 +158,15 @@ def _newly_written(before: ServiceOutcome, after: ServiceOutcome) -> Iterator[Pa
 
 
 def _report(
-    reader: FleetReader, scope: Scope, survey: Survey, outcomes: Iterable[ServiceOutcome]
+    reader: FleetReader,
+    scope: Scope,
+    policy: Policy,
+    survey: Survey,
+    outcomes: Iterable[ServiceOutcome],
 ) -> Report:
     kept = [each for each in (*outcomes, *survey.without_spec) if not each.gone or each.patches]
+    if policy.foretells:
+        kept = [each.with_warnings(overlap_warnings(each, policy)) for each in kept]
     absent = () if survey.unread else scope.not_found((each.key for each in kept), reader.selector)
     return Report(
         services=tuple(sorted(kept, key=lambda outcome: outcome.key)),

@@ -2,19 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from reconciler.model.desired import ScaleDown
 from reconciler.model.evacuation import Evacuation
 from reconciler.model.replacement import Replacement
 from reconciler.rules.installations import (
     DEFAULT_MAX_SHRINKS,
+    SCALE_DOWNS,
     SETTINGS,
     Installation,
     in_charge,
     strictest,
 )
 
-__all__ = ["DEFAULT_MAX_SHRINKS", "EVACUATION", "SETTINGS", "Installation", "Policy", "in_charge"]
+__all__ = ["DEFAULT_MAX_SHRINKS", "EVACUATION", "SETTINGS", "Installation", "Policy", "in_charge", "patching"]
 
 EVACUATION = "evacuation"  # a setting too, but the hook script has no use for it
 
@@ -31,6 +33,7 @@ class Policy:
     groups: frozenset[str] | None = None  # only these, for `scale` and `replace`
     replacement: Replacement | None = None  # what `replace` asks for, of any group
     evacuation: Evacuation | None = None
+    foretells: bool = False  # it plans what the CronJobs will do, and not what this command may
 
     @property
     def is_all_given(self) -> bool:
@@ -44,9 +47,27 @@ class Policy:
         """The policy for a service that these installations manage."""
         if not installations:
             return self
-        inherited = strictest(installations)
+        cronjobs = patching(installations) if self.foretells else []
+        inherited = _loosest(cronjobs) if cronjobs else strictest(installations)
         evacuations = (each.settings.get(EVACUATION) for each in installations)
         inherited[EVACUATION] = self.evacuation or next(filter(None, evacuations), None)
         for name in self.given:
             inherited.pop(name, None)
         return replace(self, **inherited)
+
+
+def patching(installations: Sequence[Installation]) -> list[Installation]:
+    """Picks those whose CronJob runs and patches."""
+    running = (each for each in installations if each.scheduled and not each.suspended)
+    return [each for each in running if not each.settings.get("observe")]
+
+
+def _loosest(cronjobs: Sequence[Installation]) -> dict[str, Any]:
+    """Each CronJob obeys only its own settings, so a limit holds only as far as all have it."""
+    loosest = {}
+    for name in SETTINGS:
+        values: list[Any] = [each.settings.get(name) for each in cronjobs]
+        if None not in values:
+            is_mode = name == "scale_down"
+            loosest[name] = min(values, key=SCALE_DOWNS.index) if is_mode else max(values)
+    return loosest

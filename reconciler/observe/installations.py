@@ -2,19 +2,21 @@
 
 import threading
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from reconciler.kube.api import Api
 from reconciler.kube.rejections import RefusedError
 from reconciler.kube.resources import CONFIGMAPS, Json
 from reconciler.model.policy import Installation, in_charge
 from reconciler.model.snapshot import Key
+from reconciler.observe.cronjobs import suspended_among
 from reconciler.observe.decode import decode_key
 from reconciler.spec.annotations import DEFAULT_SELECTOR
 from reconciler.spec.installation import (
     POLICY_KEY,
     POLICY_LABEL,
     PUBLIC_NAMESPACE,
+    cronjob_of,
     read_installation,
 )
 from reconciler.spec.selector import matcher
@@ -47,15 +49,18 @@ class Coverage:
 @dataclass(frozen=True, slots=True)
 class InstallationFinder:
     proposed: Mapping[Key, str] = field(default_factory=dict)  # policies that `diff -f` was given
+    reads_cronjobs: bool = False  # to see which are suspended
     problems: set[str] = field(default_factory=set)  # why a policy could not be read
     _known: dict[str | None, Coverage] = field(default_factory=dict)
     _public: list[list[tuple[Key, str]]] = field(default_factory=list)  # once they have been read
+    _suspended: dict[Key, bool] = field(default_factory=dict)  # by CronJob
     _one_read: threading.Lock = field(default_factory=threading.Lock)
 
     def forget(self) -> None:
         """Has the policies read again when they are next needed."""
         self._known.clear()
         self._public.clear()
+        self._suspended.clear()
 
     def coverage(self, api: Api, namespace: str | None) -> Coverage:
         """Gives it as last read, so that reading one service again costs no more requests."""
@@ -68,16 +73,31 @@ class InstallationFinder:
             with self._one_read:
                 self._public[:] = self._public or [self._list(api, PUBLIC_NAMESPACE)]
                 texts.update(*self._public)
-        found: dict[str | None, list[Installation]] = {}
+        published: dict[Key, tuple[str | None, Installation]] = {}
         for key, text in sorted({**texts, **self.proposed}.items()):
             try:
-                covered, installation = read_installation(text, key.namespace)
+                published[key] = read_installation(text, key.namespace)
             except (ValueError, RecursionError):
                 self.problems.add(f"ConfigMap {key} is not as the chart writes it")
-            else:
-                found.setdefault(covered, []).append(installation)
+        suspended = self._suspended_cronjobs(
+            api, [key for key, (_, each) in published.items() if each.scheduled and key in texts]
+        )
+        found: dict[str | None, list[Installation]] = {}
+        for key, (covered, each) in published.items():
+            found.setdefault(covered, []).append(replace(each, suspended=suspended.get(key)))
         self._known[namespace] = coverage = Coverage(found)
         return coverage
+
+    def _suspended_cronjobs(self, api: Api, policies: list[Key]) -> dict[Key, Key]:
+        """Gives the suspended CronJobs, by their policy's ConfigMap. Each is read only once."""
+        if not self.reads_cronjobs:
+            return {}
+        cronjobs = {key: its for key in policies if (its := cronjob_of(key.name))}
+        with self._one_read:
+            unread = set(cronjobs.values()).difference(self._suspended)
+            suspended = suspended_among(api, unread)
+            self._suspended.update({each: each in suspended for each in unread})
+        return {key: its for key, its in cronjobs.items() if self._suspended.get(its)}
 
     def _list(self, api: Api, namespace: str | None) -> list[tuple[Key, str]]:
         def text(raw: Json) -> tuple[Key, str]:

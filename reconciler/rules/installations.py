@@ -39,6 +39,7 @@ class Installation:
     scheduled: bool  # it has a CronJob, and not only a hook
     settings: Mapping[str, Any]  # those of SETTINGS that it sets
     services: tuple[str, ...] | None = None  # the keys of the only ones that its hook is for
+    suspended: tuple[str, str] | None = None  # its CronJob's namespace and name, if seen suspended
 
 
 def in_charge(covering: Sequence[Installation]) -> tuple[Installation, ...]:

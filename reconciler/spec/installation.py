@@ -1,5 +1,6 @@
 """Reads the ConfigMap in which a release of the chart publishes its policy."""
 
+import re
 from dataclasses import replace
 from typing import Annotated
 
@@ -9,6 +10,7 @@ from reconciler.model.desired import ScaleDown
 from reconciler.model.evacuation import Evacuation
 from reconciler.model.policy import EVACUATION
 from reconciler.model.replacement import MOST_SURGE
+from reconciler.model.snapshot import Key
 from reconciler.rules.installations import (
     POLICY_KEY,
     POLICY_LABEL,
@@ -18,7 +20,7 @@ from reconciler.rules.installations import (
 )
 from reconciler.spec.duration import read_duration
 
-__all__ = ["POLICY_KEY", "POLICY_LABEL", "PUBLIC_NAMESPACE", "read_installation"]
+__all__ = ["POLICY_KEY", "POLICY_LABEL", "PUBLIC_NAMESPACE", "cronjob_of", "read_installation"]
 
 
 class _Evacuation(msgspec.Struct, rename="camel"):
@@ -39,3 +41,9 @@ def read_installation(text: str, namespace: str) -> tuple[str | None, Installati
     if its := msgspec.json.decode(text, type=_BeyondTheRules).evacuation:
         settings[EVACUATION] = Evacuation(read_duration(its.timeout), its.max_surge)
     return covered, replace(installation, settings=settings)
+
+
+def cronjob_of(configmap: str) -> Key | None:
+    """Gives a release's CronJob, after which the chart names the ConfigMap with its policy."""
+    found = re.fullmatch(r"raydrift-policy\.([a-z0-9-]+)\.([a-z0-9][a-z0-9.-]*)", configmap)
+    return Key(found[1], found[2]) if found else None

@@ -16,6 +16,7 @@ from reconciler.report.render.remarks import (
     Remark,
     closing_remarks,
     hold_remarks,
+    no_run_remarks,
     opening_remarks,
     signed,
     totals,
@@ -35,6 +36,7 @@ def diff_markdown(report: Report, warnings: Sequence[str] = ()) -> str:
     blocks = [f"**raydrift:** {totals(report)}"]
     errors = sorted({*report.unread.values(), *report.not_found})
     general = [*(Remark("error", e) for e in errors), *(Remark("warning", w) for w in warnings)]
+    general += no_run_remarks(report)
     if general:
         blocks.append(_fenced(general[:MOST_LINES]))
     if (unshown := len(general) - MOST_LINES) > 0:

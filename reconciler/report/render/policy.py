@@ -2,6 +2,7 @@
 
 from reconciler.base.text import plural, printable, some_of
 from reconciler.model.outcome import Report, ServiceOutcome
+from reconciler.plan.runs import why_none_is_scheduled
 
 
 def policy_text(report: Report) -> str:
@@ -20,12 +21,5 @@ def policy_text(report: Report) -> str:
 
 
 def why_no_run_comes(outcome: ServiceOutcome, report: Report) -> str | None:
-    """For a service that has opted in, but that no installation covers."""
-    service = outcome.plan.service
-    every_policy_was_read = report.policy_problems == frozenset()
-    if not (service.opted_in and every_policy_was_read) or service.installations:
-        return None
-    return (
-        "No installation covers this service, so no CronJob or hook patches it. Check the "
-        f"`scope` and `selector` of yours, which must reach namespace {service.key.namespace}."
-    )
+    """Says why no CronJob patches a service that has opted in."""
+    return why_none_is_scheduled(outcome.plan.service, report.policy_problems)

@@ -10,7 +10,7 @@ from reconciler.model.outcome import Report, ServiceOutcome, State
 from reconciler.model.plan import ClusterPlan
 from reconciler.model.rollout import Rollout
 from reconciler.plan.rollout import new_workers, reset_workers
-from reconciler.report.render.policy import why_no_run_comes
+from reconciler.plan.runs import by_why_no_run_mends, why_no_run_mends
 from reconciler.report.render.terms import expiry_remark
 
 STATES = {
@@ -54,6 +54,13 @@ def closing_remarks(service: ServiceOutcome) -> Iterator[Remark]:
         yield Remark("note", message)
 
 
+def no_run_remarks(report: Report) -> Iterator[Remark]:
+    """Says why no run will mend a drift or end an override, once for each cause."""
+    waiting = (s.plan.service for s in report.services if _has_drifted(s) or s.plan.expiries)
+    for why, which in by_why_no_run_mends(waiting, report.policy_problems).items():
+        yield Remark("no run", f"{which}: {why}", "yellow")
+
+
 def totals(report: Report) -> str:
     if not report.services:
         return "No managed service could be read." if report.unread else "No managed service found."
@@ -65,20 +72,40 @@ def totals(report: Report) -> str:
     for doubtful, verb in ((False, "will"), (True, "may")):
         if rolls[doubtful]:
             text += f" {plural(rolls[doubtful], 'service')} {verb} roll."
-    if report.drifted:
-        groups = [g for s in report.services for c in s.plan.clusters for g in c.groups]
-        gains = [(group.live, group.pods_gained(group.target)) for group in groups]
-        up = [(group, pods) for group, pods in gains if pods > 0]
-        down = [(group, -pods) for group, pods in gains if pods < 0]
-        text += f" The next run adds {_cost(up)} and removes {_cost(down)}."
-        due = (each for each in report.services if each.plan.moves)
-        if uncovered := [str(each.key) for each in due if why_no_run_comes(each, report)]:
-            text += f" But no installation covers {some_of(uncovered, ', ')}, so none is scheduled."
+    text += "".join(f" {sentence}" for sentence in _next_run(report))
     if new := [each for service in report.services for each in new_workers(service.plan)]:
         text += f" New clusters and groups get {_cost(new)}."
     if reset := [each for service in report.services for each in reset_workers(service.plan)]:
         text += f" KubeRay's reset of other groups removes {_cost(reset)}."
     return text
+
+
+def _next_run(report: Report) -> Iterator[str]:
+    served: list[ServiceOutcome] = []
+    left: list[ServiceOutcome] = []
+    for each in report.services:
+        (left if why_no_run_mends(each.plan.service, report.policy_problems) else served).append(each)
+    if any(map(_has_drifted, served)):
+        added, removed = _pods_moved(served)
+        yield f"The next run adds {added} and removes {removed}."
+    if left := list(filter(_has_drifted, left)):
+        yield f"No run will mend {some_of([str(each.key) for each in left], ', ')}."
+        if any(each.plan.moves for each in left):
+            added, removed = _pods_moved(left)
+            yield f"A run would add {added} and remove {removed}."
+
+
+def _has_drifted(service: ServiceOutcome) -> bool:
+    return any(cluster.drifted for cluster in service.plan.clusters)
+
+
+def _pods_moved(services: Iterable[ServiceOutcome]) -> tuple[str, str]:
+    """Words what a run adds to these services, and what it removes."""
+    groups = [g for s in services for c in s.plan.clusters for g in c.groups]
+    gains = [(group.live, group.pods_gained(group.target)) for group in groups]
+    up = [(group, pods) for group, pods in gains if pods > 0]
+    down = [(group, -pods) for group, pods in gains if pods < 0]
+    return _cost(up), _cost(down)
 
 
 def signed(number: float) -> str:

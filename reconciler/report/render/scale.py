@@ -4,14 +4,16 @@ from collections.abc import Collection, Iterator
 
 from reconciler.base.text import plural, quote, some_of
 from reconciler.model.outcome import ServiceOutcome
-from reconciler.model.snapshot import Snapshot
+from reconciler.model.snapshot import Key, Snapshot
+from reconciler.model.temporary import Term
+from reconciler.rules.times import format_time
 
 
 def scale_results(outcome: ServiceOutcome, groups: Collection[str]) -> Iterator[str]:
     plan = outcome.plan
     yield from plan.errors
     if outcome.failures:
-        yield "It could not be applied everywhere. The next run tries again."
+        yield "It could not be applied everywhere. That is left to a run."
     elif not (plan.clusters or plan.errors):
         yield "There is no cluster yet. A run applies it once there is."
     for each in plan.clusters:
@@ -29,6 +31,18 @@ def scale_results(outcome: ServiceOutcome, groups: Collection[str]) -> Iterator[
             )
         for hold in each.holds:
             yield f"hold {hold.reason}: {hold.message}"
+
+
+def how_it_ends(key: Key, term: Term, why_no_run: str | None) -> list[str]:
+    until, which = format_time(term.until), f"{key.name} -n {key.namespace}"
+    if why_no_run is None:
+        return [
+            f"At {until} the usual counts return. To end it sooner, run `raydrift resume {which}`."
+        ]
+    return [
+        f"warning: Only a run ends the override, and no run will do that at {until}. {why_no_run}",
+        f"To end it yourself, run `raydrift resume {which}`, and then `raydrift run {which}`.",
+    ]
 
 
 def lost_meanwhile(before: Snapshot, outcome: ServiceOutcome) -> Iterator[str]:

@@ -17,6 +17,7 @@ from reconciler.report.render.remarks import (
     Remark,
     closing_remarks,
     hold_remarks,
+    no_run_remarks,
     opening_remarks,
     signed,
     totals,
@@ -71,6 +72,7 @@ def diff_table(
             yield ""
     yield from _remarks((Remark("error", message, "red") for message in report.not_found), width)
     yield from _remarks((Remark("warning", message, "yellow") for message in warnings), width)
+    yield from _remarks(no_run_remarks(report), width)
     if report.services:
         yield from wrap(f"Policy: {policy_text(report)}.", 0, width)
     yield from wrap(totals(report), 0, width)
