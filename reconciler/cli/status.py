@@ -37,7 +37,7 @@ def status(
     from reconciler.report.render.status import remarks_on, status_json
     from reconciler.report.render.status_table import status_table
 
-    deadline, policy = deadline_for(access), Policy()
+    deadline, policy = deadline_for(access), Policy(foretells=True)
     on_stop_signal(lambda reason: deadline.cut(0, reason))
     reader, scope = connect(access, deadline, names, policy)
     if everything:
