@@ -119,6 +119,9 @@ def _refusal(report: Report) -> ExitStatus:
             )
     if report.failed:
         return ExitStatus.FAILED
+    if causes := [cause for service in report.services for cause in service.foreign_clusters]:
+        say(*causes, "Nothing was changed.")
+        return ExitStatus.UNMET
     return ExitStatus.INVALID if report.not_found else ExitStatus.OK
 
 

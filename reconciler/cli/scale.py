@@ -23,6 +23,7 @@ from reconciler.model.snapshot import Key, Service
 from reconciler.model.step import Effect
 from reconciler.model.temporary import Override, Term
 from reconciler.plan.runs import why_no_run_mends
+from reconciler.plan.scale_effects import scale_warnings
 from reconciler.plan.scaling import plan_scale
 from reconciler.report.publish.logs import log_failures
 from reconciler.report.render.policy import policy_text
@@ -109,10 +110,10 @@ class _Scaling:
         from reconciler.observe.preview import ScaledReader
 
         api = self.reader.api
-        overrides = api.deadline.call(lambda: self._plan(service)).plan.service.settings.overrides
-        reader = self.reader.as_preview(ScaledReader, overrides=overrides)
+        plan = api.deadline.call(lambda: self._plan(service)).plan
+        reader = self.reader.as_preview(ScaledReader, overrides=plan.service.settings.overrides)
         report = with_quota_warnings(api, one_pass(reader, self.scope, self.policy, Effect.PLAN))
-        print_table(report, api.now())
+        print_table(report, api.now(), scale_warnings(plan, self.sizes))
         self._say_what_is_replaced(service, "would replace")
         say("Nothing was stored.")
         log_failures(report)
@@ -124,6 +125,7 @@ class _Scaling:
 
         begin_writing()
         service, warnings = self._store(found, answers)
+        warnings += scale_warnings(self._plans[-1].plan, self.sizes)
         key = service.key
         texts = [override_text(Override(group, n, self.term)) for group, n in self.sizes.items()]
         events = EventRecorder(replace(self.reader.api, deadline=times.closing))
@@ -182,4 +184,5 @@ class _Scaling:
             return ExitStatus.INVALID
         clusters = [plan for outcome in report.services for plan in outcome.plan.clusters]
         nowhere = clusters and set(self.sizes) - {g.name for plan in clusters for g in plan.groups}
-        return ExitStatus.UNMET if report.drifted or nowhere else ExitStatus.OK
+        foreign = any(outcome.foreign_clusters for outcome in report.services)
+        return ExitStatus.UNMET if report.drifted or nowhere or foreign else ExitStatus.OK

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from enum import Enum, StrEnum, auto
 
 from reconciler.base.errors import ExitStatus
-from reconciler.model.plan import Change, ClusterPlan, GroupPlan, ServicePlan
+from reconciler.model.plan import Change, ClusterPlan, FindingKind, GroupPlan, ServicePlan
 from reconciler.model.ray import RayAnswers
 from reconciler.model.snapshot import Cluster, Key, Snapshot
 
@@ -116,6 +116,11 @@ class ServiceOutcome:
     def failures(self) -> list[str]:
         errors = [patch.error for patch in self.patches if patch.failed]
         return [*errors, self.error] if self.error else errors
+
+    @property
+    def foreign_clusters(self) -> list[str]:
+        """Says why each cluster that the service names, but does not own, is not patched."""
+        return [f.message for f in self.plan.findings if f.kind is FindingKind.FOREIGN_CLUSTER]
 
     @property
     def state(self) -> State:

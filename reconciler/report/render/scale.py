@@ -11,10 +11,10 @@ from reconciler.rules.times import format_time
 
 def scale_results(outcome: ServiceOutcome, groups: Collection[str]) -> Iterator[str]:
     plan = outcome.plan
-    yield from plan.errors
+    yield from (*plan.errors, *outcome.foreign_clusters)
     if outcome.failures:
         yield "It could not be applied everywhere. That is left to a run."
-    elif not (plan.clusters or plan.errors):
+    elif not (plan.clusters or plan.errors or outcome.foreign_clusters):
         yield "There is no cluster yet. A run applies it once there is."
     for each in plan.clusters:
         cluster = each.cluster
