@@ -78,7 +78,7 @@ def diff(  # noqa: PLR0913 - one argument for each group of options
     errors: list[str] = []
     if preview and not report.unread:
         errors, warnings = _unreached(preview, report, access, scope)
-        report = replace(report, not_found=(*report.not_found, *errors))
+        report = replace(report, not_found=(*report.not_found, *errors), unlabelled=())
     _print(report, output, warnings, reader.api.now())
     for warning in warnings:
         log_file_warning(warning)

@@ -167,6 +167,7 @@ def _for_each(
 ) -> ExitStatus:
     """Acts on each service, and says what came of each. One that fails does not stop the others."""
     from reconciler.act.annotate import IN_DOUBT, who_am_i
+    from reconciler.observe.unlabelled import not_found
     from reconciler.report.publish.events import EventRecorder
 
     times, answers = times_for_annotating(access)
@@ -174,7 +175,7 @@ def _for_each(
     reader, scope = connect(access, times.work, names, counts_on_runs=True)
     listed = times.work.call(lambda: [reader.services(*place) for place in scope.places.items()])
     services = {service.key: service for found in listed for service in found}
-    absent = scope.not_found(services, access.selector)
+    absent = not_found(reader, scope, services)
     for message in absent:
         log_failure(message)
     caller = who_am_i(reader.api)

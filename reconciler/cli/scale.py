@@ -82,13 +82,14 @@ def scale(  # noqa: PLR0913 - one argument for each group of options
       raydrift scale llm gpu=6 -n serving --for 2h --reason INC-1
     """
     from reconciler.act.annotate import who_am_i
+    from reconciler.observe.unlabelled import not_found
 
     times, answers = times_for_annotating(access)
     reader, scope = connect(access, times.work, [name], policy, counts_on_runs=True)
     namespace, _, name = name.rpartition("/")
     key = Key(namespace or str(scope.namespaces[0]), name)
     if (found := times.work.call(lambda: reader.service(key))) is None:
-        raise InvalidError(*scope.not_found((), access.selector))
+        raise InvalidError(*not_found(reader, scope, ()))
     term = Term(end_of(duration, reader.api.now()), who_am_i(reader.api), reason)
     policy = replace(policy, groups=frozenset(sizes))  # other drift is left to the CronJob
     scaling = _Scaling(reader, scope, policy, sizes, term)

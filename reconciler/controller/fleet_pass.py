@@ -18,6 +18,7 @@ from reconciler.model.snapshot import Key, Service, Snapshot
 from reconciler.model.step import Effect
 from reconciler.observe.fleet import FleetReader
 from reconciler.observe.scope import Scope
+from reconciler.observe.unlabelled import lacking_the_label, not_found
 from reconciler.plan.outcome import first_outcome, plan_again
 from reconciler.plan.permits import Permits
 from reconciler.plan.runs import overlap_warnings
@@ -167,7 +168,8 @@ def _report(
     kept = [each for each in (*outcomes, *survey.without_spec) if not each.gone or each.patches]
     if policy.foretells:
         kept = [each.with_warnings(overlap_warnings(each, policy)) for each in kept]
-    absent = () if survey.unread else scope.not_found((each.key for each in kept), reader.selector)
+    absent = () if survey.unread else not_found(reader, scope, (each.key for each in kept))
+    found_none = policy.foretells and not (kept or scope.names or survey.unread)
     return Report(
         services=tuple(sorted(kept, key=lambda outcome: outcome.key)),
         unread=survey.unread,
@@ -175,5 +177,6 @@ def _report(
         pod_failures=frozenset(survey.pod_failures),
         node_failure=survey.node_failure,
         not_found=tuple(absent),
+        unlabelled=tuple(lacking_the_label(reader, scope).values()) if found_none else (),
         policy_problems=frozenset(reader.finder.problems) if reader.finder else None,
     )

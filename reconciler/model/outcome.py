@@ -154,6 +154,7 @@ class Report:
     pod_failures: frozenset[str] = frozenset()  # why Pods could not be listed, though it is allowed
     node_failure: str | None = None  # why nodes could not be listed, if they were wanted
     not_found: tuple[str, ...] = ()  # a sentence for each NAME that matched no managed service
+    unlabelled: tuple[str, ...] = ()  # if none was found: advice on those that only lack the label
     # Why an installation's policy could not be read. None if the options left nothing to look for.
     policy_problems: frozenset[str] | None = None
 

@@ -1,6 +1,6 @@
 """Where a command looks."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -28,13 +28,21 @@ class Scope:
     def names_key(self, key: Key) -> bool:
         return not self.names.isdisjoint(self._spellings(key))
 
-    def not_found(self, found: Iterable[Key], selector: str | None) -> list[str]:
-        """A sentence for each name that none of these services has."""
-        absent = self.names.difference(*map(self._spellings, found if self.names else ()))
-        return [
-            not_managed(name, [namespace] if namespace else self.namespaces, selector)
-            for namespace, _, name in (each.rpartition("/") for each in sorted(absent))
-        ]
+    def absent(self, found: Iterable[Key]) -> frozenset[str]:
+        """Picks the names that none of these services has."""
+        return self.names.difference(*map(self._spellings, found if self.names else ()))
+
+    def not_found(
+        self, found: Iterable[Key], selector: str | None, causes: Mapping[Key, str] | None = None
+    ) -> list[str]:
+        """Gives a sentence for each absent name, and then its cause, if that is known."""
+        known = {name: why for key, why in (causes or {}).items() for name in self._spellings(key)}
+        sentences = []
+        for given in sorted(self.absent(found)):
+            namespace, _, name = given.rpartition("/")
+            sentence = not_managed(name, [namespace] if namespace else self.namespaces, selector)
+            sentences.append(f"{sentence} {known[given]}" if given in known else sentence)
+        return sentences
 
     def _spellings(self, key: Key) -> list[str]:
         is_here = key.namespace in self.namespaces or None in self.namespaces

@@ -63,7 +63,8 @@ def no_run_remarks(report: Report) -> Iterator[Remark]:
 
 def totals(report: Report) -> str:
     if not report.services:
-        return "No managed service could be read." if report.unread else "No managed service found."
+        none = "No managed service could be read." if report.unread else "No managed service found."
+        return f"{none} {some_of(list(report.unlabelled), ' ')}".rstrip()
     states = Counter(service.state for service in report.services)
     parts = [f"{states[state]} {word}" for state, (word, _) in STATES.items() if states[state]]
     text = f"{plural(len(report.services), 'service')}: {', '.join(parts)}."
