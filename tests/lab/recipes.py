@@ -20,7 +20,7 @@ PAGES = {
     "recipes.md": _SECTION,
     "getting-started.md": _PAGE,
     "incidents.md": _PAGE,
-    "install.md": r"(?ms)^### (The example chart)\n(.*?)^## ",
+    "install.md": r"(?ms)^###? (The example chart|Remove it)\n(.*?)(?=^## |\Z)",
 }
 
 
