@@ -82,12 +82,7 @@ def adopt(  # noqa: PLR0913 - one argument for each option
       raydrift adopt --all -A --output-dir fleet
     """
     check_names_or_all(names, everything=everything)
-    if folder and source is Source.RAYSERVICE:
-        raise click.UsageError("--source rayservice makes no file; leave --output-dir out.")
-    if allow_drift and source is not Source.RAYSERVICE:
-        raise click.UsageError(
-            "--allow-drift needs --source rayservice; a ConfigMap gets the live counts."
-        )
+    _check_source(source, folder, allow_drift=allow_drift)
     origin = click.get_current_context().get_parameter_source("all_namespaces")
     if names and origin is ParameterSource.ENVIRONMENT:
         access = replace(access, all_namespaces=False)  # a variable must not bring in namesakes
@@ -115,6 +110,15 @@ def adopt(  # noqa: PLR0913 - one argument for each option
         click.echo(_script(labelling))
     if result.problems:
         raise InvalidError(" ".join(result.problems))
+
+
+def _check_source(source: Source, folder: Path | None, *, allow_drift: bool) -> None:
+    if folder and source is Source.RAYSERVICE:
+        raise click.UsageError("--source rayservice makes no file; leave --output-dir out.")
+    if allow_drift and source is not Source.RAYSERVICE:
+        raise click.UsageError(
+            "--allow-drift needs --source rayservice; a ConfigMap gets the live counts."
+        )
 
 
 def _survey(

@@ -10,7 +10,7 @@ import click
 
 from reconciler.base.errors import ExitStatus
 from reconciler.cli.access import Access
-from reconciler.cli.connection import connect, deadline_for, on_stop_signal
+from reconciler.cli.connection import RUN_AGAIN, connect, deadline_for, on_stop_signal
 from reconciler.cli.manifests import filename_option, read_input
 from reconciler.cli.options import ServiceName, access_options, policy_options
 from reconciler.cli.output import print_table
@@ -66,7 +66,7 @@ def diff(  # noqa: PLR0913 - one argument for each group of options
     from reconciler.controller.quotas import with_quota_warnings
 
     deadline, policy = deadline_for(access), replace(policy, foretells=True)
-    on_stop_signal(lambda reason: deadline.cut(0, reason))
+    on_stop_signal(lambda reason: deadline.cut(0, reason), RUN_AGAIN)
     inventory, access = read_input(paths, access, deadline)
     reader, scope = connect(access, deadline, names, policy)
     preview = None

@@ -16,7 +16,15 @@ from reconciler.rules.installations import (
     strictest,
 )
 
-__all__ = ["DEFAULT_MAX_SHRINKS", "EVACUATION", "SETTINGS", "Installation", "Policy", "in_charge", "patching"]
+__all__ = [
+    "DEFAULT_MAX_SHRINKS",
+    "EVACUATION",
+    "SETTINGS",
+    "Installation",
+    "Policy",
+    "in_charge",
+    "patching",
+]
 
 EVACUATION = "evacuation"  # a setting too, but the hook script has no use for it
 

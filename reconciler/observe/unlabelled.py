@@ -33,7 +33,7 @@ def lacking_the_label(reader: FleetReader, scope: Scope) -> dict[Key, str]:
     results = side_by_side(lambda each: _in(api, each), namespaces, lambda _: None, api.deadline)
     return {
         service: (
-            f"ConfigMap {configmap} has the label {DEFAULT_SELECTOR}, but RayService {service} "
+            f"ConfigMap {configmap} has the label `{DEFAULT_SELECTOR}`, but RayService {service} "
             f"lacks it: run `kubectl label rayservice {service.name} -n {service.namespace} "
             f"{DEFAULT_SELECTOR}`."
         )

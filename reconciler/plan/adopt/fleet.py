@@ -56,7 +56,12 @@ def plan_onboarding(  # noqa: PLR0913 - what was read, and the command's options
         if _pass_over(service, here, result) if named is None else service.key not in named:
             continue
         key = Key(service.key.namespace, service.settings.configmap)
-        if source is Source.RAYSERVICE:
+        if foreign := _foreign_cluster(snapshot):
+            result.problems.append(
+                f"RayService {service.key} is not adopted: it does not own RayCluster {foreign}, "
+                "so no run would patch that. Correct the cluster's ownerReferences first."
+            )
+        elif source is Source.RAYSERVICE:
             _adopt_own_counts(snapshot, here, result, allow_drift=allow_drift)
         elif groups := _adopt(snapshot, here, contents.get(key), result, named=named is not None):
             sharing[key].append((service, groups))
@@ -80,6 +85,11 @@ def plan_onboarding(  # noqa: PLR0913 - what was read, and the command's options
                 f"ConfigMap {key.name}, but their live counts differ; give each its own."
             )
     return result
+
+
+def _foreign_cluster(snapshot: Snapshot) -> str | None:
+    named = (snapshot.cluster(name) for _, name in snapshot.service.named)
+    return next((each.name for each in named if each and not snapshot.owns(each)), None)
 
 
 def _pass_over(service: Service, existing: ConfigMapNames, result: Onboarding) -> bool:

@@ -33,8 +33,10 @@ def plan_adoption(snapshot: Snapshot) -> Adoption:
         group, reasons = _adopt_group(name, layouts, own)
         groups += [group] if group else []
         notes += (f"Group {quote(name)}: {reason}." for reason in reasons)
+    if not any(group.counts for group in groups):  # such a spec would manage nothing
+        return Adoption((), tuple(notes))
     spec = read_spec(spec_text(groups), "The spec")
-    if groups and spec.errors:
+    if spec.errors:
         return Adoption((), (*notes, f"Its spec would be invalid: {spec.errors[0].cause}."))
     if differences := disagreement(own, spec):
         notes.append(

@@ -85,7 +85,9 @@ def _next_run(report: Report) -> Iterator[str]:
     served: list[ServiceOutcome] = []
     left: list[ServiceOutcome] = []
     for each in report.services:
-        (left if why_no_run_mends(each.plan.service, report.policy_problems) else served).append(each)
+        (left if why_no_run_mends(each.plan.service, report.policy_problems) else served).append(
+            each
+        )
     if any(map(_has_drifted, served)):
         added, removed = _pods_moved(served)
         yield f"The next run adds {added} and removes {removed}."
