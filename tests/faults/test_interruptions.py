@@ -31,7 +31,8 @@ def with_event(ns):
 
 
 def named_in(stdout):
-    return {line.split()[0].rstrip(":").partition("/")[2] for line in stdout.splitlines()}
+    lines = (line for line in stdout.splitlines() if not line.startswith("warning:"))
+    return {line.split()[0].rstrip(":").partition("/")[2] for line in lines}
 
 
 def not_reached(result):

@@ -29,9 +29,11 @@ TABLE = """\
   hold scale-down-limit: A group loses at most 1 replica a run. Wait for later runs, or raise
       --max-scale-down.
 
+  no run: {namespace}/llm: No installation covers this service, so no CronJob or hook patches it.
+      Check the `scope` and `selector` of yours, which must reach namespace {namespace}.
 Policy: no installation was found, so the options and the defaults apply.
-1 service: 1 held. The next run adds 4 pods (16 GPUs) and removes 1 pod. But no installation covers
-    {namespace}/llm, so none is scheduled.
+1 service: 1 held. No run will mend {namespace}/llm. A run would add 4 pods (16 GPUs) and remove 1
+    pod.
 """
 
 

@@ -123,7 +123,7 @@ def test_a_pause_holds_a_scale_back_until_only_the_pause_is_ended(ns, raydrift, 
     assert ns.counts() == (4, 1, 4)
     advice = held.partition("To end it sooner, run `raydrift ")[2].partition("`")[0]
     assert advice in " ".join(raydrift("diff", status=1).stdout.split())
-    ended, going_on = raydrift(*advice.split(), status=0).stdout.splitlines()
+    ended, going_on, _no_run = raydrift(*advice.split(), status=0).stdout.splitlines()
     assert ended == f'{ns.name}/llm: ended the pause {term} ("a migration").'
     assert going_on.endswith("goes on.")
     raydrift("run", status=0)
@@ -160,7 +160,7 @@ def test_who_may_not_patch_clusters_leaves_the_scale_to_the_next_run(ns, raydrif
     read = dict.fromkeys(["rayclusters.ray.io", "configmaps"], ("list", "get"))
     caller = as_account({"rayservices.ray.io": ["list", "patch"], **read})
     result = raydrift("scale", "llm", "gpu=3", "--for", "1h", KUBECONFIG=caller, status=4)
-    assert "The next run tries again" in result.stdout
+    assert "That is left to a run" in result.stdout
     assert json.loads(annotations(ns)[OVERRIDE])["gpu"]["by"].startswith(
         f"system:serviceaccount:{ns.name}:"
     )
@@ -206,7 +206,7 @@ def test_resuming_all_ends_pauses_and_lists_the_overrides_that_stay(ns, raydrift
     raydrift("scale", "llm", "gpu=3", "--for", "1h", status=0)
     override = annotations(ns)
     raydrift("pause", "--all", "--for", "1h", status=0)
-    ended, staying = raydrift("resume", "--all", status=0).stdout.splitlines()
+    ended, staying, _no_run = raydrift("resume", "--all", status=0).stdout.splitlines()
     assert "ended the pause" in ended
     assert staying.startswith(f'{ns.name}/llm: the override of group "gpu" at 3')
     assert annotations(ns) == override
@@ -241,7 +241,7 @@ def test_the_counts_and_what_is_owed_change_in_one_patch(ns, api, raydrift, left
 
     ns.set_counts("llm-active", (5, 1, 6))
     ns.desire(cpu=(2, 1, 4))
-    assert "removes 0 pods" in raydrift("diff", status=1).stdout
+    assert "remove 0 pods" in raydrift("diff", status=1).stdout
     raydrift("run", status=0)
     assert ns.counts() == (5, 1, 6)
 

@@ -312,7 +312,7 @@ def test_in_markdown_users_text_stays_text(ns, raydrift):
     raydrift("pause", "llm", "--for", "1h", "--reason", "``` ```` </pre> @team", status=0)
     text = raydrift("diff", "-o", "markdown", status=1).stdout
     html = MarkdownIt("commonmark").enable("table").render(text)
-    assert (html.count("<td"), html.count("<h"), html.count("<pre>")) == (3 * 8, 1, 2)
+    assert (html.count("<td"), html.count("<h"), html.count("<pre>")) == (3 * 8, 1, 3)
     cell = html.split("<td><code>")[2].partition("</code>")[0]
     assert "@<!-- -->h" in cell
     cell = cell.replace("<!-- -->", "")

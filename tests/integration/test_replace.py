@@ -38,7 +38,9 @@ def test_what_is_left_at_the_timeout_stays_recorded_and_shows_everywhere(
     ns, llm, raydrift, metrics
 ):
     said = raydrift("replace", "llm", "busy-bbbbb", timeout(3), status=5).stdout
-    assert ["hold ray-unreachable" in said, "Runs carry it on" in said] == [True, True]
+    assert "hold ray-unreachable" in said
+    assert "Only a run ends the replacement" in said
+    assert "No installation covers this service" in said
     assert (record(ns)["gpu"].pods, ns.named_for_deletion()) == ({"busy-bbbbb"}, [])
     assert 'hold replacing: Group "gpu" replaces busy-bbbbb' in raydrift("diff", status=1).stdout
     assert "ray-unreachable,replacing" in raydrift("status", status=0).stdout

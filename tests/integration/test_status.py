@@ -77,7 +77,7 @@ def test_a_service_that_no_installation_covers_is_pointed_out(ns, api, raydrift,
     assert f"{ns.name}/llm: not covered: No installation covers this service" in result.stderr
     assert raydrift("status", "-o", "json", status=0).json["services"][0]["covered"] is False
     planned = " ".join(raydrift("diff", status=1).stdout.split())
-    assert f"But no installation covers {ns.name}/llm" in planned
+    assert f"No run will mend {ns.name}/llm" in planned
 
     api.on(r"GET .*labelSelector=raydrift.io%2Fpolicy", status(403))
     unknown = raydrift("status", status=0)

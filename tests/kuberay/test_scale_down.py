@@ -109,7 +109,7 @@ def test_a_lower_maximum_is_judged_by_the_pods_although_replicas_was_reset(ns, r
     ns.patch("RayService", "llm", [append | {"value": worker_group("cpu", (0, 0, 1))}])
     wait_until(lambda: story.counts() == (1, 1, 10), "the operator to reset replicas")
     ns.desire(gpu=(None, 1, 2))
-    assert "removes 6 pods (6 GPUs)" in " ".join(raydrift("diff", status=1).stdout.split())
+    assert "remove 6 pods (6 GPUs)" in " ".join(raydrift("diff", status=1).stdout.split())
     assert raydrift("run", "--max-scale-down=0", status=0).lines("held", reason="scale-down-limit")
     assert story.counts() == (1, 1, 10)
 

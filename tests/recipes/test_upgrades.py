@@ -1,8 +1,9 @@
-"""The recipes that upgrade KubeRay, the nodes, and a suspended release."""
+"""The recipes that upgrade KubeRay, the nodes and raydrift, and that take raydrift away."""
 
 import pytest
 import yaml
 
+from tests.lab.conditions import READY, report_ready, workers_in_sync
 from tests.lab.crds import small_crds
 from tests.lab.evictions import nodes
 from tests.lab.recipes import following
@@ -71,3 +72,31 @@ def test_a_node_is_drained_only_once_the_budgets_stand_and_its_head_has_moved(fo
         ns.delete("Pod", "llm-head?gracePeriodSeconds=0")
         assert f"node/{old} drained" in recipe.step().stdout
         recipe.shell('helm uninstall raydrift -n "$NS"')
+
+
+def test_an_uninstall_leaves_neither_an_override_nor_the_condition(follow, ns):
+    ns.managed(live={"gpu": (2, 2, 2)})
+    report_ready(ns)
+    recipe = follow("Remove it", PUSHGATEWAY="unused")
+    recipe.stand_in_for("curl")
+    recipe.shell('helm install raydrift "$CLONE/chart" -n "$NS"')
+    recipe.shell('raydrift scale llm gpu=6 --for 1h -n "$NS"')
+    recipe.step()
+    recipe.step()
+    assert workers_in_sync(ns)
+    assert f"/installation/{ns.name}.raydrift" in recipe.step().stdout
+    assert ns.counts() == (2, 2, 2)
+    assert ns.get("RayService", "llm")["status"]["conditions"] == [READY]
+
+
+def test_a_rollback_leaves_no_held_condition(follow, ns):
+    ns.managed(annotations={"raydrift.io/paused-until": "2999-01-01T00:00:00Z"})
+    report_ready(ns)
+    recipe = follow("Upgrading and rolling back raydrift", TAG="new")
+    recipe.shell('helm install raydrift "$CLONE/chart" -n "$NS"')
+    recipe.step()
+    recipe.step()
+    assert workers_in_sync(ns)["reason"] == "Held"
+    recipe.step()
+    assert workers_in_sync(ns) is None
+    recipe.shell('helm uninstall raydrift -n "$NS"')

@@ -15,7 +15,7 @@ from reconciler.model.replacement import Replacement
 from reconciler.model.temporary import Override, Owed, Term
 from reconciler.spec.annotations import read_settings
 from reconciler.spec.configmap import read_configmap
-from reconciler.spec.installation import read_installation
+from reconciler.spec.installation import cronjob_of, read_installation
 from reconciler.spec.owed import read_owed, read_replacements
 from reconciler.spec.patched import read_patched, write_patched
 from reconciler.spec.release import read_release
@@ -104,6 +104,20 @@ def test_a_published_policy_of_format_3():
         "serving",
         Installation("ops.drift", "team in (a,b)", False, settings, ("serving/llm",)),
     )
+
+
+@pytest.mark.parametrize(
+    ("configmap", "cronjob"),
+    [
+        ("raydrift-policy.ops.drift-raydrift", ("ops", "drift-raydrift")),
+        ("raydrift-policy.ops.v1.2-raydrift", ("ops", "v1.2-raydrift")),
+        ("raydrift-policy.ops", None),
+        ("raydrift-policy.ops./../secrets", None),
+        ("a-raydrift-policy.ops.drift", None),
+    ],
+)
+def test_the_name_of_a_policy_of_format_3_gives_its_cronjob(configmap, cronjob):
+    assert cronjob_of(configmap) == cronjob
 
 
 def test_a_replacement_beside_an_override():
