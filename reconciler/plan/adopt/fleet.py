@@ -65,6 +65,17 @@ def plan_onboarding(  # noqa: PLR0913 - what was read, and the command's options
             _adopt_own_counts(snapshot, here, result, allow_drift=allow_drift)
         elif groups := _adopt(snapshot, here, contents.get(key), result, named=named is not None):
             sharing[key].append((service, groups))
+    _share_configmaps(sharing, snapshots, existing, result)
+    return result
+
+
+def _share_configmaps(
+    sharing: Mapping[Key, list[tuple[Service, Groups]]],
+    snapshots: Collection[Snapshot],
+    existing: Mapping[str, ConfigMapNames],
+    result: Onboarding,
+) -> None:
+    """Adopts the users of each ConfigMap, if all that it would rule have the same counts."""
     adopting = {service.key for users in sharing.values() for service, _ in users}
     bystanders: dict[Key | None, list[Snapshot]] = defaultdict(list)
     for snapshot in snapshots:
@@ -84,7 +95,6 @@ def plan_onboarding(  # noqa: PLR0913 - what was read, and the command's options
                 f"{' and '.join(str(service.key) for service, _ in (*users, *others))} share "
                 f"ConfigMap {key.name}, but their live counts differ; give each its own."
             )
-    return result
 
 
 def _foreign_cluster(snapshot: Snapshot) -> str | None:
