@@ -1,6 +1,7 @@
 """`raydrift status`."""
 
 import json
+from dataclasses import replace
 
 import click
 
@@ -23,7 +24,7 @@ from reconciler.report.publish.logs import log_failures
 def status(
     *, names: tuple[str, ...], everything: bool, access: Access, output: str | None
 ) -> ExitStatus:
-    """Show each service's state, its workers, and what holds it back. It only reads.
+    """Show each service's state, health and workers, the worst first. It only reads.
 
     The exit status is 0 whatever the states. `raydrift diff NAME` tells more about a service.
 
@@ -34,28 +35,26 @@ def status(
     from reconciler.controller.fleet_pass import one_pass
     from reconciler.observe.preview import PreviewReader
     from reconciler.report.render.remarks import totals
-    from reconciler.report.render.status import remarks_on, status_json
+    from reconciler.report.render.status import remarks, status_json
     from reconciler.report.render.status_table import status_table
 
     deadline, policy = deadline_for(access), Policy()
     on_stop_signal(lambda reason: deadline.cut(0, reason))
     reader, scope = connect(access, deadline, names, policy)
+    reader = replace(reader, with_deleted=True)
     if everything:
         reader = reader.as_preview(PreviewReader, everything=True)
     report = one_pass(reader, scope, policy, Effect.PLAN)
+    now = reader.api.now()
     if output:
-        click.echo(json.dumps(status_json(report), indent=2))
+        click.echo(json.dumps(status_json(report, now), indent=2))
     elif report.services:
         several, width = len(scope.places) > 1 or None in scope.places, terminal_width(err=False)
-        click.echo(
-            "\n".join(status_table(report, reader.api.now(), namespaces=several, width=width))
-        )
-        for service in report.services:
-            remarks = remarks_on(service, report)
-            say(*(f"{service.key}: {each.label}: {each.message}" for each in remarks), err=True)
+        click.echo("\n".join(status_table(report, now, namespaces=several, width=width)))
+        say(*remarks(report, now), err=True)
     else:
         say(totals(report), err=True)
-    log_failures(report)
+    log_failures(report if output else replace(report, services=()))  # the remarks have theirs
     if report.unread:
         return ExitStatus.FAILED
     return ExitStatus.INVALID if report.not_found else ExitStatus.OK

@@ -1,6 +1,6 @@
 """`raydrift wait`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
@@ -14,7 +14,7 @@ from reconciler.cli.manifests import filename_option, read_input, require_effect
 from reconciler.cli.options import DEFAULT_TIMEOUT, ServiceName, access_options
 from reconciler.cli.output import say
 from reconciler.model.outcome import Report
-from reconciler.model.plan import FindingKind
+from reconciler.model.plan import FindingKind, ServicePlan
 from reconciler.model.strictness import Strictness
 from reconciler.report.publish.logs import log_failure, log_failures
 
@@ -55,11 +55,12 @@ def wait(names: tuple[str, ...], paths: tuple[str, ...], access: Access) -> Exit
     on_stop_signal(stop)
     inventory, access = read_input(paths, access, deadline)
     reader, scope = connect(access, deadline, names, ONLY_LOOKING)
+    reader = replace(reader, with_deleted=True)
     look: Callable[[FleetReader], Look] = partial(look_at_services, scope=scope)
     if inventory:
         look = deadline.call(lambda: _at_manifests(reader, inventory, str(scope.namespaces[0])))
     looks = Looks(reader, DEFAULT_TIMEOUT, look)
-    report, missing = passes_until_ready(looks, deadline, ends=_unusable)
+    report, missing = passes_until_ready(looks, deadline, ends=_is_hopeless)
     if report is None or signals:
         raise OutOfTimeError(deadline.reason)
     log_failures(report)
@@ -89,20 +90,34 @@ def _at_manifests(
     return partial(look_at_manifests, arrival=arrival, services=services)
 
 
-def _unusable(report: Report) -> bool:
-    return report.exit_status(allow_invalid=False) is ExitStatus.INVALID
+def _is_hopeless(report: Report) -> bool:
+    deleting = any(each.snapshot.service.deleting for each in report.services)
+    return deleting or report.exit_status(allow_invalid=False) is ExitStatus.INVALID
 
 
 def _print(report: Report, missing: "Missing") -> None:
     plans = {service.key: service.plan for service in report.services}
     for key in sorted({*plans, *missing}):
         plan = plans.get(key)
-        problems, findings = (plan.spec_problems, plan.findings) if plan else ([], ())
+        problems = plan.spec_problems if plan else []
         for message in problems:
             log_failure(message, key, event="invalid")
         lines = [*problems, *missing.get(key, ())]
         say(f"{key} is {'not ready:' if lines else 'ready.'}")
-        overruled = (
-            each.message for each in findings if each.kind is FindingKind.SERVICE_DISAGREES
-        )
-        say(*lines, *overruled, indent=2)
+        say(*lines, *(_counts_not_in_force(plan) if plan else ()), indent=2)
+
+
+def _counts_not_in_force(plan: ServicePlan) -> Iterator[str]:
+    """Says where "ready" is about other counts than those that were applied."""
+    from reconciler.report.render.terms import override_text
+
+    groups = {group.name for each in plan.clusters for group in each.cluster.layout.groups}
+    for override in (each.override for each in plan.expiries):
+        if override and override.group in groups:
+            yield (
+                f"An override keeps {override_text(override)}, whatever the spec says. "
+                f"`raydrift resume {plan.service.key}` ends it."
+            )
+    yield from (
+        each.message for each in plan.findings if each.kind is FindingKind.SERVICE_DISAGREES
+    )

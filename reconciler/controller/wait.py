@@ -1,7 +1,7 @@
 """The looks of `raydrift wait`, which only read."""
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass, replace
 
 from reconciler.base.errors import RaydriftError, explain
@@ -9,7 +9,7 @@ from reconciler.controller.fleet_pass import one_pass
 from reconciler.controller.waiting import Look, judge
 from reconciler.model.outcome import Report
 from reconciler.model.policy import Policy
-from reconciler.model.snapshot import Service
+from reconciler.model.snapshot import Key, Service
 from reconciler.model.step import Effect
 from reconciler.observe.arrival import Arrival
 from reconciler.observe.fleet import FleetReader
@@ -24,10 +24,10 @@ ONLY_LOOKING = Policy(
 _UNMANAGED = "Its manifests are applied, but it is not managed yet: check its labels."
 
 
-def look_at_services(reader: FleetReader, scope: Scope) -> Look:
+def look_at_services(reader: FleetReader, scope: Scope, applied: Container[Key] = ()) -> Look:
     report = one_pass(reader, scope, ONLY_LOOKING, Effect.PLAN)
     valid = (each for each in report.services if not each.plan.errors)
-    return Look(report, judge(reader.api, valid, lacking))
+    return Look(report, judge(reader.api, valid, lacking, applied))
 
 
 def look_at_manifests(reader: FleetReader, arrival: Arrival, services: Sequence[Service]) -> Look:
@@ -39,7 +39,7 @@ def look_at_manifests(reader: FleetReader, arrival: Arrival, services: Sequence[
     if any(awaited.values()):
         return Look(Report(), {key: lines for key, lines in awaited.items() if lines})
     scope = Scope((), frozenset(map(str, awaited)), arrival.at_once)
-    report, lacks = look_at_services(reader, scope)
+    report, lacks = look_at_services(reader, scope, arrival.manifests.services)
     absent = awaited.keys() - {each.key for each in report.services} if report.not_found else ()
     return Look(replace(report, not_found=()), {**lacks, **{key: [_UNMANAGED] for key in absent}})
 

@@ -1,7 +1,7 @@
 """Looks at services again and again, until they are ready or time is up."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
@@ -11,9 +11,10 @@ from reconciler.base.errors import OutOfTimeError, RaydriftError
 from reconciler.base.threads import side_by_side
 from reconciler.kube.api import Api
 from reconciler.model.outcome import Report, ServiceOutcome
-from reconciler.model.snapshot import Key, Snapshot
+from reconciler.model.snapshot import Cluster, Key, Snapshot
 from reconciler.observe.causes import has_older_spec, head_troubles, kuberays_warning
 from reconciler.plan.findings.workers import their_words
+from reconciler.plan.readiness import ROLLS_ARE_OFF, kept_as_they_were
 from reconciler.plan.step import seconds_to_next_look
 from reconciler.report.publish.progress import Progress
 
@@ -44,11 +45,23 @@ class Look(NamedTuple):
 
 
 def judge(
-    api: Api, services: Iterable[ServiceOutcome], lacking: Callable[[ServiceOutcome], list[str]]
+    api: Api,
+    services: Iterable[ServiceOutcome],
+    lacking: Callable[[ServiceOutcome], list[str]],
+    applied: Container[Key] = (),
 ) -> Missing:
-    """What each lacks, and any reason that KubeRay or the head's pod gives."""
-    lacks = [(each.snapshot, lacking(each)) for each in services]
-    unsure = {s.service.key: s for s, lines in lacks if not lines and s.service.may_await_kuberay}
+    """Says what each service lacks, with any reason that KubeRay or the head's pod gives.
+
+    A service in `applied` must have the pods of its manifest, even if its rolls are off.
+    """
+    lacks, unsure = [], {}
+    for outcome in services:
+        snapshot, service, lines = outcome.snapshot, outcome.snapshot.service, lacking(outcome)
+        if service.key in applied:
+            lines += kept_as_they_were(snapshot)
+        if not lines and (service.may_await_kuberay if service.rolls else service.key in applied):
+            unsure[service.key] = snapshot
+        lacks.append((snapshot, lines))
     unrolled = side_by_side(
         lambda key: _unrolled(api, unsure[key]), unsure, lambda key: key.namespace, api.deadline
     )
@@ -64,32 +77,47 @@ def judge(
 def _unrolled(api: Api, snapshot: Snapshot) -> list[str]:
     """For a service that looks ready, but whose status does not tell what KubeRay has taken."""
     service = snapshot.service
-    return [
-        f"KubeRay has not taken the latest spec: {cluster.name} was made from an older one."
-        for _, cluster in snapshot.managed[-1:]
-        if service.rolls and has_older_spec(api, service, cluster)
-    ]
+    for _, cluster in snapshot.managed[-1:]:
+        if has_older_spec(api, service, cluster):
+            old = (
+                f"KubeRay has not taken the latest spec: {cluster.name} was made from an older one."
+            )
+            return [old] if service.rolls else [old, ROLLS_ARE_OFF]
+    return []
 
 
 def _reasons(api: Api, snapshot: Snapshot) -> Iterator[str]:
     """No verdict rests on them, so a failure to read them is borne."""
     service, warning = snapshot.service, ""
+    if service.deleting:
+        return
     if service.awaits_kuberay or service.serve_trouble or len(snapshot.managed) != 1:
         with suppress(RaydriftError):
             warning = kuberays_warning(api, service)
     if warning:
         yield f"KubeRay reports: {their_words(warning)}"
-    elif service.awaits_kuberay:
+    elif service.awaits_kuberay and not service.refusal:
         yield (
             "Check that the operator runs, and read its log, or its Events with "
             f"`kubectl describe rayservice {service.key.name} -n {service.key.namespace}`."
         )
-    for _, cluster in snapshot.managed if snapshot.workers is not None else ():
+    for _, cluster in snapshot.managed:
         with suppress(RaydriftError):
-            for pod, trouble in (
-                head_troubles(api, cluster) if cluster.head_unready else {}
-            ).items():
-                yield f"Pod {pod}: {their_words(trouble)}"
+            if _lacks_pods_unexplained(snapshot, cluster) and (
+                said := kuberays_warning(api, cluster)
+            ):
+                yield f"{cluster.name}: KubeRay reports: {their_words(said)}"
+        with suppress(RaydriftError):
+            if cluster.unready_head and snapshot.workers is not None:
+                for pod, trouble in head_troubles(api, cluster).items():
+                    yield f"Pod {pod}: {their_words(trouble)}"
+
+
+def _lacks_pods_unexplained(snapshot: Snapshot, cluster: Cluster) -> bool:
+    """KubeRay tells only in an Event why it refuses a RayCluster."""
+    workers = snapshot.workers_of(cluster)
+    made = (cluster.available_workers or 0) if workers is None else len(workers)
+    return made != cluster.layout.pods and not cluster.failure
 
 
 def passes_until_ready(

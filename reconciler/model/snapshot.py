@@ -37,6 +37,23 @@ class Writer:
     time: datetime | None
 
 
+class UnreadyHead(NamedTuple):
+    """Why a cluster's head pod is not ready, in KubeRay's words."""
+
+    reason: str
+    message: str = ""
+    since: datetime | None = None
+
+
+class Application(NamedTuple):
+    """A Serve application, as KubeRay last saw it on one cluster."""
+
+    role: Role
+    name: str
+    state: str
+    message: str = ""  # it may quote the application's own errors
+
+
 @dataclass(frozen=True, slots=True)
 class Cluster:
     key: Key
@@ -44,6 +61,7 @@ class Cluster:
     created: datetime
     layout: Layout
     generation: int = 1  # it rises with each change of the spec
+    revision: str = field(default="", compare=False)  # its resourceVersion
     owner_uids: tuple[str, ...] = ()
     labelled_service: str | None = None
     deleting: bool = False
@@ -63,7 +81,7 @@ class Cluster:
     patched: Patched | None = None
     released: str = ""  # the record that the last hook left; only a hook parses it
     too_long: tuple[tuple[str, str], ...] = ()  # the annotations that were not read, and why
-    head_unready: bool = False  # by its status, as from KubeRay 1.3
+    unready_head: UnreadyHead | None = None  # by its status, as from KubeRay 1.3
     last_writer: Writer | None = None
     unset: frozenset[str] = frozenset()  # keys of its metadata and spec that are absent
 
@@ -93,12 +111,17 @@ class Service:
     layout: Layout
     named: tuple[tuple[Role, str], ...] = ()  # the clusters that its status names
     deleting: bool = False
+    finalizers: tuple[str, ...] = ()  # only while it is being deleted
     suspended: bool = False
     queue: str | None = None
     other_manager: str | None = None
     incremental: bool = False
     rolls: bool = True  # False if a change to its pods starts no new cluster
     refusal: str = ""  # the condition with which KubeRay has stopped reconciling it
+    unready: str = ""  # the reason and message of `Ready`, if that is False
+    has_served: bool = True  # since it was created or resumed
+    applications: tuple[Application, ...] = ()  # only those that are not RUNNING
+    lacks_serve_port: bool = False
     serve_config: str = ""
     deletion_delay: int = 60
     last_switch: datetime | None = None  # when those names last changed, going by the status
@@ -113,6 +136,7 @@ class Service:
     published: Condition | None = None  # its `WorkersInSync`, as a run last wrote it
     opted_in: bool = True  # only `diff --all` sees one that has not
     proposal: Proposal | None = None  # only under `diff -f`
+    new_serve_config: bool = False  # under `diff -f`: the manifest changes it
     installations: tuple[Installation, ...] = ()  # those that manage it, if they were looked for
 
     @property
@@ -131,8 +155,8 @@ class Service:
     @property
     def configmap(self) -> Key | None:
         """The ConfigMap with its desired counts, if they are to come from one."""
-        settings = self.settings
-        return Key(self.key.namespace, settings.configmap) if settings.needs_configmap else None
+        needed = self.settings.needs_configmap and not self.deleting  # it may have gone first
+        return Key(self.key.namespace, self.settings.configmap) if needed else None
 
 
 @dataclass(frozen=True, slots=True)
@@ -157,6 +181,8 @@ class Snapshot:
     @property
     def managed(self) -> list[tuple[Role, Cluster]]:
         """The clusters that may be patched."""
+        if self.service.deleting:
+            return []
         return [
             (role, cluster)
             for role, name in self.service.named

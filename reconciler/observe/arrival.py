@@ -28,6 +28,7 @@ T = TypeVar("T")
 # Other labels and annotations change no worker, and Helm, Argo CD and Flux rewrite some of them.
 _HEEDED = (PREFIX, "ray.io/", "kueue.x-k8s.io/")
 _CONFIG = "rayClusterConfig"
+_DELETED = ["metadata.deletionTimestamp"]  # the only difference that then matters
 # What Go or the CRD fills in outside the cluster config. The server may not give its schema.
 _FILLED_IN = {"targetPort": 0, "protocol": "TCP", "maxSurgePercent": 100}
 
@@ -75,6 +76,8 @@ class Arrival:
                 where = f"{manifest.file}:{manifest.line} is not applied"
                 if (paths := differences.get(key)) is None:
                     yield f"{where}: there is no such RayService yet."
+                elif paths == _DELETED:
+                    yield f"{where}: the live RayService is being deleted. Apply it afterwards."
                 elif paths:
                     yield f"{where}: the live RayService differs in {_listed(paths)}."
             if configmap and (given := manifests.configmaps.get(configmap)):
@@ -90,10 +93,10 @@ class Arrival:
         """Says where each one that exists differs from its manifest."""
         places = _by_place(keys, self.at_once)
 
-        def compare(live: Json) -> tuple[Key, list[str]] | None:
+        def compare(live: Json) -> tuple[Key, list[str]]:
             key, revision = decode_revision(live)
             if "deletionTimestamp" in live["metadata"]:
-                return None
+                return key, _DELETED
             if self._compared.get(key, [None])[0] != revision:
                 paths = self._differences(live, self.manifests.services[key].raw)
                 self._compared[key] = revision, list(paths)

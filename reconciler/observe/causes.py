@@ -12,7 +12,8 @@ from reconciler.rules.base import dig
 from reconciler.rules.times import read_status_time
 from reconciler.rules.workers import CLUSTER_LABEL, HEAD_PODS, trouble_of
 
-_KUBERAY = "rayservice-controller"
+_KUBERAY = ("rayservice-controller", "raycluster-controller")
+_ONLY_ADVICE = "RayCluster spec warning"  # it has the reason of a refusal, but stops nothing
 _OLD_WARNINGS = ("FailedTo", "WaitForServeDeploymentReady")  # Normal Events, before 1.3
 _LINK_TO_ITS_MANUAL = re.compile(r"fail to create / update Serve applications\. .{0,400}? err: ")
 
@@ -31,15 +32,16 @@ def has_older_spec(api: Api, service: Service, cluster: Cluster) -> bool:
     return any(api.list_all(SERVICES, service.key.namespace, differs, None, service.key.name))
 
 
-def kuberays_warning(api: Api, service: Service) -> str:
-    """Its latest, unless it has got through a reconcile and written the status since."""
-    about_it = f"involvedObject.uid={service.uid}"
+def kuberays_warning(api: Api, subject: Service | Cluster) -> str:
+    """Gives KubeRay's latest Warning Event, unless KubeRay has written the status since."""
+    about_it = f"involvedObject.uid={subject.uid}"
     warnings = [
         (time, event)
-        for event in api.list_where(EVENTS, service.key.namespace, lambda raw: raw, about_it)
-        if _KUBERAY in {event.get("reportingComponent"), dig(event, "source", "component")}
+        for event in api.list_where(EVENTS, subject.key.namespace, lambda raw: raw, about_it)
+        if (event.get("reportingComponent") or dig(event, "source", "component")) in _KUBERAY
         if event.get("type") == "Warning" or event.get("reason", "").startswith(_OLD_WARNINGS)
-        if (time := _last_seen(event)) and _is_current(event, time, service)
+        if not event.get("message", "").startswith(_ONLY_ADVICE)
+        if (time := _last_seen(event)) and _is_current(event, time, subject)
     ]
     if not warnings:
         return ""
@@ -54,11 +56,11 @@ def head_troubles(api: Api, cluster: Cluster) -> dict[str, str]:
     return {pod["metadata"]["name"]: trouble for pod in heads if (trouble := trouble_of(pod))}
 
 
-def _is_current(event: Json, time: datetime, service: Service) -> bool:
+def _is_current(event: Json, time: datetime, subject: Service | Cluster) -> bool:
     """The status has only whole seconds, so within one the time cannot tell which came first."""
-    if dig(event, "involvedObject", "resourceVersion") == service.revision:
+    if dig(event, "involvedObject", "resourceVersion") == subject.revision:
         return True
-    return service.status_time is None or time.replace(microsecond=0) > service.status_time
+    return subject.status_time is None or time.replace(microsecond=0) > subject.status_time
 
 
 def _last_seen(event: Json) -> datetime | None:

@@ -10,7 +10,7 @@ from typing import Never
 from reconciler.base.text import quote, shorten
 from reconciler.model.desired import Spec
 from reconciler.model.policy import Installation
-from reconciler.model.snapshot import Cluster, Key, Role, Service, Writer
+from reconciler.model.snapshot import Application, Cluster, Key, Role, Service, UnreadyHead, Writer
 from reconciler.observe.decode_condition import decode_condition
 from reconciler.observe.decode_layout import decode_layout
 from reconciler.rules import holds
@@ -26,16 +26,18 @@ from reconciler.rules.annotations import (
 )
 from reconciler.rules.base import Json, condition, dig
 from reconciler.rules.creation import failure_of, last_write
-from reconciler.rules.shape import has_rolls_on
+from reconciler.rules.shape import has_rolls_on, pod_of
 from reconciler.rules.times import read_status_time
 from reconciler.spec.annotations import ENABLED, read_settings
 from reconciler.spec.configmap import read_configmap
 from reconciler.spec.owed import read_owed, read_replacements
 from reconciler.spec.patched import read_patched
+from reconciler.spec.serve import lacks_serve_port
 
 SERVICE_LABELS = ("ray.io/originated-from-cr-name", "ray.io/service")  # the latter in KubeRay 1.0
 _DEFAULT_DELETION_DELAY = 60
-_REFUSALS = ("ValidationFailed", "InitializingTimeout")
+_INVALID, _TIMED_OUT = "ValidationFailed", "InitializingTimeout"  # reasons of `Ready`
+_LONGEST_SERVE_MESSAGE = 300
 _LONGEST_SERVE_CONFIG = 32 * 1024  # it is kept for every service, and only a warning rests on it
 _NOTHING_OWED: Mapping[str, Never] = {}  # shared, since a fleet has many clusters
 _OPTIONAL_KEYS = frozenset(
@@ -54,19 +56,26 @@ def decode_service(raw: Json, installations: tuple[Installation, ...] = ()) -> S
     serve_config = spec.get("serveConfigV2") or ""
     upgrade = condition(status, "UpgradeInProgress")
     switched = upgrade.get("lastTransitionTime") if upgrade else status.get("lastUpdateTime")
+    ready, deleting = condition(status, "Ready"), "deletionTimestamp" in meta
+    unready = ready if ready.get("status") == "False" else {}
     return Service(
         key=decode_key(raw),
         uid=meta["uid"],
         settings=read_settings(meta["name"], meta.get("annotations") or {}, labels),
         layout=decode_layout(spec.get("rayClusterConfig") or {}),
         named=tuple((role, name) for name, role in names.items()),
-        deleting="deletionTimestamp" in meta,
+        deleting=deleting,
+        finalizers=tuple(meta.get("finalizers") or ()) if deleting else (),
         suspended=suspended,
         queue=queue,
         other_manager=other_manager,
         incremental=holds.upgrades_incrementally(spec),
         rolls=has_rolls_on(spec),
-        refusal=_refusal(status),
+        refusal=_in_words(unready) if _is_refusal(unready, status) else "",
+        unready=_in_words(unready),
+        has_served=_has_served(ready, has_active=Role.ACTIVE in names.values()),
+        applications=(*_not_running(status, Role.ACTIVE), *_not_running(status, Role.PENDING)),
+        lacks_serve_port=_lacks_serve_port(spec),
         serve_config=serve_config if len(serve_config) <= _LONGEST_SERVE_CONFIG else "",
         deletion_delay=spec.get("rayClusterDeletionDelaySeconds", _DEFAULT_DELETION_DELAY),
         last_switch=read_status_time(switched),
@@ -96,6 +105,7 @@ def decode_cluster(raw: Json) -> Cluster:
         created=datetime.fromisoformat(meta["creationTimestamp"]),
         layout=decode_layout(spec),
         generation=meta["generation"],
+        revision=meta.get("resourceVersion", ""),
         owner_uids=tuple(owner["uid"] for owner in meta.get("ownerReferences") or ()),
         labelled_service=labelled_service(meta),
         deleting="deletionTimestamp" in meta,
@@ -115,7 +125,7 @@ def decode_cluster(raw: Json) -> Cluster:
         patched=read_patched(notes[PATCHED]) if PATCHED in notes else None,
         released=notes.get(RELEASED, ""),
         too_long=tuple(too_long.items()),
-        head_unready=condition(status or {}, "HeadPodReady").get("status") == "False",
+        unready_head=_unready_head(status or {}),
         last_writer=_last_writer(meta),
         unset=_shared(_OPTIONAL_KEYS.difference(meta, spec)),
     )
@@ -151,10 +161,53 @@ def _shared(keys: frozenset[str]) -> frozenset[str]:
     return keys
 
 
-def _refusal(status: Json) -> str:
-    ready = condition(status, "Ready")
-    refused = ready.get("status") == "False" and ready.get("reason") in _REFUSALS
-    return f"{ready['reason']}: {ready.get('message')}" if refused else ""
+def _in_words(found: Json) -> str:
+    """A condition's reason and message."""
+    return ": ".join(filter(None, (found.get("reason"), found.get("message")))) if found else ""
+
+
+def _is_refusal(unready: Json, status: Json) -> bool:
+    """KubeRay takes up a corrected spec, but leaves the condition until the service serves."""
+    if unready.get("reason") == _INVALID:
+        return bool(unready.get("observedGeneration", 0) >= status.get("observedGeneration", 0))
+    return unready.get("reason") == _TIMED_OUT
+
+
+def _has_served(ready: Json, *, has_active: bool) -> bool:
+    """Where `Ready` does not tell, as before 1.3: a cluster becomes active once it serves."""
+    reason = ready.get("reason")
+    return reason == "ZeroServeEndpoints" or (has_active and reason != "Initializing")
+
+
+def _lacks_serve_port(spec: Json) -> bool:
+    containers = pod_of(dig(spec, "rayClusterConfig", "headGroupSpec") or {}).get("containers")
+    ports = (containers[0].get("ports") if containers else None) or ()
+    names = [str(dig(port, "name") or "") for port in ports] if isinstance(ports, list) else []
+    return lacks_serve_port(names, has_own_service="serveService" in spec)
+
+
+def _unready_head(status: Json) -> UnreadyHead | None:
+    head = condition(status, "HeadPodReady")
+    if head.get("status") != "False":
+        return None
+    since = read_status_time(head.get("lastTransitionTime"))
+    return UnreadyHead(head.get("reason", ""), head.get("message", ""), since)
+
+
+def _applications(status: Json, role: Role) -> Json:
+    return dig(status, f"{role}ServiceStatus", "applicationStatuses") or {}
+
+
+def _not_running(status: Json, role: Role) -> list[Application]:
+    return [
+        Application(role, name, its.get("status") or "unknown", _serve_message(its))
+        for name, its in _applications(status, role).items()
+        if its.get("status") != "RUNNING"
+    ]
+
+
+def _serve_message(application: Json) -> str:
+    return shorten(" ".join((application.get("message") or "").split()), _LONGEST_SERVE_MESSAGE)
 
 
 def _tracks_generation(status: Json) -> bool:
@@ -168,11 +221,11 @@ def _tracks_generation(status: Json) -> bool:
 
 
 def _serve_trouble(status: Json, *, has_applications: bool) -> str:
-    applications = dig(status, "activeServiceStatus", "applicationStatuses") or {}
-    for name, application in applications.items():
-        if (state := application.get("status")) != "RUNNING":
-            said = shorten(" ".join((application.get("message") or "").split()), 300)
-            return f"application {quote(name)} is {state or 'unknown'}{said and f' ({said})'}"
+    """Of the cluster that KubeRay reports on, which is the pending one if there is one."""
+    role = Role.PENDING if _applications(status, Role.PENDING) else Role.ACTIVE
+    for _, name, state, said in _not_running(status, role):
+        return f"application {quote(name)} is {state}{said and f' ({said})'}"
+    applications = _applications(status, role)
     if has_applications and not applications:
         return "no application runs yet"
     ready = condition(status, "Ready")

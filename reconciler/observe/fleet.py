@@ -73,6 +73,7 @@ class FleetReader:
     selector_given: bool = True  # if not, a service that an installation selects is managed too
     from_cache: bool = False  # whether a whole namespace is listed from the API server's cache
     pod_labels: bool = False  # whether workers keep them
+    with_deleted: bool = False  # also finds services that only a finalizer keeps, to show them
     _configmap_names: dict[str, ConfigMapNames] = field(default_factory=dict)  # by namespace
 
     def once(self, deadline: Deadline) -> "FleetReader":
@@ -116,9 +117,8 @@ class FleetReader:
         def convert(raw: Json) -> Service | None:
             labels = raw["metadata"].get("labels") or {}
             managers = coverage.managers_of(decode_key(raw), labels)
-            if "deletionTimestamp" in raw["metadata"] or (
-                sifts and not self._selects(managers, labels)
-            ):
+            hidden = "deletionTimestamp" in raw["metadata"] and not self.with_deleted
+            if hidden or (sifts and not self._selects(managers, labels)):
                 return None
             return decode_service(raw, managers)
 

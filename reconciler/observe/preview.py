@@ -65,14 +65,12 @@ class PreviewReader(FleetReader):
         clusters = self._clusters_of(namespace, applied)
 
         def foreseen(service: Service, application: Application | None) -> Service:
-            if application is None:
+            if application is None or service.deleting:
                 return service
             keys = {role: Key(service.key.namespace, name) for role, name in service.named}
             named = {role: clusters[key] for role, key in keys.items() if key in clusters}
-            service = replace(service, proposal=rollout(application, named))
-            if application.changes("serveConfigV2"):
-                return replace(service, serve_trouble="its new config is not applied yet")
-            return service
+            proposal, new_config = rollout(application, named), application.changes("serveConfigV2")
+            return replace(service, proposal=proposal, new_serve_config=new_config)
 
         return [foreseen(*each) for each in found]
 
@@ -88,7 +86,8 @@ class PreviewReader(FleetReader):
             if not ((selected := self._selects(managers, labels)) or self.everything):
                 return None
             service = replace(decode(), installations=managers)
-            if service.deleting or not self._touches(service, selected=selected):
+            hidden = service.deleting and not self.with_deleted
+            if hidden or not self._touches(service, selected=selected):
                 return None
             return service if selected else _against_own_spec(service)
 

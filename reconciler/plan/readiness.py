@@ -7,12 +7,19 @@ from reconciler.base.text import plural, quote
 from reconciler.model.layout import Group
 from reconciler.model.outcome import ServiceOutcome
 from reconciler.model.plan import DRAIN_MARK, ClusterPlan, FindingKind, HoldReason
-from reconciler.model.snapshot import Cluster, Role, Service
+from reconciler.model.snapshot import Cluster, Role, Service, Snapshot
 from reconciler.model.workers import Phase, Worker
-from reconciler.plan.findings.workers import exceeds_quota, their_words
+from reconciler.plan.findings.workers import cannot_create, exceeds_quota, their_words
+from reconciler.plan.health import failed_applications, why_it_stays
 from reconciler.plan.holds.rules import ANOTHER_SHAPE
+from reconciler.spec.serve import NO_SERVE_PORT
 
 _CAUSES = (FindingKind.SERVICE_REFUSED, FindingKind.QUOTA_EXCEEDED, FindingKind.FOREIGN_CLUSTER)
+_CANNOT_SERVE = f"The RayService cannot serve: {NO_SERVE_PORT}."
+ROLLS_ARE_OFF = (
+    "Rolls are off (upgradeStrategy None), so KubeRay keeps the old pods. Turn rolls on, or "
+    "revert the change."
+)
 
 
 def lacking(outcome: ServiceOutcome, *, with_evacuation: bool = False) -> list[str]:
@@ -20,6 +27,8 @@ def lacking(outcome: ServiceOutcome, *, with_evacuation: bool = False) -> list[s
 
     Somebody else's drain of a node fails no deploy, so by default its spare need not have gone.
     """
+    if (service := outcome.snapshot.service).deleting:
+        return [*map(str, why_it_stays(service))] or ["The service is being deleted."]
     missing = list(lacking_clusters(outcome))
     for plan in outcome.plan.clusters:
         cluster, workers = plan.cluster, outcome.snapshot.workers_of(plan.cluster)
@@ -28,7 +37,7 @@ def lacking(outcome: ServiceOutcome, *, with_evacuation: bool = False) -> list[s
         sizes = {group.name: group.counts.size for group in layout.groups}
         missing += () if excused else lacking_counts(plan)
         missing += list(lacking_workers(cluster, workers, sizes)) or _surplus(cluster, workers)
-    return with_causes(outcome, missing or list(lacking_serve(outcome.snapshot.service)))
+    return with_causes(outcome, missing or list(lacking_serve(service)))
 
 
 def with_causes(outcome: ServiceOutcome, missing: list[str]) -> list[str]:
@@ -47,7 +56,9 @@ def is_left_alone(outcome: ServiceOutcome) -> bool:
 
 
 def lacking_serve(service: Service) -> Iterator[str]:
-    if service.serve_trouble:
+    if service.serve_trouble and service.lacks_serve_port:
+        yield _CANNOT_SERVE
+    elif service.serve_trouble:
         yield f"Serve is not healthy: {service.serve_trouble}."
 
 
@@ -63,35 +74,60 @@ def lacking_clusters(outcome: ServiceOutcome) -> Iterator[str]:
         )
     if service.suspended:
         yield "The service is suspended."
+    elif service.refusal and not service.named:
+        yield "The service has no cluster, and KubeRay will make none."
     elif not service.named:
         yield "The service has no cluster yet."
     for role, name in service.named:
         if role not in managed:
             yield f"The {role} cluster {quote(name)} is not there."
     if len(managed) == 2:
-        yield f"A roll is under way: KubeRay has not promoted {managed[Role.PENDING].name} yet."
+        yield from _roll(service, managed[Role.PENDING])
     elif len(service.named) == 1:
         desired = {group.name for group in snapshot.desired.groups} | overridden
         for cluster in managed.values():
             yield from _groups(service, cluster, desired)
 
 
+def _roll(service: Service, pending: Cluster) -> Iterator[str]:
+    yield f"A roll is under way: KubeRay has not promoted {pending.name} yet."
+    yield from map(str, failed_applications(service, Role.PENDING))
+    if service.lacks_serve_port:
+        yield _CANNOT_SERVE
+
+
+def kept_as_they_were(snapshot: Snapshot) -> list[str]:
+    """Says what the cluster of a service whose rolls are off will never get."""
+    service, desired = snapshot.service, {group.name for group in snapshot.desired.groups}
+    changes = [
+        f"{change} in the RayService."
+        for _, cluster in (() if service.rolls else snapshot.managed[-1:])
+        for change in _changes(service, cluster, desired)
+    ]
+    return [*changes, ROLLS_ARE_OFF] if changes else []
+
+
 def _groups(service: Service, cluster: Cluster, desired: set[str]) -> Iterator[str]:
     """A slow operator may not have begun the roll or the rewrite that the service calls for."""
-    not_begun = "in the RayService, and KubeRay has not begun a roll."
-    if service.rolls and cluster.layout.head_image != service.layout.head_image:
-        yield f"{cluster.name}: the head has another image than {not_begun}"
     for group in service.layout.groups:
-        live, where = cluster.layout.group(group.name), f"{cluster.name}: group {quote(group.name)}"
-        if live is None and (service.rolls or group.name in desired):
+        if cluster.layout.group(group.name) is None and (service.rolls or group.name in desired):
             yield f"{cluster.name} has no group {quote(group.name)} yet."
-        elif live and service.rolls and not live.has_shape_of(group):
-            yield f"{where} has {ANOTHER_SHAPE} than {not_begun}"
-        elif live and service.rolls and live.image != group.image:
-            yield f"{where} has another image than {not_begun}"
-    for live in cluster.layout.groups if service.rolls else ():
-        if not (service.layout.group(live.name) or live.name in desired):
-            yield f"{cluster.name}: group {quote(live.name)} is not {not_begun}"
+    for change in _changes(service, cluster, desired) if service.rolls else ():
+        yield f"{change} in the RayService, and KubeRay has not begun a roll."
+
+
+def _changes(service: Service, cluster: Cluster, desired: set[str]) -> Iterator[str]:
+    """Finds the differences that only a roll can end. "in the RayService" completes each."""
+    if cluster.layout.head_image != service.layout.head_image:
+        yield f"{cluster.name}: the head has another image than"
+    for live in cluster.layout.groups:
+        group, where = service.layout.group(live.name), f"{cluster.name}: group {quote(live.name)}"
+        if group is None and live.name not in desired:
+            yield f"{where} is not"
+        elif group and not live.has_shape_of(group):
+            yield f"{where} has {ANOTHER_SHAPE} than"
+        elif group and live.image != group.image:
+            yield f"{where} has another image than"
 
 
 def lacking_counts(plan: ClusterPlan) -> Iterator[str]:
@@ -127,7 +163,7 @@ def lacking_workers(
         ]
     yield from short
     if short and cluster.failure and not exceeds_quota(cluster):  # that one is a finding
-        yield f"{cluster.name}: KubeRay reports: {their_words(cluster.failure)}"
+        yield f"{cluster.name}: {cannot_create(cluster.failure)}."
 
 
 def _short_group(
@@ -163,7 +199,7 @@ def _surplus(cluster: Cluster, workers: tuple[Worker, ...] | None) -> Iterator[s
     )
     if workers is None and _available(cluster) > allowed.total():
         yield _count(cluster, allowed)
-    existing = Counter(worker.group for worker in workers or () if worker.phase is not Phase.ENDED)
+    existing = Counter(w.group for w in workers or () if w.group and w.phase is not Phase.ENDED)
     for name, surplus in (existing - allowed).items():
         yield f"{cluster.name}: group {quote(name)} has {plural(surplus, 'worker pod')} too many."
 

@@ -216,7 +216,12 @@ def _provenance(snapshot: Snapshot) -> Provenance:
 
 def _skipped(snapshot: Snapshot, spec: Spec, now: datetime) -> Iterator[str]:
     service = snapshot.service
-    if not service.named:
+    if service.deleting:
+        yield "The service is being deleted."
+        return
+    if service.refusal and not service.named:
+        yield "The service has no cluster, and KubeRay will make none."
+    elif not service.named:
         yield "The service's status names no cluster yet."
     for role, name in service.named:
         cluster = snapshot.cluster(name)

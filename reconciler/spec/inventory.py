@@ -15,7 +15,7 @@ from reconciler.spec.document import DocumentError, normalise
 from reconciler.spec.installation import POLICY_KEY, POLICY_LABEL
 from reconciler.spec.manifests import LOOKS_LIKE_SPEC, Manifest, has_manifests, may_be_ours
 from reconciler.spec.reader import GROUPS_KEY, NAME_KEY, fold, read_spec
-from reconciler.spec.serve import refusals
+from reconciler.spec.serve import NO_SERVE_PORT, lacks_serve_port, refusals
 from reconciler.spec.stream import Piece, pieces
 from reconciler.spec.values import descend, entries, text_of
 
@@ -187,7 +187,7 @@ def _service(manifest: Manifest, *, pods: bool) -> FileService:
         manifest.namespace,
         applied.raw,
         (*applied.errors, *_serve_errors(manifest)),
-        tuple(applied.warnings),
+        (*applied.warnings, *_port_warnings(manifest)),
         manifest.line_of(manifest.node("metadata", "annotations")),
         {text_of(descend(g, NAME_KEY)): manifest.line_of(g) for g in groups},
     )
@@ -199,6 +199,17 @@ def _serve_errors(manifest: Manifest) -> Iterator[Diagnostic]:
         below = (error.line or 0) if config.style == "|" else 0
         cause, _, _ = error.cause.partition(" (while ")  # the rest counts lines of the config
         yield Diagnostic(manifest.line_of(config) + below, f"serveConfigV2: {cause}")
+
+
+def _port_warnings(manifest: Manifest) -> Iterator[Diagnostic]:
+    head = manifest.node("spec", "rayClusterConfig", "headGroupSpec", "template", "spec")
+    for ray in descend(head, "containers").children[:1]:
+        ports = descend(ray, "ports")
+        names = [text_of(descend(port, "name")) for port in ports.children]
+        if lacks_serve_port(
+            names, has_own_service=manifest.node("spec", "serveService").is_mapping
+        ):
+            yield Diagnostic(manifest.line_of(ports), NO_SERVE_PORT)
 
 
 def _configmap(manifest: Manifest) -> FileConfigMap:

@@ -1,9 +1,9 @@
-"""What a `serveConfigV2` needs of its cluster, and why it would be refused."""
+"""What Serve needs of its cluster, and why a `serveConfigV2` would be refused."""
 
 import functools
 import math
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from reconciler.model.desired import Diagnostic
 from reconciler.model.layout import NO_COMPUTE, Compute
@@ -11,6 +11,16 @@ from reconciler.spec.document import DocumentError, Node, normalise, parse_docum
 
 _STATES_A_NEED = re.compile(r"num_[cg]pus|placement_group_bundles|model_loading_config")
 _ONE_MODEL = ("llm_config", "prefill_config", "decode_config")  # beside `llm_configs`
+NO_SERVE_PORT = (
+    'the head lists ports, and none is named "serve", so KubeRay sends the cluster no traffic; '
+    "add {name: serve, containerPort: 8000} to the head's first container"
+)
+
+
+def lacks_serve_port(head_ports: Sequence[str], *, has_own_service: bool) -> bool:
+    """Goes by the ports' names. A head that lists no port gets KubeRay's default ones."""
+    serves = any(name.partition("-")[0] == "serve" for name in head_ports)
+    return bool(head_ports) and not (serves or has_own_service)
 
 
 def refusals(serve_config: str) -> Iterator[Diagnostic]:

@@ -1,7 +1,7 @@
 """`raydrift status`."""
 
 from tests.lab.admission import refusing
-from tests.lab.conditions import report_ready
+from tests.lab.conditions import READY, report_healthy, report_ready
 from tests.lab.namespace import cluster_spec
 from tests.lab.proxy import status
 
@@ -40,6 +40,7 @@ def test_each_service_has_one_row_and_nothing_is_written(ns, raydrift, publish):
     shown = rows(result)
     assert shown["llm"] == {
         "STATE": "in-sync",
+        "HEALTH": "degraded",
         "WORKERS": "1/2",
         "GPUS": "1",
         "HOLDS": "<none>",
@@ -53,9 +54,8 @@ def test_each_service_has_one_row_and_nothing_is_written(ns, raydrift, publish):
     assert (shown["scaled"]["WORKERS"], shown["scaled"]["PAUSE/OVERRIDE"][:6]) == ("0/3", "gpu=3(")
     assert cells(shown["broken"], "STATE", "WORKERS") == ["invalid", "0/?"]
     assert shown["edited"]["FINDINGS"] == "service-disagrees"
-    broken, edited = result.stderr.splitlines()
-    assert broken.startswith(f"{ns.name}/broken: error: ConfigMap")
-    assert "an edit of only the RayService changes no worker" in edited
+    assert f"{ns.name}/broken: error: ConfigMap" in result.stderr
+    assert "an edit of only the RayService changes no worker" in result.stderr
     assert "other" not in shown
     everything = rows(
         raydrift("status", "--all", "other", "llm", "-n", ns.name, "-n", "default", status=0)
@@ -72,6 +72,7 @@ def test_each_service_has_one_row_and_nothing_is_written(ns, raydrift, publish):
 def test_a_service_that_no_installation_covers_is_pointed_out(ns, api, raydrift, publish):
     publish({"selector": "raydrift.io/enabled=true,team=search"})
     ns.managed()
+    ns.worker("a")
     result = raydrift("status", status=0)
     assert rows(result)["llm"]["INSTALLATION"] == "<none>"
     assert f"{ns.name}/llm: not covered: No installation covers this service" in result.stderr
@@ -96,6 +97,52 @@ def test_a_patch_that_runs_cannot_land_shows_as_failed(ns, raydrift):
     )
     ns.set_counts("llm-active", (2, 2, 2))
     assert rows(raydrift("status", status=0))["llm"]["STATE"] == "in-sync"
+
+
+def test_health_follows_kuberays_status_in_the_table_and_in_json(ns, raydrift):
+    for name in ("fine", "headless", "sick"):
+        ns.managed(name, **TWO)
+        report_healthy(ns, name, workers=2)
+        for pod in "ab":
+            ns.worker(f"{name}-{pod}", "idle", cluster=f"{name}-active")
+    ns.worker("debugged", cluster="fine-active")
+    ns.patch("Pod", "debugged", {"metadata": {"labels": {"ray.io/group": None}}})
+    unready = READY | {"status": "False", "reason": "ZeroServeEndpoints"}
+    ns.patch("RayService", "headless/status", {"status": {"conditions": [unready]}})
+    sick = {"applicationStatuses": {"app": {"status": "UNHEALTHY", "message": "no\nmemory"}}}
+    ns.patch("RayService", "sick/status", {"status": {"activeServiceStatus": sick}})
+
+    result = raydrift("status", status=0)
+    assert [(name, *cells(row, "HEALTH", "WORKERS")) for name, row in rows(result).items()] == [
+        ("headless", "down", "2/2"),
+        ("sick", "degraded", "2/2"),
+        ("fine", "healthy", "2/2"),
+    ]
+    assert "headless: down: KubeRay says that the service is not ready: ZeroServe" in result.stderr
+    for command in ("status", "diff"):
+        (shown,) = raydrift(command, "sick", "-o", "json", status=0).json["services"]
+        assert shown["health"] == "degraded"
+        assert shown["healthMessage"].endswith("is UNHEALTHY (no memory).")
+
+
+def test_a_service_that_a_finalizer_keeps_is_deleting(ns, raydrift):
+    ns.managed()
+    ns.patch("RayService", "llm", {"metadata": {"finalizers": ["example.com/wait"]}})
+    ns.delete("RayService", "llm")
+    ns.delete("ConfigMap", "llm-workers")
+    result = raydrift("status", "llm", status=0)
+    assert cells(rows(result)["llm"], "STATE", "HEALTH") == ["no-cluster", "deleting"]
+    assert "example.com/wait" in result.stderr
+    assert "example.com/wait" in raydrift("wait", "llm", status=5).stdout
+
+
+def test_the_same_failure_of_many_services_is_told_once(ns, api, raydrift):
+    for name in ("chat", "llm", "rerank"):
+        ns.managed(name, labelled_configmap=False)
+    api.on("GET .*/configmaps/.*-workers", status(403))
+    said = raydrift("status", status=0).stderr.splitlines()
+    (error,) = (line for line in said if "error" in line)
+    assert error.endswith(f"Likewise: {ns.name}/llm, {ns.name}/rerank.")
 
 
 def test_only_what_cannot_be_shown_changes_the_exit_status(ns, api, raydrift):

@@ -71,6 +71,37 @@ def test_it_waits_for_each_manifest_and_reads_no_neighbour(ns, api, raydrift, tm
         assert "llm" in request.path or "policy" in request.path or "%28%29" in request.path
 
 
+@pytest.mark.needs_field("RayService.spec.upgradeStrategy")
+def test_with_rolls_off_a_new_image_never_arrives(ns, raydrift, tmp_path):
+    ns.managed(live=ONE, desired=ONE)
+    ns.worker("old")
+    manifest = service(ns, upgradeStrategy={"type": "None"})
+    (group,) = manifest["spec"]["rayClusterConfig"]["workerGroupSpecs"]
+    group["template"]["spec"]["containers"][0]["image"] = "ray:new"
+    ns.patch("RayService", "llm", {"spec": manifest["spec"]})
+    said = raydrift("wait", "-f", written(tmp_path, manifest), timeout(3), status=5).stdout
+    assert 'group "gpu" has another image than in the RayService' in said
+    assert "Rolls are off" in said
+
+
+def test_an_override_that_hides_the_applied_counts_is_named(ns, raydrift, tmp_path):
+    ns.managed(live=NO_WORKER, desired=NO_WORKER)
+    raydrift("scale", "llm", "gpu=1", "--for=1h", status=0)
+    ns.worker("only")
+    ns.plane.apply(release := configmap(ns, gpu=(8, 0, 8)))
+    ns.set_counts("llm-active", (1, 0, 8))
+    said = raydrift("wait", "-f", written(tmp_path, release), timeout(20), status=0).stdout
+    assert 'An override keeps group "gpu" at 1 until' in said
+
+
+def test_a_manifest_does_not_arrive_in_a_service_that_is_being_deleted(ns, raydrift, tmp_path):
+    ns.managed(live=ONE, desired=ONE)
+    ns.patch("RayService", "llm", {"metadata": {"finalizers": ["example.com/wait"]}})
+    ns.delete("RayService", "llm")
+    said = raydrift("wait", "-f", written(tmp_path, service(ns)), timeout(3), status=5).stdout
+    assert "the live RayService is being deleted" in said
+
+
 def applied_and_ready(ns, name):
     """The manifests of a service that is live as they say."""
     ns.managed(name, live=NO_WORKER, desired=NO_WORKER)

@@ -104,3 +104,24 @@ def test_a_generation_that_stays_behind_is_not_waited_for(plane, ns, direct, das
     direct("wait", "llm", "--timeout", 100, status=0)
     ns.patch("RayService", "llm", NEW_VARIABLE)
     assert "made from an older one" in direct("run", "--wait", 1, status=5).message("not ready")
+
+
+@pytest.mark.needs_field("RayService.spec.upgradeStrategy")  # KubeRay 1.3
+def test_wait_tells_what_kuberay_will_never_do(plane, ns, direct, dashboard, tmp_path):
+    with operator(plane, tmp_path, f"--watch-namespace={ns.name}", HTTP_PROXY=dashboard.url):
+        story = Story(ns, spec={"upgradeStrategy": {"type": "None"}})
+        ns.set_state(*story.pods("worker"), "idle")
+        live = ns.patch("RayService", "llm", NEW_VARIABLE)
+        manifest = ns.manifest("ray.io/v1", "RayService", "llm", {"labels": ENABLED})
+        (tmp_path / "llm.yaml").write_text(yaml.safe_dump(manifest | {"spec": live["spec"]}))
+        waiting = direct.start("wait", "-f", "llm.yaml", "--timeout", 100)
+        until_it_says(waiting, "made from an older one. Rolls are off")
+
+        refused = [
+            {"op": "add", "path": "/spec/enableInTreeAutoscaling", "value": True},
+            {"op": "add", "path": "/spec/workerGroupSpecs/0/suspend", "value": True},
+        ]
+        ns.patch("RayCluster", story.name, refused)
+        until_it_says(waiting, "KubeRay reports: InvalidRayClusterSpec")
+        waiting.terminate()
+        finish(waiting)

@@ -33,7 +33,7 @@ class Phase(Enum):
 @dataclass(frozen=True, **SLOTS)
 class Worker:
     name: str
-    group: str
+    group: str  # empty if its label was removed: it is then no worker of any group
     created: datetime
     phase: Phase = Phase.RUNNING
     ready: bool = False  # only while it has a Serve proxy, so an idle worker is not

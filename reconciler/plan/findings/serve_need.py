@@ -10,6 +10,11 @@ from reconciler.model.snapshot import Role, Service
 from reconciler.spec.serve import least_need
 
 _ADD_OR_LOWER = "Add workers, or lower Serve's replicas."
+_LOWER_FIRST = "Lower Serve's replicas first."
+_NOT_IN_A_ROLL = (
+    "In a roll, no edit of Serve's config reaches this cluster. Keep the counts until the roll "
+    'has ended, or see "A stuck roll" in docs/status.md.'
+)
 
 
 def shortfalls(
@@ -19,11 +24,13 @@ def shortfalls(
     if service.proposal and service.proposal.rollout is Rollout.APPEND:
         clusters = clusters[:-1]  # `future` is that cluster, with its new groups
     newest = future or (clusters and clusters[-1])  # only that one gets the latest config
+    unproven = service.serve_trouble or service.new_serve_config
     for plan in clusters:
         subject = f"RayCluster {plan.cluster.name}"
         if any(group.replicas_gained(group.desired_counts) < 0 for group in plan.groups):
-            yield from _lacking(service, plan, f"leave {subject}", "Lower Serve's replicas first.")
-        elif plan is newest and (service.serve_trouble or plan.role is Role.PENDING):
+            cure = _LOWER_FIRST if plan is newest else _NOT_IN_A_ROLL
+            yield from _lacking(service, plan, f"leave {subject}", cure)
+        elif plan is newest and (unproven or plan.role is Role.PENDING):
             yield from _lacking(service, plan, f"give {subject}", _ADD_OR_LOWER)
     if future:
         yield from _lacking(service, future, "give the cluster after the rollout", _ADD_OR_LOWER)

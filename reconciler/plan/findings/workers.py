@@ -1,5 +1,6 @@
 """Findings about the workers that a cluster really has, and about why it has not."""
 
+import re
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 
@@ -11,13 +12,12 @@ from reconciler.model.workers import Phase, Worker
 
 _TIME_TO_REACT = timedelta(seconds=60)  # for KubeRay, the autoscaler or the kubelet
 _LONGEST_QUOTE = 400
+_NAME_OF_A_REFUSED_POD = re.compile(r'pods "[^"]*" is')  # each try has another
 
 
 def find_worker_problems(snapshot: Snapshot, now: datetime) -> Iterator[Finding]:
     if refusal := snapshot.service.refusal:
-        advice = "Correct the RayService."
-        if refusal.startswith("InitializingTimeout"):
-            advice = "That is final: correct the RayService, then delete it and create it again."
+        advice = refusal_advice(refusal)
         yield Finding(
             FindingKind.SERVICE_REFUSED,
             None,
@@ -27,10 +27,29 @@ def find_worker_problems(snapshot: Snapshot, now: datetime) -> Iterator[Finding]
         if cluster.suspended or snapshot.service.suspended:
             continue
         workers = snapshot.workers_of(cluster) or ()
-        yield from list(_stuck_workers(cluster, workers, now)) or _missing_workers(cluster, workers)
+        yield from list(_stuck_workers(cluster, workers, now)) or _missing_workers(
+            snapshot, cluster
+        )
         yield from _surplus_workers(cluster, workers, now)
         yield from _exceeded_quota(cluster)
         yield from _stale_gang(snapshot, cluster, workers)
+
+
+def refusal_advice(refusal: str) -> str:
+    if refusal.startswith("InitializingTimeout"):
+        return "That is final: correct the RayService, then delete it and create it again."
+    return "Correct the RayService."
+
+
+def why_no_pod_comes(cluster: Cluster) -> str:
+    """Says why KubeRay creates no pod for the cluster, as far as the cluster itself shows that."""
+    for group in cluster.layout.groups if cluster.layout.autoscaling else ():
+        if group.suspend:  # KubeRay says so only in an Event
+            return (
+                f"KubeRay refuses {cluster.name}, since group {quote(group.name)} cannot be "
+                "suspended under autoscaling: remove its `suspend`"
+            )
+    return cannot_create(cluster.failure) if cluster.failure else ""
 
 
 def _stuck_workers(
@@ -51,19 +70,38 @@ def _stuck_workers(
             )
 
 
-def _missing_workers(cluster: Cluster, workers: tuple[Worker, ...]) -> Iterator[Finding]:
+def _missing_workers(snapshot: Snapshot, cluster: Cluster) -> Iterator[Finding]:
     if cluster.available_workers is None:
         return
-    crashing = sum(worker.phase is Phase.CRASHING and not worker.ending for worker in workers)
-    available = max(0, cluster.available_workers - crashing)  # KubeRay counts those too
+    workers = snapshot.workers_of(cluster)
+    # KubeRay also counts pods that crash, and those that were taken out of their group.
+    useless = sum(
+        each.phase is Phase.CRASHING or (each.phase is Phase.RUNNING and not each.group)
+        for each in workers or ()
+        if not each.ending
+    )
+    available = max(0, cluster.available_workers - useless)
     if available < (wanted := cluster.layout.pods):
-        look = f"{crashing} keep crashing. See which" if crashing else "Look for Pending pods"
+        count = f"{available} of {plural(wanted, 'worker pod')} available."
         yield Finding(
-            FindingKind.WORKERS_MISSING,
-            cluster.name,
-            f"{available} of {plural(wanted, 'worker pod')} available. {look} with "
-            f"`kubectl get pods -n {cluster.key.namespace} -l ray.io/cluster={cluster.name}`.",
+            FindingKind.WORKERS_MISSING, cluster.name, f"{count} {_where_to_look(cluster, workers)}"
         )
+
+
+def _where_to_look(cluster: Cluster, workers: tuple[Worker, ...] | None) -> str:
+    if why := why_no_pod_comes(cluster):
+        return f"{why}."
+    namespace = cluster.key.namespace
+    pods = f"`kubectl get pods -n {namespace} -l ray.io/cluster={cluster.name}`"
+    events = f"KubeRay's Events in `kubectl describe raycluster {cluster.name} -n {namespace}`"
+    if workers is None:
+        return f"See {pods}, and {events}."
+    phases = [each.phase for each in workers if each.group and not each.ending]
+    if crashing := phases.count(Phase.CRASHING):
+        return f"{crashing} keep crashing. See which with {pods}."
+    if Phase.PENDING in phases:
+        return f"Look for Pending pods with {pods}."
+    return f"No pod is Pending: see {events}."
 
 
 def _surplus_workers(
@@ -74,7 +112,8 @@ def _surplus_workers(
         return
     lingering: dict[str, int] = {}
     for worker in workers:
-        if worker.phase is not Phase.ENDED and now - (worker.gone_by or written) >= _TIME_TO_REACT:
+        is_member = worker.group and worker.phase is not Phase.ENDED
+        if is_member and now - (worker.gone_by or written) >= _TIME_TO_REACT:
             lingering[worker.group] = lingering.get(worker.group, 0) + 1
     for name, count in lingering.items():
         allowed = 0
@@ -125,7 +164,8 @@ def _stale_gang(
 
 
 def cannot_create(failure: str) -> str:
-    return f"KubeRay cannot create a pod ({their_words(failure)})"
+    why = _NAME_OF_A_REFUSED_POD.sub("the pod is", failure)
+    return f"KubeRay cannot create a pod ({their_words(why)})"
 
 
 def their_words(text: str) -> str:

@@ -1,6 +1,7 @@
 """`diff -o json`. Keys may be added; none may change its meaning or go."""
 
 from dataclasses import asdict
+from datetime import UTC, datetime
 from typing import Any
 
 from reconciler.model.counts import FIELDS, Counts
@@ -8,26 +9,30 @@ from reconciler.model.outcome import Report, ServiceOutcome
 from reconciler.model.plan import ClusterPlan, GroupPlan
 from reconciler.model.temporary import Expiry
 from reconciler.model.workers import WorkerTotals
+from reconciler.plan.health import health_of
 from reconciler.plan.rollout import new_workers, reset_workers
 from reconciler.report.render.policy import policy_text
 from reconciler.spec.annotations import format_time
 
 
-def diff_json(report: Report) -> dict[str, Any]:
+def diff_json(report: Report, now: datetime | None = None) -> dict[str, Any]:
+    now = now or datetime.now(UTC)
     return {
         "drift": report.drifted,
-        "services": [_service(service) for service in report.services],
+        "services": [_service(service, now) for service in report.services],
         "errors": sorted({*report.unread.values(), *report.not_found}),
         "policy": policy_text(report),
     }
 
 
-def _service(service: ServiceOutcome) -> dict[str, Any]:
-    plan = service.plan
+def _service(service: ServiceOutcome, now: datetime) -> dict[str, Any]:
+    plan, health = service.plan, health_of(service.snapshot, now)
     return {
         "namespace": service.key.namespace,
         "name": service.key.name,
         "state": service.state,
+        "health": health and health.state,
+        "healthMessage": health and health.message,
         "drift": any(cluster.drifted for cluster in plan.clusters),
         "errors": [*service.failures, *plan.errors],
         "warnings": list(plan.warnings),

@@ -6,8 +6,8 @@ from datetime import datetime
 import wcwidth
 
 from reconciler.base.text import printable
-from reconciler.model.outcome import Report, ServiceOutcome
-from reconciler.report.render.status import census_of, state_of
+from reconciler.model.outcome import Report
+from reconciler.report.render.status import Standing, census_of, worst_first
 from reconciler.report.render.wrap import wrap
 
 _NONE, _UNKNOWN = "<none>", "?"
@@ -21,7 +21,7 @@ def status_table(
     report: Report, now: datetime, *, namespaces: bool, width: int | None
 ) -> Iterator[str]:
     """Columns that do not fit on a terminal of this width go below each row."""
-    rows = [_row(service, report, now) for service in report.services]
+    rows = [_row(standing, report, now) for standing in worst_first(report, now)]
     headings = [each for each in rows[0] if namespaces or each != "NAMESPACE"]
     widths = {h: max(len(h), *(wcwidth.width(row[h]) for row in rows)) for h in headings}
     columns = list(headings)
@@ -42,15 +42,16 @@ def status_table(
         yield from wrap("; ".join(rest), _INDENT, width) if width else ()
 
 
-def _row(service: ServiceOutcome, report: Report, now: datetime) -> _Row:
-    plan = service.plan
+def _row(standing: Standing, report: Report, now: datetime) -> _Row:
+    service, plan = standing.outcome, standing.outcome.plan
     counts = [census_of(service, cluster) for _, cluster in service.snapshot.managed]
     gpus = [each.gpus for each in counts]
     managers = plan.service.installations
     return {
         "NAMESPACE": service.key.namespace,
         "NAME": service.key.name,
-        "STATE": state_of(service),
+        "STATE": standing.state,
+        "HEALTH": standing.health.state if standing.health else _UNKNOWN,
         "WORKERS": "+".join(f"{_number(c.running)}/{_number(c.desired)}" for c in counts) or _NONE,
         "GPUS": _number(None if None in gpus else sum(filter(None, gpus))),
         "HOLDS": _listed(hold.reason for hold in plan.holds if plan.service.opted_in),
