@@ -32,7 +32,7 @@ def test_each_condition_gives_its_health(health, case):
     verdict = health(status=case.status)
     assert verdict["STATUS"] == case.argocd
     if case.argocd == DEGRADED:
-        assert verdict["MESSAGE"] == f"{case.reason}: {MESSAGE}"
+        assert verdict["MESSAGE"] == (case.says or f"{case.reason}: {MESSAGE}")
 
 
 def test_a_service_that_kuberay_has_not_seen_holds_up_no_sync(health):

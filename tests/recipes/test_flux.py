@@ -17,14 +17,18 @@ ADMISSION = "admissionregistration.k8s.io/v1"
 
 
 def verdict_expression(check):
-    """As Flux reads a check: `status` and `metadata` are variables, and the first true one wins."""
+    """As Flux reads a check: `status` and `metadata` are variables, and the first true one wins.
+
+    It reads none while the status is of an older generation.
+    """
 
     def holds(key):
         return f"[object.status].all(status, [object.metadata].all(metadata, {check[key]}))"
 
     order = {"inProgress": PROGRESSING, "failed": DEGRADED, "current": HEALTHY}
     choices = "".join(f"{holds(key)} ? 'is {verdict}.' : " for key, verdict in order.items())
-    return f"{choices}'is {PROGRESSING}.'"
+    lags = "object.status.observedGeneration != object.metadata.generation"
+    return f"{lags} ? 'is {PROGRESSING}.' : {choices}'is {PROGRESSING}.'"
 
 
 @pytest.fixture
