@@ -19,7 +19,7 @@ def test_status_sees_degraded_stuck_and_down(llm, direct):
             said = shown["healthMessage"]
             return shown["health"] == health and all(each in said for each in words)
 
-        print(health, wait_until(look, f"{health}, with {words}", seconds=180, every=2))
+        wait_until(look, f"{health}, with {words}", seconds=180, every=2)
 
     ns.desire(gpu=ONE)
     becomes("healthy")

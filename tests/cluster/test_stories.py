@@ -37,7 +37,9 @@ def test_one_worker_becomes_two_in_place(llm, install, direct):
     # The operator has written the status since, for the new worker.
     assert workers_in_sync(llm.ns)["reason"] == "InSync"
     row = direct("status", f"{llm.ns.name}/llm", status=0).stdout.splitlines()[1].split()
-    assert (row[:3], row[-1]) == (["llm", "in-sync", "2/2"], f"{llm.ns.name}.{release.name}")
+    name, state, _health, workers, *_, installation = row
+    assert (name, state, workers) == ("llm", "in-sync", "2/2")
+    assert installation == f"{llm.ns.name}.{release.name}"
 
 
 def test_the_hook_lands_an_upgrade_and_its_rollback(llm, install):

@@ -85,7 +85,9 @@ def test_diff_as_json(ns, two_hosts, raydrift):
         "pause": None,
         "overrides": [],
         "rollout": None,
+        "health": "down",
     }
+    assert "none runs" in output["services"][0].pop("healthMessage")
     assert output.pop("policy").startswith("no installation was found")
     assert output == {"drift": True, "errors": [], "services": [service]}
     assert datetime.fromisoformat(cluster["lastWriter"].pop("time")) <= datetime.now(UTC)
