@@ -1,11 +1,11 @@
 """What a run did. Logs, Events, metrics and the table are all views of this."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from enum import Enum, StrEnum, auto
 
 from reconciler.base.errors import ExitStatus
-from reconciler.model.plan import Change, ClusterPlan, GroupPlan, ServicePlan
+from reconciler.model.plan import Change, ClusterPlan, FindingKind, GroupPlan, ServicePlan
 from reconciler.model.ray import RayAnswers
 from reconciler.model.snapshot import Cluster, Key, Snapshot
 
@@ -82,10 +82,14 @@ class ServiceOutcome:
     unconfirmed: bool = False  # its desired counts have not been read since its last patch
     gone: bool = False  # deleted or unlabelled since it was listed
     ray_answers: RayAnswers = field(default_factory=dict)
+    outgrows_quota: bool = False  # only foreseen, so it is no finding and raises no alert
 
     @property
     def key(self) -> Key:
         return self.snapshot.service.key
+
+    def with_warnings(self, more: Iterable[str]) -> "ServiceOutcome":
+        return replace(self, plan=replace(self.plan, warnings=(*self.plan.warnings, *more)))
 
     def patches_of(self, cluster: Cluster) -> list[Patch]:
         return [patch for patch in self.patches if patch.plan.cluster.uid == cluster.uid]
@@ -112,6 +116,11 @@ class ServiceOutcome:
     def failures(self) -> list[str]:
         errors = [patch.error for patch in self.patches if patch.failed]
         return [*errors, self.error] if self.error else errors
+
+    @property
+    def foreign_clusters(self) -> list[str]:
+        """Says why each cluster that the service names, but does not own, is not patched."""
+        return [f.message for f in self.plan.findings if f.kind is FindingKind.FOREIGN_CLUSTER]
 
     @property
     def state(self) -> State:
@@ -144,6 +153,7 @@ class Report:
     nothing_read: bool = False
     pod_failures: frozenset[str] = frozenset()  # why Pods could not be listed, though it is allowed
     not_found: tuple[str, ...] = ()  # a sentence for each NAME that matched no managed service
+    unlabelled: tuple[str, ...] = ()  # if none was found: advice on those that only lack the label
     # Why an installation's policy could not be read. None if the options left nothing to look for.
     policy_problems: frozenset[str] | None = None
 

@@ -2,18 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from reconciler.model.desired import ScaleDown
 from reconciler.model.replacement import Replacement
 from reconciler.rules.installations import (
     DEFAULT_MAX_SHRINKS,
+    SCALE_DOWNS,
     SETTINGS,
     Installation,
     in_charge,
     strictest,
 )
 
-__all__ = ["DEFAULT_MAX_SHRINKS", "SETTINGS", "Installation", "Policy", "in_charge"]
+__all__ = ["DEFAULT_MAX_SHRINKS", "SETTINGS", "Installation", "Policy", "in_charge", "patching"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,6 +29,7 @@ class Policy:
     may_ask_ray: bool = True  # False for `wait`, which only reads: asking Ray takes an exec
     groups: frozenset[str] | None = None  # only these, for `scale` and `replace`
     replacement: Replacement | None = None  # what `replace` asks for, of any group
+    foretells: bool = False  # it plans what the CronJobs will do, and not what this command may
 
     @property
     def is_all_given(self) -> bool:
@@ -36,7 +39,25 @@ class Policy:
         """The policy for a service that these installations manage."""
         if not installations:
             return self
-        inherited = strictest(installations)
+        cronjobs = patching(installations) if self.foretells else []
+        inherited = _loosest(cronjobs) if cronjobs else strictest(installations)
         for name in self.given:
             inherited.pop(name, None)
         return replace(self, **inherited)
+
+
+def patching(installations: Sequence[Installation]) -> list[Installation]:
+    """Picks those whose CronJob runs and patches."""
+    running = (each for each in installations if each.scheduled and not each.suspended)
+    return [each for each in running if not each.settings.get("observe")]
+
+
+def _loosest(cronjobs: Sequence[Installation]) -> dict[str, Any]:
+    """Each CronJob obeys only its own settings, so a limit holds only as far as all have it."""
+    loosest = {}
+    for name in SETTINGS:
+        values: list[Any] = [each.settings.get(name) for each in cronjobs]
+        if None not in values:
+            is_mode = name == "scale_down"
+            loosest[name] = min(values, key=SCALE_DOWNS.index) if is_mode else max(values)
+    return loosest

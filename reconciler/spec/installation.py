@@ -1,8 +1,10 @@
 """Reads the ConfigMap in which a release of the chart publishes its policy."""
 
+import re
 from dataclasses import replace
 
 from reconciler.model.desired import ScaleDown
+from reconciler.model.snapshot import Key
 from reconciler.rules.installations import (
     POLICY_KEY,
     POLICY_LABEL,
@@ -11,7 +13,7 @@ from reconciler.rules.installations import (
     read_published,
 )
 
-__all__ = ["POLICY_KEY", "POLICY_LABEL", "PUBLIC_NAMESPACE", "read_installation"]
+__all__ = ["POLICY_KEY", "POLICY_LABEL", "PUBLIC_NAMESPACE", "cronjob_of", "read_installation"]
 
 
 def read_installation(text: str, namespace: str) -> tuple[str | None, Installation]:
@@ -21,3 +23,9 @@ def read_installation(text: str, namespace: str) -> tuple[str | None, Installati
     if "scale_down" in settings:
         settings["scale_down"] = ScaleDown(settings["scale_down"])
     return covered, replace(installation, settings=settings)
+
+
+def cronjob_of(configmap: str) -> Key | None:
+    """Gives a release's CronJob, after which the chart names the ConfigMap with its policy."""
+    found = re.fullmatch(r"raydrift-policy\.([a-z0-9-]+)\.([a-z0-9][a-z0-9.-]*)", configmap)
+    return Key(found[1], found[2]) if found else None
