@@ -69,7 +69,7 @@ def diff(  # noqa: PLR0913 - one argument for each group of options
     on_stop_signal(lambda reason: deadline.cut(0, reason), RUN_AGAIN)
     inventory, access = read_input(paths, access, deadline)
     reader, scope = connect(access, deadline, names, policy)
-    preview = None
+    reader, preview = replace(reader, with_deleted=True), None
     if inventory or everything:
         preview, scope = _preview(reader, scope, inventory, everything=everything)
         reader = preview
@@ -128,7 +128,7 @@ def _print(report: Report, output: str | None, warnings: list[str], now: datetim
     from reconciler.report.render.markdown import diff_markdown
 
     if output == "json":
-        click.echo(json.dumps(diff_json(report), indent=2))
+        click.echo(json.dumps(diff_json(report, now), indent=2))
     elif output == "markdown":
         click.echo(diff_markdown(report, warnings))
     else:

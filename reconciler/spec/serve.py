@@ -10,7 +10,7 @@ from reconciler.model.layout import NO_COMPUTE, Compute
 from reconciler.spec.document import DocumentError, Node, normalise, parse_documents
 
 _STATES_A_NEED = re.compile(r"num_[cg]pus|placement_group_bundles|model_loading_config")
-_ONE_MODEL = ("llm_config", "prefill_config", "decode_config")  # beside `llm_configs`
+ONE_MODEL = ("llm_config", "prefill_config", "decode_config")  # beside `llm_configs`
 NO_SERVE_PORT = (
     'the head lists ports, and none is named "serve", so KubeRay sends the cluster no traffic; '
     "add {name: serve, containerPort: 8000} to the head's first container"
@@ -26,20 +26,20 @@ def lacks_serve_port(head_ports: Sequence[str], *, has_own_service: bool) -> boo
 def refusals(serve_config: str) -> Iterator[Diagnostic]:
     """What KubeRay cannot read, or Ray takes in no release. Ray checks much more."""
     try:
-        root = _parse(serve_config)
+        root = parse_serve_config(serve_config)
     except DocumentError as error:
         yield error.diagnostic
         return
     if root is None:
         return
-    applications = _at(root, "applications")
+    applications = node_at(root, "applications")
     if not applications.is_list:
         yield Diagnostic(applications.line or root.line, "Ray needs a list under applications")
         return
     names = set()
     for application in applications.children:
-        name = _at(application, "name").text or "default"
-        if _at(application, "import_path").is_empty:
+        name = node_at(application, "name").text or "default"
+        if node_at(application, "import_path").is_empty:
             yield Diagnostic(application.line, "Ray needs an import_path for each application")
         elif name in names:
             yield Diagnostic(application.line, "Ray needs a different name for each application")
@@ -50,25 +50,25 @@ def refusals(serve_config: str) -> Iterator[Diagnostic]:
 def least_need(serve_config: str) -> Compute:
     """Only what is written here counts: the application's code may set the rest."""
     try:
-        root = _STATES_A_NEED.search(serve_config) and _parse(serve_config)
+        root = _STATES_A_NEED.search(serve_config) and parse_serve_config(serve_config)
     except DocumentError:
         root = None
     if not root:
         return NO_COMPUTE
-    capacity = _number(root, "target_capacity", default=100)
+    capacity = number_at(root, "target_capacity", default=100)
     return _sum(
         _times(_at_capacity(replicas, capacity), each)
-        for application in _at(root, "applications").children
+        for application in node_at(root, "applications").children
         for replicas, each in (*_deployments(application), *_models(application))
     )
 
 
-def _parse(serve_config: str) -> Node | None:
+def parse_serve_config(serve_config: str) -> Node | None:
     """KubeRay reads only the first document."""
     return next(parse_documents(normalise(serve_config)), None)
 
 
-def _at(node: Node, *path: str) -> Node:
+def node_at(node: Node, *path: str) -> Node:
     """The node at a path of keys, or an empty scalar. A mapping's own keys win over merged ones."""
     for key in path:
         node = _values(node).get(key) or Node(line=0, text="")
@@ -89,40 +89,40 @@ def _values(mapping: Node) -> dict[str | None, Node]:
 
 def _deployments(application: Node) -> Iterator[tuple[float, Compute]]:
     """Each one's replicas, and what a replica needs."""
-    for deployment in _at(application, "deployments").children:
-        options = _at(deployment, "ray_actor_options")
-        actor = Compute(_number(options, "num_cpus"), _number(options, "num_gpus"))
-        bundles = _at(deployment, "placement_group_bundles").children  # they hold the actor
+    for deployment in node_at(application, "deployments").children:
+        options = node_at(deployment, "ray_actor_options")
+        actor = Compute(number_at(options, "num_cpus"), number_at(options, "num_gpus"))
+        bundles = node_at(deployment, "placement_group_bundles").children  # they hold the actor
         yield _replicas(deployment, 0), _sum(map(_bundle, bundles)) if bundles else actor
 
 
 def _models(application: Node) -> Iterator[tuple[float, Compute]]:
     """The same for Serve LLM. A model that is given as a file's path says nothing."""
-    args = _at(application, "args")
-    for model in (*_at(args, "llm_configs").children, *(_at(args, k) for k in _ONE_MODEL)):
-        if _at(model, "model_loading_config").is_mapping:
-            yield _replicas(_at(model, "deployment_config"), 1), _engine(model)
+    args = node_at(application, "args")
+    for model in (*node_at(args, "llm_configs").children, *(node_at(args, k) for k in ONE_MODEL)):
+        if node_at(model, "model_loading_config").is_mapping:
+            yield _replicas(node_at(model, "deployment_config"), 1), engine_need(model)
 
 
-def _engine(model: Node) -> Compute:
-    placement, engine = _at(model, "placement_group_config"), _at(model, "engine_kwargs")
-    if bundles := _at(placement, "bundles").children:
+def engine_need(model: Node) -> Compute:
+    placement, engine = node_at(model, "placement_group_config"), node_at(model, "engine_kwargs")
+    if bundles := node_at(placement, "bundles").children:
         return _sum(map(_bundle, bundles))
     devices = math.prod(
-        _number(engine, f"{kind}_parallel_size", default=1) for kind in ("tensor", "pipeline")
+        number_at(engine, f"{kind}_parallel_size", default=1) for kind in ("tensor", "pipeline")
     )
-    for given in (_at(placement, "bundle_per_worker"), _at(model, "resources_per_bundle")):
+    for given in (node_at(placement, "bundle_per_worker"), node_at(model, "resources_per_bundle")):
         if given.is_mapping:
             return _times(devices, _bundle(given))
-    kind = _at(model, "accelerator_config", "kind").text or "gpu"
-    is_tpu = (_at(model, "accelerator_type").text or "").startswith("TPU")
-    on_cpus = (_at(model, "use_cpu").text or "").lower() == "true"
+    kind = node_at(model, "accelerator_config", "kind").text or "gpu"
+    is_tpu = (node_at(model, "accelerator_type").text or "").startswith("TPU")
+    on_cpus = (node_at(model, "use_cpu").text or "").lower() == "true"
     return Compute(gpus=devices if kind == "gpu" and not (is_tpu or on_cpus) else 0)
 
 
 def _replicas(deployment: Node, default: float) -> float:
-    least = _number(deployment, "autoscaling_config", "min_replicas", default=default)
-    return _number(deployment, "num_replicas", default=least)
+    least = number_at(deployment, "autoscaling_config", "min_replicas", default=default)
+    return number_at(deployment, "num_replicas", default=least)
 
 
 def _at_capacity(replicas: float, percent: float) -> float:
@@ -131,7 +131,7 @@ def _at_capacity(replicas: float, percent: float) -> float:
 
 
 def _bundle(bundle: Node) -> Compute:
-    return Compute(_number(bundle, "CPU"), _number(bundle, "GPU"))
+    return Compute(number_at(bundle, "CPU"), number_at(bundle, "GPU"))
 
 
 def _times(count: float, each: Compute) -> Compute:
@@ -142,9 +142,9 @@ def _sum(parts: Iterable[Compute]) -> Compute:
     return Compute(*map(sum, zip(NO_COMPUTE, *parts, strict=True)))
 
 
-def _number(node: Node, *path: str, default: float = 0) -> float:
+def number_at(node: Node, *path: str, default: float = 0) -> float:
     try:
-        number = float(_at(node, *path).text or "")
+        number = float(node_at(node, *path).text or "")
     except ValueError:  # such as `auto`
         return default
     return number if 0 <= number < 2**31 else default

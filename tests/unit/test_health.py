@@ -17,6 +17,7 @@ from reconciler.model.workers import Phase, Worker
 from reconciler.observe.decode import decode_service
 from reconciler.plan.health import health_of
 from reconciler.plan.readiness import lacking
+from reconciler.report.render.metrics import PROBLEM, ReportCollector, RunFacts
 from reconciler.report.render.status import remarks, worst_first
 from tests.unit.inputs import check_files, service_text
 from tests.unit.snapshots import LONG_AGO, NOW, cluster, layout, plan, snapshot
@@ -139,6 +140,22 @@ def test_the_first_health_that_fits_wins(case):
     if health:
         assert case.says in health.message
         assert "hunter2" not in health.summary
+
+
+@pytest.mark.parametrize(
+    ("view", "pushed"),
+    [
+        (serving(IDLE, IDLE), []),
+        (serving(IDLE, NO_ROOM), ["degraded"]),
+        (serving(NO_ROOM, NO_ROOM), ["down"]),
+        (rolling(NO_ROOM, NO_ROOM), ["stuck"]),
+    ],
+)
+def test_a_run_pushes_bad_health_as_a_problem_that_raises_no_alert(view, pushed):
+    collector = ReportCollector(Report((outcome(view),)), RunFacts(0, 0))
+    (problems,) = (metric for metric in collector.collect() if metric.name == PROBLEM)
+    reasons = [each.labels["reason"] for each in problems.samples if "alert" not in each.labels]
+    assert reasons == pushed
 
 
 def test_the_summary_stays_the_same_while_pods_and_retries_come_and_go():

@@ -14,7 +14,7 @@ from reconciler.model.policy import Policy
 from reconciler.spec.document import decode
 from reconciler.spec.reader import read_spec
 from tests.unit.inputs import check_files
-from tests.unit.snapshots import cluster, plan, snapshot
+from tests.unit.snapshots import NOW, cluster, plan, snapshot
 
 small = st.integers(0, 8)
 any_counts = st.tuples(*[small | st.sampled_from([-1, MAX_COUNT])] * 3)
@@ -105,9 +105,10 @@ def test_a_patch_writes_only_managed_counts_and_no_autoscaled_replicas(view, pol
             for field in wanted.get(group.name, ())
             if not group.suspend and not (layout.autoscaling and field is Field.REPLICAS)
         }
-        patch = build_patch(each, "service", Policy(**policy))
+        patch = build_patch(each, "service", Policy(**policy), NOW)
         assert {operation["op"] for operation in patch} <= {"test", "add"}
-        assert {operation["path"] for operation in patch if operation["op"] == "add"} <= allowed
+        written = {operation["path"] for operation in patch if operation["op"] == "add"}
+        assert written <= allowed | {"/metadata/annotations/raydrift.io~1patched"}
 
 
 @given(snapshots(), limits)

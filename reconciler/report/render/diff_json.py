@@ -1,7 +1,7 @@
 """`diff -o json`. Keys may be added; none may change its meaning or go."""
 
 from dataclasses import asdict
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Any
 
 from reconciler.model.counts import FIELDS, Counts
@@ -15,8 +15,7 @@ from reconciler.report.render.policy import policy_text
 from reconciler.spec.annotations import format_time
 
 
-def diff_json(report: Report, now: datetime | None = None) -> dict[str, Any]:
-    now = now or datetime.now(UTC)
+def diff_json(report: Report, now: datetime) -> dict[str, Any]:
     return {
         "drift": report.drifted,
         "services": [_service(service, now) for service in report.services],

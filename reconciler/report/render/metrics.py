@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from functools import partial
 from itertools import chain
 from typing import cast
@@ -12,9 +13,11 @@ from prometheus_client.registry import Collector
 from prometheus_client.samples import Sample
 
 from reconciler.base.text import printable, shorten
+from reconciler.model.health import HealthState
 from reconciler.model.outcome import Report, ServiceOutcome
 from reconciler.model.plan import ClusterPlan, GroupPlan
 from reconciler.model.workers import WorkerTotals
+from reconciler.plan.health import health_of
 from reconciler.report.render.bounds import MOST_LINES, findings_shown, groups_shown
 from reconciler.report.render.problems import problems_of
 from reconciler.report.render.terms import first_to_end
@@ -28,6 +31,8 @@ LAST_SUCCESS = "raydrift_last_success_timestamp_seconds"
 PATCH_TIMESTAMP = "raydrift_patch_timestamp_seconds"
 LAST_WORKING_RUN = "raydrift_last_working_run_timestamp_seconds"
 PROBLEM = "raydrift_problem"
+# These raise no alert, and give a row on the dashboard. Any growth is `degraded` for a while.
+_RANK_OF_HEALTH = {HealthState.DOWN: 100, HealthState.STUCK: 50, HealthState.DEGRADED: 0}
 READ_FAILED = "raydrift_read_failed"
 SERVICE_STATE = "raydrift_service_state"
 
@@ -160,6 +165,11 @@ def _problems(service: ServiceOutcome) -> Series:
         cause = printable(shorten(each.cause, _LONGEST_CAUSE))
         about = {"alert": each.alert, "reason": each.reason, "runbook": each.alert.lower()}
         yield _labels(service, **about, cause=cause, **each.subject), each.rank
+    health = health_of(service.snapshot, datetime.now(UTC))
+    if health and health.state in _RANK_OF_HEALTH:
+        cause = printable(shorten(health.summary, _LONGEST_CAUSE))
+        about = {"reason": health.state.value, "runbook": health.state.value, "cause": cause}
+        yield _labels(service, **about), _RANK_OF_HEALTH[health.state]
 
 
 def _state(service: ServiceOutcome) -> Series:
@@ -206,7 +216,7 @@ SERVICE_METRICS: dict[str, tuple[str, Callable[[ServiceOutcome], Series]]] = {
     ),
     "raydrift_pods_lost_at_expiry": ("Pods that go when a pause or an override ends.", _pods_lost),
     SERVICE_STATE: ("The state in which the run left a service.", _state),
-    PROBLEM: ("Something that raises an alert if it lasts. The higher, the worse.", _problems),
+    PROBLEM: ("Something that is wrong with a service. The higher, the worse.", _problems),
     "raydrift_spec_invalid": ("A spec is missing, invalid or names an unknown group.", _invalid),
     "raydrift_hold": ("Drift that is deliberately left.", _holds),
     "raydrift_finding": ("A problem that no patch of counts can mend.", _findings),

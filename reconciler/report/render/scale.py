@@ -14,6 +14,8 @@ def scale_results(outcome: ServiceOutcome, groups: Collection[str]) -> Iterator[
     yield from (*plan.errors, *outcome.foreign_clusters)
     if outcome.failures:
         yield "It could not be applied everywhere. That is left to a run."
+    elif plan.service.refusal and not plan.clusters:
+        yield f"KubeRay makes no cluster for the service ({plan.service.refusal})."
     elif not (plan.clusters or plan.errors or outcome.foreign_clusters):
         yield "There is no cluster yet. A run applies it once there is."
     for each in plan.clusters:
