@@ -27,12 +27,6 @@ hook:
     enabled: false
     image: ""
 
-# Replaces the workers of a node that is being drained, and keeps their eviction waiting meanwhile.
-evacuation:
-  enabled: false
-  maxSurge: 1
-  timeout: 1h
-
 # null: on wherever the cluster serves its API, except in a subchart that keeps to its namespace.
 guardrails:
   countsOnly: null

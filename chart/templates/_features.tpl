@@ -12,12 +12,8 @@
 {{- if or (include "raydrift.hasCronJob" .) (and .Values.hook.enabled (not (include "raydrift.hasHookScript" .))) }}true{{ end -}}
 {{- end -}}
 
-{{- define "raydrift.evacuates" -}}
-{{- if (.Values.evacuation | default dict).enabled }}true{{ end -}}
-{{- end -}}
-
 {{- define "raydrift.execs" -}}
-{{- if and (include "raydrift.runsImage" .) (or (eq (include "raydrift.scaleDown" .) "graceful") (include "raydrift.evacuates" .)) (not (include "raydrift.observes" .)) }}true{{ end -}}
+{{- if and (include "raydrift.runsImage" .) (eq (include "raydrift.scaleDown" .) "graceful") (not (include "raydrift.observes" .)) }}true{{ end -}}
 {{- end -}}
 
 {{- define "raydrift.reachesBeyondItsNamespace" -}}
@@ -27,8 +23,8 @@
 {{/* Takes `root`, a guardrail's `value`, and whether the cluster has `served` its API. */}}
 {{- define "raydrift.guardrail" -}}
 {{- if kindIs "invalid" .value -}}
-{{- /* Whoever installs a subchart for one namespace may have no cluster-wide rights. Nodes need those. */ -}}
-{{- if and .served (or .root.Chart.IsRoot (include "raydrift.reachesBeyondItsNamespace" .root) (include "raydrift.evacuates" .root)) }}true{{ end -}}
+{{- /* Whoever installs a subchart for one namespace may have no cluster-wide rights. */ -}}
+{{- if and .served (or .root.Chart.IsRoot (include "raydrift.reachesBeyondItsNamespace" .root)) }}true{{ end -}}
 {{- else if .value }}true{{ end -}}
 {{- end -}}
 

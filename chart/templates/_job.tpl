@@ -1,7 +1,6 @@
 {{/*
 What the chart's Jobs share. Takes `root`, the `containers` and their `volumes` as
-YAML, any `moreSeconds` that they need beyond those of one run, any other `podSecurityContext`, and
-any more `tolerations`.
+YAML, any `moreSeconds` that they need beyond those of one run, and any other `podSecurityContext`.
 */}}
 {{- define "raydrift.jobSpec" -}}
 {{- $root := .root -}}
@@ -27,9 +26,8 @@ template:
     serviceAccountName: {{ include "raydrift.serviceAccountName" $root | quote }}
     automountServiceAccountToken: true
     enableServiceLinks: false
-    {{- $tolerations := concat ($values.tolerations | default list) (.tolerations | default list) }}
     {{- range $key := list "imagePullSecrets" "nodeSelector" "tolerations" "affinity" "priorityClassName" }}
-    {{- with eq $key "tolerations" | ternary $tolerations (get $values $key) }}
+    {{- with get $values $key }}
     {{- toYaml (dict $key .) | nindent 4 }}
     {{- end }}
     {{- end }}
@@ -79,18 +77,14 @@ volumeMounts:
 {{- end -}}
 {{- end -}}
 
-{{- define "raydrift.accessArgs" -}}
+{{- define "raydrift.sharedArgs" -}}
+{{- include "raydrift.policyArgs" . }}
 {{- range $key := list "logLevel" "logFormat" "kubeconfig" "context" }}
 {{- with get $.Values $key }}
 - {{ printf "--%s=%s" (kebabcase $key) . | quote }}
 {{- end }}
 {{- end }}
 - --timeout={{ int64 .Values.timeout }}
-{{- end -}}
-
-{{- define "raydrift.sharedArgs" -}}
-{{- include "raydrift.policyArgs" . }}
-{{- include "raydrift.accessArgs" . }}
 {{- if .Values.dryRun }}
 - --dry-run
 {{- end }}

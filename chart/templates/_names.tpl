@@ -3,18 +3,15 @@
 {{- end -}}
 
 {{/* A CronJob's name has at most 52 characters. The hash keeps long names apart. */}}
-{{- define "raydrift.cronJobName" -}}
-{{- if gt (len .) 52 -}}
-{{- printf "%s-%s" (trunc 43 . | trimAll "-.") (sha256sum . | trunc 8) -}}
-{{- else -}}
-{{- . -}}
-{{- end -}}
-{{- end -}}
-
 {{- define "raydrift.fullname" -}}
 {{- $name := include "raydrift.name" . -}}
 {{- $usual := contains $name .Release.Name | ternary .Release.Name (printf "%s-%s" .Release.Name $name) -}}
-{{- include "raydrift.cronJobName" (default $usual .Values.fullnameOverride) -}}
+{{- $full := default $usual .Values.fullnameOverride -}}
+{{- if gt (len $full) 52 -}}
+{{- printf "%s-%s" (trunc 43 $full | trimAll "-.") (sha256sum $full | trunc 8) -}}
+{{- else -}}
+{{- $full -}}
+{{- end -}}
 {{- end -}}
 
 {{/* Namespaces have no dots, so no two releases share this. An alias tells two subcharts apart. */}}
@@ -41,6 +38,14 @@ raydrift.io/run-by: {{ include "raydrift.fullname" . | quote }}
 {{- define "raydrift.serviceAccountName" -}}
 {{- $fallback := .Values.serviceAccount.create | ternary (include "raydrift.fullname" .) "default" -}}
 {{- default $fallback .Values.serviceAccount.name -}}
+{{- end -}}
+
+{{/* The alerts that the values name, as a JSON array. */}}
+{{- define "raydrift.namedAlerts" -}}
+{{- $rule := .Values.prometheusRule | default dict -}}
+{{- $named := $rule.disabled | default list -}}
+{{- range list $rule.delays $rule.severities | compact }}{{ $named = concat $named (keys .) }}{{ end -}}
+{{- toJson $named -}}
 {{- end -}}
 
 {{/* Takes `root`, and any more `labels` and `annotations`. */}}

@@ -7,10 +7,8 @@
 {{- $alerts = append $alerts .alert }}
 {{- end }}
 {{- end }}
-{{- $named := list }}
-{{- range .disabled }}{{ $named = append $named . }}{{ end }}
-{{- range list .delays .severities | compact }}{{ $named = concat $named (keys .) }}{{ end }}
-{{- range $named }}
+{{- /* Stored values may name that retired alert. The release's notes say that it has no effect. */}}
+{{- range without (include "raydrift.namedAlerts" $ | fromJsonArray) "RayDriftEvacuationTimedOut" }}
 {{- if not (has . $alerts) }}
 {{- fail (printf "prometheusRule: there is no alert %s. The alerts are %s." . ($alerts | compact | uniq | join ", ")) }}
 {{- end }}
@@ -27,18 +25,11 @@
 {{- fail "hook.wait needs hook.enabled: without the hook, nothing would wait." }}
 {{- end }}
 
-{{- if and (include "raydrift.evacuates" .) (not (include "raydrift.hasCronJob" .)) }}
-{{- fail "evacuation.enabled needs the CronJob, since a hook does not run when a node is drained." }}
-{{- end }}
-
 {{- if and (include "raydrift.execs" .) (include "raydrift.reachesBeyondItsNamespace" .) (kindIs "invalid" .Values.guardrails.countsOnly) (not (include "raydrift.countsOnly" .)) }}
-{{- fail "scaleDown: graceful, or evacuation, would let raydrift exec in any pod of other namespaces, and this cluster has no ValidatingAdmissionPolicy to confine that. It came with Kubernetes 1.30. Keep to the release's namespace, choose another scaleDown, or accept it with guardrails.countsOnly=false." }}
+{{- fail "scaleDown: graceful would let raydrift exec in any pod of other namespaces, and this cluster has no ValidatingAdmissionPolicy to confine that. It came with Kubernetes 1.30. Keep to the release's namespace, choose another scaleDown, or accept it with guardrails.countsOnly=false." }}
 {{- end }}
 
 {{- range .Values.extraArgs }}
-{{- if regexMatch "^(--evacuate$|--max-surge|--evacuation-timeout)" . }}
-{{- fail (printf "extraArgs has %s, but the chart must know of evacuation to permit and publish it. Set the values under evacuation instead." .) }}
-{{- end }}
 {{- if regexMatch "^(-n|-A$|--namespace|--all-namespaces)" . }}
 {{- fail (printf "extraArgs has %s, but the chart must know the scope to publish and guard it. Set scope.namespaces or scope.clusterWide instead." .) }}
 {{- end }}

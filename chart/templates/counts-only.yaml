@@ -21,10 +21,6 @@ spec:
       - {apiGroups: [ray.io], apiVersions: ["*"], operations: ["*"], resources: ["*/*"], scope: "*"}
       - {apiGroups: ["", events.k8s.io], apiVersions: ["*"], operations: ["*"], resources: [events], scope: "*"}
       - {apiGroups: [""], apiVersions: ["*"], operations: [CONNECT], resources: [pods/exec], scope: "*"}
-      {{- if include "raydrift.evacuates" . }}
-      - {apiGroups: [policy], apiVersions: ["*"], operations: ["*"], resources: ["*/*"], scope: "*"}
-      - {apiGroups: [""], apiVersions: ["*"], operations: ["*"], resources: [nodes, "nodes/*"], scope: "*"}
-      {{- end }}
   matchConditions:
     - name: raydrift
       expression: >-
@@ -41,8 +37,6 @@ spec:
       expression: variables.action == 'UPDATE ray.io/v1/rayservices/status'
     - name: writesEvent
       expression: variables.action in ['CREATE /v1/events/', 'UPDATE /v1/events/']
-    - name: writesBudget
-      expression: variables.action.matches('^(CREATE|UPDATE|DELETE) policy/v1/poddisruptionbudgets/$')
     - name: execs
       expression: variables.action == 'CONNECT /v1/pods/exec'
     - name: probe  {{- /* The command sends both with less indentation, for a shorter URL. */}}
@@ -54,9 +48,9 @@ spec:
     - {name: newGroups, expression: "variables.new.spec.?workerGroupSpecs.orValue([])"}
     - {name: oldGroups, expression: "variables.old.spec.?workerGroupSpecs.orValue([])"}
   validations:
-    - message: raydrift may only patch RayClusters, set its condition, record Events, ask Ray's head and keep its budgets
+    - message: raydrift may only patch RayClusters, set its condition, record Events and ask Ray's head
       reason: Forbidden
-      expression: variables.patchesCluster || variables.writesStatus || variables.writesEvent || variables.execs || variables.writesBudget
+      expression: variables.patchesCluster || variables.writesStatus || variables.writesEvent || variables.execs
     - message: raydrift may change nothing in a RayCluster's metadata but raydrift.io/owed, raydrift.io/patched and raydrift.io/released
       reason: Forbidden
       expression: >-
@@ -98,27 +92,6 @@ spec:
         || e.involvedObject.?kind.orValue('') == 'RayService'
         && e.?source.?component.orValue('') == 'raydrift'
         && !has(e.metadata.finalizers) && !has(e.metadata.ownerReferences))
-    {{- if include "raydrift.evacuates" . }}
-    - message: raydrift may only write the PodDisruptionBudgets of its own installation, or take over one that a run by hand left
-      reason: Forbidden
-      expression: >-
-        !variables.writesBudget || [variables.new, variables.old].all(b, b == null
-        || b.metadata.?labels[?'raydrift.io/evacuation'].orValue('') == 'true'
-        && (b.metadata.?annotations[?'raydrift.io/installation'].orValue('') == {{ include "raydrift.installation" . | toJson }}
-        || !has(b.metadata.ownerReferences)))
-    - message: raydrift's budgets may select only the workers of one RayCluster
-      reason: Forbidden
-      expression: >-
-        !variables.writesBudget || variables.new == null
-        || variables.new.spec.?selector.?matchLabels[?'ray.io/node-type'].orValue('') == 'worker'
-        && 'ray.io/cluster' in variables.new.spec.selector.matchLabels
-    - message: raydrift's budgets must go with its ClusterRole, so that is their only owner, and they get no finalizer
-      reason: Forbidden
-      expression: >-
-        !variables.writesBudget || variables.new == null
-        || variables.new.metadata.?finalizers.orValue([]) == (variables.old == null ? [] : variables.old.metadata.?finalizers.orValue([]))
-        && variables.new.metadata.?ownerReferences.orValue([]).map(o, o.kind + '/' + o.name) == [{{ printf "ClusterRole/%s" (include "raydrift.budgetOwner" .) | toJson }}.replace('{namespace}', request.namespace)]
-    {{- end }}
     {{- /* Admission sees the name of the pod, and not its labels. */}}
     - message: raydrift may exec only in Ray's head pods, and with no stdin or terminal
       reason: Forbidden

@@ -1,5 +1,5 @@
 {{- if include "raydrift.hasCronJob" . -}}
-{{- $arguments := printf "%s%s\n%s" (include "raydrift.scopeArgs" .) (include "raydrift.evacuationArgs" .) (include "raydrift.pushArgs" .) -}}
+{{- $arguments := printf "%s\n%s" (include "raydrift.scopeArgs" .) (include "raydrift.pushArgs" .) -}}
 {{- if .Values.allowInvalid -}}
 {{- $arguments = printf "%s\n- --allow-invalid" $arguments -}}
 {{- end -}}

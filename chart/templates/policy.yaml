@@ -9,7 +9,6 @@
 {{- $_ := set $policy "scaleDown" (include "raydrift.scaleDown" .) }}
 {{- if $policy.cronJob }}
 {{- $_ := set $policy "observe" (or $policy.observe (not (empty (include "raydrift.dryRun" .)))) }}
-{{- if include "raydrift.evacuates" . }}{{ $_ := set $policy "evacuation" (include "raydrift.evacuation" . | fromJson) }}{{ end }}
 {{- else }}
 {{- $keys := list }}
 {{- range include "raydrift.hookServices" . | fromJsonArray }}

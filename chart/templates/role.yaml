@@ -1,8 +1,7 @@
 {{- if .Values.rbac.create }}
 {{- $script := include "raydrift.hasHookScript" . }}
 {{- $observes := include "raydrift.observes" . }}
-{{- $evacuates := include "raydrift.evacuates" . }}
-{{- $chooses := or $evacuates (ne (include "raydrift.scaleDown" .) "any") }}
+{{- $chooses := ne (include "raydrift.scaleDown" .) "any" }}
 {{- range include "raydrift.namespaces" . | fromJsonArray | default (list "") }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -50,11 +49,6 @@ rules:
     verbs: [get, create]
   {{- end }}
   {{- if not $.Values.dryRun }}
-  {{- if $evacuates }}
-  - apiGroups: [policy]
-    resources: [poddisruptionbudgets]
-    verbs: [list, delete{{ if not $observes }}, create, patch{{ end }}]
-  {{- end }}
   - apiGroups: [""]
     resources: [events]
     verbs: [create, patch{{ if $.Values.hook.wait }}, list{{ end }}]

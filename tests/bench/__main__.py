@@ -65,17 +65,6 @@ def drifted(fleet):
     report("times the raw writes", ours.seconds / raw.seconds)
 
 
-def evacuating(fleet):
-    fleet.grow(1000)
-    fleet.add_nodes(1000)
-    run = partial(fleet.run, "--evacuate")
-    first = run()
-    assert len(fleet.ns.all("PodDisruptionBudget")) == 2000
-    ours, usual = measure.side_by_side(5, run, fleet.run)
-    print(f"1,000 in sync on 1,000 nodes: with --evacuate {ours}, without {usual}")
-    print(f"  the first run, which makes 2,000 budgets: {first}")
-
-
 def real_sized(fleet):
     sizes = fleet.grow_real_sized(600)
     fleet.add_unused_configmaps(20, 800_000)
@@ -131,7 +120,6 @@ CASES = {
     "single": single,
     "in-sync": in_sync,
     "drifted": drifted,
-    "evacuating": evacuating,
     "real-sized": real_sized,
     "wait": wait,
     "validate": validate,

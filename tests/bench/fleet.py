@@ -112,12 +112,6 @@ class Fleet:
 
         each(create, range(count))
 
-    def add_nodes(self, count):
-        """Of 10 kB each. As on a real one, most of that is the list of its images."""
-        images = [{"names": [f"image-{number}@sha256:".ljust(170, "0")]} for number in range(50)]
-        node = {"apiVersion": "v1", "kind": "Node", "status": {"images": images}}
-        each(lambda n: self._plane.create(node | {"metadata": {"name": f"n{n}"}}), range(count))
-
     def drift(self):
         """Every cluster is left a worker short, and without Events."""
         each(lambda name: self.ns.set_counts(f"{name}-active", (1, 1, 1)), self.names)

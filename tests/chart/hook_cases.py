@@ -288,7 +288,7 @@ CASES = {
         removed=["b1", "b2"],
         needs=["RayCluster.spec.workerGroupSpecs.numOfHosts"],
     ),
-    "not-evacuated": annotated("evacuate", "false", live=ONE, desired=TWO, after=TWO),
+    "retired-annotation": annotated("evacuate", "false", live=ONE, desired=TWO, after=TWO),
     "any-workers": annotated(
         "scale-down", "any", live=TWO, desired=ONE, after=ONE, workers={"a": "idle", "b": "ready"}
     ),

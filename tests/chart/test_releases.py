@@ -37,8 +37,8 @@ def helm(helm_version, plane, ns, tmp_path):
     return Helm(helm_version, tmp_path, kubeconfig)
 
 
-def run_now(ns, folder, cron=None):
-    (name,) = [cron] if cron else (each["metadata"]["name"] for each in ns.all("CronJob"))
+def run_now(ns, folder):
+    (name,) = (each["metadata"]["name"] for each in ns.all("CronJob"))
     source = f"--from=cronjob/{name}"
     ns.plane.kubectl("create", "job", f"now-{secrets.token_hex(3)}", "-n", ns.name, source)
     (result,) = run_pod(ns, waiting_pod(ns), folder)

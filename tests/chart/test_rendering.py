@@ -3,7 +3,6 @@
 import json
 import re
 import shutil
-from datetime import timedelta
 
 import pytest
 import yaml
@@ -72,10 +71,7 @@ def test_every_option_of_run_has_a_value(helm):
     values = {"observe": True, "dryRun": True, "selector": "team in (a, b)", "timeout": 120}
     values |= {"maxScaleDown": 0, "maxShrinks": 0, "maxWorkers": 10_000_000, "installation": "a b"}
     values |= {"logLevel": "debug", "logFormat": "console", "kubeconfig": "/k", "context": "c"}
-    values |= {
-        "scaleDown": "any",
-        "evacuation": {"enabled": True, "maxSurge": 3, "timeout": "1h30m"},
-    }
+    values |= {"scaleDown": "any"}
     secret = {"existingSecret": "s"}
     basic = {"pushgateway": {"url": "http://g", "basicAuth": secret, "ca": secret}}
     token = {"pushgateway": {"bearerToken": secret}, "scope": {"clusterWide": True}}
@@ -86,7 +82,6 @@ def test_every_option_of_run_has_a_value(helm):
     assert given - {"run"} == {option.opts[0] for option in run.params} - left_out
     expected = {"max_scale_down": 0, "max_shrinks": 0, "max_workers": 10_000_000, "timeout": 120}
     expected |= {"selector": "team in (a, b)", "installation": "a b", "observe": True}
-    expected |= {"evacuate": True, "max_surge": 3, "evacuation_timeout": timedelta(minutes=90)}
     assert expected.items() <= understood(first).items()
 
 

@@ -38,7 +38,7 @@ RAISED_BY = {
     DISAGREES: ("finding", {"kind": "service-disagrees"}, SERVICE),
 }
 # Only one run can see these, so they last for that many minutes.
-REMEMBERED = {Alert.GANG_STALE: 60, Alert.EVACUATION_TIMED_OUT: 30}
+REMEMBERED = {Alert.GANG_STALE: 60}
 
 
 def delay_of(alert):
