@@ -1,4 +1,4 @@
-"""The figures of docs/evacuation.md: make test-cluster ARGS="-s tests/cluster/drain_figures.py"."""
+"""The figures of docs/replace.md: make test-cluster ARGS="-s tests/cluster/drain_figures.py"."""
 
 import statistics
 import time
@@ -21,6 +21,7 @@ def drain_the_replicas_node(llm):
         wait_until(lambda: len(requests.answers) > 8, "the first answers", **PATIENCE)
         began = time.monotonic()
         with draining(llm.ns.plane, pod["spec"]["nodeName"], ONLY_WORKERS) as drain:
+            drain.wait_for_its_evictions()
             wait_until(drain.has_ended, "the drain to end", seconds=600)
             seconds = time.monotonic() - began
             wait_until(lambda: old not in requests.answers[-8:], "new answers", **PATIENCE)
@@ -30,11 +31,10 @@ def drain_the_replicas_node(llm):
     return seconds, requests
 
 
-@pytest.mark.parametrize("evacuation", [False, True], ids=["plain", "evacuated"])
-def test_the_node_of_the_only_replica_is_drained(second_node, llm, install, evacuation):
+def test_the_node_of_the_only_replica_is_drained(second_node, llm, install):
     """The worker goes back and forth between the nodes. The CronJob keeps to its own schedule."""
     llm.ns.desire(gpu=ONE)
-    install(llm.ns, **({"evacuation": {"enabled": True}} if evacuation else {})).next_run()
+    install(llm.ns).next_run()
     times, tallies = zip(*(drain_the_replicas_node(llm) for _ in range(ROUNDS)), strict=True)
     lost = [len(each.lost) for each in tallies]
     print(
@@ -43,4 +43,3 @@ def test_the_node_of_the_only_replica_is_drained(second_node, llm, install, evac
         f"at most {max(each.longest_silence for each in tallies):.1f} s with no answer; the drain "
         f"took {min(times):.0f} to {max(times):.0f} s, median {statistics.median(times):.0f} s"
     )
-    assert not (evacuation and any(lost))

@@ -12,7 +12,6 @@ from reconciler.ray.decode import decode_ray_state
 from reconciler.ray.head import probe_command
 from tests.lab.admission import slow_new_pods
 from tests.lab.command import Command
-from tests.lab.evictions import eviction_of
 from tests.lab.namespace import Namespace
 from tests.lab.node import images
 from tests.lab.node.ray import ON_EITHER_CARD, ON_TWO_WORKERS_WITH_NO_PROXY, PATIENCE, Serving
@@ -306,7 +305,7 @@ def test_on_an_older_ray(plane, install, tmp_path):
             nothing_is_drained_that_could_not_be_removed(llm, raydrift, tmp_path)
             the_drain_of_a_killed_run_is_finished(llm, raydrift, busy)
             the_idle_worker_goes_and_the_one_that_serve_would_not_leave_stays(llm, raydrift, busy)
-            on_a_cordoned_node_it_is_held_and_then_let_go(llm, as_a_person(llm.ns, tmp_path), busy)
+            nor_can_that_one_be_replaced(llm, as_a_person(llm.ns, tmp_path), busy)
         assert requests.lost == []
 
 
@@ -355,12 +354,7 @@ def the_idle_worker_goes_and_the_one_that_serve_would_not_leave_stays(llm, raydr
     assert (llm.counts(), set(llm.pods())) == (size(1), {busy})
 
 
-def on_a_cordoned_node_it_is_held_and_then_let_go(llm, person, busy):
+def nor_can_that_one_be_replaced(llm, person, busy):
     llm.ns.desire(gpu=size(1))
-    with llm.no_room_for_new_pods():
-        assert "only from Ray 2.60" in holds(person("run", "--evacuate", status=0))["replacing"]
-        assert (llm.counts(), eviction_of(llm.ns, busy)) == (size(1), 429)
-        late = person("run", "--evacuate", "--evacuation-timeout=1s", status=0)
-        assert busy in late.message("finding", kind="evacuation-timed-out")
-        assert (holds(late), eviction_of(llm.ns, busy)) == ({}, 201)
-    llm.ns.plane.kubectl("delete", "pdb", "--all", "-n", llm.ns.name)
+    plan = person("replace", "llm", busy, "--dry-run", status=0).stdout
+    assert "only from Ray 2.60" in " ".join(plan.split())

@@ -41,7 +41,7 @@ def draining(plane, node, *options):
 
 @contextmanager
 def full(plane, node):
-    """The node takes no new pod, although it is not leaving."""
+    """The node takes no new pod, although it is not cordoned."""
     plane.kubectl("taint", "node", node, "lab/full:NoSchedule")
     try:
         yield

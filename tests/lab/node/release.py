@@ -68,4 +68,4 @@ class Release:
     def _runs(self, kind):
         """The names of the CronJob, its Jobs or its Pods."""
         names = (each["metadata"]["name"] for each in self.ns.all(kind))
-        return {name for name in names if re.match(f"{self.name}(?!.*-(hook|watchdog))", name)}
+        return {name for name in names if re.match(f"{self.name}(?!.*-hook)", name)}
