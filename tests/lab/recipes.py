@@ -21,6 +21,7 @@ PAGES = {
     "getting-started.md": _PAGE,
     "incidents.md": _PAGE,
     "install.md": r"(?ms)^### (The example chart)\n(.*?)^## ",
+    "changelog.md": r"(?ms)^### (Evacuation is retired)\n(.*?)^### ",
 }
 
 

@@ -1,10 +1,14 @@
 """The recipes that upgrade KubeRay, the nodes, and a suspended release."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 import yaml
 
+from tests.lab.conditions import report_ready
 from tests.lab.crds import small_crds
 from tests.lab.evictions import nodes
+from tests.lab.process import wait_until
 from tests.lab.recipes import following
 
 
@@ -54,20 +58,31 @@ def test_a_cronjob_that_kubectl_suspended_stays_so_through_an_upgrade(ns, tmp_pa
         recipe.shell('helm uninstall raydrift -n "$NS"')
 
 
-def test_a_node_is_drained_only_once_the_budgets_stand_and_its_head_has_moved(follow, plane, ns):
-    """tests/cluster drains nodes that have workers."""
-    with nodes(plane, 2) as (old, new):
-        recipe = follow("Upgrading the nodes", NODE=old)
-        recipe.shell('helm install raydrift "$CLONE/chart" -n "$NS"')
-        ns.managed(desired={"gpu": (1, 1, 1)})
-        ns.worker("worker", node=new)
-        ns.head(node=old)
-        assert "raydrift-llm-active-gpu-" in recipe.step().stdout
+def test_a_node_is_drained_once_its_head_and_its_workers_have_moved(follow, plane, ns):
+    """With no Ray, only a worker that runs nothing can go. tests/cluster moves one that serves."""
 
-        assert f"The head is on leaving node {old}" in recipe.step(status=1).stdout
+    def as_kuberay(node):
+        wait_until(lambda: ns.named_for_deletion() == ["old-worker"], "the worker to be named")
+        ns.delete("Pod", "old-worker?gracePeriodSeconds=0")
+        ns.worker("new-worker", node=node)
+
+    with nodes(plane, 2) as (old, new), ThreadPoolExecutor() as pool:
+        recipe = follow("Upgrading the nodes", NODE=old)
+        ns.managed(desired={"gpu": (1, 1, 1)})
+        report_ready(ns)
+        ns.worker("old-worker", node=old)
+        ns.head(node=old)
+        listed = recipe.step().stdout
+        assert "llm-head" in listed
+        assert "old-worker" in listed
+
         recipe.step()
         head = ns.get("RayService", "llm")["spec"]["rayClusterConfig"]["headGroupSpec"]
         assert head["template"]["metadata"]["annotations"] == {"moved-off": old}
         ns.delete("Pod", "llm-head?gracePeriodSeconds=0")
+
+        ns.set_state("old-worker", "crashing")
+        operator = pool.submit(as_kuberay, new)
+        assert "replaced 1 worker" in recipe.step().stdout
+        operator.result()
         assert f"node/{old} drained" in recipe.step().stdout
-        recipe.shell('helm uninstall raydrift -n "$NS"')
