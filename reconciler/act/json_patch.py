@@ -27,7 +27,7 @@ _NAMES = "workersToDelete"
 def build_patch(plan: ClusterPlan, owner_uid: str, policy: Policy, now: datetime) -> list[Json]:
     cluster = plan.cluster
     groups = cluster.layout.groups
-    moving = {group.position: group for group in plan.groups if group.writes}
+    moving = {group.observed.position: group for group in plan.groups if group.writes}
     owner = cluster.owner_uids.index(owner_uid)
     guards = [*_cluster_guards(cluster), (f"/metadata/ownerReferences/{owner}/uid", owner_uid)]
     if policy.max_workers is not None:  # the limit rests on every group, and on there being no more
@@ -43,7 +43,7 @@ def build_patch(plan: ClusterPlan, owner_uid: str, policy: Policy, now: datetime
             position, group, with_replicas=size_matters or not cluster.layout.autoscaling
         )
     guards += (
-        _names_guard(move.position, move.live)
+        _names_guard(move.observed.position, move.live)
         for move in moving.values()
         if move.to_delete is not None or (move.lowers and not move.autoscaling)
     )
@@ -82,7 +82,7 @@ def _names_guard(position: int, live: Group) -> Guard:
 
 
 def _names_write(group: GroupPlan) -> Json:
-    path, _ = _names_guard(group.position, group.live)
+    path, _ = _names_guard(group.observed.position, group.live)
     value = group.to_delete if path.endswith(_NAMES) else {_NAMES: group.to_delete}
     return {"op": "add", "path": path, "value": value}
 

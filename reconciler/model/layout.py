@@ -1,7 +1,8 @@
 """A cluster's head and worker groups, as far as decisions need them."""
 
 import functools
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from reconciler.model.counts import Counts
@@ -64,6 +65,10 @@ class Layout:
         if len(self.groups) > 8:  # for fewer, a search is as fast and needs no memory
             return self._by_name.get(name)
         return next((group for group in self.groups if group.name == name), None)
+
+    def with_counts(self, counts: Mapping[str, Counts]) -> "Layout":
+        groups = (replace(g, counts=counts.get(g.name, g.counts)) for g in self.groups)
+        return replace(self, groups=tuple(groups))
 
     @functools.cached_property
     def _by_name(self) -> dict[str, Group]:

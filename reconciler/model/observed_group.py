@@ -2,14 +2,16 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 from reconciler.model.counts import Counts
 from reconciler.model.layout import Group
 from reconciler.model.workers import Worker
-from reconciler.rules.removal import staying
+from reconciler.rules.counts import lowers
+from reconciler.rules.removal import DRAIN_MARK, Replica, by_replica, staying
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class ObservedGroup:
     """A group's spec and its pods. Planning reads this, and never changes it."""
 
@@ -22,12 +24,28 @@ class ObservedGroup:
     chooses: bool  # under the scale-down mode, raydrift names the workers that go, not KubeRay
 
     @property
+    def name(self) -> str:
+        return self.live.name
+
+    @cached_property
     def staying(self) -> list[Worker]:
         """Its workers, without those that are already on their way out."""
         live = self.live
         return staying(self.workers or (), live.to_delete or (), live.pods_per_replica)
 
+    @cached_property
+    def replicas(self) -> list[Replica] | None:
+        """The workers that stay, by replica. None if they cannot be told apart."""
+        return by_replica(self.staying, self.live.pods_per_replica)
+
     @property
+    def marked(self) -> set[str]:
+        """Its pods whose drain may have begun."""
+        names = (name for name in self.live.to_delete or () if name.startswith(DRAIN_MARK))
+        pods = {name.removeprefix(DRAIN_MARK) for name in names}
+        return pods & {w.name for w in self.staying} if pods and self.workers is not None else pods
+
+    @cached_property
     def size(self) -> int:
         """The replicas that a patch could take away: those that exist, and would stay."""
         live = self.live.counts
@@ -57,11 +75,9 @@ class ObservedGroup:
             return room - size
         return max(0, counts.size - (max(size, live.size) if live.in_order else size))
 
-    def free_to_lose(self, gained: int) -> int:
-        """How many of the replicas that this run added exist, and so may go outside the limits.
+    def pods_gained(self, counts: Counts) -> int:
+        return self.replicas_gained(counts) * self.live.pods_per_replica
 
-        Negative if the run has already removed replicas.
-        """
-        if gained <= 0:
-            return gained
-        return max(0, gained - max(0, self.live.counts.size - self.size))
+    def is_lowered_by(self, counts: Counts) -> bool:
+        """Whether `counts` allow fewer workers than the live ones, however many exist now."""
+        return counts != self.live.counts and lowers(self.live.counts, counts, self.autoscaling)

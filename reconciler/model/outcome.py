@@ -140,7 +140,7 @@ class ServiceOutcome:
             change.field
             for patch in self.patches_of(cluster.cluster)
             for change in patch.changes
-            if change.group == group.name
+            if change.group == group.name and change.field in patch.plan.group(group.name).drift
         )
         return len({*group.drift, *mended})
 

@@ -14,11 +14,6 @@ from reconciler.model.replacement import Replacement
 from reconciler.model.snapshot import Cluster, Role, Service
 from reconciler.model.temporary import Expiry, Owed
 from reconciler.model.workers import Worker
-from reconciler.rules import removal
-from reconciler.rules.counts import lowers
-from reconciler.rules.times import format_time
-
-DRAIN_MARK = removal.DRAIN_MARK
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,68 +86,29 @@ class Change:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Replacing:
-    """A group's replacement, as this run carries it on."""
-
-    record: Replacement  # with the pods that are left, and what the live counts have for spares
-    in_force: frozenset[str]  # those of its pods whose drain may still begin
-    asked: Mapping[Field, int]  # the desired counts without any spare
-    raised: Mapping[Field, int]  # what each count is to have above those
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
 class GroupPlan:
-    """What this run decides for one worker group."""
+    """What this run has decided for one worker group."""
 
     observed: ObservedGroup
-    desired: Mapping[Field, int]  # what the user asked for, with any spare; only managed counts
+    desired: Mapping[Field, int]  # what the user asked for; only the counts that are managed
     overridden: Overridden | None = None  # the part of `desired` that comes from an override
-    target: Counts  # where this run takes the group, after holds and limits
+    without_spares: Counts  # the live counts, less what a replacement has added
+    wanted: Counts  # the desired counts, with any spare on top
+    target: Counts  # where this run takes the group
+    sources: Mapping[Field, Provenance] = dataclasses.field(default_factory=dict)  # if not the spec
+    replacing: bool = False
+    drains: tuple[Drain, ...] = ()  # Ray must accept these before the counts are patched
     remove: tuple[str, ...] = ()  # the pods that this run chooses to remove
     to_delete: tuple[str, ...] | None = None  # the new `workersToDelete`, if it changes
-    drained: int = 0  # replicas whose drain has begun. They are lost, whatever the limits say.
-    drains: tuple[Drain, ...] = ()  # Ray must accept these before the counts are patched
-    replacing: Replacing | None = None
 
     @property
     def desired_counts(self) -> Counts:
-        return self.live.counts.merged(self.desired)
+        return self.without_spares.merged(self.desired)
 
     @property
     def drift(self) -> list[Field]:
-        """A spare is no drift, whether it is coming or going."""
-        if replacing := self.replacing:
-            return replacing.record.without_spares(self.live.counts).differences(replacing.asked)
-        return self.live.counts.differences(self.desired)
-
-    @property
-    def spares(self) -> int:
-        """The extra replicas that its live counts allow."""
-        record = self.replacing and self.replacing.record
-        return record.spares_in(self.live.counts, autoscaling=self.autoscaling) if record else 0
-
-    @property
-    def replacement(self) -> Replacement | None:
-        """Its record, once the group is at its target."""
-        if (replacing := self.replacing) is None:
-            return None
-        record, live, target = replacing.record, self.live.counts, self.target
-        usual, had = record.without_spares(live).merged(replacing.asked), record.added_in(live)
-
-        def spare_part(field: Field) -> int:
-            """A count gains one only by rising, and gives it up first when it falls."""
-            moved = had.get(field, 0) + target[field] - live[field]
-            wanted = max(had.get(field, 0), replacing.raised.get(field, 0))
-            return min(moved, wanted, target[field] - usual[field])
-
-        added = {field: n for field in FIELDS if (n := spare_part(field)) > 0}
-        written = {field: target[field] for field in added}
-        pods = record.pods.difference(self.remove)
-        return (
-            dataclasses.replace(record, pods=pods, added=added, written=written)
-            if pods or added
-            else None
-        )
+        """The counts that differ from the desired ones. A spare is no drift."""
+        return self.without_spares.differences(self.desired)
 
     @property
     def moves(self) -> bool:
@@ -163,34 +119,12 @@ class GroupPlan:
         return self.moves or self.to_delete is not None
 
     @property
-    def owed(self) -> Owed | None:
-        """The counts that an override must still restore once the group is at its target."""
-        if (override := self.overridden) is None:
-            return None
-        target = left.without_spares(self.target) if (left := self.replacement) else self.target
-        if override.ended and not target.differences(override.counts):
-            return Owed(override.until, {}, {}) if override.keeps_record else None
-        written = {field: target[field] for field in override.before}
-        return Owed(override.until, override.before, written)
-
-    @property
-    def marked(self) -> set[str]:
-        """Its pods whose drain may have begun."""
-        names = (name for name in self.live.to_delete or () if name.startswith(DRAIN_MARK))
-        pods = {name.removeprefix(DRAIN_MARK) for name in names}
-        return pods & {w.name for w in self.staying} if pods and self.workers is not None else pods
-
-    @property
     def shrinks(self) -> bool:
-        return self.replicas_gained(self.target) < 0
+        return self.observed.replicas_gained(self.target) < 0
 
     @property
     def lowers(self) -> bool:
-        """Whether the target allows fewer workers than before, however many exist now."""
-        return self.moves and lowers(self.live.counts, self.target, self.autoscaling)
-
-    def pods_gained(self, counts: Counts) -> int:
-        return self.replicas_gained(counts) * self.live.pods_per_replica
+        return self.observed.is_lowered_by(self.target)
 
     def changes_to(self, counts: Counts) -> list[Change]:
         live = self.live.counts
@@ -207,30 +141,12 @@ class GroupPlan:
         return self.observed.live
 
     @property
-    def position(self) -> int:
-        return self.observed.position
-
-    @property
     def autoscaling(self) -> bool:
         return self.observed.autoscaling
 
     @property
     def workers(self) -> tuple[Worker, ...] | None:
         return self.observed.workers
-
-    @property
-    def staying(self) -> list[Worker]:
-        return self.observed.staying
-
-    @property
-    def chooses(self) -> bool:
-        return self.observed.chooses
-
-    def replicas_gained(self, counts: Counts) -> int:
-        return self.observed.replicas_gained(counts)
-
-    def free_to_lose(self, gained: int) -> int:
-        return self.observed.free_to_lose(gained)
 
 
 @dataclass(frozen=True, slots=True)
@@ -239,11 +155,14 @@ class ClusterPlan:
     role: Role
     groups: tuple[GroupPlan, ...]
     provenance: Provenance  # of the spec
+    owed: Mapping[str, Owed]  # the cluster's record of its overrides, as this plan leaves it
+    replacements: Mapping[str, Replacement]  # the same for its replacements
     holds: tuple[Hold, ...] = ()
     lacks_permit: bool = False  # it would lose more workers if --max-shrinks allowed it
     needs_permit: bool = False  # it loses workers that this run did not add
     asks_ray: bool = False  # it is held only until Ray's state has been read
     frozen: bool = False  # a hold forbids any write
+    marking: "ClusterPlan | None" = None  # if it drains: the patch that is sent first
 
     @property
     def drifted(self) -> bool:
@@ -258,26 +177,8 @@ class ClusterPlan:
         return [drain for group in self.groups for drain in group.drains]
 
     @property
-    def owed(self) -> Mapping[str, Owed]:
-        """The cluster's record of its overrides, as this plan leaves it."""
-        changes = {g.name: g.owed for g in self.groups if g.overridden and not self.frozen}
-        if not changes:
-            return self.cluster.owed
-        return {name: each for name, each in {**self.cluster.owed, **changes}.items() if each}
-
-    @property
     def replaces(self) -> bool:
         return any(group.replacing for group in self.groups)
-
-    @property
-    def replacements(self) -> Mapping[str, Replacement]:
-        """The cluster's record of its replacements, as this plan leaves it."""
-        changes = {g.name: g.replacement for g in self.groups if g.replacing and not self.frozen}
-        if not changes:
-            return self.cluster.replacements
-        return {
-            name: each for name, each in {**self.cluster.replacements, **changes}.items() if each
-        }
 
     @property
     def records(self) -> bool:
@@ -301,23 +202,14 @@ class ClusterPlan:
         )
 
     @property
-    def shrinks(self) -> bool:
-        return any(group.shrinks for group in self.groups)
-
-    @property
     def changes(self) -> list[Change]:
         return [change for group in self.groups for change in group.changes_to(group.target)]
 
+    def group(self, name: str) -> GroupPlan:
+        return next(group for group in self.groups if group.name == name)
+
     def provenance_of(self, change: Change) -> Provenance:
-        group = next(group for group in self.groups if group.name == change.group)
-        if replacing := group.replacing:
-            rises_beyond = change.new > change.old >= replacing.asked.get(change.field, 0)
-            if rises_beyond or change.field not in group.drift:
-                return Provenance("replacement", format_time(replacing.record.until))
-        overridden = group.overridden
-        if overridden and change.field in overridden.counts:
-            return overridden.provenance
-        return self.provenance
+        return self.group(change.group).sources.get(change.field, self.provenance)
 
 
 @dataclass(frozen=True, slots=True)

@@ -63,6 +63,7 @@ class Work:
     needs: tuple[Need, ...] = ()
     apart: bool = False  # each of its needs must be met on a different node
     serve_state: str | None = "RUNNING"  # of a Serve replica; None if Serve did not say
+    deployment: str = ""  # of a Serve replica
 
 
 @dataclass(frozen=True, slots=True)

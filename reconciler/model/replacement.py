@@ -26,7 +26,3 @@ class Replacement:
 
     def without_spares(self, counts: Counts) -> Counts:
         return counts.merged({f: max(0, counts[f] - n) for f, n in self.added_in(counts).items()})
-
-    def spares_in(self, counts: Counts, *, autoscaling: bool) -> int:
-        """The extra replicas that these counts run, or let the autoscaler run."""
-        return counts.room(autoscaling) - self.without_spares(counts).room(autoscaling)

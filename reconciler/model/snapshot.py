@@ -93,13 +93,9 @@ class Cluster:
         """With the counts that it will have once its replacements have ended."""
         if not self.replacements:
             return self
-        groups = (
-            replace(g, counts=its.without_spares(g.counts))
-            if (its := self.replacements.get(g.name))
-            else g
-            for g in self.layout.groups
-        )
-        return replace(self, layout=replace(self.layout, groups=tuple(groups)), replacements={})
+        groups = (g for g in self.layout.groups if g.name in self.replacements)
+        counts = {g.name: self.replacements[g.name].without_spares(g.counts) for g in groups}
+        return replace(self, layout=self.layout.with_counts(counts), replacements={})
 
 
 @dataclass(frozen=True, slots=True)

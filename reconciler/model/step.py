@@ -41,6 +41,15 @@ class SendPatch:
 
 
 @dataclass(frozen=True, slots=True)
+class MarkPods(SendPatch):
+    """Marks the pods that are about to be drained, and changes no count.
+
+    It proves that the cluster is as planned and may be patched. The marks tell the next run about
+    the drain, even if this run is killed.
+    """
+
+
+@dataclass(frozen=True, slots=True)
 class Waited:
     """The loop has waited after a failure, so all that it knew is old."""
 

@@ -35,7 +35,7 @@ def allowance_of(outcome: ServiceOutcome, cluster: Cluster, permits: Permits) ->
     for patch in outcome.patches_of(cluster):
         # While the cluster is as it was, only one of a lost patch and its repeat can land.
         for group in patch.plan.groups if _changed(patch, cluster) else ():
-            step = group.replicas_gained(group.target)
+            step = group.observed.replicas_gained(group.target)
             if patch.after or (patch.result is Result.UNKNOWN and step < 0):
                 gained[group.name] += step
     if cluster.uid in permits:
@@ -62,7 +62,7 @@ def permits_used(outcome: ServiceOutcome) -> dict[str, Counter[str]]:
 def _replicas_lost(group: GroupPlan) -> int:
     """The patch before a drain lowers no count, yet that is when the replicas are lost."""
     draining = len({drain.pod for drain in group.drains}) / max(1, group.live.pods_per_replica)
-    return max(0, -group.replicas_gained(group.target), math.ceil(draining))
+    return max(0, -group.observed.replicas_gained(group.target), math.ceil(draining))
 
 
 def _changed(patch: Patch, cluster: Cluster | None) -> bool:

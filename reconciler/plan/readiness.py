@@ -6,12 +6,13 @@ from collections.abc import Iterator, Mapping
 from reconciler.base.text import plural, quote
 from reconciler.model.layout import Group
 from reconciler.model.outcome import ServiceOutcome
-from reconciler.model.plan import DRAIN_MARK, ClusterPlan, FindingKind, HoldReason
+from reconciler.model.plan import ClusterPlan, FindingKind, HoldReason
 from reconciler.model.snapshot import Cluster, Role, Service, Snapshot
 from reconciler.model.workers import Phase, Worker
 from reconciler.plan.findings.workers import cannot_create, exceeds_quota, their_words
 from reconciler.plan.health import failed_applications, why_it_stays
 from reconciler.plan.holds.rules import ANOTHER_SHAPE
+from reconciler.rules.removal import DRAIN_MARK
 from reconciler.spec.serve import NO_SERVE_PORT
 
 _CAUSES = (FindingKind.SERVICE_REFUSED, FindingKind.QUOTA_EXCEEDED, FindingKind.FOREIGN_CLUSTER)
@@ -129,12 +130,12 @@ def lacking_counts(plan: ClusterPlan) -> Iterator[str]:
     for group in plan.groups:
         if group.drift:
             live = group.live.counts
-            fields = ", ".join(f"{f} {live[f]}, not {group.desired[f]}" for f in group.drift)
+            fields = ", ".join(f"{f} {live[f]}, not {group.wanted[f]}" for f in group.drift)
             yield f"{plan.cluster.name}: group {quote(group.name)} has {fields}."
         elif group.remove:
             yield f"{plan.cluster.name}: no run has replaced the drained {group.remove[0]} yet."
-        elif group.marked and not plan.holds:
-            yield f"{plan.cluster.name}: {min(group.marked)} is still marked for a drain."
+        elif group.observed.marked and not plan.holds:
+            yield f"{plan.cluster.name}: {min(group.observed.marked)} is still marked for a drain."
     for hold in plan.holds:
         yield f"{plan.cluster.name}: hold {hold.reason}: {hold.message}"
 

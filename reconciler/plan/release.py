@@ -71,7 +71,7 @@ class _Change:
         """Whether the hook waits until this group has its counts."""
         overridden = group.overridden.counts if group.overridden else {}
         drift = [field for field in group.drift if field not in overridden]
-        if not drift and (overridden or not (group.remove or group.marked)):
+        if not drift and (overridden or not (group.remove or group.observed.marked)):
             return False
         name = group.name
         same = self.last is not None and self.last.counts.get(name) == self.new.counts.get(name)
@@ -79,7 +79,7 @@ class _Change:
             return self.last is not None and not same
         if not self.has_cronjob:  # then nothing else would finish it
             return True
-        shrinks = not drift or group.replicas_gained(group.desired_counts) < 0
+        shrinks = not drift or group.observed.replicas_gained(group.wanted) < 0
         holds = (hold for hold in plan.holds if hold.reason is not HoldReason.REPLACING)
         return not (same or (shrinks and all(hold.passing for hold in holds)))
 

@@ -57,6 +57,5 @@ def _rewritten(plan: ServicePlan) -> ClusterPlan | None:
 def _pods(plan: ClusterPlan | None) -> Pods:
     if plan is None:
         return []
-    targets = {group.name: group.target for group in plan.groups}
-    groups = plan.cluster.layout.groups
-    return [(g, targets.get(g.name, g.counts).size * g.pods_per_replica) for g in groups]
+    layout = plan.cluster.layout.with_counts({group.name: group.target for group in plan.groups})
+    return [(group, group.counts.size * group.pods_per_replica) for group in layout.groups]

@@ -10,10 +10,13 @@ from reconciler.model.outcome import ServiceOutcome
 from reconciler.model.policy import Policy
 from reconciler.model.snapshot import Cluster, Role, Snapshot
 from reconciler.model.temporary import Term
+from reconciler.plan.circumstances import Circumstances
+from reconciler.plan.desired import desire
+from reconciler.plan.facts import gather_facts
 from reconciler.plan.limits import workers_over_limit
 from reconciler.plan.outcome import first_outcome
 from reconciler.plan.overrides.counts import with_overrides
-from reconciler.plan.service import compare
+from reconciler.plan.wanted import want
 from reconciler.spec.reader import nearest
 
 
@@ -56,7 +59,9 @@ def _check_size(snapshot: Snapshot, policy: Policy, now: datetime) -> None:
     policy = replace(policy, groups=overridden)  # earlier ones too, which a pause may be holding
     to_come = Role.PENDING, Cluster(service.key, "", now, service.layout)
     for role, cluster in snapshot.managed or [to_come]:
-        if workers := workers_over_limit(compare(snapshot, role, cluster, policy, now), limit):
+        case = Circumstances(snapshot, role, cluster, policy, now)
+        counts = {move.name: move.to for move in want(gather_facts(desire(case), case), case)}
+        if workers := workers_over_limit(cluster, counts, limit):
             names = ", ".join(printable(each.name) for each in service.installations)
             given = "max_workers" in policy.given
             whose = "--max-workers" if given else f"the maxWorkers of installation {names}"

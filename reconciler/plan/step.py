@@ -2,8 +2,16 @@
 
 from reconciler.base.errors import RaydriftError
 from reconciler.model.outcome import Result, ServiceOutcome
-from reconciler.model.step import AskRay, Effect, LastStep, ReadAgain, SendPatch, Step, Waited
-from reconciler.plan.workers.removal import marks_first
+from reconciler.model.step import (
+    AskRay,
+    Effect,
+    LastStep,
+    MarkPods,
+    ReadAgain,
+    SendPatch,
+    Step,
+    Waited,
+)
 
 MOST_PATCHES = 12  # of one cluster in one run
 _FRESH_SECONDS = 2.0
@@ -13,9 +21,8 @@ _LOOK_AGAIN_SLOWLY = 6.0
 
 def next_step(outcome: ServiceOutcome, last: LastStep, effect: Effect, clock: float) -> Step | None:
     """None if this pass can do no more. `clock` is the monotonic time."""
-    landed = isinstance(last, SendPatch) and outcome.patches[-1].result is Result.APPLIED
-    if landed and effect is not Effect.DRY_RUN and (marked := outcome.patches[-1].plan).drains:
-        return AskRay(marked.cluster, tuple(marked.drains))
+    if isinstance(last, MarkPods) and outcome.patches[-1].result is Result.APPLIED:
+        return AskRay(last.plan.cluster, tuple(last.plan.drains))
     if outcome.to_ask:
         return AskRay(outcome.to_ask[0])
     if effect is Effect.PLAN:
@@ -62,4 +69,6 @@ def _patch(outcome: ServiceOutcome, effect: Effect) -> Step | None:
             f"Gave up after {MOST_PATCHES} tries, because the counts kept changing; "
             "`raydrift diff` shows who else writes them."
         )
-    return SendPatch(marks_first(plan) if plan.drains and effect is not Effect.DRY_RUN else plan)
+    return (
+        MarkPods(plan.marking) if plan.marking and effect is not Effect.DRY_RUN else SendPatch(plan)
+    )

@@ -3,6 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from datetime import UTC, datetime
 from itertools import chain
 from typing import Annotated, Literal
@@ -121,14 +122,11 @@ def _groups(reply: _Reply) -> Iterator[Work]:
         if group.strategy == "STRICT_PACK":
             needs = [Need(_total(group.needs), (tuple(chain(*selectors)),))]
         states = {reply.replicas.get(owner.name) for owner in owners}  # a gang has several
-        yield Work(
-            _replica_name(owners[0]),
-            OnDrain.MOVES,
-            nodes,
+        yield replace(
+            _serve_replica(owners[0], nodes, next(iter(states - {"RUNNING"}), "RUNNING")),
             anchors=frozenset(actor.node for actor in owners),
             needs=tuple(needs),
             apart=group.strategy == "STRICT_SPREAD",
-            serve_state=next(iter(states - {"RUNNING"}), "RUNNING"),
         )
 
 
@@ -144,8 +142,8 @@ def _actors(reply: _Reply) -> Iterator[Work]:
                 for each in actor.fallbacks
             )
             need = Need(actor.needs, (_selector(actor.selector), *fallbacks))
-            state = reply.replicas.get(actor.name)
-            yield Work(_replica_name(actor), OnDrain.MOVES, here, here, (need,), serve_state=state)
+            replica = _serve_replica(actor, here, reply.replicas.get(actor.name))
+            yield replace(replica, needs=(need,))
         elif actor.name.startswith(_PROXY):
             yield Work("a Serve proxy", OnDrain.ENDS, here)
         else:
@@ -213,8 +211,10 @@ def _stores_only_builds(reply: _Reply, node: _Node) -> bool:
     return used > 0 and used in sums
 
 
-def _replica_name(actor: _Actor) -> str:
-    return f"a Serve replica of {quote('/'.join(actor.name[len(_REPLICA) :].split('#')[:-1]))}"
+def _serve_replica(actor: _Actor, nodes: frozenset[str], state: str | None) -> Work:
+    name = "/".join(actor.name.removeprefix(_REPLICA).split("#")[:-1])
+    what = f"a Serve replica of {quote(name)}"
+    return Work(what, OnDrain.MOVES, nodes, anchors=nodes, serve_state=state, deployment=name)
 
 
 def _total(parts: list[_Amounts]) -> _Amounts:

@@ -6,10 +6,10 @@ from contextlib import contextmanager
 
 import pytest
 
-from reconciler.model.plan import DRAIN_MARK
 from reconciler.model.ray import LabelRule, NodeState
 from reconciler.ray.decode import decode_ray_state
 from reconciler.ray.head import probe_command
+from reconciler.rules.removal import DRAIN_MARK
 from tests.lab.admission import slow_new_pods
 from tests.lab.command import Command
 from tests.lab.namespace import Namespace

@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from reconciler.model.plan import DRAIN_MARK
+from reconciler.rules.removal import DRAIN_MARK
 from tests.kuberay.story import CONFIG, SEVERAL_RECONCILES, Story
 from tests.lab.admission import slow_new_pods
 from tests.lab.namespace import cluster_spec, worker_group

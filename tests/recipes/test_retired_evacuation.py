@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from reconciler.model.plan import DRAIN_MARK
+from reconciler.rules.removal import DRAIN_MARK
 from reconciler.spec.owed import OWED
 from tests.lab.control_plane import controller_manager
 from tests.lab.evictions import budgets, eviction_of, nodes, own_budget, worker_on

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from reconciler.model.counts import Counts
 from reconciler.model.desired import ScaleDown
 from reconciler.model.layout import Group
-from reconciler.model.plan import DRAIN_MARK, Allowance
+from reconciler.model.plan import Allowance
 from reconciler.model.policy import Policy
 from reconciler.model.ray import (
     LabelRule,
@@ -20,6 +20,7 @@ from reconciler.model.ray import (
 )
 from reconciler.model.workers import Phase, Worker
 from reconciler.plan.service import plan_service
+from reconciler.rules.removal import DRAIN_MARK
 from tests.unit.snapshots import LONG_AGO, NOW, cluster, reasons, snapshot
 
 GPU = {"GPU": 1}

@@ -12,7 +12,6 @@ from reconciler.model.ray import Need, Node, NodeState, OnDrain, RayState, Unrea
 from reconciler.model.replacement import Replacement
 from reconciler.model.workers import Phase, Worker
 from reconciler.plan.service import plan_service
-from reconciler.plan.workers.removal import marks_first
 from reconciler.spec.owed import read_owed, read_replacements, write_owed
 from tests.unit.draining import GPU, HEAD
 from tests.unit.snapshots import LONG_AGO, NOW, cluster, snapshot
@@ -94,7 +93,7 @@ class World:
         for step in range(steps):
             if not (plan := self.plan(pods, max_surge)).writes:
                 return plan
-            self._patch(marks_first(plan) if plan.drains else plan)
+            self._patch(plan.marking or plan)
             for drain in plan.drains if step < steps - 1 else ():
                 self.pods[drain.pod].drained = True
         assert steps < 12, "The run never ends."

@@ -10,7 +10,6 @@ from reconciler.model.plan import Allowance
 from reconciler.model.policy import Policy
 from reconciler.model.ray import Unreachable
 from reconciler.plan.service import plan_service
-from reconciler.plan.workers.removal import marks_first
 from tests.unit.draining import ABSENT, ACTOR, IDLE, PENDING, SERVING, fleet, marks, plan, summary
 from tests.unit.snapshots import NOW, cluster, reasons, snapshot
 
@@ -78,7 +77,7 @@ def test_an_autoscaled_maximum_falls_only_by_workers_that_can_get_no_work(
     assert group.target.maximum == maximum
     assert (summary(planned).drains, summary(planned).holds) == (drains, holds)
     assert (group.to_delete, group.target.replicas) == (None, 4 // hosts)
-    assert marks(marks_first(planned)) == set()  # the list of names is the autoscaler's
+    assert marks(planned.marking or planned) == set()  # the list of names is the autoscaler's
 
 
 def test_a_pod_that_only_the_autoscaler_wants_keeps_no_maximum_from_falling():

@@ -7,7 +7,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from reconciler.model.ray import Unreachable
-from reconciler.plan.workers.removal import marks_first
 from tests.unit.draining import (
     ABSENT,
     ACTOR,
@@ -294,6 +293,6 @@ def test_no_busy_worker_and_no_part_of_a_replica_is_ever_named(hosts, data):
         kind_of(w.name) in {IDLE, MARKED} and w.name not in drains for w in workers
     )
     if drains:
-        assert marks(marks_first(planned)) >= set(drains)
+        assert marks(planned.marking) >= set(drains)
     if answer is ray_state:
         assert {w.name for w in workers if kind_of(w.name) == DRAINING} <= marks(planned)

@@ -9,15 +9,15 @@ from reconciler.model.counts import Counts
 from reconciler.model.desired import ScaleDown
 from reconciler.model.layout import Group
 from reconciler.model.outcome import Patch, Report, Result, ServiceOutcome
-from reconciler.model.plan import DRAIN_MARK, Allowance, ServicePlan
+from reconciler.model.plan import Allowance, ServicePlan
 from reconciler.model.policy import Policy
 from reconciler.model.ray import OnDrain, Work
 from reconciler.model.snapshot import Writer
 from reconciler.plan.readiness import lacking
 from reconciler.plan.service import plan_service
-from reconciler.plan.workers.removal import marks_first
 from reconciler.report.render.scale import lost_meanwhile
 from reconciler.report.render.table import diff_table
+from reconciler.rules.removal import DRAIN_MARK
 from tests.unit.draining import (
     DRAINED,
     DRAINING,
@@ -84,12 +84,10 @@ def test_a_drain_says_what_it_waits_for_in_vain():
 
 
 def test_the_patch_before_a_drain_only_marks():
-    first = marks_first(
-        plan(
-            *fleet(gpu=[SERVING, IDLE, DRAINING, PENDING], spare=[IDLE, IDLE]),
-            {"gpu": 0, "spare": 2},
-        )
-    )
+    first = plan(
+        *fleet(gpu=[SERVING, IDLE, DRAINING, PENDING], spare=[IDLE, IDLE]),
+        {"gpu": 0, "spare": 2},
+    ).marking
     assert [group.target.size for group in first.groups] == [4, 2]
     assert first.groups[0].to_delete == tuple(
         DRAIN_MARK + pod for pod in ("draining-2", "idle-1", "serving-0")

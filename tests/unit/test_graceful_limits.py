@@ -13,7 +13,6 @@ from reconciler.model.policy import Policy
 from reconciler.model.rollout import Proposal, Rollout
 from reconciler.plan.permits import permits_used
 from reconciler.plan.service import plan_service
-from reconciler.plan.workers.removal import marks_first
 from tests.unit.draining import (
     ACTOR,
     DRAINED,
@@ -122,7 +121,7 @@ def test_a_new_drain_needs_a_permit_beside_an_old_one_that_is_stuck():
 
 def test_under_wait_a_drain_counts_against_its_minute():
     planned = plan(*fleet(gpu=[SERVING, IDLE, IDLE, IDLE]), {"gpu": 1}, max_scale_down=1)
-    patch = Patch(marks_first(planned), Result.APPLIED, 0, planned.cluster)
+    patch = Patch(planned.marking, Result.APPLIED, 0, planned.cluster)
     view = snapshot({}, planned.cluster)
     outcome = ServiceOutcome(view, ServicePlan(view.service), (patch,))
     assert permits_used(outcome) == {"c": {"gpu": 1}}

@@ -7,7 +7,7 @@ import pytest
 
 from reconciler.base.errors import RaydriftError
 from reconciler.model.ray import NodeState, OnDrain
-from reconciler.plan.workers.room import Room
+from reconciler.plan.choice.room import Room
 from reconciler.ray.decode import decode_ray_state
 
 TOTAL = {"CPU": 2, "object_store_memory": 100, "node:10.0.0.1": 1}
@@ -148,11 +148,11 @@ def test_a_limit_of_replicas_for_each_node_is_room_too(free, fits):
     found = ray_state(
         node(), node("IDLE", **free), actors=[actor(REPLICA, **{ONE_A_NODE: 1, "CPU": 1})]
     )
-    assert (Room.of(found, {"w"}, set()).without({"a"})[1] == []) == fits
+    assert (Room.of(found, {"w"}).without({"a"})[1] == []) == fits
 
 
 def obstacles(found):
-    return " ".join(Room.of(found, {"w"}, set()).without({"a"})[1])
+    return " ".join(each.text for each in Room.of(found, {"w"}).without({"a"})[1])
 
 
 @pytest.mark.parametrize(

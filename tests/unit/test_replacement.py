@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from reconciler.model.counts import Counts, Field
 from reconciler.model.desired import ScaleDown
 from reconciler.model.layout import Group
+from reconciler.model.outcome import Patch, Report, Result, ServiceOutcome
 from reconciler.model.plan import Allowance
 from reconciler.model.policy import Policy
 from reconciler.model.ray import Need, OnDrain, Work
@@ -17,6 +18,8 @@ from reconciler.model.replacement import Replacement
 from reconciler.model.snapshot import Writer
 from reconciler.model.temporary import Override, Term
 from reconciler.plan.service import plan_service
+from reconciler.report.render.diff_json import diff_json
+from reconciler.report.render.metrics import ReportCollector, RunFacts
 from reconciler.spec.owed import read_replacements, write_owed
 from tests.unit.draining import (
     ACTOR,
@@ -377,3 +380,19 @@ def test_never_more_spares_than_allowed_and_always_back(
     assert (world.counts, world.record) == (Counts(size, 0, size), "")
     assert (autoscaling or len(world.pods) == size, world.serving) == (True, serving)
     assert not [name for name, pod in world.pods.items() if name in pods or pod.drained]
+
+
+def test_a_spare_is_shown_neither_as_desired_nor_as_drift():
+    world = World.of(2)
+    before, buying = world.snapshot, world.plan(["old-0-bbbbb"])
+    world.run(["old-0-bbbbb"])
+    patch = Patch(buying, Result.APPLIED, 0, world.snapshot.clusters[0])
+    report = Report((ServiceOutcome(before, world.service_plan(), (patch,)),))
+
+    (group,) = diff_json(report, NOW)["services"][0]["clusters"][0]["groups"]
+    assert group["live"]["replicas"] == 3
+    assert group["desired"] == {"replicas": 2, "minReplicas": 0, "maxReplicas": 2}
+    metrics = ReportCollector(report, RunFacts(0, 0)).collect()
+    values = {metric.name: [each.value for each in metric.samples] for metric in metrics}
+    assert values["raydrift_desired_replicas"] == [2, 0, 2]
+    assert values["raydrift_drift_detected"] == [0]

@@ -58,7 +58,8 @@ def test_a_shrink_that_busy_workers_hold_does_not_take_the_spare(autoscaling):
     world = World.of(3, desired=(2, 0, 2), autoscaling=autoscaling)
     first = world.plan([FIRST])
     assert {first.provenance_of(change).source for change in first.changes} == {"replacement"}
-    assert world.run([FIRST]).groups[0].spares == 1
+    group = world.run([FIRST]).groups[0]
+    assert group.live.counts.maximum == group.without_spares.maximum + 1
     world.tick()
     unasked = plan_service(world.snapshot, Policy(may_ask_ray=False), NOW, {"c": Allowance()})
     assert not unasked.moves

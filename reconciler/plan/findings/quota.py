@@ -27,7 +27,7 @@ def growth_of(outcome: ServiceOutcome) -> Growth:
         return []
     drifted = (group for plan in outcome.plan.clusters for group in plan.groups if group.drift)
     changes = [
-        (g.live, max(0, g.pods_gained(g.desired_counts)) or g.pods_gained(g.target))
+        (g.live, max(0, g.observed.pods_gained(g.wanted)) or g.observed.pods_gained(g.target))
         for g in drifted
     ]
     return [*changes, *new_workers(outcome.plan)]

@@ -27,7 +27,7 @@ def shortfalls(
     unproven = service.serve_trouble or service.new_serve_config
     for plan in clusters:
         subject = f"RayCluster {plan.cluster.name}"
-        if any(group.replicas_gained(group.desired_counts) < 0 for group in plan.groups):
+        if any(group.observed.replicas_gained(group.wanted) < 0 for group in plan.groups):
             cure = _LOWER_FIRST if plan is newest else _NOT_IN_A_ROLL
             yield from _lacking(service, plan, f"leave {subject}", cure)
         elif plan is newest and (unproven or plan.role is Role.PENDING):
@@ -47,12 +47,10 @@ def _lacking(service: Service, plan: ClusterPlan, outcome: str, cure: str) -> It
 
 
 def _offer(plan: ClusterPlan) -> Compute:
-    layout = plan.cluster.layout
-    desired = {group.position: group.desired_counts for group in plan.groups}
+    layout = plan.cluster.layout.with_counts({group.name: group.wanted for group in plan.groups})
     cpus, gpus = layout.head_offer
-    for position, group in enumerate(layout.groups):
-        counts = desired.get(position, group.counts)
-        if pods := group.pods_per_replica * (counts.maximum if layout.autoscaling else counts.size):
+    for group in layout.groups:
+        if pods := group.pods_per_replica * group.counts.room(layout.autoscaling):
             cpus += pods * group.offer.cpus
             gpus += pods * group.offer.gpus
     return Compute(cpus, gpus)

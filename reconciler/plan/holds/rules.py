@@ -1,203 +1,105 @@
-"""Drift that is deliberately left. Each rule narrows a cluster's plan and says why."""
+"""The holds that keep back a part of the drift.
+
+A rule sees the moves that the rules before it have left, and may give a verdict: its hold, and the
+counts at which some groups must stop. To add a hold, write such a function and list it in RULES.
+"""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
-from datetime import datetime
-from functools import partial
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
-from reconciler.base.text import plural, printable, quote, some_of
+from reconciler.base.text import plural, quote, some_of
 from reconciler.model.counts import Counts
 from reconciler.model.layout import Group
-from reconciler.model.plan import Allowance, ClusterPlan, GroupPlan, Hold, HoldReason
-from reconciler.model.policy import Policy
-from reconciler.model.snapshot import Cluster, Role, Service
+from reconciler.model.observed_group import ObservedGroup
+from reconciler.model.plan import Hold, HoldReason
+from reconciler.model.snapshot import Role
 from reconciler.model.workers import Phase, Worker
-from reconciler.plan.limits import step_down, workers_over_limit
-from reconciler.plan.workers.ray_view import Activity, RayView
-from reconciler.plan.workers.removal import replicas_of
+from reconciler.plan.circumstances import Circumstances
+from reconciler.plan.limits import workers_over_limit
+from reconciler.plan.move import Move
+from reconciler.plan.ray_view import Activity, RayView
 from reconciler.rules.creation import Progress, has_given_up, pods_to_come
-from reconciler.rules.holds import moves_bounds, only_a_higher_maximum, standstill_reasons
+from reconciler.rules.holds import moves_bounds, only_a_higher_maximum
+from reconciler.rules.removal import DRAIN_MARK
 from reconciler.rules.shape import is_reshaped
-from reconciler.rules.times import is_in_force
-from reconciler.spec.annotations import MODE, format_time
 
 ANOTHER_SHAPE = "other resources, claims, start parameters, scheduling or numOfHosts"
 
-
-@dataclass(frozen=True, slots=True)
-class Circumstances:
-    service: Service
-    policy: Policy
-    now: datetime
-    allowance: Allowance
-    workers: tuple[Worker, ...] = ()  # of the whole cluster
-    ray: RayView | None = None  # only in `graceful`
+Moves = Sequence[Move]
 
 
-def apply_holds(plan: ClusterPlan, case: Circumstances) -> ClusterPlan:
-    if not (plan.moves or plan.replaces):
-        return plan
-    if holds := tuple(standstills(plan, case)):
-        return replace(_retarget(plan, _stay), holds=holds)
-    for rule in (
-        _suspended_groups,
-        _incremental,
-        _legacy_pending,
-        _reshaped,
-        _stalled,
-        _still_creating,
-        _growth_first,
-        _scale_down,
-        _worker_limit,
-    ):
-        plan = rule(plan, case)
-    if any(g.replicas_gained(g.target) < -max(g.drained, _credit(g, case)) for g in plan.groups):
-        return replace(plan, needs_permit=True)
-    return plan
+class Verdict(NamedTuple):
+    counts: Mapping[str, Counts]  # by group; one that is left out goes as far as before
+    hold: Hold
 
 
-def standstills(plan: ClusterPlan, case: Circumstances) -> Iterator[Hold]:
-    """Reasons to leave the whole cluster as it is."""
-    service, settings = case.service, case.service.settings
-    if not service.opted_in:
-        yield Hold(
-            HoldReason.UNMANAGED,
-            "The service has not opted in, so no run patches it. To manage it, start with "
-            f"`raydrift adopt {service.key.name} -n {service.key.namespace}`.",
-        )
-    names = standstill_reasons(
-        service,
-        plan.cluster,
-        observing=case.policy.observe,
-        mode=settings.mode,
-        paused=is_in_force(settings.paused_until, case.now),
-    )
-    for reason in map(HoldReason, names):
-        if service.opted_in or reason is not HoldReason.OBSERVE:
-            yield Hold(reason, _explain_standstill(reason, plan.cluster, case))
+def _suspended_groups(moves: Moves, _case: Circumstances) -> Verdict:
+    held = [move for move in moves if move.group.live.suspend and move.moves]
+    names = ", ".join(quote(move.name) for move in held)
+    message = f"Group {names} is suspended. Unset its suspend, and the counts follow."
+    return Verdict(_staying(held), Hold(HoldReason.SUSPENDED, message))
 
 
-def _explain_standstill(reason: HoldReason, cluster: Cluster, case: Circumstances) -> str:
-    service, settings = case.service, case.service.settings
-    if reason is HoldReason.OBSERVE:
-        return _explain_observing(case)
-    if reason is HoldReason.PAUSED and settings.paused_until:
-        only = " --only pause" if settings.overrides_at(case.now) else ""  # or both would end
-        return (
-            f"Paused until {format_time(settings.paused_until)}. To end it sooner, run "
-            f"`raydrift resume {service.key.name} -n {service.key.namespace}{only}`."
-        )
-    if reason is HoldReason.SUSPENDED:
-        return (
-            f"The {'service' if service.suspended else 'cluster'} is suspended. "
-            "Unset its spec.suspend, and the counts follow."
-        )
-    if reason is HoldReason.KUEUE:
-        queue = service.queue or cluster.queue or ""
-        return (
-            f"A patch would bypass the quota of Kueue queue {quote(queue)}. Change the counts "
-            f"through Kueue. {MODE}=enforce overrides this, but before Kueue 0.17 a patch then "
-            "deletes every pod of the cluster, the head too."
-        )
-    manager = service.other_manager or cluster.other_manager or ""
-    return f"spec.managedBy names {quote(manager)}. Change the counts through that controller."
-
-
-def _explain_observing(case: Circumstances) -> str:
-    installations = case.service.installations
-    if not case.policy.observe:
-        return f"The service is only observed. Remove {MODE} to patch."
-    if installations and "observe" not in case.policy.given:
-        return (
-            f"Installation {printable(installations[0].name)} only observes. Turn its "
-            "`observe` off, or patch once with `raydrift run --no-observe`."
-        )
-    return "This run only observes. Drop --observe to patch."
-
-
-def _suspended_groups(plan: ClusterPlan, _case: Circumstances) -> ClusterPlan:
-    names = [quote(group.name) for group in plan.groups if group.live.suspend and group.moves]
-    return _hold(
-        plan,
-        lambda group: _stay(group) if group.live.suspend else group.target,
-        HoldReason.SUSPENDED,
-        f"Group {', '.join(names)} is suspended. Unset its suspend, and the counts follow.",
-    )
-
-
-def _incremental(plan: ClusterPlan, case: Circumstances) -> ClusterPlan:
+def _incremental(moves: Moves, case: Circumstances) -> Verdict | None:
     if not (case.service.incremental and len(case.service.named) == 2):
-        return plan
-    return _hold(
-        plan,
-        lambda group: only_a_higher_maximum(group.live.counts, group.target),
-        HoldReason.INCREMENTAL_UPGRADE,
+        return None
+    message = (
         "An incremental upgrade is under way, so only a higher maxReplicas is applied. "
-        "Let it finish, and the rest follows.",
-        passing=True,
+        "Let it finish, and the rest follows."
     )
+    counts = {move.name: only_a_higher_maximum(move.live, move.to) for move in moves}
+    return Verdict(counts, Hold(HoldReason.INCREMENTAL_UPGRADE, message, passing=True))
 
 
-def _legacy_pending(plan: ClusterPlan, _case: Circumstances) -> ClusterPlan:
-    bounds_move = any(moves_bounds(group.live.counts, group.target) for group in plan.groups)
-    if plan.role is not Role.PENDING or plan.cluster.operator_version or not bounds_move:
-        return plan
-    return _hold(
-        plan,
-        _stay,
-        HoldReason.LEGACY_PENDING,
+def _legacy_pending(moves: Moves, case: Circumstances) -> Verdict | None:
+    bounds_move = any(moves_bounds(move.live, move.to) for move in moves)
+    if case.role is not Role.PENDING or case.cluster.operator_version or not bounds_move:
+        return None
+    message = (
         "KubeRay before 1.2 recreates a pending cluster whose bounds change. "
-        "Wait until it is active, or upgrade KubeRay.",
-        passing=True,
+        "Wait until it is active, or upgrade KubeRay."
     )
+    return Verdict(_staying(moves), Hold(HoldReason.LEGACY_PENDING, message, passing=True))
 
 
-def _reshaped(plan: ClusterPlan, case: Circumstances) -> ClusterPlan:
+def _reshaped(moves: Moves, case: Circumstances) -> Verdict:
     service = case.service
-    has_successor = (len(service.named) == 2 or service.rolls_out) and plan.role is Role.ACTIVE
-    names = [
-        group.name
-        for group in plan.groups
-        if group.shrinks and (wanted := service.layout.group(group.name))
-        if is_reshaped(group.live, wanted, rolls=service.rolls, has_successor=has_successor)
-    ]
-    if not names:
-        return plan
+    has_successor = (len(service.named) == 2 or service.rolls_out) and case.role is Role.ACTIVE
+    counts = {  # only its spares may go
+        move.name: move.losing_at_most(move.facts.spares) if move.facts.spares else move.live
+        for move in moves
+        if move.shrinks and (wanted := service.layout.group(move.name))
+        if is_reshaped(move.group.live, wanted, rolls=service.rolls, has_successor=has_successor)
+    }
     if has_successor:
         advice = "Let the roll finish: the new cluster gets them."
     elif service.rolls:
         advice = "They are for the next cluster. If KubeRay starts none, restore the old shape."
     else:
         advice = "Rolls are off (upgradeStrategy None): turn them on, or restore the old shape."
-
-    def only_its_spares_go(group: GroupPlan) -> Counts:
-        return step_down(group, group.spares) if group.spares else _stay(group)
-
-    return _hold(
-        plan,
-        lambda group: only_its_spares_go(group) if group.name in names else group.target,
-        HoldReason.RESHAPED,
-        f"Group {some_of([*map(quote, names)], ', ')} has {ANOTHER_SHAPE} than in the RayService, "
-        f"so the lower counts are not meant for it. {advice}",
-        passing=has_successor,
+    message = (
+        f"Group {some_of([*map(quote, counts)], ', ')} has {ANOTHER_SHAPE} than in the "
+        f"RayService, so the lower counts are not meant for it. {advice}"
     )
+    return Verdict(counts, Hold(HoldReason.RESHAPED, message, passing=has_successor))
 
 
-def _stalled(plan: ClusterPlan, case: Circumstances) -> ClusterPlan:
+def _stalled(moves: Moves, case: Circumstances) -> Verdict | None:
     """From 1.6, bounds that are out of order stop KubeRay for the whole cluster."""
-    layout = plan.cluster.layout
-    mends = any(not group.live.counts.in_order and group.moves for group in plan.groups)
+    layout = case.cluster.layout
+    mends = any(not move.live.in_order and move.moves for move in moves)
     if case.ray is None or layout.autoscaling or not mends:
-        return plan
-    moving = {group.name: group for group in plan.groups if group.moves}
+        return None
+    moving = {move.name: move for move in moves if move.moves}
     named = {name for group in layout.groups for name in group.to_delete or ()}
     pods = Counter(w.group for w in case.workers if not w.ending and w.name not in named)
 
     def room(group: Group) -> int:
         """A shrink may be held at the live count, and then leaves the surplus as it is."""
         move = moving.get(group.name)
-        return (move.target if move and not move.lowers else group.counts).size
+        return (move.to if move and not move.lowers else group.counts).size
 
     exposed = [
         quote(group.name)
@@ -205,108 +107,101 @@ def _stalled(plan: ClusterPlan, case: Circumstances) -> ClusterPlan:
         if group.counts.in_order or group.name not in moving
         if pods[group.name] > room(group) * group.pods_per_replica
     ]
-    return _hold(
-        plan,
-        _stay if exposed else lambda group: group.target,
-        HoldReason.WORKERS_BUSY,
+    message = (
         f"Once the bounds are in order, KubeRay would choose which surplus workers of group "
-        f"{some_of(exposed, ', ')} go. First raise its live replicas to those that run.",
+        f"{some_of(exposed, ', ')} go. First raise its live replicas to those that run."
     )
+    return Verdict(_staying(moves), Hold(HoldReason.WORKERS_BUSY, message)) if exposed else None
 
 
-def _still_creating(plan: ClusterPlan, case: Circumstances) -> ClusterPlan:
-    at_risk = {
-        group.name: f"{plural(missing, 'pod')} of group {quote(group.name)}"
-        for group in plan.groups
-        if group.chooses and group.lowers and not group.autoscaling
-        if (missing := _pods_to_come(group)) > 0
-        if any(worker.runs_ray for worker in group.staying)
-    }
-    if not at_risk or has_given_up(_progress(plan.cluster), case.workers, case.now):
-        return plan
-    return _hold(
-        plan,
-        lambda group: _stay(group) if group.name in at_risk else group.target,
-        HoldReason.WAITING_FOR_WORKERS,
-        f"KubeRay may still be creating {some_of([*at_risk.values()])}. With a lower count it "
-        "would then choose which to delete, so the count falls once it has finished or failed.",
-        passing=True,
+def _still_creating(moves: Moves, case: Circumstances) -> Verdict | None:
+    at_risk = [
+        move
+        for move in moves
+        if move.group.chooses and move.lowers and not move.group.autoscaling
+        if _pods_to_come(move.group) > 0 and any(w.runs_ray for w in move.group.staying)
+    ]
+    if not at_risk or _kuberay_has_given_up(case):
+        return None
+    pods = [f"{plural(_pods_to_come(m.group), 'pod')} of group {quote(m.name)}" for m in at_risk]
+    message = (
+        f"KubeRay may still be creating {some_of(pods)}. With a lower count it "
+        "would then choose which to delete, so the count falls once it has finished or failed."
     )
+    return Verdict(_staying(at_risk), Hold(HoldReason.WAITING_FOR_WORKERS, message, passing=True))
 
 
-def _pods_to_come(group: GroupPlan) -> int:
+def _pods_to_come(group: ObservedGroup) -> int:
     live = group.live
     return pods_to_come(
         live.counts, live.pods_per_replica, group.workers or (), live.to_delete or ()
     )
 
 
-def _progress(cluster: Cluster) -> Progress:
+def _kuberay_has_given_up(case: Circumstances) -> bool:
+    cluster = case.cluster
     written = (cluster.last_writer and cluster.last_writer.time) or cluster.created
-    return Progress(written, cluster.failure, cluster.reports_failures, cluster.status_time)
+    progress = Progress(written, cluster.failure, cluster.reports_failures, cluster.status_time)
+    return has_given_up(progress, case.workers, case.now)
 
 
-def _growth_first(plan: ClusterPlan, case: Circumstances) -> ClusterPlan:
-    if case.ray is None or not plan.shrinks or any(g.workers is None for g in plan.groups):
-        return plan
-    targets = {group.name: group.target for group in plan.groups}
-    ray = case.ray
+def _growth_first(moves: Moves, case: Circumstances) -> Verdict | None:
+    cluster, ray = case.cluster, case.ray
+    if ray is None or case.snapshot.workers is None or not any(move.shrinks for move in moves):
+        return None
     # The growth may be waiting for the very quota that the shrink gives back.
-    grows = any(group.replicas_gained(group.target) > 0 for group in plan.groups)
-    blocked = any(_pods_to_come(group) > 0 for group in plan.groups)
-    if blocked and not grows and has_given_up(_progress(plan.cluster), case.workers, case.now):
-        return plan
+    grows = any(move.group.replicas_gained(move.to) > 0 for move in moves)
+    blocked = any(_pods_to_come(move.group) > 0 for move in moves)
+    if blocked and not grows and _kuberay_has_given_up(case):
+        return None
 
     def wanted(group: Group) -> int:
         """What the autoscaler asks for beyond the minimum is no growth of ours."""
-        counts = targets.get(group.name, group.counts)
-        replicas = counts.minimum if plan.cluster.layout.autoscaling else counts.size
+        replicas = group.counts.minimum if cluster.layout.autoscaling else group.counts.size
         return replicas * group.pods_per_replica
 
     up = Counter(each.group for each in ray.workers if ray.is_up(each))
     coming = {
         group.name: f"group {quote(group.name)} has {up[group.name]} of {plural(pods, 'worker')}"
-        for group in plan.cluster.layout.groups
+        for group in cluster.layout.with_counts({move.name: move.to for move in moves}).groups
         if up[group.name] < (pods := wanted(group))
     }
-
-    def only_the_empty(group: GroupPlan) -> Counts:
-        """Spares, and pods that never started, may be what keeps the others Pending."""
-        others_come = set(coming) - {group.name}
-        return _without_the_empty(group, ray, group.spares) if others_come else group.target
-
-    return _hold(
-        plan,
-        only_the_empty,
-        HoldReason.WAITING_FOR_WORKERS,
+    # Spares, and pods that never started, may be what keeps the others Pending.
+    counts = {
+        move.name: _without_the_empty(move, ray, at_least=move.facts.spares)
+        for move in moves
+        if set(coming) - {move.name}
+    }
+    message = (
         f"Nothing shrinks until the rest is up, and {some_of([*coming.values()])} in Ray. Wait, "
-        f"or look at `kubectl get pods -n {plan.cluster.key.namespace} "
-        f"-l ray.io/cluster={plan.cluster.name}`.",
-        passing=True,
+        f"or look at `kubectl get pods -n {cluster.key.namespace} "
+        f"-l ray.io/cluster={cluster.name}`."
     )
+    return Verdict(counts, Hold(HoldReason.WAITING_FOR_WORKERS, message, passing=True))
 
 
-def _without_the_empty(group: GroupPlan, ray: RayView, at_least: int = 0) -> Counts:
-    """As far as a group is sure to shrink: by replicas that are drained, or never started."""
+def _without_the_empty(move: Move, ray: RayView, at_least: int = 0) -> Counts:
+    """Gives the shrink that is sure: by the replicas that are drained, or never started."""
 
     def never_started(worker: Worker) -> bool:
         """Until Ray has been asked, the step is allowed, so that it will be asked."""
         no_node = ray.answer is None or ray.activity(worker) is Activity.GONE
         return worker.phase is Phase.PENDING and not worker.started and no_node
 
+    group = move.group
     if group.workers == ():
-        return group.target
+        return move.to
     if group.workers is None and group.autoscaling:
-        return replace(group.target, maximum=max(group.target.maximum, group.live.counts.maximum))
-    pending = sum(all(map(never_started, replica)) for replica in replicas_of(group) or ())
-    return step_down(group, max(at_least, group.drained + pending))
+        return replace(move.to, maximum=max(move.to.maximum, move.live.maximum))
+    pending = sum(all(map(never_started, replica)) for replica in group.replicas or ())
+    return move.losing_at_most(max(at_least, _already_lost(move) + pending))
 
 
-def _scale_down(plan: ClusterPlan, case: Circumstances) -> ClusterPlan:
+def _scale_down(moves: Moves, case: Circumstances) -> Verdict | None:
     policy, allowance = case.policy, case.allowance
     most = policy.max_scale_down if allowance.permitted else 0
-    if most is None or not plan.shrinks:
-        return plan
+    if most is None or not any(move.shrinks for move in moves):
+        return None
     if forbidden := 0 in {policy.max_scale_down, policy.max_shrinks}:
         option = "--max-shrinks" if policy.max_shrinks == 0 else "--max-scale-down"
         message = f"{option} 0 forbids losing workers. Raise it, or scale down by hand."
@@ -320,56 +215,69 @@ def _scale_down(plan: ClusterPlan, case: Circumstances) -> ClusterPlan:
             f"At most {plural(policy.max_shrinks, 'cluster')} may lose workers in a run. "
             "Wait for later runs, or raise --max-shrinks."
         )
-    return _hold(
-        plan,
-        lambda group: step_down(group, max(group.drained, most + _credit(group, case))),
-        HoldReason.SCALE_DOWN_LIMIT,
-        message,
-        passing=not forbidden,
-    )
+    counts = {move.name: move.losing_at_most(_may_lose(move, case, most)) for move in moves}
+    return Verdict(counts, Hold(HoldReason.SCALE_DOWN_LIMIT, message, passing=not forbidden))
 
 
-def _worker_limit(plan: ClusterPlan, case: Circumstances) -> ClusterPlan:
-    limit = case.policy.max_workers
-    if limit is None:
-        return plan
+def _worker_limit(moves: Moves, case: Circumstances) -> Verdict | None:
+    if (limit := case.policy.max_workers) is None:
+        return None
     # Ray may keep back the rest of a shrink, so that makes no room for growth.
-    surely = _retarget(plan, partial(_without_the_empty, ray=case.ray)) if case.ray else plan
-    if (workers := workers_over_limit(surely, limit)) is None:
-        return plan
-    # All of it: a move between groups must not lose the old workers without gaining the new.
-    return _hold(
-        plan,
-        _stay,
-        HoldReason.WORKER_LIMIT,
+    surely = {m.name: _without_the_empty(m, case.ray) if case.ray else m.to for m in moves}
+    if (workers := workers_over_limit(case.cluster, surely, limit)) is None:
+        return None
+    message = (
         f"The patch would allow {workers} worker pods, above --max-workers {limit}. "
-        "Lower the desired counts, or raise the limit.",
+        "Lower the desired counts, or raise the limit."
     )
+    # All of it: a move between groups must not lose the old workers without gaining the new.
+    return Verdict(_staying(moves), Hold(HoldReason.WORKER_LIMIT, message))
 
 
-def _credit(group: GroupPlan, case: Circumstances) -> int:
+RULES: Sequence[Callable[[Moves, Circumstances], Verdict | None]] = (
+    _suspended_groups,
+    _incremental,
+    _legacy_pending,
+    _reshaped,
+    _stalled,
+    _still_creating,
+    _growth_first,
+    _scale_down,
+    _worker_limit,
+)
+
+
+def unfinished_drains(moves: Moves) -> Verdict | None:
+    """Keeps groups with marked pods from shrinking, in a plan that will not ask Ray about them."""
+    if not (pods := sorted(pod for move in moves for pod in move.group.marked)):
+        return None
+    message = (
+        f"A drain of {some_of(pods, ', ')} may have begun, so its group loses no other worker. "
+        "Only an unheld `graceful` run finishes it. Or delete the pod once `ray list nodes` shows "
+        "its node as DEAD, and not before: it serves on after it is no longer Ready. If the node "
+        f"is not draining, remove {DRAIN_MARK}POD from the group's workersToDelete."
+    )
+    counts = {move.name: move.losing_at_most(0) for move in moves if move.group.marked}
+    return Verdict(counts, Hold(HoldReason.DRAINING, message, pods=tuple(pods)))
+
+
+def needs_permit(move: Move, case: Circumstances) -> bool:
+    return move.group.replicas_gained(move.to) < -_may_lose(move, case, 0)
+
+
+def _may_lose(move: Move, case: Circumstances, limit: int) -> int:
     """Taking back a spare, or what this run has added, is no loss under the limits."""
-    gained = case.allowance.gained.get(group.name, 0)
-    return group.free_to_lose(max(gained, group.spares + min(0, gained)))
+    gained = case.allowance.gained.get(move.name, 0)
+    credit = max(gained, move.facts.spares + min(0, gained))  # negative after this run's losses
+    if credit > 0:  # only replicas that exist
+        credit = max(0, credit - max(0, move.live.size - move.group.size))
+    return max(_already_lost(move), limit + credit)
 
 
-def _stay(group: GroupPlan) -> Counts:
-    return group.live.counts
+def _already_lost(move: Move) -> int:
+    """The autoscaler replaces a drained worker by itself, so there none counts as lost."""
+    return 0 if move.group.autoscaling else len(move.facts.drained)
 
 
-def _retarget(plan: ClusterPlan, target: Callable[[GroupPlan], Counts]) -> ClusterPlan:
-    return replace(plan, groups=tuple(replace(g, target=target(g)) for g in plan.groups))
-
-
-def _hold(
-    plan: ClusterPlan,
-    target: Callable[[GroupPlan], Counts],
-    reason: HoldReason,
-    message: str,
-    *,
-    passing: bool = False,
-) -> ClusterPlan:
-    """The hold is recorded only if it keeps something back."""
-    if all(target(group) == group.target for group in plan.groups):
-        return plan
-    return replace(_retarget(plan, target), holds=(*plan.holds, Hold(reason, message, passing)))
+def _staying(moves: Moves) -> dict[str, Counts]:
+    return {move.name: move.live for move in moves}

@@ -1,1 +1,1 @@
-"""Which workers a shrinking group loses."""
+"""Makes the target of a `graceful` plan, from Ray's answer."""

@@ -4,47 +4,60 @@ It chooses single hosts, some seconds later, and takes busy ones if too few are 
 idle ones are drained first, and the maximum falls only by workers that can be given no more work.
 """
 
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from reconciler.base.text import plural
-from reconciler.model.plan import GroupPlan
+from reconciler.base.text import plural, some_of
+from reconciler.model.plan import Hold, HoldReason
 from reconciler.model.workers import Phase
-from reconciler.plan.limits import down_to
-from reconciler.plan.workers.drain_choice import STILL_JOINING, Choice, to_replace, workers_needed
-from reconciler.plan.workers.ray_view import Activity, RayView
-from reconciler.plan.workers.removal import Replica, called, least_useful_first, replicas_of
+from reconciler.plan.choice.drain_choice import Choice, choose, workers_needed
+from reconciler.plan.choice.obstacles import STILL_JOINING, called, pods_of
+from reconciler.plan.facts import Facts
+from reconciler.plan.move import Move
+from reconciler.plan.ray_view import Activity, RayView
+from reconciler.plan.target import GroupTarget, Target
+from reconciler.plan.workers.graceful import unreachable, why_replicas_are_unknown
+from reconciler.rules.removal import Replica, least_useful_first
 
 
-class Lowered(NamedTuple):
-    group: GroupPlan
-    leaving: list[Replica]  # the maximum falls once the autoscaler has removed these
-    obstacles: list[str]  # why no more can go
+class _Lowered(NamedTuple):
+    move: Move
+    to_drain: Sequence[Replica] = ()
+    leaving: Sequence[Replica] = ()  # the maximum falls once the autoscaler has removed these
+    reasons: Sequence[str] = ()  # why no more can go
 
 
-def lower_maximum(
-    group: GroupPlan, choice: Choice | None, view: RayView, unknown: str | None
-) -> Lowered:
-    """`choice` is given while the cluster replaces workers, whose work may need the idle ones.
+def shrink_autoscaled(moves: Sequence[Move], facts: Facts, view: RayView) -> Target:
+    """Makes the target of a cluster with autoscaling, from its allowed moves."""
+    choices = choose(moves, view) if facts.replaces else {}
+    lowered = [_lower_maximum(move, choices.get(move.name), view) for move in moves]
+    groups = []
+    for move, to_drain, _, _ in lowered:
+        replaced = _replaced_now(move, choices[move.name], view) if choices else ()
+        groups.append(GroupTarget(move, view.drains_of(dict.fromkeys([*to_drain, *replaced]))))
+    loses = any(each.move.shrinks or each.drains for each in groups)
+    return Target(groups, [*_holds(lowered, view)], choices, loses_none=not loses)
 
-    `unknown` is set if the group's pods cannot be sorted into replicas, and says why.
-    """
-    live, target = group.live.counts, group.target
+
+def _lower_maximum(move: Move, choice: Choice | None, view: RayView) -> _Lowered:
+    """`choice` is given while the cluster replaces workers, whose work may need the idle ones."""
+    group, unknown = move.group, why_replicas_are_unknown(move.group)
     if unknown and group.workers is None:
-        kept = replace(target, maximum=max(target.maximum, live.maximum))
-        return Lowered(replace(group, target=kept), [], [unknown] * (kept != target))
-    if not (group.shrinks and group.workers):
-        return Lowered(group, [], [])
-    replicas = least_useful_first(replicas_of(group) or ())
+        kept = replace(move.to, maximum=max(move.to.maximum, move.live.maximum))
+        return _Lowered(move.ending_at(kept), reasons=[unknown] * (kept != move.to))
+    if not (move.shrinks and group.workers):
+        return _Lowered(move)
+    replicas = least_useful_first(group.replicas or ())
     # All that exist, also above the live maximum: or a drained one would be counted at each step.
-    existing = max(len(replicas), group.observed.size)
-    surplus = existing - target.maximum
+    existing = max(len(replicas), group.size)
+    surplus = existing - move.to.maximum
     gone = [each for each in replicas if view.all_in(each, Activity.GONE)]
     idle = [each for each in replicas if view.all_in(each, Activity.GONE, Activity.IDLE)]
     draining = [each for each in replicas if Activity.DRAINING in map(view.activity, each)]
     replaced = []
     if choice:
-        replaced = [each for each in to_replace(group) if len(each) == 1 and each in choice.busy]
+        replaced = [one for one in move.facts.to_replace if len(one) == 1 and one in choice.busy]
         idle = [each for each in idle if each in choice.chosen]
     going = list(dict.fromkeys([*gone, *draining, *replaced, *idle]))[:surplus]
     # KubeRay deletes the whole replica of each host that the autoscaler picks, and that may be the
@@ -55,34 +68,34 @@ def lower_maximum(
         if replica not in (*draining, *replaced)
         if len(replica) == 1 or all(worker.phase is Phase.PENDING for worker in replica)
     ]
-    if len(at_once) < surplus:
-        target = down_to(group, min(existing - len(at_once), group.observed.size))
-    drains = view.drains_of(replica for replica in going if replica not in draining)
+    floor = min(existing - len(at_once), group.size)
     staying = [replica for replica in replicas if replica not in going]
-    obstacles = [unknown] if unknown else [_why_it_stays(replica, view) for replica in staying]
-    return Lowered(
-        replace(group, target=target, drains=drains),
-        [replica for replica in going if replica not in at_once],
-        obstacles if len(going) < surplus else [],
+    reasons = [unknown] if unknown else [_why_it_stays(replica, view) for replica in staying]
+    return _Lowered(
+        move.ending_at(move.down_to(floor)) if len(at_once) < surplus else move,
+        to_drain=[replica for replica in going if replica not in draining],
+        leaving=[replica for replica in going if replica not in at_once],
+        reasons=reasons if len(going) < surplus else [],
     )
 
 
-def drain_replaced(group: GroupPlan, choice: Choice, view: RayView) -> GroupPlan:
-    """The autoscaler adds a worker for what a drain moves, and removes the one that is empty."""
-    if group.replacing is None:
-        return group
+def _replaced_now(move: Move, choice: Choice, view: RayView) -> list[Replica]:
+    """Picks the replaced replicas to drain. The autoscaler adds a worker for their work."""
+    facts = move.facts
+    if facts.replacement is None:
+        return []
     going = [*choice.idle]
     # With a host that has emptied, KubeRay would delete the others of its replica, busy or not.
-    if group.live.pods_per_replica == 1 and not group.shrinks:
+    if move.group.live.pods_per_replica == 1 and not move.shrinks:
         going += choice.busy
-        going = going or _next_batch(group, choice, view, group.replacing.record.max_surge)
-    drains = view.drains_of(replica for replica in going if replica in to_replace(group))
-    return replace(group, drains=tuple(dict.fromkeys([*group.drains, *drains])))
+        if not any(each in (*facts.to_replace, *facts.drained) for each in going):
+            going = _next_batch(move, choice, view, facts.replacement.max_surge)
+    return [replica for replica in going if replica in facts.to_replace]
 
 
-def _next_batch(group: GroupPlan, choice: Choice, view: RayView, max_surge: int) -> list[Replica]:
-    """Those for whose successors the live maximum leaves room. Some proxy must stay Ready."""
-    headroom = min(group.live.counts.maximum, group.target.maximum) - len(group.staying)
+def _next_batch(move: Move, choice: Choice, view: RayView, max_surge: int) -> list[Replica]:
+    """Picks those for whose successors the live maximum leaves room. Some proxy must stay Ready."""
+    headroom = min(move.live.maximum, move.to.maximum) - len(move.group.staying)
     batch: list[Replica] = []
     for replica in choice.lacking_room:
         larger = [*batch, replica]
@@ -94,11 +107,31 @@ def _next_batch(group: GroupPlan, choice: Choice, view: RayView, max_surge: int)
     return batch
 
 
+def _holds(lowered: Sequence[_Lowered], view: RayView) -> Iterator[Hold]:
+    facts = [each.move.facts for each in lowered]
+    if leaving := pods_of(replica for each in lowered for replica in each.leaving):
+        message = f"maxReplicas falls once the autoscaler has removed {some_of(leaving, ', ')}."
+        yield Hold(HoldReason.DRAINING, message, passing=True, pods=tuple(leaving))
+    elif moving := pods_of(one for each in facts if each.replacement for one in each.drained):
+        message = (
+            f"Work is moving off {some_of(moving, ', ')}, which cannot be undone. "
+            "The autoscaler removes each once its work runs elsewhere."
+        )
+        yield Hold(HoldReason.DRAINING, message, passing=True, pods=tuple(moving))
+    reasons = [reason for each in lowered for reason in each.reasons]
+    if view.ray_state is None and (reasons or any(each.to_replace for each in facts)):
+        yield unreachable(view)
+    elif reasons:
+        advice = "It falls further as the autoscaler or Serve frees workers."
+        message = f"maxReplicas stays at the number that are busy: {some_of(reasons)}. {advice}"
+        yield Hold(HoldReason.WORKERS_BUSY, message)
+
+
 def _why_it_stays(replica: Replica, view: RayView) -> str:
     if view.all_in(replica, Activity.IDLE):
         return f"{called(replica)} is needed for work that is moving"
     if Activity.JOINING in map(view.activity, replica):
-        return f"{called(replica)} {STILL_JOINING}"
+        return f"{called(replica)} {STILL_JOINING.text}"
     held = [work.what for work in view.work_on(replica)] or ["unknown work"]
     more = f" and {plural(len(held) - 1, 'other thing')}" if len(held) > 1 else ""
     return f"{called(replica)} holds {held[0]}{more}"

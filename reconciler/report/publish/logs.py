@@ -152,6 +152,7 @@ def _log_service(service: ServiceOutcome) -> None:
                 {"group": g.name, "field": f.value, "live": g.target[f], "desired": g.desired[f]}
                 for g in groups_shown(cluster)
                 for f in g.target.differences(g.desired)
+                if g.target[f] != g.wanted[f]
             ]
             log.info(
                 "held", cluster=name, reason=hold.reason.value, message=hold.message, drift=drift

@@ -95,7 +95,7 @@ def _holds(plan: ClusterPlan) -> list[dict[str, str]]:
 
 
 def _group(group: GroupPlan) -> dict[str, Any]:
-    pods = group.pods_gained(group.desired_counts)
+    pods = group.observed.pods_gained(group.wanted)
     return {
         "name": group.name,
         "live": _counts(group.live.counts),

@@ -73,11 +73,11 @@ def _section(service: ServiceOutcome) -> str:
 def _rows(plan: ClusterPlan) -> Iterator[str]:
     where = f"{_code(plan.cluster.name)} ({plan.role})"
     for group in plan.groups:
-        pods = group.pods_gained(group.desired_counts)
+        pods = group.observed.pods_gained(group.wanted)
         first = [where, _code(group.name)]
         cost = [signed(pods), signed(pods * group.live.gpus_per_pod)]
         for field in group.drift:
-            counts = [str(group.live.counts[field]), str(group.desired[field])]
+            counts = [str(group.live.counts[field]), str(group.wanted[field])]
             yield f"| {' | '.join([*first, field, *counts, *cost, next_run(group, field)])} |"
             first = cost = ["", ""]
 

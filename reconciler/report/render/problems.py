@@ -74,7 +74,7 @@ def _drift(service: ServiceOutcome, left: ClusterPlan) -> Iterator[Problem]:
 
 def _differences(plan: ClusterPlan) -> str:
     counts = [
-        f"{quote(group.name)} {count} {group.live.counts[count]}, not {group.desired[count]}"
+        f"{quote(group.name)} {count} {group.live.counts[count]}, not {group.wanted[count]}"
         for group in plan.groups
         for count in group.drift
     ]
@@ -97,7 +97,9 @@ def _drain(plan: ClusterPlan) -> Iterator[Problem]:
     A mark tells of a drain also while Ray does not answer.
     """
     holds = sorted(plan.holds, key=lambda hold: ALERT_FOR[hold.reason] is not Alert.DRAIN_STUCK)
-    pods = {pod for hold in holds for pod in hold.pods}.union(*(g.marked for g in plan.groups))
+    pods = {pod for hold in holds for pod in hold.pods}.union(
+        *(g.observed.marked for g in plan.groups)
+    )
     if holds and pods:
         subject = {"raycluster": plan.cluster.name, "worker": min(pods)}
         yield Problem(Alert.DRAIN_STUCK, "draining", holds[0].message, subject, holds[0].passing)

@@ -63,8 +63,8 @@ def lost_meanwhile(before: Snapshot, outcome: ServiceOutcome) -> Iterator[str]:
                     "patch removed them just before this one. New ones are starting."
                 )
     for group in (group for plan in outcome.plan.clusters for group in plan.groups):
-        if group.marked and not group.drift:
+        if (marked := sorted(group.observed.marked)) and not group.drift:
             yield (
-                f"Another run has begun to drain {some_of(sorted(group.marked), ', ')}. Those that "
+                f"Another run has begun to drain {some_of(marked, ', ')}. Those that "
                 "it drains are lost, and a later run replaces them."
             )

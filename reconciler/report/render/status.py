@@ -89,8 +89,7 @@ def state_of(service: ServiceOutcome) -> str:
 def census_of(service: ServiceOutcome, cluster: Cluster) -> Census:
     desired, groups = None, cluster.layout.groups
     for plan in (each for each in service.plan.clusters if each.cluster.uid == cluster.uid):
-        wanted = {group.name: group.desired_counts for group in plan.groups}
-        desired = sum(wanted.get(g.name, g.counts).size * g.pods_per_replica for g in groups)
+        desired = cluster.layout.with_counts({g.name: g.desired_counts for g in plan.groups}).pods
     if (workers := service.snapshot.workers_of(cluster)) is None:
         return Census(cluster.available_workers, desired, None)
     gpus = sum(

@@ -122,16 +122,16 @@ def _cluster_heading(plan: ClusterPlan, now: datetime) -> str:
 
 def _rows(group: GroupPlan) -> Iterator[_Row]:
     """One for each count that differs. Only the first has the group's name and its cost."""
-    name, pods = printable(group.name), group.pods_gained(group.desired_counts)
+    name, pods = printable(group.name), group.observed.pods_gained(group.wanted)
     cost = (signed(pods), signed(pods * group.live.gpus_per_pod))
     for field in group.drift:
-        numbers = (str(group.live.counts[field]), str(group.desired[field]), *cost)
+        numbers = (str(group.live.counts[field]), str(group.wanted[field]), *cost)
         yield _Row(name, field, numbers, next_run(group, field))
         name, cost = "", ("", "")
 
 
 def _group_lines(group: GroupPlan, columns: _Columns | None, width: int | None) -> Iterator[str]:
-    shrinks = group.pods_gained(group.desired_counts) < 0
+    shrinks = group.observed.pods_gained(group.wanted) < 0
     for row in _rows(group):
         name_fits = columns is not None and wcwidth.width(row.group) <= columns.group
         if row.group and not name_fits:
@@ -153,7 +153,7 @@ def _in_words(row: _Row) -> str:
 
 
 def next_run(group: GroupPlan, field: Field) -> str:
-    if group.target[field] == group.desired[field]:
+    if group.target[field] == group.wanted[field]:
         return "patch"
     return (
         "hold" if group.target[field] == group.live.counts[field] else f"to {group.target[field]}"

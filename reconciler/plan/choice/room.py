@@ -4,12 +4,10 @@ from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass, replace
 
 from reconciler.model.ray import Amounts, Need, Node, NodeState, OnDrain, RayState, Selector, Work
+from reconciler.plan.choice.obstacles import Kind, Obstacle
 
 # Serve's max_replicas_per_node. Every node has one of each, and lists it only once it is used.
 _IMPLICIT = "node:__internal_implicit_resource_"
-NO_ROOM = "for which no other worker has room"
-OLD_RAY = "which Serve moves only from Ray 2.60 on"
-STOPS_AT_ONCE = "so a drain would stop it at once"
 # A drain makes Serve stop these at once, with no other started first.
 _STOPPED_AT_ONCE = {"STARTING": "still loading", "UPDATING": "being updated"}
 _SAFE_TO_DRAIN = ("RUNNING", "PENDING_MIGRATION", "STOPPING")
@@ -38,7 +36,7 @@ class Room:
         )
         return cls(ray_state, usable, frozenset(), {}).without(leaving)[0]
 
-    def without(self, node_ids: Iterable[str]) -> tuple["Room", list[str]]:
+    def without(self, node_ids: Iterable[str]) -> tuple["Room", list[Obstacle]]:
         """The room once these nodes are drained too, and what stands in the way of that."""
         going = frozenset(node_ids)
         nodes, places, leaving = dict(self.nodes), dict(self.places), self.leaving | going
@@ -51,13 +49,14 @@ class Room:
         obstacles = []
         for work in (each for each in self.ray_state.work if each.nodes & going):
             if why := self._why_it_stays(work, leaving):
-                obstacles.append(f"holds {work.what}, {why}")
+                obstacles.append(Obstacle(why.kind, f"holds {work.what}, {why.text}"))
             elif work not in places and work not in displaced:
                 displaced.append(work)
         for work in sorted(displaced, key=lambda each: _hardest(each, nodes), reverse=True):
             if (found := self._place(work, nodes)) is None:
                 verb = "holds" if work.nodes & going else "is needed for"
-                obstacles.append(f"{verb} {work.what}, {NO_ROOM}")
+                text = f"{verb} {work.what}, for which no other worker has room"
+                obstacles.append(Obstacle(Kind.NO_ROOM, text))
             else:
                 places[work] = found
         return Room(self.ray_state, nodes, leaving, places), obstacles
@@ -65,21 +64,22 @@ class Room:
     def has_no_place_for(self, work: Work) -> bool:
         """For work on a leaving node. A successor that is loading has taken its place already."""
         loading = (each for each in self.ray_state.work if each.serve_state == "STARTING")
-        has_successor = any(each.what == work.what and each.nodes for each in loading)
+        has_successor = any(each.deployment == work.deployment and each.nodes for each in loading)
         waits = work.on_drain is OnDrain.MOVES and work.serve_state != "STOPPING"
         return waits and work not in self.places and not has_successor
 
-    def _why_it_stays(self, work: Work, leaving: Set[str]) -> str | None:
+    def _why_it_stays(self, work: Work, leaving: Set[str]) -> Obstacle | None:
         if work.on_drain is OnDrain.STAYS:
-            return "which a drain does not move"
+            return Obstacle(Kind.OTHER, "which a drain does not move")
         if work.on_drain is OnDrain.MOVES and not self.ray_state.moves_replicas:
-            return f"{OLD_RAY} (this is {self.ray_state.version})"
+            text = f"which Serve moves only from Ray 2.60 on (this is {self.ray_state.version})"
+            return Obstacle(Kind.OLD_RAY, text)
         if state := _STOPPED_AT_ONCE.get(work.serve_state or ""):
-            return f"which is {state}, {STOPS_AT_ONCE}"
+            return Obstacle(Kind.FOR_NOW, f"which is {state}, so a drain would stop it at once")
         if work.serve_state not in _SAFE_TO_DRAIN:
-            return "which Serve does not report as running"
+            return Obstacle(Kind.OTHER, "which Serve does not report as running")
         if work.on_drain is OnDrain.MOVES and not work.anchors & leaving:
-            return "which spans workers and moves only with its first"
+            return Obstacle(Kind.OTHER, "which spans workers and moves only with its first")
         return None
 
     def _place(self, work: Work, nodes: dict[str, Node]) -> _Places | None:

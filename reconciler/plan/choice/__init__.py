@@ -1,0 +1,1 @@
+"""Chooses the replicas that go, by what Ray says they hold."""

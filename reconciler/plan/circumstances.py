@@ -1,0 +1,46 @@
+"""What every stage of a cluster's plan may know, beside the stages before it."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import cached_property
+
+from reconciler.model.desired import ScaleDown
+from reconciler.model.plan import Allowance
+from reconciler.model.policy import Policy
+from reconciler.model.ray import RayAnswer
+from reconciler.model.snapshot import Cluster, Role, Service, Snapshot
+from reconciler.model.workers import Worker
+from reconciler.plan.ray_view import RayView
+
+
+@dataclass(frozen=True)
+class Circumstances:
+    snapshot: Snapshot
+    role: Role
+    cluster: Cluster
+    policy: Policy
+    now: datetime
+    allowance: Allowance = field(default_factory=Allowance)
+    answer: RayAnswer | None = None  # None until Ray has been asked
+
+    @property
+    def service(self) -> Service:
+        return self.snapshot.service
+
+    @property
+    def workers(self) -> tuple[Worker, ...]:
+        return self.snapshot.workers_of(self.cluster) or ()
+
+    @property
+    def mode(self) -> ScaleDown:
+        """The scale-down mode. A replacement is always `graceful`: it is to lose no request."""
+        replacements = (self.policy.replacement, *self.cluster.replacements.values())
+        if any(each and each.pods for each in replacements):
+            return ScaleDown.GRACEFUL
+        return self.service.settings.scale_down or self.policy.scale_down
+
+    @cached_property
+    def ray(self) -> RayView | None:
+        """The workers as Ray sees them. None unless the mode is `graceful`."""
+        asks_ray = self.mode is ScaleDown.GRACEFUL and self.policy.may_ask_ray
+        return RayView(self.workers, self.answer, self.now) if asks_ray else None

@@ -1,0 +1,109 @@
+"""Plans one cluster in five stages: desired, facts, wanted, allowed and target."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from reconciler.model.desired import Provenance
+from reconciler.model.plan import ClusterPlan, GroupPlan
+from reconciler.plan.allowed import Allowed, allow
+from reconciler.plan.circumstances import Circumstances
+from reconciler.plan.desired import Desired, desire
+from reconciler.plan.facts import Facts, gather_facts
+from reconciler.plan.holds.replacing import replacing_holds
+from reconciler.plan.move import Move
+from reconciler.plan.records import records_after, sources_of
+from reconciler.plan.target import GroupTarget, Target, idle_first, only_marking
+from reconciler.plan.wanted import want
+from reconciler.plan.workers.autoscaled import shrink_autoscaled
+from reconciler.plan.workers.graceful import shrink_gracefully
+
+
+def plan_cluster(case: Circumstances) -> ClusterPlan:
+    desired = desire(case)
+    if all(_is_at_rest(each, case) for each in desired):  # as nearly every cluster is
+        return _unheld_plan(case, [*map(_resting, desired)])
+    facts = gather_facts(desired, case)
+    wanted = want(facts, case)
+    # Planned as if permitted first, so that --max-shrinks is blamed only if it stops a shrink.
+    permitted = replace(case, allowance=replace(case.allowance, permitted=True))
+    plan = _plan_toward(wanted, facts, permitted)
+    if plan.needs_permit and not case.allowance.permitted:
+        return _plan_toward(wanted, facts, case)
+    return plan
+
+
+def _plan_toward(wanted: Sequence[Move], facts: Facts, case: Circumstances) -> ClusterPlan:
+    allowed = allow(wanted, facts, case)
+    target = _aim(allowed, facts, case)
+    asks_ray = case.answer is None and bool(target.holds)
+    holds = (*allowed.holds, *target.holds, *replacing_holds(target, facts, case))
+
+    def read_off(groups: Sequence[GroupTarget], marking: ClusterPlan | None = None) -> ClusterPlan:
+        owed, replacements = records_after(() if facts.standstills else groups, case.cluster)
+        return replace(
+            _unheld_plan(case, [*map(_group_plan, groups)]),
+            owed=owed,
+            replacements=replacements,
+            holds=holds,
+            lacks_permit=not case.allowance.permitted,
+            needs_permit=allowed.needs_permit and (asks_ray or not target.loses_none),
+            asks_ray=asks_ray,
+            frozen=bool(facts.standstills),
+            marking=marking,
+        )
+
+    drains = any(group.drains for group in target.groups)
+    marking = read_off([*map(only_marking, target.groups)]) if drains else None
+    return read_off(target.groups, marking)
+
+
+def _aim(allowed: Allowed, facts: Facts, case: Circumstances) -> Target:
+    if facts.standstills:
+        return Target([*map(GroupTarget, allowed.moves)])
+    if facts.ray is None:
+        return idle_first(allowed.moves)
+    if case.cluster.layout.autoscaling:
+        return shrink_autoscaled(allowed.moves, facts, facts.ray)
+    return shrink_gracefully(allowed.moves, facts, facts.ray)
+
+
+def _group_plan(target: GroupTarget) -> GroupPlan:
+    move, facts, desired = target.move, target.move.facts, target.move.facts.desired
+    return GroupPlan(
+        observed=desired.observed,
+        desired=desired.counts,
+        overridden=desired.overridden,
+        without_spares=facts.without_spares,
+        wanted=move.live.merged(move.wanted),
+        target=move.to,
+        sources=sources_of(move),
+        replacing=facts.replacement is not None,
+        drains=target.drains,
+        remove=target.remove,
+        to_delete=target.to_delete,
+    )
+
+
+def _is_at_rest(desired: Desired, case: Circumstances) -> bool:
+    live = desired.observed.live
+    is_replaced = case.policy.replacement or live.name in case.cluster.replacements
+    has_drifted = live.counts.differences(desired.counts)
+    return not (has_drifted or is_replaced or desired.overridden or live.to_delete)
+
+
+def _resting(desired: Desired) -> GroupPlan:
+    group, live = desired.observed, desired.observed.live.counts
+    return GroupPlan(
+        observed=group, desired=desired.counts, without_spares=live, wanted=live, target=live
+    )
+
+
+def _unheld_plan(case: Circumstances, groups: Sequence[GroupPlan]) -> ClusterPlan:
+    service, cluster, spec = case.service, case.cluster, case.snapshot.desired
+    if service.settings.needs_configmap:
+        source = Provenance(f"configmap/{service.settings.configmap}", spec.revision or "")
+    else:
+        source = Provenance(f"rayservice/{service.key.name}", str(service.generation))
+    return ClusterPlan(
+        cluster, case.role, tuple(groups), source, cluster.owed, cluster.replacements
+    )

@@ -1,0 +1,140 @@
+"""Stage 2, facts: which replicas are drained or to be replaced, and whether anything may move."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import timedelta
+
+from reconciler.model.counts import Counts
+from reconciler.model.observed_group import ObservedGroup
+from reconciler.model.plan import Hold
+from reconciler.model.ray import LeftToTheRun, OnDrain
+from reconciler.model.replacement import Replacement
+from reconciler.plan.circumstances import Circumstances
+from reconciler.plan.desired import Desired
+from reconciler.plan.ray_view import Activity, RayView
+from reconciler.plan.standstills import standstills
+from reconciler.rules.removal import Replica
+from reconciler.rules.times import is_in_force
+
+_TIME_FOR_A_DRAIN_TO_ARRIVE = timedelta(seconds=45)  # a probe ends itself after 30 seconds at most
+
+
+@dataclass(frozen=True, slots=True)
+class GroupFacts:
+    desired: Desired
+    replacement: Replacement | None  # with the pods that are still to go
+    to_replace: list[Replica]
+    drained: list[Replica]  # their drain has begun or ended, so they are lost in any case
+    without_spares: Counts  # the live counts, less what a replacement has added
+
+    @property
+    def spares(self) -> int:
+        """The extra replicas that the live counts run, or let the autoscaler run."""
+        group = self.desired.observed
+        room = group.live.counts.room(group.autoscaling)
+        return room - self.without_spares.room(group.autoscaling)
+
+
+@dataclass(frozen=True, slots=True)
+class Facts:
+    groups: list[GroupFacts]
+    standstills: tuple[Hold, ...]  # the reasons to leave the whole cluster as it is
+    ray: RayView | None  # None if this plan may drain nothing
+    no_drain_pending: bool  # Ray's answer shows every drain that another run may have sent
+
+    @property
+    def replaces(self) -> bool:
+        return any(group.replacement for group in self.groups)
+
+
+def gather_facts(desired: Sequence[Desired], case: Circumstances) -> Facts:
+    holds = tuple(standstills(case))
+    ray = None if holds or isinstance(case.answer, LeftToTheRun) else case.ray
+    observed = [each.observed for each in desired]
+    replacements = {g.name: found for g in observed if (found := _replacement_of(g, case))}
+    if replacements and ray and ray.answer is not None:
+        replacements |= _corrected_by_ray(replacements, observed, ray, case)
+    groups = [_group_facts(each, replacements.get(each.observed.name), ray) for each in desired]
+    return Facts(groups, holds, ray, ray is not None and _no_drain_is_pending(case, ray))
+
+
+def _group_facts(
+    desired: Desired, replacement: Replacement | None, ray: RayView | None
+) -> GroupFacts:
+    group, live = desired.observed, desired.observed.live.counts
+    return GroupFacts(
+        desired,
+        replacement,
+        to_replace=_replicas_in(group, replacement) if replacement else [],
+        drained=_drained(group, ray) if ray else [],
+        without_spares=replacement.without_spares(live) if replacement else live,
+    )
+
+
+def _replacement_of(group: ObservedGroup, case: Circumstances) -> Replacement | None:
+    """Joins the recorded replacement and the requested one, without the pods that have gone."""
+    record, request = case.cluster.replacements.get(group.name), case.policy.replacement
+    existing = {worker.name for worker in group.staying}
+    if record and group.workers is not None:
+        record = replace(record, pods=record.pods & existing)
+    if request and (more := request.pods & existing):
+        record = record or replace(request, pods=more)
+        until, surge = max(record.until, request.until), max(record.max_surge, request.max_surge)
+        record = replace(record, pods=record.pods | more, until=until, max_surge=surge)
+    # Once its time is over, only drains that have begun go on. Without autoscaling, marks tell.
+    if record and not (group.autoscaling or is_in_force(record.until, case.now)):
+        return replace(record, pods=record.pods & group.marked)
+    return record
+
+
+def _corrected_by_ray(
+    replacements: Mapping[str, Replacement],
+    groups: Sequence[ObservedGroup],
+    ray: RayView,
+    case: Circumstances,
+) -> Iterator[tuple[str, Replacement]]:
+    """Gives each group's replacement with the pods that must go, by what Ray says they hold."""
+    pods = {
+        worker.name
+        for group in groups
+        if (record := replacements.get(group.name))
+        for replica in _replicas_in(group, record)
+        # A drain cannot be undone, so one that has begun outlasts the replacement's time.
+        if is_in_force(record.until, case.now)
+        or any(ray.activity(w) is Activity.DRAINING or w.name in group.marked for w in replica)
+        for worker in replica
+    }
+    # A model that spans workers moves only if the worker with its actor is drained too.
+    work = ray.work_on(worker for worker in ray.workers if worker.name in pods)
+    anchors = {node for each in work if each.on_drain is OnDrain.MOVES for node in each.anchors}
+    pods |= {worker.name for worker in ray.workers if ray.node_ids([worker]) & anchors}
+    for_another_group = replace(next(iter(replacements.values())), added={}, written={})
+    for group in groups:
+        own = frozenset(worker.name for worker in group.staying if worker.name in pods)
+        is_known = group.workers is not None and group.replicas is not None
+        if is_known and (own or group.name in replacements):
+            yield group.name, replace(replacements.get(group.name, for_another_group), pods=own)
+
+
+def _replicas_in(group: ObservedGroup, replacement: Replacement) -> list[Replica]:
+    """Lists the replicas to replace. A replica goes whole, whichever of its hosts was named."""
+    return [each for each in group.replicas or () if any(w.name in replacement.pods for w in each)]
+
+
+def _drained(group: ObservedGroup, ray: RayView) -> list[Replica]:
+    return [
+        replica
+        for replica in group.replicas or ()
+        if any(
+            ray.activity(worker) is Activity.DRAINING
+            or (ray.activity(worker) is Activity.GONE and worker.name in group.marked)
+            for worker in replica
+        )
+    ]
+
+
+def _no_drain_is_pending(case: Circumstances, ray: RayView) -> bool:
+    """Another run may have just marked a pod, and its drain may reach Ray after Ray was read."""
+    writer = case.cluster.last_writer
+    just_written = writer and writer.time and ray.read - writer.time < _TIME_FOR_A_DRAIN_TO_ARRIVE
+    return ray.ray_state is not None and not just_written

@@ -1,0 +1,66 @@
+"""A change of one group's counts, and the smaller changes that lead the same way."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from reconciler.model.counts import FIELDS, Counts, Field
+from reconciler.model.observed_group import ObservedGroup
+from reconciler.plan.facts import GroupFacts
+
+
+@dataclass(frozen=True, slots=True)
+class Move:
+    """Takes a group from its live counts `to` others. Each of stages 3 to 5 has its own."""
+
+    facts: GroupFacts
+    wanted: Mapping[Field, int]  # where the group is headed; only these counts may change
+    to: Counts
+
+    @property
+    def group(self) -> ObservedGroup:
+        return self.facts.desired.observed
+
+    @property
+    def name(self) -> str:
+        return self.group.name
+
+    @property
+    def live(self) -> Counts:
+        return self.group.live.counts
+
+    @property
+    def moves(self) -> bool:
+        return self.to != self.live
+
+    @property
+    def shrinks(self) -> bool:
+        return self.group.replicas_gained(self.to) < 0
+
+    @property
+    def lowers(self) -> bool:
+        return self.group.is_lowered_by(self.to)
+
+    def ending_at(self, counts: Counts) -> "Move":
+        return Move(self.facts, self.wanted, counts)
+
+    def losing_at_most(self, replicas: int) -> Counts:
+        """Gives valid counts on the way that lose no more than so many replicas."""
+        if self.group.replicas_gained(self.to) >= -replicas:
+            return self.to
+        if replicas == 0:
+            higher = Counts(*(max(self.live[field], self.to[field]) for field in FIELDS))
+            is_valid = higher.minimum <= higher.replicas <= higher.maximum
+            if higher == self.live or (is_valid and self.group.replicas_gained(higher) == 0):
+                return higher
+        return self.down_to(self.group.size - replicas)
+
+    def down_to(self, floor: int) -> Counts:
+        """Gives valid counts on the way that leave room for `floor` replicas."""
+        if floor > self.to.maximum and Field.MAX not in self.wanted:
+            return self.live  # its minimum is above its maximum, which is not ours to raise
+        step = replace(self.to, maximum=max(self.to.maximum, floor))
+        if Field.REPLICAS in self.wanted:
+            return replace(step, replicas=max(self.to.replicas, floor))
+        if self.group.replicas_gained(step) < floor - self.group.size:
+            return replace(step, minimum=floor)  # only the minimum holds this group up
+        return step

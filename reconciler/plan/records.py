@@ -1,0 +1,66 @@
+"""Reads off a group's target what the cluster must record, and where each count came from."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+
+from reconciler.model.counts import FIELDS, Counts, Field
+from reconciler.model.desired import Overridden, Provenance
+from reconciler.model.replacement import Replacement
+from reconciler.model.snapshot import Cluster
+from reconciler.model.temporary import Owed
+from reconciler.plan.move import Move
+from reconciler.plan.target import GroupTarget
+from reconciler.rules.times import format_time
+
+
+def records_after(
+    targets: Iterable[GroupTarget], cluster: Cluster
+) -> tuple[dict[str, Owed], dict[str, Replacement]]:
+    """Gives the cluster's records of overrides and of replacements, once it is at the targets."""
+    owed: dict[str, Owed | None] = dict(cluster.owed)
+    replacements: dict[str, Replacement | None] = dict(cluster.replacements)
+    for target in targets:
+        replacements[target.move.name] = left = _replacement_after(target)
+        if override := target.move.facts.desired.overridden:
+            owed[target.move.name] = _owed_after(override, target.move.to, left)
+    return {k: v for k, v in owed.items() if v}, {k: v for k, v in replacements.items() if v}
+
+
+def _replacement_after(target: GroupTarget) -> Replacement | None:
+    """Gives the record of the group's replacement once it is at its target. None if it is over."""
+    facts, live, counts = target.move.facts, target.move.live, target.move.to
+    if (record := facts.replacement) is None:
+        return None
+    usual, had = facts.without_spares.merged(facts.desired.counts), record.added_in(live)
+
+    def spare_part(field: Field) -> int:
+        """A count gains a spare only by rising, and gives its spare up first when it falls."""
+        moved = had.get(field, 0) + counts[field] - live[field]
+        most = max(had.get(field, 0), target.move.wanted.get(field, 0) - usual[field])
+        return min(moved, most, counts[field] - usual[field])
+
+    added = {field: n for field in FIELDS if (n := spare_part(field)) > 0}
+    written = {field: counts[field] for field in added}
+    pods = record.pods.difference(target.remove)
+    return replace(record, pods=pods, added=added, written=written) if pods or added else None
+
+
+def _owed_after(override: Overridden, counts: Counts, left: Replacement | None) -> Owed | None:
+    """Gives the record of what an override must restore, once the group has these counts."""
+    counts = left.without_spares(counts) if left else counts
+    if override.ended and not counts.differences(override.counts):
+        return Owed(override.until, {}, {}) if override.keeps_record else None
+    return Owed(override.until, override.before, {f: counts[f] for f in override.before})
+
+
+def sources_of(move: Move) -> Mapping[Field, Provenance]:
+    """Says which counts a replacement or an override sets. The spec sets the others."""
+    desired, record = move.facts.desired, move.facts.replacement
+    override = desired.overridden
+    sources = dict.fromkeys(override.counts, override.provenance) if override else {}
+    drift = move.facts.without_spares.differences(desired.counts)
+    for field in FIELDS:
+        rises_beyond = move.to[field] > move.live[field] >= desired.counts.get(field, 0)
+        if record and (rises_beyond or field not in drift):
+            sources[field] = Provenance("replacement", format_time(record.until))
+    return sources

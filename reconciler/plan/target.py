@@ -1,0 +1,82 @@
+"""Stage 5, target: the allowed counts, as far as workers can go now, and which workers go.
+
+This module makes the target without Ray. `workers/graceful.py` and `workers/autoscaled.py` make it
+from Ray's answer.
+"""
+
+import re
+from collections.abc import Mapping, Sequence, Set
+from dataclasses import dataclass, field
+
+from reconciler.model.plan import Hold
+from reconciler.model.ray import Drain
+from reconciler.plan.choice.drain_choice import Choice
+from reconciler.plan.move import Move
+from reconciler.rules.removal import DRAIN_MARK, ending_unnamed, least_useful_first
+
+# How Kubernetes ends the names of KubeRay's pods.
+_GENERATED = re.compile(r".*-[bcdfghjklmnpqrstvwxz2456789]{5}")
+
+
+@dataclass(frozen=True, slots=True)
+class GroupTarget:
+    move: Move
+    drains: tuple[Drain, ...] = ()  # Ray must accept these before the counts are patched
+    remove: tuple[str, ...] = ()  # the pods that go
+    to_delete: tuple[str, ...] | None = None  # the new `workersToDelete`, if it changes
+
+
+@dataclass(frozen=True, slots=True)
+class Target:
+    groups: list[GroupTarget]
+    holds: Sequence[Hold] = ()  # why it stops short of the allowed counts
+    choices: Mapping[str, Choice] = field(default_factory=dict)  # by group
+    loses_none: bool = False  # Ray shows that it takes no worker beyond those already drained
+
+
+def idle_first(moves: Sequence[Move]) -> Target:
+    """Names the least useful workers, unless KubeRay or the autoscaler is to choose."""
+
+    def target_of(move: Move) -> GroupTarget:
+        if move.group.autoscaling or not move.group.chooses:
+            return GroupTarget(move)
+        replicas = least_useful_first((move.lowers and move.group.replicas) or ())
+        surplus = replicas[: max(0, len(replicas) - move.to.size)]
+        going = [worker.name for replica in surplus for worker in replica]
+        return with_names(move, going, move.group.marked)
+
+    return Target([*map(target_of, moves)])
+
+
+def only_marking(target: GroupTarget) -> GroupTarget:
+    """Makes the target of the patch before a drain, which marks the pods and changes no count."""
+    still, group = target.move.ending_at(target.move.live), target.move.group
+    if not target.drains or group.autoscaling:  # the autoscaler removes a drained pod by itself
+        return GroupTarget(still, target.drains)
+    marked = group.marked | {drain.pod for drain in target.drains}
+    # Written even if it is the same, so that the patch tests the list before Ray is told.
+    names = with_names(still, (), marked).to_delete or group.live.to_delete
+    return GroupTarget(still, target.drains, to_delete=names)
+
+
+def with_names(
+    move: Move, going: Sequence[str], marked: Set[str], drains: tuple[Drain, ...] = ()
+) -> GroupTarget:
+    """Makes a target whose `workersToDelete` names the pods that go, and marks those that drain."""
+    group = move.group
+    if group.workers is None or group.live.suspend:
+        return GroupTarget(move, drains)
+    existing, written = {worker.name for worker in group.workers}, group.live.to_delete or ()
+    marks = [DRAIN_MARK + pod for pod in sorted(marked - set(going))]
+
+    def is_kept(name: str) -> bool:
+        """KubeRay never clears the list. A name that is not a generated one cannot be ours."""
+        if name.startswith(DRAIN_MARK):
+            return name in marks
+        return name in existing or not _GENERATED.fullmatch(name)
+
+    names = [*filter(is_kept, written), *(mark for mark in marks if mark not in written)]
+    if move.lowers:
+        names += ending_unnamed(group.workers, written)
+    to_delete = (*names, *going)
+    return GroupTarget(move, drains, tuple(going), None if to_delete == written else to_delete)
