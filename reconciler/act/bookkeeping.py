@@ -44,14 +44,14 @@ def after_patch(outcome: ServiceOutcome, patch: Patch, *, dry_run: bool) -> Serv
 def after_read(outcome: ServiceOutcome, snapshot: Snapshot) -> ServiceOutcome:
     """A patch that got no answer was applied, if its cluster now has its counts."""
     patches = list(outcome.patches)
-    settled: set[str] = set()
+    patched_later: set[str] = set()
     for position, patch in reversed(list(enumerate(patches))):
         uid, cluster = patch.plan.cluster.uid, snapshot.cluster(patch.plan.cluster.name)
-        in_doubt = patch.result is Result.UNKNOWN and uid not in settled
+        in_doubt = patch.result is Result.UNKNOWN and uid not in patched_later
         if in_doubt and cluster and cluster.uid == uid and not missed_counts(patch.plan, cluster):
             patches[position] = Patch(patch.plan, Result.APPLIED, patch.time, cluster)
         if patches[position].after:
-            settled.add(uid)
+            patched_later.add(uid)
     return replace(outcome, snapshot=snapshot, patches=tuple(patches), unconfirmed=False)
 
 

@@ -26,13 +26,13 @@ def send_patch(
         result = _result_of(error)
         if dry_run and result is Result.UNKNOWN:
             result = Result.REFUSED  # whatever happened, nothing was written
-        passing = isinstance(error, TransientError)
+        is_transient = isinstance(error, TransientError)
         return Patch(
             plan,
             result,
             time.time(),
             cause=str(error),
-            final=not passing and result is not Result.CONFLICT,
+            final=not is_transient and result is not Result.CONFLICT,
             retry_after=error.retry_after if isinstance(error, TransientError) else None,
         )
     if missed := missed_counts(plan, after):

@@ -8,9 +8,9 @@ from functools import partial
 
 from reconciler.act.bookkeeping import cut_short
 from reconciler.base.errors import explain
-from reconciler.controller.budget import Budget
 from reconciler.controller.jobs import Jobs
 from reconciler.controller.service_loop import ServiceLoop
+from reconciler.controller.shrink_permits import ShrinkPermits
 from reconciler.controller.survey import Survey
 from reconciler.model.outcome import Patch, Report, ServiceOutcome
 from reconciler.model.policy import Policy
@@ -36,12 +36,14 @@ def one_pass(  # noqa: PLR0913 - only a run gives the last two
     policy: Policy,
     effect: Effect,
     *,
-    budget: Budget | None = None,
+    shrink_permits: ShrinkPermits | None = None,
     on_patch: PatchListener = lambda _service, _patch: None,
 ) -> Report:
     """`on_patch` hears of each patch as soon as it is known to be written."""
     jobs = Jobs(reader.api.deadline)
-    fleet = _Pass(reader, scope, policy, effect, budget or Budget(policy), on_patch, jobs)
+    fleet = _Pass(
+        reader, scope, policy, effect, shrink_permits or ShrinkPermits(policy), on_patch, jobs
+    )
     survey = Survey(reader, scope, jobs, fleet.add)
     due = time.monotonic() + reader.api.deadline.length * _WAIT_FOR_ALL_READS
     try:
@@ -62,7 +64,7 @@ class _Pass:
     scope: Scope
     policy: Policy
     effect: Effect
-    budget: Budget
+    shrink_permits: ShrinkPermits
     on_patch: PatchListener
     jobs: Jobs
     outcomes: dict[Key, ServiceOutcome] = field(default_factory=dict)
@@ -72,7 +74,7 @@ class _Pass:
     in_bulk: set[Key] = field(default_factory=set)  # those of `running` that leave the last check
 
     def add(self, snapshot: Snapshot) -> None:
-        permits = self.budget.permits_of(snapshot)
+        permits = self.shrink_permits.permits_of(snapshot)
         outcome = first_outcome(snapshot, self.policy, self.reader.api.now(), permits)
         self.outcomes[outcome.key] = outcome
         self.new.append(outcome)
@@ -80,8 +82,8 @@ class _Pass:
     def start_new_services(self) -> None:
         if not self.new:
             return
-        self.budget.line_up(self.new)
-        keys = [*{each.key for each in self.new if each.to_patch} | self.budget.hand_out()]
+        self.shrink_permits.line_up(self.new)
+        keys = [*{each.key for each in self.new if each.to_patch} | self.shrink_permits.hand_out()]
         self.new = []
         random.shuffle(keys)  # so that runs that run out of time do not all miss the same ones
         # Two lists then check all specs for much less than two requests a service.
@@ -95,7 +97,7 @@ class _Pass:
                 self.to_repeat.add(key)
                 continue
             outcome, effect, deadline = self.outcomes[key], self.effect, self.reader.api.deadline
-            if permits := self.budget.permits_of(outcome.snapshot):
+            if permits := self.shrink_permits.permits_of(outcome.snapshot):
                 outcome = plan_again(outcome, self.policy, self.reader.api.now(), permits)
                 self.outcomes[key] = outcome
             if key in self.in_bulk:
@@ -123,11 +125,11 @@ class _Pass:
         self.in_bulk.discard(key)
         if self.reader.api.deadline.remaining <= 0:
             return
-        self.budget.take_back(permits, outcome)
-        self.budget.line_up([outcome])
+        self.shrink_permits.take_back(permits, outcome)
+        self.shrink_permits.line_up([outcome])
         again = self.to_repeat & {key}
         self.to_repeat -= again
-        self._start(self.budget.hand_out() | again)
+        self._start(self.shrink_permits.hand_out() | again)
         if was_in_bulk and not self.in_bulk:
             self._confirm_bulk()
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 
 from reconciler.base.deadline import Deadline, RunClock, Timetable
 from reconciler.base.errors import ExitStatus, explain
-from reconciler.controller.budget import Budget, Shrink
 from reconciler.controller.fleet_pass import one_pass
 from reconciler.controller.hook import as_a_hook_sees, record_releases
+from reconciler.controller.shrink_permits import Shrink, ShrinkPermits
 from reconciler.controller.waiting import Look, Missing, judge, passes_until_ready
 from reconciler.model.outcome import Patch, Report, ServiceOutcome
 from reconciler.model.policy import Policy
@@ -107,14 +107,17 @@ class Run:
         applied: defaultdict[Key, list[Patch]] = defaultdict(list)
 
         def next_pass() -> Look | None:
-            times, budget = self.clock.renew(), Budget(self.policy, shrinks, time.monotonic())
+            times, shrink_permits = (
+                self.clock.renew(),
+                ShrinkPermits(self.policy, shrinks, time.monotonic()),
+            )
             recorder = self._recorder(reader, times)
             working = replace(reader, api=replace(reader.api, deadline=times.work))
-            report = logged_pass(working, scope, self.policy, recorder.events, budget)
+            report = logged_pass(working, scope, self.policy, recorder.events, shrink_permits)
             if self.clock.stopped and applied and not report.services:
                 return None  # the signal came before it had read any, so the last pass stands
             recorder.conditions.write_changed(report, self.policy)
-            shrinks[:] = budget.shrinks(report.services, time.monotonic())
+            shrinks[:] = shrink_permits.shrinks(report.services, time.monotonic())
             for service in report.services:
                 applied[service.key] += service.applied
             report = self._judged(report, reader)
@@ -156,7 +159,7 @@ def logged_pass(
     scope: Scope,
     policy: Policy,
     events: EventRecorder | None,
-    budget: Budget | None = None,
+    shrink_permits: ShrinkPermits | None = None,
 ) -> Report:
     """A pass that logs each patch as it lands. With no recorder of Events it is a dry run."""
 
@@ -166,4 +169,4 @@ def logged_pass(
             events.record_patch(service, patch)
 
     effect = Effect.WRITE if events else Effect.DRY_RUN
-    return one_pass(reader, scope, policy, effect, budget=budget, on_patch=on_patch)
+    return one_pass(reader, scope, policy, effect, shrink_permits=shrink_permits, on_patch=on_patch)

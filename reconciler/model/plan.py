@@ -66,7 +66,7 @@ class FindingKind(StrEnum):
 class Hold:
     reason: HoldReason
     message: str
-    passing: bool = False  # later runs get past it with nobody's help
+    clears_by_itself: bool = False  # later runs get past it with nobody's help
     pods: tuple[str, ...] = ()  # those that drain
 
 

@@ -81,7 +81,7 @@ class _Change:
             return True
         shrinks = not drift or group.observed.replicas_gained(group.wanted) < 0
         holds = (hold for hold in plan.holds if hold.reason is not HoldReason.REPLACING)
-        return not (same or (shrinks and all(hold.passing for hold in holds)))
+        return not (same or (shrinks and all(hold.clears_by_itself for hold in holds)))
 
     def sizes(self, plan: ClusterPlan, *, whole: bool) -> dict[str, int]:
         """The replicas that must run in each group that grew; with `whole`, then in all groups."""

@@ -74,9 +74,9 @@ def test_observing_mutes_the_other_holds():
     assert raised(outcome(snapshot(TWO, cluster(ONE), settings=settings))) == {}
 
 
-@pytest.mark.parametrize(("passing", "alerts"), [(True, []), (False, [Alert.HELD_TOO_LONG])])
-def test_a_replacement_is_held_too_long_only_if_it_is_stuck(passing, alerts):
-    hold = Hold(HoldReason.REPLACING, "", passing)
+@pytest.mark.parametrize(("clears", "alerts"), [(True, []), (False, [Alert.HELD_TOO_LONG])])
+def test_a_replacement_is_held_too_long_only_if_it_is_stuck(clears, alerts):
+    hold = Hold(HoldReason.REPLACING, "", clears)
     assert [*raised(with_holds(outcome(snapshot(TWO, cluster(TWO))), hold))] == alerts
 
 

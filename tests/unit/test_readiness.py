@@ -6,7 +6,7 @@ from typing import NamedTuple
 import pytest
 
 from reconciler.base.deadline import Deadline
-from reconciler.controller.budget import Budget
+from reconciler.controller.shrink_permits import ShrinkPermits
 from reconciler.controller.waiting import Look, passes_until_ready
 from reconciler.model.counts import Counts
 from reconciler.model.desired import Mode, ScaleDown
@@ -175,10 +175,10 @@ def test_the_limits_of_a_wait_are_spent_for_a_minute():
     patched = replace(
         outcome(view), plan=ServicePlan(view.service), patches=(Patch(shrink, Result.UNKNOWN, 0),)
     )
-    shrinks = Budget(policy).shrinks([patched], clock=100)
+    shrinks = ShrinkPermits(policy).shrinks([patched], clock=100)
 
     def next_step(at):
-        permits = {"c": {}} | Budget(policy, shrinks, at).permits_of(view)
+        permits = {"c": {}} | ShrinkPermits(policy, shrinks, at).permits_of(view)
         return (
             plan_again(outcome(view), policy, NOW, permits).plan.clusters[0].groups[0].target.size
         )

@@ -76,7 +76,7 @@ def test_work_that_cannot_move_is_named_and_gets_no_spare():
     stuck = hold(plan(*fleet(gpu=[ACTOR]), {"gpu": 1}, **asking("actor-0")))
     assert (
         "actor-0 holds work actor-0, which a drain does not move" in stuck.message,
-        stuck.passing,
+        stuck.clears_by_itself,
     ) == (True, False)
 
 
@@ -121,7 +121,7 @@ def test_under_autoscaling_another_groups_shrink_leaves_the_worker_that_the_work
 def test_under_autoscaling_a_busy_replica_of_two_hosts_is_not_drained():
     workers, ray_state = fleet(2, gpu=[SERVING, IDLE, IDLE, IDLE])
     planned = plan(workers, ray_state, {"gpu": 99}, 2, autoscaling=True, **asking("serving-0"))
-    assert (planned.drains, hold(planned).passing) == ([], False)
+    assert (planned.drains, hold(planned).clears_by_itself) == ([], False)
 
 
 @pytest.mark.parametrize("desired", [(1, 0, 1), (1, None, None), UNMANAGED])
@@ -136,7 +136,7 @@ def test_the_cronjob_finishes_it_and_sees_no_drift(desired):
         world.run()
     world.tick()
     assert not any(each.drifted for each in seen)
-    assert all(hold(each).passing for each in seen)
+    assert all(hold(each).clears_by_itself for each in seen)
     assert (world.counts, list(world.pods), world.serving) == (Counts(1, 0, 1), ["new-0-bbbbb"], 1)
 
 
@@ -156,7 +156,10 @@ def test_with_no_room_the_old_worker_serves_on_and_the_spare_goes_at_the_end():
         world.now = NOW + timedelta(minutes=minutes)
         held = hold(world.settle(3))
         assert "serve on while new-0-bbbbb is Unschedulable: no GPU" in held.message
-        assert (held.passing, world.pods[FIRST].drained) == (a_node_may_be_on_its_way, False)
+        assert (held.clears_by_itself, world.pods[FIRST].drained) == (
+            a_node_may_be_on_its_way,
+            False,
+        )
     world.now = LATER
     assert world.settle().holds == ()
     assert (world.counts, list(world.pods), world.record) == (Counts(1, 0, 1), [FIRST], "")
@@ -168,7 +171,7 @@ def test_the_hold_says_why_kuberay_makes_no_spare(autoscaling):
     world.run([FIRST])
     world.counts, world.failure = replace(world.counts, replicas=2), "exceeded quota: gpus"
     stuck = hold(world.plan())
-    assert ("exceeded quota: gpus" in stuck.message, stuck.passing) == (True, False)
+    assert ("exceeded quota: gpus" in stuck.message, stuck.clears_by_itself) == (True, False)
 
 
 @pytest.mark.parametrize("state", ["STARTING", "UPDATING"])
@@ -176,7 +179,7 @@ def test_a_replica_that_is_loading_is_only_waited_for(state):
     workers, ray_state = fleet(gpu=[SERVING, IDLE])
     work = tuple(replace(each, serve_state=state) for each in ray_state.work)
     planned = plan(workers, replace(ray_state, work=work), {"gpu": 2}, **asking("serving-0"))
-    assert (planned.drains, hold(planned).passing) == ([], True)
+    assert (planned.drains, hold(planned).clears_by_itself) == ([], True)
     assert "would stop it at once" in hold(planned).message
 
 
@@ -297,7 +300,7 @@ def test_room_that_is_taken_just_after_a_drain_is_likely_its_successors(seconds,
     world.pods["old-1-bbbbb"].serving = True
     world.writer = Writer("raydrift", NOW - timedelta(seconds=seconds))
     planned = world.plan()
-    assert (planned.groups[0].target.replicas, hold(planned).passing) == (replicas, True)
+    assert (planned.groups[0].target.replicas, hold(planned).clears_by_itself) == (replicas, True)
 
 
 def test_a_second_request_does_not_lower_the_surge():

@@ -25,7 +25,7 @@ def test_as_many_move_at_once_as_the_limits_allow(autoscaling, max_surge, max_wo
     world = World.of(6, policy=Policy(max_workers=max_workers), autoscaling=autoscaling)
     old, moving, pods = list(world.pods), [], []
     for _ in range(30):
-        assert all(hold.passing for hold in world.run(old, max_surge).holds)
+        assert all(hold.clears_by_itself for hold in world.run(old, max_surge).holds)
         moving.append(sum(pod.drained and pod.serving for pod in world.pods.values()))
         world.tick()
         pods.append(len(world.pods))

@@ -22,12 +22,12 @@ _TIME_FOR_A_NODE_TO_COME = timedelta(minutes=10)  # from Karpenter or the cluste
 
 class _Wait(NamedTuple):
     sentences: list[str]
-    passing: bool = False  # later runs get past it with nobody's help
+    clears_by_itself: bool = False  # later runs get past it with nobody's help
 
 
 def replacing_holds(target: Target, facts: Facts, case: Circumstances) -> Iterator[Hold]:
     """Words the hold from the target's own choices. It keeps nothing back."""
-    sentences, passing, view = [], True, facts.ray
+    sentences, clears_by_itself, view = [], True, facts.ray
     for group in target.groups:
         if (record := group.move.facts.replacement) is None:
             continue
@@ -35,11 +35,11 @@ def replacing_holds(target: Target, facts: Facts, case: Circumstances) -> Iterat
         if view and view.ray_state and record.pods:
             choice = target.choices.get(group.move.name, Choice(surplus=0))
             wait = _obstacle(group, record, choice, view, case.cluster.failure)
-            wait = wait or _Wait(_next_step(group, choice, view), passing=True)
+            wait = wait or _Wait(_next_step(group, choice, view), clears_by_itself=True)
             sentences += wait.sentences
-            passing &= wait.passing
+            clears_by_itself &= wait.clears_by_itself
     if sentences:
-        yield Hold(HoldReason.REPLACING, " ".join(sentences), passing)
+        yield Hold(HoldReason.REPLACING, " ".join(sentences), clears_by_itself)
 
 
 def _what_is_replaced(move: Move, record: Replacement) -> str:
@@ -92,14 +92,16 @@ def _why_no_room_comes(
         if worker.trouble and worker.name not in record.pods:
             is_new = view.read - worker.created < _TIME_FOR_A_NODE_TO_COME
             why = f"The old workers serve on while {worker.name} is {worker.trouble}."
-            return _Wait([why], passing=is_new and not worker.node)
+            return _Wait([why], clears_by_itself=is_new and not worker.node)
     may_grow = group.autoscaling and len(group.staying) < move.live.maximum
     frees_room = may_grow if choice.stranded else bool(choice.chosen)
     if move.moves or target.drains or frees_room or _coming(move, choice, view):
         return None
     advice = " If it needs more new workers at once, raise --max-surge." * bool(move.facts.spares)
     if not choice.lacking_room:  # its successor may only just have taken that room
-        return _Wait([f"Ray shows no room yet for the work that is moving.{advice}"], passing=True)
+        return _Wait(
+            [f"Ray shows no room yet for the work that is moving.{advice}"], clears_by_itself=True
+        )
     return _Wait([f"The work of the old workers has no room on the others.{advice}"])
 
 

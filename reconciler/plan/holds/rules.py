@@ -50,7 +50,7 @@ def _incremental(moves: Moves, case: Circumstances) -> Verdict | None:
         "Let it finish, and the rest follows."
     )
     counts = {move.name: only_a_higher_maximum(move.live, move.to) for move in moves}
-    return Verdict(counts, Hold(HoldReason.INCREMENTAL_UPGRADE, message, passing=True))
+    return Verdict(counts, Hold(HoldReason.INCREMENTAL_UPGRADE, message, clears_by_itself=True))
 
 
 def _legacy_pending(moves: Moves, case: Circumstances) -> Verdict | None:
@@ -61,7 +61,7 @@ def _legacy_pending(moves: Moves, case: Circumstances) -> Verdict | None:
         "KubeRay before 1.2 recreates a pending cluster whose bounds change. "
         "Wait until it is active, or upgrade KubeRay."
     )
-    return Verdict(_staying(moves), Hold(HoldReason.LEGACY_PENDING, message, passing=True))
+    return Verdict(_staying(moves), Hold(HoldReason.LEGACY_PENDING, message, clears_by_itself=True))
 
 
 def _reshaped(moves: Moves, case: Circumstances) -> Verdict:
@@ -83,7 +83,7 @@ def _reshaped(moves: Moves, case: Circumstances) -> Verdict:
         f"Group {some_of([*map(quote, counts)], ', ')} has {ANOTHER_SHAPE} than in the "
         f"RayService, so the lower counts are not meant for it. {advice}"
     )
-    return Verdict(counts, Hold(HoldReason.RESHAPED, message, passing=has_successor))
+    return Verdict(counts, Hold(HoldReason.RESHAPED, message, clears_by_itself=has_successor))
 
 
 def _stalled(moves: Moves, case: Circumstances) -> Verdict | None:
@@ -128,7 +128,9 @@ def _still_creating(moves: Moves, case: Circumstances) -> Verdict | None:
         f"KubeRay may still be creating {some_of(pods)}. With a lower count it "
         "would then choose which to delete, so the count falls once it has finished or failed."
     )
-    return Verdict(_staying(at_risk), Hold(HoldReason.WAITING_FOR_WORKERS, message, passing=True))
+    return Verdict(
+        _staying(at_risk), Hold(HoldReason.WAITING_FOR_WORKERS, message, clears_by_itself=True)
+    )
 
 
 def _pods_to_come(group: ObservedGroup) -> int:
@@ -177,7 +179,7 @@ def _growth_first(moves: Moves, case: Circumstances) -> Verdict | None:
         f"or look at `kubectl get pods -n {cluster.key.namespace} "
         f"-l ray.io/cluster={cluster.name}`."
     )
-    return Verdict(counts, Hold(HoldReason.WAITING_FOR_WORKERS, message, passing=True))
+    return Verdict(counts, Hold(HoldReason.WAITING_FOR_WORKERS, message, clears_by_itself=True))
 
 
 def _without_the_empty(move: Move, ray: RayView, at_least: int = 0) -> Counts:
@@ -216,7 +218,9 @@ def _scale_down(moves: Moves, case: Circumstances) -> Verdict | None:
             "Wait for later runs, or raise --max-shrinks."
         )
     counts = {move.name: move.losing_at_most(_may_lose(move, case, most)) for move in moves}
-    return Verdict(counts, Hold(HoldReason.SCALE_DOWN_LIMIT, message, passing=not forbidden))
+    return Verdict(
+        counts, Hold(HoldReason.SCALE_DOWN_LIMIT, message, clears_by_itself=not forbidden)
+    )
 
 
 def _worker_limit(moves: Moves, case: Circumstances) -> Verdict | None:

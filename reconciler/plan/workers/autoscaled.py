@@ -111,13 +111,13 @@ def _holds(lowered: Sequence[_Lowered], view: RayView) -> Iterator[Hold]:
     facts = [each.move.facts for each in lowered]
     if leaving := pods_of(replica for each in lowered for replica in each.leaving):
         message = f"maxReplicas falls once the autoscaler has removed {some_of(leaving, ', ')}."
-        yield Hold(HoldReason.DRAINING, message, passing=True, pods=tuple(leaving))
+        yield Hold(HoldReason.DRAINING, message, clears_by_itself=True, pods=tuple(leaving))
     elif moving := pods_of(one for each in facts if each.replacement for one in each.drained):
         message = (
             f"Work is moving off {some_of(moving, ', ')}, which cannot be undone. "
             "The autoscaler removes each once its work runs elsewhere."
         )
-        yield Hold(HoldReason.DRAINING, message, passing=True, pods=tuple(moving))
+        yield Hold(HoldReason.DRAINING, message, clears_by_itself=True, pods=tuple(moving))
     reasons = [reason for each in lowered for reason in each.reasons]
     if view.ray_state is None and (reasons or any(each.to_replace for each in facts)):
         yield unreachable(view)

@@ -83,7 +83,7 @@ def _draining_holds(choices: Iterable[Choice], view: RayView) -> Iterator[Hold]:
             HoldReason.DRAINING,
             f"Work is moving off {some_of(pods_of(replicas), ', ')}. A later run removes each once "
             f"Ray has let it go, or replaces it if it is wanted again.{until}",
-            passing=True,
+            clears_by_itself=True,
             pods=tuple(pods_of(replicas)),
         )
 

@@ -47,7 +47,7 @@ def _verdict(outcome: ServiceOutcome) -> tuple[Reason, list[str]]:
         return Reason.PATCH_FAILED, [*failures, *holds]
     if flaws := [*plan.spec_problems, *found(FindingKind.NOTHING_MANAGED)]:
         return Reason.INVALID_SPEC, [*holds, *flaws]
-    if foreign or not all(hold.passing for hold in plan.holds):
+    if foreign or not all(hold.clears_by_itself for hold in plan.holds):
         return Reason.HELD, [*holds, *foreign]
     if holds or any(cluster.drifted for cluster in plan.clusters):
         return Reason.PROGRESSING, holds or ["The next run goes on with the change."]

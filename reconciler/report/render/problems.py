@@ -86,9 +86,11 @@ def _holds(plan: ClusterPlan) -> Iterator[Problem]:
     for hold in plan.holds:
         alert = ALERT_FOR[hold.reason]
         # One replacement after another may go on for hours, and keeps no change waiting.
-        excused = alert is Alert.HELD_TOO_LONG and (observed or (hold.passing and not plan.drifted))
+        excused = alert is Alert.HELD_TOO_LONG and (
+            observed or (hold.clears_by_itself and not plan.drifted)
+        )
         if isinstance(alert, Alert) and alert is not Alert.DRAIN_STUCK and not excused:
-            yield Problem(alert, hold.reason, hold.message, clears_by_itself=hold.passing)
+            yield Problem(alert, hold.reason, hold.message, clears_by_itself=hold.clears_by_itself)
 
 
 def _drain(plan: ClusterPlan) -> Iterator[Problem]:
@@ -102,7 +104,9 @@ def _drain(plan: ClusterPlan) -> Iterator[Problem]:
     )
     if holds and pods:
         subject = {"raycluster": plan.cluster.name, "worker": min(pods)}
-        yield Problem(Alert.DRAIN_STUCK, "draining", holds[0].message, subject, holds[0].passing)
+        yield Problem(
+            Alert.DRAIN_STUCK, "draining", holds[0].message, subject, holds[0].clears_by_itself
+        )
 
 
 def _ends_ahead(service: ServiceOutcome, now: float) -> Iterator[Problem]:

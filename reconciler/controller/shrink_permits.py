@@ -33,7 +33,7 @@ class _Line:
     waiting: deque[Cluster] = field(default_factory=deque)
 
 
-class Budget:
+class ShrinkPermits:
     """The permits of one pass. Under --wait, the shrinks of the last minute keep theirs."""
 
     def __init__(self, policy: Policy, earlier: Iterable[Shrink] = (), clock: float = 0) -> None:
