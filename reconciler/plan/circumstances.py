@@ -37,7 +37,9 @@ class Circumstances:
         replacements = (self.policy.replacement, *self.cluster.replacements.values())
         if any(each and each.pods for each in replacements):
             return ScaleDown.GRACEFUL
-        return self.service.settings.scale_down or self.policy.scale_down
+        mode = self.service.settings.scale_down or self.policy.scale_down
+        # When a spare is taken back, KubeRay must not take a busy worker in its place.
+        return ScaleDown.IDLE_FIRST if mode is ScaleDown.ANY and self.cluster.replacements else mode
 
     @cached_property
     def ray(self) -> RayView | None:

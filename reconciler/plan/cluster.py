@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from reconciler.model.desired import Provenance
 from reconciler.model.plan import ClusterPlan, GroupPlan
+from reconciler.model.snapshot import Role
 from reconciler.plan.allowed import Allowed, allow
 from reconciler.plan.circumstances import Circumstances
 from reconciler.plan.desired import Desired, desire
@@ -64,7 +65,8 @@ def _aim(allowed: Allowed, facts: Facts, case: Circumstances) -> Target:
         return idle_first(allowed.moves)
     if case.cluster.layout.autoscaling:
         return shrink_autoscaled(allowed.moves, facts, facts.ray)
-    return shrink_gracefully(allowed.moves, facts, facts.ray)
+    has_successor = case.role is Role.ACTIVE and len(case.service.named) == 2
+    return shrink_gracefully(allowed.moves, facts, facts.ray, has_successor=has_successor)
 
 
 def _group_plan(target: GroupTarget) -> GroupPlan:

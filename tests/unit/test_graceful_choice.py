@@ -6,7 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from reconciler.model.plan import Allowance
+from reconciler.model.policy import Policy
 from reconciler.model.ray import Unreachable
+from reconciler.plan.service import plan_service
 from tests.unit.draining import (
     ABSENT,
     ACTOR,
@@ -26,6 +29,7 @@ from tests.unit.draining import (
     plan,
     summary,
 )
+from tests.unit.snapshots import NOW, cluster, snapshot
 
 
 class Case(NamedTuple):
@@ -296,3 +300,13 @@ def test_no_busy_worker_and_no_part_of_a_replica_is_ever_named(hosts, data):
         assert marks(planned.marking) >= set(drains)
     if answer is ray_state:
         assert {w.name for w in workers if kind_of(w.name) == DRAINING} <= marks(planned)
+
+
+@pytest.mark.parametrize(("clusters", "advice"), [("c", "Lower Serve's"), ("cd", "In a roll")])
+def test_the_advice_for_busy_workers_suits_a_roll(clusters, advice):
+    workers, ray_state = fleet(gpu=[SERVING, SERVING])
+    live = [cluster({"gpu": (2, 0, 2)}, name) for name in clusters]
+    view = snapshot({"gpu": (1, 0, 2)}, *live, workers={"c": workers})
+    allowances = dict.fromkeys(clusters, Allowance())
+    (hold,) = plan_service(view, Policy(), NOW, allowances, {"c": ray_state}).clusters[0].holds
+    assert advice in hold.message

@@ -232,6 +232,7 @@ def test_a_pod_with_no_group_label_is_no_worker():
     ("view", "said"),
     [
         (serving(IDLE, STARTING, active={"available_workers": 1}), "Look for Pending pods"),
+        (serving(IDLE, NO_ROOM, active={"available_workers": 1}), "0/3 nodes are available"),
         (serving(IDLE, active={"available_workers": 1}), "No pod is Pending: see KubeRay's Events"),
         (serving(IDLE, UNLABELLED, active={"available_workers": 2}), "1 of 2 worker pods"),
         (serving(IDLE, active={"available_workers": 1, "failure": FORBIDDEN}), "PodSecurity"),

@@ -225,6 +225,14 @@ def test_it_asks_ray_whatever_the_mode():
     assert (list(world.pods), world.serving) == (["new-0-bbbbb"], 1)
 
 
+def test_a_spare_that_is_given_back_is_named_even_under_any():
+    world = World.of(serving=1, policy=Policy(scale_down=ScaleDown.ANY))
+    world.run([FIRST])
+    world.tick()
+    world.record = write_owed({}, {"gpu": replace(read_replacements(world.record)["gpu"], pods=())})
+    assert world.plan().groups[0].remove == ("new-0-bbbbb",)
+
+
 def test_a_new_cluster_that_was_given_the_counts_gives_the_spare_back():
     old = World.of(serving=1, desired=UNMANAGED)
     old.run([FIRST])

@@ -11,7 +11,7 @@ from reconciler.spec.serve import least_need
 
 _ADD_OR_LOWER = "Add workers, or lower Serve's replicas."
 _LOWER_FIRST = "Lower Serve's replicas first."
-_NOT_IN_A_ROLL = (
+NOT_IN_A_ROLL = (
     "In a roll, no edit of Serve's config reaches this cluster. Keep the counts until the roll "
     'has ended, or see "A stuck roll" in docs/status.md.'
 )
@@ -28,7 +28,7 @@ def shortfalls(
     for plan in clusters:
         subject = f"RayCluster {plan.cluster.name}"
         if any(group.observed.replicas_gained(group.wanted) < 0 for group in plan.groups):
-            cure = _LOWER_FIRST if plan is newest else _NOT_IN_A_ROLL
+            cure = _LOWER_FIRST if plan is newest else NOT_IN_A_ROLL
             yield from _lacking(service, plan, f"leave {subject}", cure)
         elif plan is newest and (unproven or plan.role is Role.PENDING):
             yield from _lacking(service, plan, f"give {subject}", _ADD_OR_LOWER)

@@ -99,6 +99,8 @@ def _where_to_look(cluster: Cluster, workers: tuple[Worker, ...] | None) -> str:
     phases = [each.phase for each in workers if each.group and not each.ending]
     if crashing := phases.count(Phase.CRASHING):
         return f"{crashing} keep crashing. See which with {pods}."
+    if trouble := next((w.trouble for w in workers if w.phase is Phase.PENDING and w.trouble), ""):
+        return f"A pod is Pending ({their_words(trouble)}). See which with {pods}."
     if Phase.PENDING in phases:
         return f"Look for Pending pods with {pods}."
     return f"No pod is Pending: see {events}."

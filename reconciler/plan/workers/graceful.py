@@ -1,6 +1,6 @@
 """`graceful`: a count falls only by workers that have no work and can get no more."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 from reconciler.base.text import quote, some_of
 from reconciler.model.counts import Counts
@@ -10,6 +10,7 @@ from reconciler.model.ray import OnDrain, Unreachable
 from reconciler.plan.choice.drain_choice import Choice, choose
 from reconciler.plan.choice.obstacles import Kind, called, pods_of, why_not
 from reconciler.plan.facts import Facts
+from reconciler.plan.findings.serve_need import NOT_IN_A_ROLL
 from reconciler.plan.move import Move
 from reconciler.plan.ray_view import RayView
 from reconciler.plan.target import GroupTarget, Target, with_names
@@ -21,7 +22,9 @@ _ADVICE = {
 }
 
 
-def shrink_gracefully(moves: Sequence[Move], facts: Facts, view: RayView) -> Target:
+def shrink_gracefully(
+    moves: Sequence[Move], facts: Facts, view: RayView, *, has_successor: bool
+) -> Target:
     """Makes the target of a cluster without autoscaling, from its allowed moves."""
     choices = choose([move for move in moves if not move.group.live.suspend], view)
     groups = [
@@ -31,7 +34,11 @@ def shrink_gracefully(moves: Sequence[Move], facts: Facts, view: RayView) -> Tar
         for move in moves
     ]
     held_back = [old.group for old, new in zip(moves, groups, strict=True) if old.to != new.move.to]
-    holds = [*_draining_holds(choices.values(), view), *_busy_holds(held_back, choices.values())]
+    advice = dict.fromkeys(_ADVICE, NOT_IN_A_ROLL) if has_successor else _ADVICE
+    holds = [
+        *_draining_holds(choices.values(), view),
+        *_busy_holds(held_back, choices.values(), advice),
+    ]
     if view.ray_state is None:
         needs_ray = any(move.group.marked or move.facts.to_replace for move in moves)
         holds = [unreachable(view)] if held_back or needs_ray else []
@@ -88,14 +95,16 @@ def _draining_holds(choices: Iterable[Choice], view: RayView) -> Iterator[Hold]:
         )
 
 
-def _busy_holds(held_back: Iterable[ObservedGroup], choices: Collection[Choice]) -> Iterator[Hold]:
+def _busy_holds(
+    held_back: Iterable[ObservedGroup], choices: Collection[Choice], advice: Mapping[Kind, str]
+) -> Iterator[Hold]:
     kept = {replica: why for choice in choices for replica, why in choice.obstacles.items()}
     reasons = [f"{called(replica)} {why_not(why)}" for replica, why in kept.items()]
     reasons += filter(None, map(why_replicas_are_unknown, held_back))
     if reasons:
         kinds = {obstacle.kind for why in kept.values() for obstacle in why}
-        advice = (way for kind, way in _ADVICE.items() if kind in kinds)
-        message = " ".join([f"No other worker can go: {some_of(reasons)}.", *advice])
+        ways = dict.fromkeys(way for kind, way in advice.items() if kind in kinds)
+        message = " ".join([f"No other worker can go: {some_of(reasons)}.", *ways])
         yield Hold(HoldReason.WORKERS_BUSY, message)
 
 
