@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from enum import StrEnum
-from typing import NamedTuple
 
 from reconciler.model.plan import FindingKind, HoldReason
 
@@ -26,15 +25,10 @@ class Alert(StrEnum):
     HELD_TOO_LONG = "RayDriftHeldTooLong"
 
 
-class Deliberate(NamedTuple):
-    """No alert, on purpose."""
-
-    why: str
-
-
-ALERT_FOR: Mapping[HoldReason | FindingKind, Alert | Deliberate] = {
-    HoldReason.UNMANAGED: Deliberate("No run sees such a service."),
-    HoldReason.OBSERVE: Deliberate("Leaving the drift is what was asked for."),
+# None means no alert, on purpose: say why.
+ALERT_FOR: Mapping[HoldReason | FindingKind, Alert | None] = {
+    HoldReason.UNMANAGED: None,  # no run sees such a service
+    HoldReason.OBSERVE: None,  # leaving the drift is what was asked for
     HoldReason.PAUSED: Alert.HELD_TOO_LONG,
     HoldReason.SUSPENDED: Alert.HELD_TOO_LONG,
     HoldReason.KUEUE: Alert.HELD_TOO_LONG,
@@ -60,11 +54,9 @@ ALERT_FOR: Mapping[HoldReason | FindingKind, Alert | Deliberate] = {
     FindingKind.SERVICE_REFUSED: Alert.SERVICE_REFUSED,
     FindingKind.QUOTA_EXCEEDED: Alert.QUOTA_EXCEEDED,
     FindingKind.GANG_STALE: Alert.GANG_STALE,
-    FindingKind.SERVICE_DISAGREES: Deliberate(
-        "It is usual where the ConfigMap is the source. Its alert is off unless you ask for it."
-    ),
-    FindingKind.HOSTS_MISMATCH: Deliberate("Every roll that changes numOfHosts has it."),
-    FindingKind.UNAPPLIED_TOLERATIONS: Deliberate(
-        "It does harm only when a pod stays Pending, and that is workers-missing."
-    ),
+    # This is usual where the ConfigMap is the source. Its alert is off unless you ask for it.
+    FindingKind.SERVICE_DISAGREES: None,
+    FindingKind.HOSTS_MISMATCH: None,  # every roll that changes numOfHosts has this finding
+    # This does harm only when a pod stays Pending, which raises workers-missing.
+    FindingKind.UNAPPLIED_TOLERATIONS: None,
 }

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from reconciler.model.counts import Counts
-from reconciler.rules.shape import Resources, has_shape_of
+from reconciler.rules.shape import Resources
 
 Toleration = tuple[str, str, str, str, int | None]
 
@@ -40,8 +40,13 @@ class Group:
     ray_container: str = ""  # its name
     traits: frozenset[str] = frozenset()  # its claims, its offer to Ray and where it may run
 
-    def has_shape_of(self, wanted: "Group") -> bool:
-        return has_shape_of(self, wanted)
+    @property
+    def pods(self) -> int:
+        return self.counts.size * self.pods_per_replica
+
+    def least_pods(self, *, autoscaling: bool) -> int:
+        """Counts the pods that must run. What the autoscaler adds above the minimum need not."""
+        return self.counts.minimum * self.pods_per_replica if autoscaling else self.pods
 
     @property
     def pods_per_replica(self) -> int:
@@ -81,4 +86,4 @@ class Layout:
 
     @property
     def pods(self) -> int:
-        return sum(group.counts.size * group.pods_per_replica for group in self.groups)
+        return sum(group.pods for group in self.groups)

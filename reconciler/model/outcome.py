@@ -104,10 +104,6 @@ class ServiceOutcome:
         return [each for each in wanting if self.may_patch(each.cluster)]
 
     @property
-    def to_ask(self) -> list[Cluster]:
-        return [each.cluster for each in self.to_patch if each.asks_ray]
-
-    @property
     def applied(self) -> list[Patch]:
         """The patches that changed counts, without those that only tidied `workersToDelete`."""
         return [each for each in self.patches if each.result is Result.APPLIED and each.plan.moves]

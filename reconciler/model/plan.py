@@ -119,10 +119,6 @@ class GroupPlan:
         return self.moves or self.to_delete is not None
 
     @property
-    def shrinks(self) -> bool:
-        return self.observed.replicas_gained(self.target) < 0
-
-    @property
     def lowers(self) -> bool:
         return self.observed.is_lowered_by(self.target)
 

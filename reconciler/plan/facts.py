@@ -54,21 +54,14 @@ def gather_facts(desired: Sequence[Desired], case: Circumstances) -> Facts:
     replacements = {g.name: found for g in observed if (found := _replacement_of(g, case))}
     if replacements and ray and ray.answer is not None:
         replacements |= _corrected_by_ray(replacements, observed, ray, case)
-    groups = [_group_facts(each, replacements.get(each.observed.name), ray) for each in desired]
+    groups = []
+    for each in desired:
+        group, record = each.observed, replacements.get(each.observed.name)
+        to_replace = _replicas_in(group, record) if record else []
+        usual = record.without_spares(group.live.counts) if record else group.live.counts
+        drained = _drained(group, ray) if ray else []
+        groups.append(GroupFacts(each, record, to_replace, drained, usual))
     return Facts(groups, holds, ray, ray is not None and _no_drain_is_pending(case, ray))
-
-
-def _group_facts(
-    desired: Desired, replacement: Replacement | None, ray: RayView | None
-) -> GroupFacts:
-    group, live = desired.observed, desired.observed.live.counts
-    return GroupFacts(
-        desired,
-        replacement,
-        to_replace=_replicas_in(group, replacement) if replacement else [],
-        drained=_drained(group, ray) if ray else [],
-        without_spares=replacement.without_spares(live) if replacement else live,
-    )
 
 
 def _replacement_of(group: ObservedGroup, case: Circumstances) -> Replacement | None:

@@ -6,17 +6,18 @@ from datetime import datetime, timedelta
 
 from reconciler.base.text import plural, quote, some_of
 from reconciler.model.health import Cause, Health, HealthState
-from reconciler.model.layout import Group
+from reconciler.model.policy import Policy
 from reconciler.model.rollout import Rollout
 from reconciler.model.snapshot import Cluster, Role, Service, Snapshot
 from reconciler.model.workers import Phase, Worker
+from reconciler.plan.circumstances import Circumstances
+from reconciler.plan.desired import desire
 from reconciler.plan.findings.workers import (
     exceeds_quota,
     refusal_advice,
     their_words,
     why_no_pod_comes,
 )
-from reconciler.plan.overrides.counts import overridden
 from reconciler.spec.serve import NO_SERVE_PORT
 
 _FAILED = ("UNHEALTHY", "DEPLOY_FAILED")  # of a Serve application's states
@@ -146,7 +147,7 @@ def _shortages(snapshot: Snapshot, cluster: Cluster, now: datetime) -> Iterator[
         return
     for group in layout.groups:
         states = Counter(_state(each, now) for each in workers if each.group == group.name)
-        if (running := states.pop("running", 0)) < (wanted := _pods(group, group.counts.size)):
+        if (running := states.pop("running", 0)) < (wanted := group.pods):
             pods = f"{running} of {plural(wanted, 'worker pod')}"
             rest = "".join(f", {count} {state}" for state, count in sorted(states.items()))
             yield Cause(f"Group {quote(group.name)} has {pods} running{rest}")
@@ -191,15 +192,7 @@ def _running(snapshot: Snapshot, cluster: Cluster, now: datetime) -> int | None:
 
 def _desired_pods(snapshot: Snapshot, cluster: Cluster, now: datetime) -> int:
     """By the spec and its overrides, since somebody may have set the cluster to no workers."""
-    desired = {group.name: group.counts for group in snapshot.desired.groups}
-    overrides, pods = overridden(snapshot, cluster, now), 0
-    for group in cluster.layout.groups:
-        counts = group.counts.merged(desired.get(group.name, {}))
-        if override := overrides.get(group.name):
-            counts = counts.merged(override.counts)
-        pods += _pods(group, counts.minimum if cluster.layout.autoscaling else counts.size)
-    return pods
-
-
-def _pods(group: Group, replicas: int) -> int:
-    return replicas * group.pods_per_replica
+    desired = desire(Circumstances(snapshot, Role.ACTIVE, cluster, Policy(), now))
+    counts = {each.observed.name: each.observed.live.counts.merged(each.counts) for each in desired}
+    layout = cluster.layout.with_counts(counts)
+    return sum(group.least_pods(autoscaling=layout.autoscaling) for group in layout.groups)

@@ -66,6 +66,9 @@ class RayView:
     def all_in(self, workers: Iterable[Worker], *activities: Activity) -> bool:
         return all(self.activity(worker) in activities for worker in workers)
 
+    def holds_no_work(self, workers: Iterable[Worker]) -> bool:
+        return self.all_in(workers, Activity.GONE, Activity.IDLE)
+
     def drains_of(self, replicas: Iterable[Iterable[Worker]]) -> tuple[Drain, ...]:
         return tuple(
             Drain(worker.name, node.id, idle=node.state is NodeState.IDLE)

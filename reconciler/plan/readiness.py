@@ -13,6 +13,7 @@ from reconciler.plan.findings.workers import cannot_create, exceeds_quota, their
 from reconciler.plan.health import failed_applications, why_it_stays
 from reconciler.plan.holds.rules import ANOTHER_SHAPE
 from reconciler.rules.removal import DRAIN_MARK
+from reconciler.rules.shape import has_shape_of
 from reconciler.spec.serve import NO_SERVE_PORT
 
 _CAUSES = (FindingKind.SERVICE_REFUSED, FindingKind.QUOTA_EXCEEDED, FindingKind.FOREIGN_CLUSTER)
@@ -120,7 +121,7 @@ def _changes(service: Service, cluster: Cluster, desired: set[str]) -> Iterator[
         group, where = service.layout.group(live.name), f"{cluster.name}: group {quote(live.name)}"
         if group is None and live.name not in desired:
             yield f"{where} is not"
-        elif group and not live.has_shape_of(group):
+        elif group and not has_shape_of(live, group):
             yield f"{where} has {ANOTHER_SHAPE} than"
         elif group and live.image != group.image:
             yield f"{where} has another image than"

@@ -58,4 +58,4 @@ def _pods(plan: ClusterPlan | None) -> Pods:
     if plan is None:
         return []
     layout = plan.cluster.layout.with_counts({group.name: group.target for group in plan.groups})
-    return [(group, group.counts.size * group.pods_per_replica) for group in layout.groups]
+    return [(group, group.pods) for group in layout.groups]

@@ -5,12 +5,12 @@ from dataclasses import replace
 from datetime import datetime
 
 from reconciler.base.text import quote
-from reconciler.model.desired import ScaleDown, Spec
+from reconciler.model.desired import ScaleDown
 from reconciler.model.plan import Allowance, ClusterPlan, ServicePlan
 from reconciler.model.policy import Policy
 from reconciler.model.ray import LeftToTheRun, RayAnswers
 from reconciler.model.snapshot import Role, Snapshot
-from reconciler.plan.checks import layouts_of, spec_errors, spec_warnings, unreadable_records
+from reconciler.plan.checks import layouts_of, spec_warnings, unreadable_records
 from reconciler.plan.circumstances import Circumstances
 from reconciler.plan.cluster import plan_cluster
 from reconciler.plan.expiry import expiries
@@ -34,9 +34,7 @@ def plan_service(
     service, spec = snapshot.service, snapshot.desired
     policy = policy.under(service.installations)
     layouts = layouts_of(snapshot)
-    flaws = errors_beside_overrides(snapshot, now)
-    if flaws is None:
-        flaws = list(spec_errors(spec, layouts))
+    flaws = errors_beside_overrides(snapshot, layouts, now)
     errors = (*(flaw.at(spec.origin) for flaw in flaws), *unreadable_records(snapshot))
     warnings = [warning.at(spec.origin) for warning in spec_warnings(spec, layouts)]
     warnings += left_as_they_are(snapshot, now)
@@ -60,7 +58,7 @@ def plan_service(
         tuple(clusters),
         errors=errors,
         warnings=tuple(warnings),
-        skipped=() if errors else tuple(_skipped(snapshot, spec, now)),
+        skipped=() if errors else tuple(_skipped(snapshot, now)),
         findings=(
             *find_problems(snapshot, spec, now),
             *find_worker_problems(snapshot, now),
@@ -79,7 +77,7 @@ def _plan_after_rollout(snapshot: Snapshot, policy: Policy, now: datetime) -> Cl
     return plan_cluster(Circumstances(snapshot, Role.PENDING, cluster, without_ray, now))
 
 
-def _skipped(snapshot: Snapshot, spec: Spec, now: datetime) -> Iterator[str]:
+def _skipped(snapshot: Snapshot, now: datetime) -> Iterator[str]:
     service = snapshot.service
     if service.deleting:
         yield "The service is being deleted."
@@ -98,19 +96,19 @@ def _skipped(snapshot: Snapshot, spec: Spec, now: datetime) -> Iterator[str]:
     known.update(group.name for _, cluster in snapshot.managed for group in cluster.layout.groups)
     for role, cluster in snapshot.managed:
         absent = known - {group.name for group in cluster.layout.groups}
-        for group in spec.groups:
+        for group in snapshot.desired.groups:
             if group.name in absent:
                 yield f"The {role} cluster {cluster.name} has no group {quote(group.name)}."
-    yield from _held_back(snapshot, spec, now)
+    yield from _held_back(snapshot, now)
 
 
-def _held_back(snapshot: Snapshot, spec: Spec, now: datetime) -> Iterator[str]:
+def _held_back(snapshot: Snapshot, now: datetime) -> Iterator[str]:
     """Names the spec's counts that an override replaces, so that nobody takes them for live."""
     if not snapshot.service.settings.overrides:
         return
     for _, cluster in snapshot.managed[:1]:
         overrides = overridden(snapshot, cluster, now)
-        for group in spec.groups:
+        for group in snapshot.desired.groups:
             if (override := overrides.get(group.name)) is None:
                 continue
             waiting = (
@@ -126,14 +124,14 @@ def _held_back(snapshot: Snapshot, spec: Spec, now: datetime) -> Iterator[str]:
 def _unnamed_losses(plan: ClusterPlan) -> Iterator[str]:
     """Why KubeRay will choose, for each group that loses workers with no name."""
     for group in plan.groups:
-        if group.shrinks and not group.autoscaling and not group.remove:
+        shrinks = group.observed.replicas_gained(group.target) < 0
+        if shrinks and not group.autoscaling and not group.remove and group.workers != ():
             why = (
                 "raydrift could not list Pods; grant `list` on pods"
                 if group.workers is None
                 else "its pods do not say which hosts form a replica; KubeRay 1.6 labels them"
             )
-            if group.workers != ():
-                yield (
-                    f"KubeRay chooses which workers of group {quote(group.name)} leave RayCluster "
-                    f"{plan.cluster.name}, and may take busy ones, because {why}."
-                )
+            yield (
+                f"KubeRay chooses which workers of group {quote(group.name)} leave RayCluster "
+                f"{plan.cluster.name}, and may take busy ones, because {why}."
+            )

@@ -23,8 +23,8 @@ def next_step(outcome: ServiceOutcome, last: LastStep, effect: Effect, clock: fl
     """None if this pass can do no more. `clock` is the monotonic time."""
     if isinstance(last, MarkPods) and outcome.patches[-1].result is Result.APPLIED:
         return AskRay(last.plan.cluster, tuple(last.plan.drains))
-    if outcome.to_ask:
-        return AskRay(outcome.to_ask[0])
+    if asking := next((plan for plan in outcome.to_patch if plan.asks_ray), None):
+        return AskRay(asking.cluster)
     if effect is Effect.PLAN:
         return None
     return _read(outcome, last, effect, clock) or _patch(outcome, effect)

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from reconciler.model.plan import Hold
 from reconciler.model.ray import Drain
 from reconciler.plan.choice.drain_choice import Choice
+from reconciler.plan.choice.obstacles import pods_of
 from reconciler.plan.move import Move
 from reconciler.rules.removal import DRAIN_MARK, ending_unnamed, least_useful_first
 
@@ -42,8 +43,7 @@ def idle_first(moves: Sequence[Move]) -> Target:
             return GroupTarget(move)
         replicas = least_useful_first((move.lowers and move.group.replicas) or ())
         surplus = replicas[: max(0, len(replicas) - move.to.size)]
-        going = [worker.name for replica in surplus for worker in replica]
-        return with_names(move, going, move.group.marked)
+        return with_names(move, pods_of(surplus), move.group.marked)
 
     return Target([*map(target_of, moves)])
 

@@ -48,7 +48,7 @@ def _in_use(group: GroupFacts, choice: Choice, ray: RayView) -> int:
     replicas = group.desired.observed.replicas or ()
     if choice.lacking_room or choice.stranded:
         return len(replicas)
-    return sum(not ray.all_in(each, Activity.GONE, Activity.IDLE) for each in replicas)
+    return sum(not ray.holds_no_work(each) for each in replicas)
 
 
 def _spares_needed(move: Move, most: int, choice: Choice, ray: RayView, facts: Facts) -> int:

@@ -104,7 +104,7 @@ def _fits(group: DesiredGroup, layout: Layout) -> bool:
 
 def _is_sound(layout: Layout, name: str) -> bool:
     counts = [group.counts for group in layout.groups if group.name == name]
-    in_order = all(0 <= each.minimum <= each.maximum <= MAX_COUNT for each in counts)
+    in_order = all(each.in_order and each.maximum <= MAX_COUNT for each in counts)
     return len(counts) <= 1 and in_order
 
 

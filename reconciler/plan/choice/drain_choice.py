@@ -29,9 +29,7 @@ class Choice:
     idle: list[Replica] = field(default_factory=list)
     busy: list[Replica] = field(default_factory=list)  # to be drained, or draining
     obstacles: dict[Replica, list[Obstacle]] = field(default_factory=dict)  # of surplus ones
-    unmovable: dict[Replica, list[Obstacle]] = field(
-        default_factory=dict
-    )  # of those to be replaced
+    unmovable: dict[Replica, list[Obstacle]] = field(default_factory=dict)  # of replaced ones
     stranded: set[str] = field(default_factory=set)  # draining nodes whose work has no room now
 
     @property
@@ -43,11 +41,6 @@ class Choice:
         """Those that are to be replaced, and could be if there were more workers."""
         unmovable = self.unmovable.items()
         return [each for each, why in unmovable if all(one.kind is Kind.NO_ROOM for one in why)]
-
-    @property
-    def only_waits(self) -> bool:
-        """Whatever keeps those that are to be replaced ends by itself."""
-        return all(each.kind is Kind.FOR_NOW for why in self.unmovable.values() for each in why)
 
     def take(self, replica: Replica, kind: list[Replica], claim: _Claim) -> None:
         kind.append(replica)
@@ -91,13 +84,10 @@ def choose(moves: Sequence[Move], view: RayView) -> Mapping[str, Choice]:
 def _choose_in_ray(candidates: list[_Candidate], view: RayView, room: Room) -> None:
     load = Counter(node for work in room.ray_state.work for node in work.nodes)
 
-    def is_idle(replica: Replica) -> bool:
-        return view.all_in(replica, Activity.GONE, Activity.IDLE)
-
     def cost(candidate: _Candidate) -> tuple[_Claim, bool, int]:
         _, replica, claim = candidate
         work = sum(load[node] for node in view.node_ids(replica))
-        return claim, not is_idle(replica), work
+        return claim, not view.holds_no_work(replica), work
 
     waiting = sorted(candidates, key=cost)
     # Repeat until no more is chosen: once a model's first worker is chosen, its others can be too.
@@ -113,7 +103,8 @@ def _choose_in_ray(candidates: list[_Candidate], view: RayView, room: Room) -> N
                 room = smaller
                 for work in filter(room.has_no_place_for, view.work_on(replica)):
                     choice.stranded |= work.nodes
-                choice.take(replica, choice.idle if is_idle(replica) else choice.busy, claim)
+                kind = choice.idle if view.holds_no_work(replica) else choice.busy
+                choice.take(replica, kind, claim)
                 continue
             kept = choice.unmovable if claim is _Claim.REPLACED else choice.obstacles
             kept[replica] = obstacles

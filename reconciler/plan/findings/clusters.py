@@ -15,8 +15,10 @@ _MOST_COMPARISONS = 200  # of names, to suggest one: each is slow
 
 
 def find_problems(snapshot: Snapshot, spec: Spec, now: datetime) -> tuple[Finding, ...]:
+    causes = (each.at(spec.origin) for each in unknown_groups(snapshot, spec))
+    unknown = [Finding(FindingKind.UNKNOWN_GROUP, None, cause) for cause in causes]
     return (
-        *(list(_unknown_groups(snapshot, spec)) or _nothing_managed(snapshot, spec)),
+        *(unknown or _nothing_managed(snapshot, spec)),
         *_dangling_clusters(snapshot, now),
         *_foreign_clusters(snapshot),
         *_outdated_crds(snapshot),
@@ -24,11 +26,6 @@ def find_problems(snapshot: Snapshot, spec: Spec, now: datetime) -> tuple[Findin
         *_service_disagrees(snapshot, spec),
         *_unapplied_tolerations(snapshot),
     )
-
-
-def _unknown_groups(snapshot: Snapshot, spec: Spec) -> Iterator[Finding]:
-    for unknown in unknown_groups(snapshot, spec):
-        yield Finding(FindingKind.UNKNOWN_GROUP, None, unknown.at(spec.origin))
 
 
 def unknown_groups(snapshot: Snapshot, spec: Spec) -> Iterator[Diagnostic]:
@@ -77,10 +74,7 @@ def _dangling_clusters(snapshot: Snapshot, now: datetime) -> Iterator[Finding]:
         moments = [cluster.created, *(target.created for _, target in snapshot.managed)]
         retired = max(*moments, service.last_switch or cluster.created)
         if now - retired > timedelta(seconds=service.deletion_delay):
-            gpus = sum(
-                group.counts.size * group.pods_per_replica * group.gpus_per_pod
-                for group in cluster.layout.groups
-            )
+            gpus = sum(group.pods * group.gpus_per_pod for group in cluster.layout.groups)
             which = f"raycluster {cluster.name} -n {service.key.namespace}"
             advice = (
                 f"Its deletion has not ended: see its finalizers in `kubectl describe {which}`"

@@ -59,7 +59,7 @@ def _stuck_workers(
     stuck = {w.group: w for w in workers if w.gone_by and now - w.gone_by >= _TIME_TO_REACT}
     for name, worker in stuck.items():
         group = cluster.layout.group(name)
-        wanted = group.counts.size * group.pods_per_replica if group else 0
+        wanted = group.pods if group else 0
         if (left := sum(each.group == name and not each.ending for each in workers)) < wanted:
             yield Finding(
                 FindingKind.WORKERS_MISSING,
@@ -120,7 +120,7 @@ def _surplus_workers(
     for name, count in lingering.items():
         allowed = 0
         if group := cluster.layout.group(name):
-            replicas = group.counts.maximum if cluster.layout.autoscaling else group.counts.size
+            replicas = group.counts.room(cluster.layout.autoscaling)
             allowed = 0 if group.suspend else replicas * max(1, group.pods_per_replica)
         if count > allowed:
             yield Finding(

@@ -8,7 +8,7 @@ from reconciler.base.text import plural, quote, some_of
 from reconciler.model.plan import Hold, HoldReason
 from reconciler.model.replacement import Replacement
 from reconciler.plan.choice.drain_choice import Choice
-from reconciler.plan.choice.obstacles import called, why_not
+from reconciler.plan.choice.obstacles import Kind, called, why_not
 from reconciler.plan.circumstances import Circumstances
 from reconciler.plan.facts import Facts
 from reconciler.plan.findings.workers import cannot_create
@@ -67,7 +67,8 @@ def _obstacle(
             return _Wait([f"The old workers serve on while {cannot_create(failure)}."])
         return _why_no_room_comes(target, record, choice, view)
     reasons = [f"{called(each)} {why_not(why)}." for each, why in choice.unmovable.items()]
-    return _Wait(reasons[:3], choice.only_waits) if reasons else None
+    kinds = {obstacle.kind for why in choice.unmovable.values() for obstacle in why}
+    return _Wait(reasons[:3], clears_by_itself=kinds == {Kind.FOR_NOW}) if reasons else None
 
 
 def _beside_the_autoscaler(move: Move, choice: Choice) -> list[str]:

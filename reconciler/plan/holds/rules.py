@@ -156,17 +156,11 @@ def _growth_first(moves: Moves, case: Circumstances) -> Verdict | None:
     blocked = any(_pods_to_come(move.group) > 0 for move in moves)
     if blocked and not grows and _kuberay_has_given_up(case):
         return None
-
-    def wanted(group: Group) -> int:
-        """What the autoscaler asks for beyond the minimum is no growth of ours."""
-        replicas = group.counts.minimum if cluster.layout.autoscaling else group.counts.size
-        return replicas * group.pods_per_replica
-
     up = Counter(each.group for each in ray.workers if ray.is_up(each))
     coming = {
         group.name: f"group {quote(group.name)} has {up[group.name]} of {plural(pods, 'worker')}"
         for group in cluster.layout.with_counts({move.name: move.to for move in moves}).groups
-        if up[group.name] < (pods := wanted(group))
+        if up[group.name] < (pods := group.least_pods(autoscaling=cluster.layout.autoscaling))
     }
     # Spares, and pods that never started, may be what keeps the others Pending.
     counts = {

@@ -13,7 +13,7 @@ from reconciler.model.desired import Diagnostic, Overridden, Provenance
 from reconciler.model.layout import Group
 from reconciler.model.snapshot import Cluster, Snapshot
 from reconciler.model.temporary import Override, Term
-from reconciler.plan.checks import spec_errors
+from reconciler.plan.checks import Layouts, spec_errors
 from reconciler.plan.overrides.unrecorded import unrecorded_debts
 from reconciler.plan.rollout import after_rollout
 from reconciler.rules.times import is_in_force
@@ -36,12 +36,12 @@ def overridden(
     return found
 
 
-def errors_beside_overrides(snapshot: Snapshot, now: datetime) -> list[Diagnostic] | None:
-    """What is wrong with the part of the spec that still applies. None if all of it does."""
+def errors_beside_overrides(snapshot: Snapshot, live: Layouts, now: datetime) -> list[Diagnostic]:
+    """What is wrong with the part of the spec that no override replaces."""
     spec, clusters = snapshot.desired, [each.without_spares for _, each in snapshot.managed]
     affected = snapshot.service.settings.overrides or any(each.owed for each in clusters)
     if not (affected and clusters and spec.groups):
-        return None
+        return list(spec_errors(spec, live))
     errors: list[Diagnostic] = []
     rolled = after_rollout(snapshot, now)
     for cluster in (*clusters, *(rolled[1:] if rolled else ())):

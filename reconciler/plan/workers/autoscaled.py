@@ -53,7 +53,7 @@ def _lower_maximum(move: Move, choice: Choice | None, view: RayView) -> _Lowered
     existing = max(len(replicas), group.size)
     surplus = existing - move.to.maximum
     gone = [each for each in replicas if view.all_in(each, Activity.GONE)]
-    idle = [each for each in replicas if view.all_in(each, Activity.GONE, Activity.IDLE)]
+    idle = [each for each in replicas if view.holds_no_work(each)]
     draining = [each for each in replicas if Activity.DRAINING in map(view.activity, each)]
     replaced = []
     if choice:

@@ -27,12 +27,7 @@ def shrink_gracefully(
 ) -> Target:
     """Makes the target of a cluster without autoscaling, from its allowed moves."""
     choices = choose([move for move in moves if not move.group.live.suspend], view)
-    groups = [
-        _apply_choice(move, choices[move.name], view, no_drain_pending=facts.no_drain_pending)
-        if move.name in choices
-        else GroupTarget(move)
-        for move in moves
-    ]
+    groups = [_apply_choice(move, choices.get(move.name), facts, view) for move in moves]
     held_back = [old.group for old, new in zip(moves, groups, strict=True) if old.to != new.move.to]
     advice = dict.fromkeys(_ADVICE, NOT_IN_A_ROLL) if has_successor else _ADVICE
     holds = [
@@ -49,9 +44,9 @@ def shrink_gracefully(
     return Target(groups, holds, choices, loses_none=not loses)
 
 
-def _apply_choice(
-    move: Move, choice: Choice, view: RayView, *, no_drain_pending: bool
-) -> GroupTarget:
+def _apply_choice(move: Move, choice: Choice | None, facts: Facts, view: RayView) -> GroupTarget:
+    if choice is None:  # the group is suspended
+        return GroupTarget(move)
     group, replicas = move.group, move.group.replicas
     if group.workers is None or replicas is None:
         return with_names(move.ending_at(move.losing_at_most(0)), (), group.marked)
@@ -64,7 +59,7 @@ def _apply_choice(
         unwanted = [*lost, *move.facts.to_replace]
         going += [replica for replica in empty if replica in unwanted and replica not in going]
     drains = view.drains_of(choice.busy + [replica for replica in choice.idle if replica in going])
-    marks = set(pods_of(choice.busy + lost)) | (set() if no_drain_pending else group.marked)
+    marks = set(pods_of(choice.busy + lost)) | (set() if facts.no_drain_pending else group.marked)
     return with_names(move.ending_at(counts), pods_of(going), marks, drains)
 
 
