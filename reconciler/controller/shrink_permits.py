@@ -8,7 +8,7 @@ from typing import NamedTuple
 from reconciler.model.outcome import ServiceOutcome
 from reconciler.model.policy import Policy
 from reconciler.model.snapshot import Cluster, Key, Snapshot
-from reconciler.plan.permits import Permits, in_turn, permits_used
+from reconciler.plan.permits import Permits, in_permit_order, permits_used
 
 _WINDOW_SECONDS = 60
 
@@ -58,7 +58,7 @@ class ShrinkPermits:
                 if outcome.may_patch(cluster) and cluster.uid not in self._owners:
                     pools[cluster.uid], self._owners[cluster.uid] = self._pool(outcome), outcome.key
                     wanting.append(cluster)
-        for cluster in in_turn(wanting):
+        for cluster in in_permit_order(wanting):
             self._lines[pools[cluster.uid]].waiting.append(cluster)
 
     def hand_out(self) -> set[Key]:

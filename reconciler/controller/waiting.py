@@ -14,7 +14,7 @@ from reconciler.model.outcome import Report, ServiceOutcome
 from reconciler.model.snapshot import Cluster, Key, Snapshot
 from reconciler.observe.causes import has_older_spec, head_troubles, kuberays_warning
 from reconciler.plan.findings.workers import their_words
-from reconciler.plan.readiness import ROLLS_ARE_OFF, kept_as_they_were
+from reconciler.plan.readiness import ROLLS_ARE_OFF, changes_needing_rolls
 from reconciler.plan.step import seconds_to_next_look
 from reconciler.report.publish.progress import Progress
 
@@ -58,7 +58,7 @@ def judge(
     for outcome in services:
         snapshot, service, lines = outcome.snapshot, outcome.snapshot.service, lacking(outcome)
         if service.key in applied:
-            lines += kept_as_they_were(snapshot)
+            lines += changes_needing_rolls(snapshot)
         if not lines and (service.may_await_kuberay if service.rolls else service.key in applied):
             unsure[service.key] = snapshot
         lacks.append((snapshot, lines))

@@ -7,7 +7,7 @@ from reconciler.model.plan import FindingKind, HoldReason
 
 
 class Alert(StrEnum):
-    """The worst comes first."""
+    """The names of the alerts, the worst first."""
 
     PERSISTENT = "RayDriftPersistent"
     FLAPPING = "RayDriftFlapping"

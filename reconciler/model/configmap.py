@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True, slots=True)
 class Contents:
-    """The names of what it holds. The values are left out, since they may be secret."""
+    """The names of a ConfigMap's keys and metadata. Values are left out, as they may be secret."""
 
     keys: tuple[str, ...]
     binary_keys: tuple[str, ...]

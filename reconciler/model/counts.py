@@ -20,7 +20,7 @@ FIELDS = tuple(Field)
 
 @dataclass(frozen=True, slots=True)
 class Counts(rules.Counts):
-    """Adds access by field."""
+    """A group's replicas, minimum and maximum, which can also be read by `Field`."""
 
     def __getitem__(self, field: Field) -> int:
         if field is Field.REPLICAS:

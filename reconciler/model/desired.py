@@ -37,7 +37,7 @@ class Source(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Spec:
-    """With any error it has no groups: an invalid spec must change nothing."""
+    """A service's desired counts. With any error it has no groups, so that nothing changes."""
 
     origin: str
     groups: tuple[DesiredGroup, ...] = ()

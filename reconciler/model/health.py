@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 
 class HealthState(StrEnum):
-    """In order of precedence."""
+    """How well a service serves. The first state that fits applies."""
 
     DELETING = "deleting"
     SUSPENDED = "suspended"
@@ -48,5 +48,5 @@ class Health:
 
     @property
     def summary(self) -> str:
-        """The message without its details, so that it holds no secret and can be a label."""
+        """The message without its details, which may be secret and do not suit a metric's label."""
         return " ".join(f"{cause.fact}." for cause in self.causes) or _MEANINGS[self.state]

@@ -45,7 +45,7 @@ class Group:
         return self.counts.size * self.pods_per_replica
 
     def least_pods(self, *, autoscaling: bool) -> int:
-        """Counts the pods that must run. What the autoscaler adds above the minimum need not."""
+        """Counts the pods that must run: under autoscaling, only those of the minimum."""
         return self.counts.minimum * self.pods_per_replica if autoscaling else self.pods
 
     @property

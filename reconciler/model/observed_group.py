@@ -1,4 +1,4 @@
-"""A worker group as it was observed, and what other counts would add to it or take from it."""
+"""An observed worker group, and how many replicas it would gain or lose at other counts."""
 
 import math
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ class ObservedGroup:
     workers: tuple[Worker, ...] | None  # None if Pods may not be listed
     pods_created: bool  # KubeRay has made the cluster's pods, so an absent one is really missing
     pods_beyond_spec: int  # of the whole cluster, by KubeRay's own count
-    chooses: bool  # under the scale-down mode, raydrift names the workers that go, not KubeRay
+    names_workers: bool  # in this scale-down mode raydrift picks the workers that go, not KubeRay
 
     @property
     def name(self) -> str:
@@ -29,18 +29,18 @@ class ObservedGroup:
 
     @cached_property
     def staying(self) -> list[Worker]:
-        """Its workers, without those that are already on their way out."""
+        """The group's workers, without those that are ending or named for deletion."""
         live = self.live
         return staying(self.workers or (), live.to_delete or (), live.pods_per_replica)
 
     @cached_property
     def replicas(self) -> list[Replica] | None:
-        """The workers that stay, by replica. None if they cannot be told apart."""
+        """The workers that stay, by replica. None if the pods do not say which form a replica."""
         return by_replica(self.staying, self.live.pods_per_replica)
 
     @property
     def marked(self) -> set[str]:
-        """Its pods whose drain may have begun."""
+        """The group's pods whose drain may have begun."""
         names = (name for name in self.live.to_delete or () if name.startswith(DRAIN_MARK))
         pods = {name.removeprefix(DRAIN_MARK) for name in names}
         return pods & {w.name for w in self.staying} if pods and self.workers is not None else pods
@@ -55,7 +55,9 @@ class ObservedGroup:
         if self.workers is None or not self.pods_created:
             return live.size
         pods = self.staying
-        if not (self.chooses or self.autoscaling):  # KubeRay counts every pod that is not named
+        if not (
+            self.names_workers or self.autoscaling
+        ):  # KubeRay counts every pod that is not named
             pods = [each for each in self.workers if each.name not in (self.live.to_delete or ())]
         existing = math.ceil(len(pods) / max(1, self.live.pods_per_replica))
         if self.live.pods_per_replica > 1:  # some may lack a host
@@ -65,7 +67,7 @@ class ObservedGroup:
         return min(existing, live.maximum if self.autoscaling else live.size)
 
     def replicas_gained(self, counts: Counts) -> int:
-        """How the running size changes at `counts`; negative when workers are lost."""
+        """Counts the replicas that the group gains at `counts`. Negative if it loses some."""
         live = self.live.counts
         if counts == live:
             return 0

@@ -11,7 +11,7 @@ from reconciler.model.snapshot import Cluster, Key, Snapshot
 
 
 class State(StrEnum):
-    """In order of precedence."""
+    """What a run made of a service. The first state that fits applies."""
 
     FAILED = "failed"
     INVALID = "invalid"
@@ -47,7 +47,7 @@ class Patch:
 
     @property
     def setback(self) -> bool:
-        """Whether it failed for a reason that may be temporary, and will be tried again."""
+        """Whether the patch failed for a reason that may be temporary, and will be tried again."""
         return not self.final and self.result in {Result.REFUSED, Result.UNKNOWN}
 
     @property
@@ -57,7 +57,7 @@ class Patch:
 
     @property
     def changes(self) -> list[Change]:
-        """What was really written, which admission may have altered."""
+        """The changes that were really written, which admission may have altered."""
         return [
             change
             for group in self.plan.groups
@@ -131,7 +131,7 @@ class ServiceOutcome:
         return State.IN_SYNC if self.plan.clusters else State.NO_CLUSTER
 
     def drift_detected(self, cluster: ClusterPlan, group: GroupPlan) -> int:
-        """Fields that differed, counting those that a patch has mended since."""
+        """Counts the fields that differed, including those that a patch has mended since."""
         mended = (
             change.field
             for patch in self.patches_of(cluster.cluster)

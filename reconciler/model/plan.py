@@ -18,11 +18,11 @@ from reconciler.model.workers import Worker
 
 @dataclass(frozen=True, slots=True)
 class Allowance:
-    """What the limits leave for one cluster at this point of a run."""
+    """What the limits on shrinking still allow one cluster, at this point of a run."""
 
-    permitted: bool = True  # it has one of the permits of --max-shrinks
+    permitted: bool = True  # the cluster has one of the permits of --max-shrinks
     # By group: the replicas that this run has added, or removed if negative. Removing those that
-    # it added does not count against the limits.
+    # this run added does not count against the limits.
     gained: Mapping[str, int] = dataclasses.field(default_factory=dict)
 
 
@@ -67,7 +67,7 @@ class Hold:
     reason: HoldReason
     message: str
     clears_by_itself: bool = False  # later runs get past it with nobody's help
-    pods: tuple[str, ...] = ()  # those that drain
+    pods: tuple[str, ...] = ()  # the pods that are draining
 
 
 @dataclass(frozen=True, slots=True)
@@ -154,11 +154,11 @@ class ClusterPlan:
     owed: Mapping[str, Owed]  # the cluster's record of its overrides, as this plan leaves it
     replacements: Mapping[str, Replacement]  # the same for its replacements
     holds: tuple[Hold, ...] = ()
-    lacks_permit: bool = False  # it would lose more workers if --max-shrinks allowed it
-    needs_permit: bool = False  # it loses workers that this run did not add
-    asks_ray: bool = False  # it is held only until Ray's state has been read
+    lacks_permit: bool = False  # with a permit, the cluster would lose more workers
+    needs_permit: bool = False  # the cluster loses workers that this run did not add
+    asks_ray: bool = False  # the plan is held only until Ray's state has been read
     frozen: bool = False  # a hold forbids any write
-    marking: "ClusterPlan | None" = None  # if it drains: the patch that is sent first
+    marking: "ClusterPlan | None" = None  # if the plan drains: the patch that is sent first
 
     @property
     def drifted(self) -> bool:
@@ -178,12 +178,12 @@ class ClusterPlan:
 
     @property
     def records(self) -> bool:
-        """Whether the plan changes either record."""
+        """Whether the plan changes the cluster's record of overrides or of replacements."""
         return self.owed != self.cluster.owed or self.replacements != self.cluster.replacements
 
     @property
     def only_tidies(self) -> bool:
-        """It changes no count or worker: only `workersToDelete` or the record of overrides."""
+        """Whether the plan changes at most `workersToDelete` and the record of overrides."""
         return not any(g.moves or g.drains or g.remove or g.replacing for g in self.groups)
 
     @property
@@ -230,6 +230,6 @@ class ServicePlan:
 
     @property
     def spec_problems(self) -> list[str]:
-        """Everything that makes the exit status 3."""
+        """The messages of every problem that makes the exit status 3."""
         unknown = (f.message for f in self.findings if f.kind is FindingKind.UNKNOWN_GROUP)
         return [*self.errors, *unknown]

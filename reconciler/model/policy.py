@@ -36,7 +36,7 @@ class Policy:
         return self.given.issuperset(SETTINGS)
 
     def under(self, installations: Sequence[Installation]) -> "Policy":
-        """The policy for a service that these installations manage."""
+        """Gives the policy for a service that these installations manage."""
         if not installations:
             return self
         cronjobs = patching(installations) if self.foretells else []
@@ -47,13 +47,13 @@ class Policy:
 
 
 def patching(installations: Sequence[Installation]) -> list[Installation]:
-    """Picks those whose CronJob runs and patches."""
+    """Picks the installations whose CronJob runs and patches."""
     running = (each for each in installations if each.scheduled and not each.suspended)
     return [each for each in running if not each.settings.get("observe")]
 
 
 def _loosest(cronjobs: Sequence[Installation]) -> dict[str, Any]:
-    """Each CronJob obeys only its own settings, so a limit holds only as far as all have it."""
+    """Gives the loosest value of each setting, since each CronJob obeys only its own."""
     loosest = {}
     for name in SETTINGS:
         values: list[Any] = [each.settings.get(name) for each in cronjobs]

@@ -78,7 +78,7 @@ class RayState:
     asked: datetime | None = None  # when Ray was asked; the state is at least this fresh
 
     def with_every_worker_busy(self) -> "RayState":
-        """As if every worker that still takes work held some that stays."""
+        """Gives this state as if every node that still takes work held work that cannot move."""
         taking = (n for n in self.nodes if n.state in {NodeState.IDLE, NodeState.BUSY})
         more = (Work("work that comes and goes", OnDrain.STAYS, frozenset([n.id])) for n in taking)
         return replace(self, work=(*more, *self.work))

@@ -1,4 +1,4 @@
-"""Workers that are to give way to new ones, and the spare replicas that make room for that."""
+"""Workers that are to be replaced, and the spare replicas that take their work meanwhile."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -12,7 +12,7 @@ MOST_SURGE = 1000
 
 @dataclass(frozen=True, slots=True)
 class Replacement:
-    """Of some workers of one group. The cluster records it in the same patch as the counts."""
+    """The replacement of some of one group's workers, recorded in the same patch as the counts."""
 
     pods: frozenset[str]
     until: datetime  # then a worker whose drain has not begun is left where it is
@@ -21,7 +21,7 @@ class Replacement:
     written: Mapping[Field, int] = field(default_factory=dict)  # those counts, with the spares
 
     def added_in(self, counts: Counts) -> dict[Field, int]:
-        """A count that somebody else has set since is theirs, and owes nothing."""
+        """Gives what the spares add to each count, except counts that somebody has set since."""
         return {f: n for f, n in self.added.items() if counts[f] == self.written.get(f)}
 
     def without_spares(self, counts: Counts) -> Counts:

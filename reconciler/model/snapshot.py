@@ -90,7 +90,7 @@ class Cluster:
 
     @property
     def without_spares(self) -> "Cluster":
-        """With the counts that it will have once its replacements have ended."""
+        """This cluster, with the counts that it will have once its replacements have ended."""
         if not self.replacements:
             return self
         groups = (g for g in self.layout.groups if g.name in self.replacements)
@@ -144,12 +144,12 @@ class Service:
 
     @property
     def rolls_out(self) -> bool:
-        """Once the proposal is applied, KubeRay gives a cluster the service's own layout."""
+        """Whether applying the proposal makes KubeRay give a cluster the service's own layout."""
         return self.proposal is not None and self.proposal.rollout is not Rollout.BLOCKED
 
     @property
     def configmap(self) -> Key | None:
-        """The ConfigMap with its desired counts, if they are to come from one."""
+        """The ConfigMap with the service's desired counts, if they come from one."""
         needed = self.settings.needs_configmap and not self.deleting  # it may have gone first
         return Key(self.key.namespace, self.settings.configmap) if needed else None
 

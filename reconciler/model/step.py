@@ -9,7 +9,7 @@ from reconciler.model.snapshot import Cluster
 
 
 class Effect(Enum):
-    """How far a command goes."""
+    """Whether a command only plans, makes a dry run, or writes."""
 
     PLAN = auto()  # it may ask Ray, and does nothing else
     DRY_RUN = auto()  # the API server checks each patch
@@ -27,7 +27,7 @@ class AskRay:
 
 @dataclass(frozen=True, slots=True)
 class ReadAgain:
-    """Reads the service and its desired spec, and perhaps more."""
+    """Reads the service and its desired spec again, and its clusters and pods if asked."""
 
     clusters: bool
     workers: bool
@@ -51,7 +51,7 @@ class MarkPods(SendPatch):
 
 @dataclass(frozen=True, slots=True)
 class Waited:
-    """The loop has waited after a failure, so all that it knew is old."""
+    """Says that the loop has waited after a failure, so everything must be read again."""
 
 
 Step = AskRay | ReadAgain | SendPatch

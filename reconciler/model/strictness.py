@@ -18,13 +18,13 @@ class Strictness:
     fail_on: tuple[str, ...] = ()
 
     def exit_status(self, report: Report, *, unready: bool = False) -> ExitStatus:
-        """An invalid spec (3) or a failure (4) is reported in preference to status 5."""
+        """Gives the exit status. An invalid spec (3) or a failure (4) outranks status 5."""
         status = report.exit_status(allow_invalid=self.allow_invalid)
         unmet = unready or any(self.offences(report))
         return ExitStatus.UNMET if unmet and status is ExitStatus.OK else status
 
     def offences(self, report: Report) -> Iterator[tuple[ServiceOutcome, list[str]]]:
-        """Each service that has something that --fail-on names, with the names."""
+        """Lists each service that meets a condition of --fail-on, with those conditions."""
         for service in report.services if self.fail_on else ():
             holds = {hold.reason for hold in service.plan.holds}
             named = {*holds, *_conditions_beside_holds(service)} & {*self.fail_on}

@@ -1,4 +1,4 @@
-"""Stage 4, allowed: the wanted counts, as far as the holds and the limits let them through."""
+"""Stage 4, allowed: the wanted counts, as far as the holds and the limits allow."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass

@@ -12,7 +12,7 @@ Layouts = Mapping[str, Layout]  # by the kind and name of the object that has it
 
 
 def layouts_of(snapshot: Snapshot) -> Layouts:
-    """The layouts of the live clusters, and the service's own if KubeRay will make one from it."""
+    """Gives the live clusters' layouts, and the service's if KubeRay will make one from it."""
     service = snapshot.service
     live = {f"RayCluster {each.name}": each.without_spares.layout for _, each in snapshot.managed}
     coming = {f"RayService {service.key.name}": service.layout}
@@ -43,7 +43,8 @@ def spec_errors(spec: Spec, layouts: Layouts) -> Iterator[Diagnostic]:
 
 
 def unreadable_records(snapshot: Snapshot) -> Iterator[str]:
-    """Without its records, a run could not tell which of a cluster's counts it must give back."""
+    """Gives an error for each annotation of a cluster that is too long to read."""
+    # Without these records, a run could not tell which counts to restore.
     for _, cluster in snapshot.managed:
         which = f"raycluster {cluster.name} -n {cluster.key.namespace}"
         for key, cause in cluster.too_long:

@@ -15,6 +15,8 @@ from reconciler.plan.ray_view import RayView
 
 @dataclass(frozen=True)
 class Circumstances:
+    """The inputs that are the same for every stage of one cluster's plan."""
+
     snapshot: Snapshot
     role: Role
     cluster: Cluster
@@ -33,7 +35,7 @@ class Circumstances:
 
     @property
     def mode(self) -> ScaleDown:
-        """The scale-down mode. A replacement is always `graceful`: it is to lose no request."""
+        """The scale-down mode. A replacement is always `graceful`, so that no request is lost."""
         replacements = (self.policy.replacement, *self.cluster.replacements.values())
         if any(each and each.pods for each in replacements):
             return ScaleDown.GRACEFUL

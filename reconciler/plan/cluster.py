@@ -22,7 +22,7 @@ from reconciler.plan.workers.graceful import shrink_gracefully
 def plan_cluster(case: Circumstances) -> ClusterPlan:
     desired = desire(case)
     if all(_is_at_rest(each, case) for each in desired):  # as nearly every cluster is
-        return _unheld_plan(case, [*map(_resting, desired)])
+        return _plan_without_holds(case, [*map(_unchanged_group, desired)])
     facts = gather_facts(desired, case)
     wanted = want(facts, case)
     # Planned as if permitted first, so that --max-shrinks is blamed only if it stops a shrink.
@@ -34,15 +34,16 @@ def plan_cluster(case: Circumstances) -> ClusterPlan:
 
 
 def _plan_toward(wanted: Sequence[Move], facts: Facts, case: Circumstances) -> ClusterPlan:
+    """Runs the last two stages, and turns their result into the cluster's plan."""
     allowed = allow(wanted, facts, case)
-    target = _aim(allowed, facts, case)
+    target = _make_target(allowed, facts, case)
     asks_ray = case.answer is None and bool(target.holds)
     holds = (*allowed.holds, *target.holds, *replacing_holds(target, facts, case))
 
-    def read_off(groups: Sequence[GroupTarget], marking: ClusterPlan | None = None) -> ClusterPlan:
+    def plan_for(groups: Sequence[GroupTarget], marking: ClusterPlan | None = None) -> ClusterPlan:
         owed, replacements = records_after(() if facts.standstills else groups, case.cluster)
         return replace(
-            _unheld_plan(case, [*map(_group_plan, groups)]),
+            _plan_without_holds(case, [*map(_group_plan, groups)]),
             owed=owed,
             replacements=replacements,
             holds=holds,
@@ -54,11 +55,11 @@ def _plan_toward(wanted: Sequence[Move], facts: Facts, case: Circumstances) -> C
         )
 
     drains = any(group.drains for group in target.groups)
-    marking = read_off([*map(only_marking, target.groups)]) if drains else None
-    return read_off(target.groups, marking)
+    marking = plan_for([*map(only_marking, target.groups)]) if drains else None
+    return plan_for(target.groups, marking)
 
 
-def _aim(allowed: Allowed, facts: Facts, case: Circumstances) -> Target:
+def _make_target(allowed: Allowed, facts: Facts, case: Circumstances) -> Target:
     if facts.standstills:
         return Target([*map(GroupTarget, allowed.moves)])
     if facts.ray is None:
@@ -87,20 +88,21 @@ def _group_plan(target: GroupTarget) -> GroupPlan:
 
 
 def _is_at_rest(desired: Desired, case: Circumstances) -> bool:
+    """Whether the group has no drift, override, replacement or pod to delete."""
     live = desired.observed.live
     is_replaced = case.policy.replacement or live.name in case.cluster.replacements
     has_drifted = live.counts.differences(desired.counts)
     return not (has_drifted or is_replaced or desired.overridden or live.to_delete)
 
 
-def _resting(desired: Desired) -> GroupPlan:
+def _unchanged_group(desired: Desired) -> GroupPlan:
     group, live = desired.observed, desired.observed.live.counts
     return GroupPlan(
         observed=group, desired=desired.counts, without_spares=live, wanted=live, target=live
     )
 
 
-def _unheld_plan(case: Circumstances, groups: Sequence[GroupPlan]) -> ClusterPlan:
+def _plan_without_holds(case: Circumstances, groups: Sequence[GroupPlan]) -> ClusterPlan:
     service, cluster, spec = case.service, case.cluster, case.snapshot.desired
     if service.settings.needs_configmap:
         source = Provenance(f"configmap/{service.settings.configmap}", spec.revision or "")

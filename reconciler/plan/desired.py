@@ -48,7 +48,7 @@ def _observe(case: Circumstances) -> list[ObservedGroup]:
     for worker in workers or ():
         by_group[worker.group].append(worker)
     beyond = max(0, (cluster.available_workers or 0) - layout.pods) if layout.autoscaling else 0
-    chooses = case.mode is not ScaleDown.ANY
+    names_workers = case.mode is not ScaleDown.ANY
     return [
         ObservedGroup(
             live=live,
@@ -57,7 +57,7 @@ def _observe(case: Circumstances) -> list[ObservedGroup]:
             workers=None if workers is None else tuple(by_group[live.name]),
             pods_created=bool(workers) or cluster.available_workers is not None,
             pods_beyond_spec=beyond,
-            chooses=chooses,
+            names_workers=names_workers,
         )
         for position, live in enumerate(layout.groups)
     ]

@@ -20,7 +20,7 @@ def expiries(
     may_shrink = is_valid and 0 not in {policy.max_scale_down, policy.max_shrinks}
 
     def pods_lost(moment: datetime, only: str | None = None) -> int:
-        """Counts the pods that runs will remove from that moment on, of one group or of all."""
+        """Counts the pods that runs will remove from `moment` on, of one group or of all."""
         lost = 0
         for role, cluster in snapshot.managed if may_shrink else ():
             case = Circumstances(snapshot, role, cluster, policy, moment)

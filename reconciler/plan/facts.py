@@ -86,7 +86,7 @@ def _corrected_by_ray(
     ray: RayView,
     case: Circumstances,
 ) -> Iterator[tuple[str, Replacement]]:
-    """Gives each group's replacement with the pods that must go, by what Ray says they hold."""
+    """Updates the pods that each replacement must remove, given the work that Ray reports."""
     pods = {
         worker.name
         for group in groups
@@ -127,7 +127,8 @@ def _drained(group: ObservedGroup, ray: RayView) -> list[Replica]:
 
 
 def _no_drain_is_pending(case: Circumstances, ray: RayView) -> bool:
-    """Another run may have just marked a pod, and its drain may reach Ray after Ray was read."""
+    """Whether Ray's answer is sure to show every drain that any run has sent."""
+    # Another run may have just marked a pod, and its drain may reach Ray after Ray was read.
     writer = case.cluster.last_writer
     just_written = writer and writer.time and ray.read - writer.time < _TIME_FOR_A_DRAIN_TO_ARRIVE
     return ray.ray_state is not None and not just_written

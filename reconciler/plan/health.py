@@ -40,7 +40,7 @@ def health_of(snapshot: Snapshot, now: datetime) -> Health | None:
     clusters = {role: found for role, name in service.named if (found := snapshot.cluster(name))}
     active = clusters.get(Role.ACTIVE)
     if service.deleting:
-        return Health(HealthState.DELETING, tuple(why_it_stays(service)))
+        return Health(HealthState.DELETING, tuple(pending_finalizers(service)))
     if service.suspended or (active and active.suspended):
         return Health(HealthState.SUSPENDED)
     if service.proposal and service.proposal.rollout is Rollout.CREATE:
@@ -55,15 +55,15 @@ def health_of(snapshot: Snapshot, now: datetime) -> Health | None:
     return _of_a_ready_service(snapshot, active, pending, now) if active else None
 
 
-def why_it_stays(service: Service) -> Iterator[Cause]:
-    """For a service that is being deleted."""
+def pending_finalizers(service: Service) -> Iterator[Cause]:
+    """Names the finalizers that a service which is being deleted still waits for."""
     if service.finalizers:
         names = some_of([*map(quote, service.finalizers)], ", ")
         yield Cause(f"The service is being deleted, and waits for its finalizers: {names}")
 
 
 def failed_applications(service: Service, role: Role) -> Iterator[Cause]:
-    """Those of one cluster. In a roll, KubeRay reports only on the pending one."""
+    """Lists one cluster's failed applications. In a roll, only the pending one has reports."""
     for each in service.applications:
         if each.role is role and each.state in _FAILED:
             fact = f"Application {quote(each.name)} of the {role} cluster is {each.state}"
@@ -104,7 +104,7 @@ def _not_ready(service: Service) -> Iterator[Cause]:
 
 
 def _faults(snapshot: Snapshot, active: Cluster, now: datetime) -> Iterator[Cause]:
-    """What is wrong with the cluster that has the traffic."""
+    """Lists what is wrong with the cluster that has the traffic."""
     if active.unready_head:
         yield _head(active)
     yield from failed_applications(snapshot.service, Role.ACTIVE)
@@ -114,7 +114,7 @@ def _faults(snapshot: Snapshot, active: Cluster, now: datetime) -> Iterator[Caus
 
 
 def _obstacles(snapshot: Snapshot, new: Cluster, now: datetime) -> Iterator[Cause]:
-    """What keeps a new cluster from serving. Pods that are only starting are no obstacle."""
+    """Lists what keeps a new cluster from serving. Pods that are only starting do not."""
     if new.suspended:
         yield Cause(f"{new.name} is suspended")
         return
@@ -137,7 +137,8 @@ def _head(cluster: Cluster) -> Cause:
 
 
 def _shortages(snapshot: Snapshot, cluster: Cluster, now: datetime) -> Iterator[Cause]:
-    """A spare is not missed. Nor need a worker be Ready: an idle one never is."""
+    """Lists the groups that run fewer workers than the cluster asks for."""
+    # Spares do not count. Nor need a worker be Ready: an idle one never is.
     layout, workers = cluster.without_spares.layout, snapshot.workers_of(cluster)
     if workers is None:
         if (available := cluster.available_workers) is not None and available < layout.pods:
@@ -164,7 +165,7 @@ def _state(worker: Worker, now: datetime) -> str:
 
 
 def _why_workers_lack(snapshot: Snapshot, cluster: Cluster) -> Iterable[Cause]:
-    """Gives each reason once, and names no pod, since pods come and go."""
+    """Says why workers are missing. Names no pod, since pods come and go."""
     causes = {}
     if why := why_no_pod_comes(cluster):
         causes[why] = Cause(why)
@@ -180,7 +181,7 @@ def _why_workers_lack(snapshot: Snapshot, cluster: Cluster) -> Iterable[Cause]:
 
 
 def _running(snapshot: Snapshot, cluster: Cluster, now: datetime) -> int | None:
-    """Counts the workers that may serve, as one does during its grace period."""
+    """Counts the workers that may serve, including those in their grace period."""
     if (workers := snapshot.workers_of(cluster)) is None:
         return cluster.available_workers
     return sum(
@@ -191,7 +192,8 @@ def _running(snapshot: Snapshot, cluster: Cluster, now: datetime) -> int | None:
 
 
 def _desired_pods(snapshot: Snapshot, cluster: Cluster, now: datetime) -> int:
-    """By the spec and its overrides, since somebody may have set the cluster to no workers."""
+    """Counts the pods that the spec and its overrides ask for."""
+    # The live counts do not tell, since somebody may have set the cluster to no workers.
     desired = desire(Circumstances(snapshot, Role.ACTIVE, cluster, Policy(), now))
     counts = {each.observed.name: each.observed.live.counts.merged(each.counts) for each in desired}
     layout = cluster.layout.with_counts(counts)

@@ -9,7 +9,7 @@ from reconciler.model.snapshot import Cluster
 
 
 def workers_over_limit(cluster: Cluster, counts: Mapping[str, Counts], limit: int) -> int | None:
-    """Counts the pods that these groups' new counts allow, if that rises above the limit."""
+    """Counts the pods that the new counts allow. None unless they rise above the limit."""
     now, then = cluster.layout.groups, cluster.layout.with_counts(counts).groups
     measures = (False, True) if cluster.layout.autoscaling else (False,)
     # Where numOfHosts is 0, KubeRay 1.1.1 to 1.3 run one pod a replica and other versions none.

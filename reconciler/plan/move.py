@@ -10,7 +10,7 @@ from reconciler.plan.facts import GroupFacts
 
 @dataclass(frozen=True, slots=True)
 class Move:
-    """Takes a group from its live counts `to` others. Each of stages 3 to 5 has its own."""
+    """A change of one group from its live counts to `to`. Stages 3 to 5 each make their own."""
 
     facts: GroupFacts
     wanted: Mapping[Field, int]  # where the group is headed; only these counts may change
@@ -44,7 +44,7 @@ class Move:
         return Move(self.facts, self.wanted, counts)
 
     def losing_at_most(self, replicas: int) -> Counts:
-        """Gives valid counts on the way that lose no more than so many replicas."""
+        """Gives valid counts, between the live ones and `to`, that lose at most `replicas`."""
         if self.group.replicas_gained(self.to) >= -replicas:
             return self.to
         if replicas == 0:
@@ -55,7 +55,7 @@ class Move:
         return self.down_to(self.group.size - replicas)
 
     def down_to(self, floor: int) -> Counts:
-        """Gives valid counts on the way that leave room for `floor` replicas."""
+        """Gives valid counts, between the live ones and `to`, with room for `floor` replicas."""
         if floor > self.to.maximum and Field.MAX not in self.wanted:
             return self.live  # its minimum is above its maximum, which is not ours to raise
         step = replace(self.to, maximum=max(self.to.maximum, floor))

@@ -1,4 +1,4 @@
-"""A cluster needs one of the permits of --max-shrinks to lose workers: whose turn, and how far."""
+"""Orders the clusters that want a permit of --max-shrinks, and counts what each has lost."""
 
 import math
 from collections import Counter
@@ -16,11 +16,11 @@ NO_PERMITS: Permits = {}
 AUTOSCALER = "python-requests"  # its name in managedFields
 
 
-def in_turn(wanting: Iterable[Cluster]) -> list[Cluster]:
-    """The order in which they get permits. It depends on their state, and on nothing else.
+def in_permit_order(wanting: Iterable[Cluster]) -> list[Cluster]:
+    """Sorts clusters into the order in which they get permits, by their state alone.
 
-    Namespaces take turns, and the cluster that was written longest ago goes first. So one that
-    is patched, or reverted, moves to the back.
+    Namespaces take turns, and the cluster that was written longest ago goes first. So a cluster
+    that is patched, or reverted, moves to the back.
     """
     ahead: Counter[str] = Counter()
     line: list[tuple[int, Cluster]] = []
@@ -44,7 +44,8 @@ def allowance_of(outcome: ServiceOutcome, cluster: Cluster, permits: Permits) ->
 
 
 def permits_used(outcome: ServiceOutcome) -> dict[str, Counter[str]]:
-    """Only a patch that took workers uses one, or that may have, or that in `diff` would."""
+    """Counts the replicas lost by each cluster that used a permit, by UID and group."""
+    # A patch uses a permit if it took workers, or may have, or under `diff` would.
     plans = [
         patch.plan
         for patch in outcome.patches
@@ -60,7 +61,8 @@ def permits_used(outcome: ServiceOutcome) -> dict[str, Counter[str]]:
 
 
 def _replicas_lost(group: GroupPlan) -> int:
-    """The patch before a drain lowers no count, yet that is when the replicas are lost."""
+    """Counts the replicas that the group's plan removes or drains."""
+    # The patch before a drain lowers no count, yet the drain is what loses the replicas.
     draining = len({drain.pod for drain in group.drains}) / max(1, group.live.pods_per_replica)
     return max(0, -group.observed.replicas_gained(group.target), math.ceil(draining))
 
@@ -70,7 +72,8 @@ def _changed(patch: Patch, cluster: Cluster | None) -> bool:
 
 
 def _waiting_since(cluster: Cluster) -> datetime:
-    """The autoscaler's writes do not count, or a busy cluster would never have its turn."""
+    """Gives the time from which the cluster counts as waiting for a permit."""
+    # The autoscaler's writes do not count, or a busy cluster would never have its turn.
     writer = cluster.last_writer
     if writer is None or (cluster.layout.autoscaling and writer.manager == AUTOSCALER):
         return cluster.created

@@ -79,12 +79,12 @@ class RayView:
         )
 
     def has_a_proxy_without(self, node_ids: Set[str]) -> bool:
-        """Behind Serve's Service, which may leave out the head."""
+        """Whether Serve's Service keeps a proxy without these nodes. It may leave out the head."""
         if self.ray_state and self.ray_state.head_serves:
             return True
         return bool(self.node_ids(each for each in self.workers if each.ready) - node_ids)
 
     def is_up(self, worker: Worker) -> bool:
-        """It can take work, as far as is known."""
+        """Whether the worker can take work, as far as is known."""
         in_ray = self.activity(worker) in {Activity.IDLE, Activity.BUSY, Activity.UNKNOWN}
         return in_ray and worker.phase is Phase.RUNNING and not worker.ending

@@ -10,7 +10,7 @@ from reconciler.model.plan import ClusterPlan, FindingKind, HoldReason
 from reconciler.model.snapshot import Cluster, Role, Service, Snapshot
 from reconciler.model.workers import Phase, Worker
 from reconciler.plan.findings.workers import cannot_create, exceeds_quota, their_words
-from reconciler.plan.health import failed_applications, why_it_stays
+from reconciler.plan.health import failed_applications, pending_finalizers
 from reconciler.plan.holds.rules import ANOTHER_SHAPE
 from reconciler.rules.removal import DRAIN_MARK
 from reconciler.rules.shape import has_shape_of
@@ -25,9 +25,9 @@ ROLLS_ARE_OFF = (
 
 
 def lacking(outcome: ServiceOutcome) -> list[str]:
-    """Why the service is not ready, or nothing. The same state always gives the same sentences."""
+    """Says why the service is not ready, always in the same words for the same state."""
     if (service := outcome.snapshot.service).deleting:
-        return [*map(str, why_it_stays(service))] or ["The service is being deleted."]
+        return [*map(str, pending_finalizers(service))] or ["The service is being deleted."]
     missing = list(lacking_clusters(outcome))
     for plan in outcome.plan.clusters:
         cluster, workers = plan.cluster, outcome.snapshot.workers_of(plan.cluster)
@@ -38,6 +38,7 @@ def lacking(outcome: ServiceOutcome) -> list[str]:
 
 
 def with_causes(outcome: ServiceOutcome, missing: list[str]) -> list[str]:
+    """Adds the findings that explain what is missing. Failures replace the whole list."""
     if outcome.failures:
         return outcome.failures
     causes = (finding.message for finding in outcome.plan.findings if finding.kind in _CAUSES)
@@ -45,7 +46,7 @@ def with_causes(outcome: ServiceOutcome, missing: list[str]) -> list[str]:
 
 
 def is_left_alone(outcome: ServiceOutcome) -> bool:
-    """No run is meant to bring it to its counts, so a run does not wait for it."""
+    """Whether no run will bring the service to its counts, so that waiting is pointless."""
     plan = outcome.plan
     holds = {hold.reason for cluster in plan.clusters for hold in cluster.holds}
     suspended = plan.service.suspended or any(each.cluster.suspended for each in plan.clusters)
@@ -60,7 +61,7 @@ def lacking_serve(service: Service) -> Iterator[str]:
 
 
 def lacking_clusters(outcome: ServiceOutcome) -> Iterator[str]:
-    """What KubeRay has yet to do about the service's spec."""
+    """Says what KubeRay has yet to do about the service's spec."""
     snapshot = outcome.snapshot
     service, managed = snapshot.service, dict(snapshot.managed)
     overridden = {each.override.group for each in outcome.plan.expiries if each.override}
@@ -83,7 +84,7 @@ def lacking_clusters(outcome: ServiceOutcome) -> Iterator[str]:
     elif len(service.named) == 1:
         desired = {group.name for group in snapshot.desired.groups} | overridden
         for cluster in managed.values():
-            yield from _groups(service, cluster, desired)
+            yield from _changes_not_begun(service, cluster, desired)
 
 
 def _roll(service: Service, pending: Cluster) -> Iterator[str]:
@@ -93,8 +94,8 @@ def _roll(service: Service, pending: Cluster) -> Iterator[str]:
         yield _CANNOT_SERVE
 
 
-def kept_as_they_were(snapshot: Snapshot) -> list[str]:
-    """Says what the cluster of a service whose rolls are off will never get."""
+def changes_needing_rolls(snapshot: Snapshot) -> list[str]:
+    """Lists the changes that never reach the cluster, because the service's rolls are off."""
     service, desired = snapshot.service, {group.name for group in snapshot.desired.groups}
     changes = [
         f"{change} in the RayService."
@@ -104,8 +105,8 @@ def kept_as_they_were(snapshot: Snapshot) -> list[str]:
     return [*changes, ROLLS_ARE_OFF] if changes else []
 
 
-def _groups(service: Service, cluster: Cluster, desired: set[str]) -> Iterator[str]:
-    """A slow operator may not have begun the roll or the rewrite that the service calls for."""
+def _changes_not_begun(service: Service, cluster: Cluster, desired: set[str]) -> Iterator[str]:
+    """Lists the changes to the service for which KubeRay has not begun a roll or a rewrite."""
     for group in service.layout.groups:
         if cluster.layout.group(group.name) is None and (service.rolls or group.name in desired):
             yield f"{cluster.name} has no group {quote(group.name)} yet."
@@ -144,14 +145,17 @@ def lacking_counts(plan: ClusterPlan) -> Iterator[str]:
 def lacking_workers(
     cluster: Cluster, workers: tuple[Worker, ...] | None, sizes: Mapping[str, int]
 ) -> Iterator[str]:
-    """`sizes` are the replicas that must run. They need not be Ready: an idle worker never is."""
+    """Says which groups run fewer replicas than `sizes` asks for."""
+    # A worker need not be Ready: an idle one never is.
     if cluster.suspended:
         yield f"{cluster.name} is suspended."
         return
     groups = cluster.layout.groups
     expected = Counter({g.name: sizes.get(g.name, 0) * g.pods_per_replica for g in groups})
     if workers is None:  # KubeRay's own count is of the whole cluster
-        short = [_count(cluster, expected)] if _available(cluster) < expected.total() else []
+        short = (
+            [_kuberay_counts(cluster, expected)] if _available(cluster) < expected.total() else []
+        )
     else:
         short = [
             line
@@ -195,7 +199,7 @@ def _surplus(cluster: Cluster, workers: tuple[Worker, ...] | None) -> Iterator[s
         {g.name: g.counts.room(layout.autoscaling) * g.pods_per_replica for g in layout.groups}
     )
     if workers is None and _available(cluster) > allowed.total():
-        yield _count(cluster, allowed)
+        yield _kuberay_counts(cluster, allowed)
     existing = Counter(w.group for w in workers or () if w.group and w.phase is not Phase.ENDED)
     for name, surplus in (existing - allowed).items():
         yield f"{cluster.name}: group {quote(name)} has {plural(surplus, 'worker pod')} too many."
@@ -205,6 +209,6 @@ def _available(cluster: Cluster) -> int:
     return cluster.available_workers or 0
 
 
-def _count(cluster: Cluster, expected: Counter[str]) -> str:
+def _kuberay_counts(cluster: Cluster, expected: Counter[str]) -> str:
     pods = plural(_available(cluster), "worker pod")
     return f"{cluster.name}: KubeRay counts {pods} running, not {expected.total()}."

@@ -1,4 +1,4 @@
-"""Reads off a group's target what the cluster must record, and where each count came from."""
+"""Works out from the targets what a cluster must record, and where each count came from."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -16,7 +16,7 @@ from reconciler.rules.times import format_time
 def records_after(
     targets: Iterable[GroupTarget], cluster: Cluster
 ) -> tuple[dict[str, Owed], dict[str, Replacement]]:
-    """Gives the cluster's records of overrides and of replacements, once it is at the targets."""
+    """Gives the records of overrides and replacements that the patch leaves on the cluster."""
     owed: dict[str, Owed | None] = dict(cluster.owed)
     replacements: dict[str, Replacement | None] = dict(cluster.replacements)
     for target in targets:
@@ -27,14 +27,15 @@ def records_after(
 
 
 def _replacement_after(target: GroupTarget) -> Replacement | None:
-    """Gives the record of the group's replacement once it is at its target. None if it is over."""
+    """Gives the record of the group's replacement after the patch. None if it has ended."""
     facts, live, counts = target.move.facts, target.move.live, target.move.to
     if (record := facts.replacement) is None:
         return None
     usual, had = facts.without_spares.merged(facts.desired.counts), record.added_in(live)
 
     def spare_part(field: Field) -> int:
-        """A count gains a spare only by rising, and gives its spare up first when it falls."""
+        """Gives how much of this count is for spares, after the patch."""
+        # A count gains a spare only by rising, and gives its spare up first when it falls.
         moved = had.get(field, 0) + counts[field] - live[field]
         most = max(had.get(field, 0), target.move.wanted.get(field, 0) - usual[field])
         return min(moved, most, counts[field] - usual[field])

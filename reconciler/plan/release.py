@@ -25,7 +25,7 @@ from reconciler.spec.release import read_release
 
 
 def release_of(snapshot: Snapshot) -> Release:
-    """The counts are the desired ones, and the RayService's own where the spec gives none."""
+    """Gives the release's counts: the spec's, and the RayService's where the spec has none."""
     service, desired = snapshot.service, {g.name: g.counts for g in snapshot.desired.groups}
     live = (group for _, cluster in snapshot.managed for group in cluster.layout.groups)
     counts = {group.name: Counts(0, 0, 0) for group in live if group.name in desired}
@@ -35,7 +35,9 @@ def release_of(snapshot: Snapshot) -> Release:
 
 
 def lacking_for_release(outcome: ServiceOutcome) -> list[str]:
-    """As `lacking`, without what an override, a pause, a CronJob or a lost node answers for."""
+    """Says what the hook still waits for."""
+    # Unlike `lacking`, this leaves out what is due to an override, a pause, a CronJob or a lost
+    # node.
     snapshot, missing = outcome.snapshot, list[str]()
     managed = snapshot.managed
     change = _Change(
@@ -44,7 +46,7 @@ def lacking_for_release(outcome: ServiceOutcome) -> list[str]:
         _has_cronjob(snapshot.service),
     )
     for plan in outcome.plan.clusters:
-        if groups := tuple(g for g in plan.groups if change.must_land(plan, g)):
+        if groups := tuple(g for g in plan.groups if change.must_wait_for(plan, g)):
             missing += lacking_counts(replace(plan, groups=groups))
         workers = snapshot.workers_of(plan.cluster)
         missing += lacking_workers(plan.cluster, workers, change.sizes(plan, whole=workers is None))
@@ -54,7 +56,7 @@ def lacking_for_release(outcome: ServiceOutcome) -> list[str]:
 
 
 def is_invalid_by_hand(outcome: ServiceOutcome, now: datetime) -> bool:
-    """Its spec suits the RayService, and clashes only with counts that were set during a pause."""
+    """Whether the spec is invalid only beside counts that somebody set during a pause."""
     service, spec = outcome.snapshot.service, outcome.snapshot.desired
     if not (outcome.plan.errors and service.settings.pause_at(now)):
         return False
@@ -67,7 +69,7 @@ class _Change:
     new: Release
     has_cronjob: bool
 
-    def must_land(self, plan: ClusterPlan, group: GroupPlan) -> bool:
+    def must_wait_for(self, plan: ClusterPlan, group: GroupPlan) -> bool:
         """Whether the hook waits until this group has its counts."""
         overridden = group.overridden.counts if group.overridden else {}
         drift = [field for field in group.drift if field not in overridden]
@@ -84,7 +86,8 @@ class _Change:
         return not (same or (shrinks and all(hold.clears_by_itself for hold in holds)))
 
     def sizes(self, plan: ClusterPlan, *, whole: bool) -> dict[str, int]:
-        """The replicas that must run in each group that grew; with `whole`, then in all groups."""
+        """Gives the replicas that must run in each grown group. With `whole`, in every group."""
+        # If no group grew, none is listed.
         layout = plan.cluster.layout
 
         def size(release: Release | None, name: str) -> int:
@@ -98,7 +101,7 @@ class _Change:
 
 
 def _has_cronjob(service: Service) -> bool:
-    """One that may take workers away."""
+    """Whether a CronJob manages the service and may remove its workers."""
     policy = Policy().under(service.installations)
     may_shrink = not policy.observe and 0 not in {policy.max_scale_down, policy.max_shrinks}
     return may_shrink and any(each.scheduled for each in service.installations)

@@ -14,7 +14,7 @@ from reconciler.plan.scaling import check_groups
 
 @dataclass(frozen=True, slots=True)
 class Selection:
-    """A worker must meet each part that is given."""
+    """The workers that the options select. A worker must match each option that is given."""
 
     pods: Collection[str]
     group: str | None
@@ -47,7 +47,7 @@ def workers_of(snapshot: Snapshot) -> Iterator[Worker]:
 
 
 def lacking_for_replacement(outcome: ServiceOutcome, pods: Set[str]) -> list[str]:
-    """It is done once the old pods and any spare have gone, and the new workers run."""
+    """Says what `replace` still waits for: old pods and spares to go, and new workers to run."""
     missing: list[str] = []
     for plan in outcome.plan.clusters:
         cluster = plan.cluster

@@ -14,9 +14,9 @@ _NEW = "(new)"
 
 
 def after_rollout(snapshot: Snapshot, now: datetime) -> tuple[Snapshot, Cluster] | None:
-    """The snapshot after a proposed rollout, and the cluster that KubeRay will make or rewrite.
+    """Gives the snapshot after a proposed rollout, and the cluster that KubeRay makes for it.
 
-    That cluster has the service's own counts. None if nothing rolls out.
+    That cluster, new or rewritten, has the service's own counts. None if nothing rolls out.
     """
     service = snapshot.service
     if not (service.proposal and service.rolls_out):
@@ -30,7 +30,7 @@ def after_rollout(snapshot: Snapshot, now: datetime) -> tuple[Snapshot, Cluster]
 
 
 def new_workers(plan: ServicePlan) -> Pods:
-    """By group: the pods that the rollout adds, once the next run has patched what it may."""
+    """Counts by group the pods that the rollout adds, once the next run has patched it."""
     if plan.future is None:
         return []
     existing = {group.name: pods for group, pods in _pods(_rewritten(plan))}
@@ -38,7 +38,7 @@ def new_workers(plan: ServicePlan) -> Pods:
 
 
 def reset_workers(plan: ServicePlan) -> Pods:
-    """By group: the pods that go when KubeRay resets a cluster's counts, to append a group."""
+    """Counts by group the pods that go when KubeRay resets the counts to append a group."""
     rewritten = _rewritten(plan)
     lost = (
         (live, (live.counts.size - own.counts.size) * live.pods_per_replica)

@@ -19,7 +19,7 @@ _VALUES = {
 
 
 def why_none_is_scheduled(service: Service, policy_problems: Collection[str] | None) -> str | None:
-    """Says why no CronJob patches the service. That is known only if every policy was read."""
+    """Says why no CronJob patches the service. None unless every policy could be read."""
     if policy_problems is None or policy_problems or not service.opted_in:
         return None
     if patching(service.installations):
@@ -42,7 +42,7 @@ def why_no_run_mends(service: Service, policy_problems: Collection[str] | None) 
 def by_why_no_run_mends(
     services: Iterable[Service], policy_problems: Collection[str] | None
 ) -> dict[str, str]:
-    """Names the services that share each cause, so that a fleet's cause is said once."""
+    """Groups services by why no run mends them, so that each cause is said once."""
     keys = defaultdict(list)
     for service in services:
         if why := why_no_run_mends(service, policy_problems):

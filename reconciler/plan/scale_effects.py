@@ -10,7 +10,8 @@ from reconciler.spec.serve_replicas import most_workers_used
 
 
 def scale_warnings(plan: ServicePlan, sizes: Mapping[str, int]) -> Iterator[str]:
-    """`plan` has the new overrides, and none of them is applied yet."""
+    """Warns of sizes that will not have the effect that the user probably wants."""
+    # `plan` has the new overrides, and none of them is applied yet.
     for group in (g for cluster in plan.clusters[:1] for g in cluster.groups if g.name in sizes):
         size, name = sizes[group.name], quote(group.name)
         if group.autoscaling and group.observed.size > size:
@@ -27,7 +28,8 @@ def scale_warnings(plan: ServicePlan, sizes: Mapping[str, int]) -> Iterator[str]
 
 
 def _has_unused_workers(service: Service, group: GroupPlan, size: int) -> bool:
-    """A healthy Serve has placed every replica already. Otherwise some may wait for a worker."""
+    """Whether Serve would leave some of the group's workers empty at this size."""
+    # A healthy Serve has placed every replica already. Otherwise some may wait for a worker.
     used = most_workers_used(service.serve_config)
     all_placed = not service.serve_trouble
     return used < math.inf and (all_placed or size * group.live.pods_per_replica > used)

@@ -23,7 +23,7 @@ from reconciler.spec.reader import nearest
 def plan_scale(
     snapshot: Snapshot, sizes: Mapping[str, int], term: Term, policy: Policy, now: datetime
 ) -> ServiceOutcome:
-    """The plan with the new overrides. Raises InvalidError unless runs could keep and end them."""
+    """Plans with the new overrides. Raises InvalidError unless runs could keep and end them."""
     service = snapshot.service
     settings = replace(service.settings, overrides=with_overrides(snapshot, sizes, term, now))
     overridden = replace(snapshot, service=replace(service, settings=settings))
@@ -51,7 +51,7 @@ def check_groups(snapshot: Snapshot, names: Iterable[str]) -> None:
 
 
 def _check_size(snapshot: Snapshot, policy: Policy, now: datetime) -> None:
-    """Refuses a size above maxWorkers, even during a pause: the limit would hold it afterwards."""
+    """Refuses a size above maxWorkers, even in a pause, after which the limit would hold it."""
     service = snapshot.service
     if (limit := policy.under(service.installations).max_workers) is None:
         return

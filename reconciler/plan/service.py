@@ -18,8 +18,8 @@ from reconciler.plan.findings.clusters import find_problems
 from reconciler.plan.findings.reverts import find_reverts
 from reconciler.plan.findings.serve_need import shortfalls
 from reconciler.plan.findings.workers import find_worker_problems
-from reconciler.plan.overrides.counts import errors_beside_overrides, overridden
-from reconciler.plan.overrides.unrecorded import left_as_they_are
+from reconciler.plan.overrides.counts import errors_outside_overrides, overridden
+from reconciler.plan.overrides.unrecorded import unrestored_counts
 from reconciler.plan.rollout import after_rollout
 
 
@@ -30,14 +30,15 @@ def plan_service(
     allowances: Mapping[str, Allowance],
     ray_answers: RayAnswers | None = None,
 ) -> ServicePlan:
-    """`allowances` is by cluster UID."""
+    """Plans each managed cluster, and adds the service's errors, warnings and findings."""
+    # `allowances` and `ray_answers` are by cluster UID.
     service, spec = snapshot.service, snapshot.desired
     policy = policy.under(service.installations)
     layouts = layouts_of(snapshot)
-    flaws = errors_beside_overrides(snapshot, layouts, now)
+    flaws = errors_outside_overrides(snapshot, layouts, now)
     errors = (*(flaw.at(spec.origin) for flaw in flaws), *unreadable_records(snapshot))
     warnings = [warning.at(spec.origin) for warning in spec_warnings(spec, layouts)]
-    warnings += left_as_they_are(snapshot, now)
+    warnings += unrestored_counts(snapshot, now)
     clusters = []
     for role, cluster in () if errors else snapshot.managed:
         answer = (ray_answers or {}).get(cluster.uid)
@@ -99,11 +100,11 @@ def _skipped(snapshot: Snapshot, now: datetime) -> Iterator[str]:
         for group in snapshot.desired.groups:
             if group.name in absent:
                 yield f"The {role} cluster {cluster.name} has no group {quote(group.name)}."
-    yield from _held_back(snapshot, now)
+    yield from _overridden_counts(snapshot, now)
 
 
-def _held_back(snapshot: Snapshot, now: datetime) -> Iterator[str]:
-    """Names the spec's counts that an override replaces, so that nobody takes them for live."""
+def _overridden_counts(snapshot: Snapshot, now: datetime) -> Iterator[str]:
+    """Names the spec's counts that an override replaces, so that nobody thinks they apply."""
     if not snapshot.service.settings.overrides:
         return
     for _, cluster in snapshot.managed[:1]:
@@ -122,7 +123,7 @@ def _held_back(snapshot: Snapshot, now: datetime) -> Iterator[str]:
 
 
 def _unnamed_losses(plan: ClusterPlan) -> Iterator[str]:
-    """Why KubeRay will choose, for each group that loses workers with no name."""
+    """Warns of each shrink in which KubeRay, and not raydrift, chooses the workers that go."""
     for group in plan.groups:
         shrinks = group.observed.replicas_gained(group.target) < 0
         if shrinks and not group.autoscaling and not group.remove and group.workers != ():

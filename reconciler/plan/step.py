@@ -20,7 +20,7 @@ _LOOK_AGAIN_SLOWLY = 6.0
 
 
 def next_step(outcome: ServiceOutcome, last: LastStep, effect: Effect, clock: float) -> Step | None:
-    """None if this pass can do no more. `clock` is the monotonic time."""
+    """Names the next step, or None if this pass can do no more. `clock` is monotonic time."""
     if isinstance(last, MarkPods) and outcome.patches[-1].result is Result.APPLIED:
         return AskRay(last.plan.cluster, tuple(last.plan.drains))
     if asking := next((plan for plan in outcome.to_patch if plan.asks_ray), None):
@@ -31,13 +31,14 @@ def next_step(outcome: ServiceOutcome, last: LastStep, effect: Effect, clock: fl
 
 
 def seconds_to_next_look(outcome: ServiceOutcome) -> float:
-    """For a command that waits. Each question costs a Ray head a second of CPU."""
+    """Gives the delay between two passes of a command that waits."""
+    # Each question costs a Ray head a second of CPU.
     return _LOOK_AGAIN_SLOWLY if outcome.failures or outcome.ray_answers else _LOOK_AGAIN
 
 
 def _read(outcome: ServiceOutcome, last: LastStep, effect: Effect, clock: float) -> Step | None:
-    """A fresh read comes right before each patch, and after it to catch a spec that has changed."""
-    # No test in a patch can cover pods. And one that is read after Ray cannot have restarted.
+    """Asks for a fresh read right before each patch, and after it to catch a changed spec."""
+    # No test in a patch can cover pods. A pod that is read after Ray cannot have restarted unseen.
     workers = isinstance(last, AskRay) or any(plan.rests_on_workers for plan in outcome.to_patch)
     if isinstance(last, ReadAgain):
         return _read_once_more(last, clock, workers=workers) if outcome.to_patch else None
@@ -51,7 +52,7 @@ def _read(outcome: ServiceOutcome, last: LastStep, effect: Effect, clock: float)
 
 
 def _read_once_more(last: ReadAgain, clock: float, *, workers: bool) -> Step | None:
-    """If the last read was too slow, or left out pods on which the plan now rests."""
+    """Repeats a read that was too slow, or that left out pods which the plan now needs."""
     age = clock - last.began
     if age <= last.fresh_for and (last.workers or not workers):
         return None

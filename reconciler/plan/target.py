@@ -30,20 +30,20 @@ class GroupTarget:
 @dataclass(frozen=True, slots=True)
 class Target:
     groups: list[GroupTarget]
-    holds: Sequence[Hold] = ()  # why it stops short of the allowed counts
+    holds: Sequence[Hold] = ()  # why the target stops short of the allowed counts
     choices: Mapping[str, Choice] = field(default_factory=dict)  # by group
-    loses_none: bool = False  # Ray shows that it takes no worker beyond those already drained
+    loses_none: bool = False  # by Ray's answer, no worker goes that is not drained already
 
 
 def idle_first(moves: Sequence[Move]) -> Target:
-    """Names the least useful workers, unless KubeRay or the autoscaler is to choose."""
+    """Makes a target that removes the least useful workers, if raydrift chooses them."""
 
     def target_of(move: Move) -> GroupTarget:
-        if move.group.autoscaling or not move.group.chooses:
+        if move.group.autoscaling or not move.group.names_workers:
             return GroupTarget(move)
         replicas = least_useful_first((move.lowers and move.group.replicas) or ())
         surplus = replicas[: max(0, len(replicas) - move.to.size)]
-        return with_names(move, pods_of(surplus), move.group.marked)
+        return with_deletions(move, pods_of(surplus), move.group.marked)
 
     return Target([*map(target_of, moves)])
 
@@ -55,11 +55,11 @@ def only_marking(target: GroupTarget) -> GroupTarget:
         return GroupTarget(still, target.drains)
     marked = group.marked | {drain.pod for drain in target.drains}
     # Written even if it is the same, so that the patch tests the list before Ray is told.
-    names = with_names(still, (), marked).to_delete or group.live.to_delete
+    names = with_deletions(still, (), marked).to_delete or group.live.to_delete
     return GroupTarget(still, target.drains, to_delete=names)
 
 
-def with_names(
+def with_deletions(
     move: Move, going: Sequence[str], marked: Set[str], drains: tuple[Drain, ...] = ()
 ) -> GroupTarget:
     """Makes a target whose `workersToDelete` names the pods that go, and marks those that drain."""

@@ -12,7 +12,7 @@ from reconciler.plan.ray_view import Activity, RayView
 
 
 def want(facts: Facts, case: Circumstances) -> list[Move]:
-    """Gives each group its spares. Until Ray has been asked, it keeps those that it has."""
+    """Adds each group's spares. Until Ray has been asked, a group keeps its present spares."""
     wanted, ray = [_with_present_spares(group) for group in facts.groups], facts.ray
     if ray is None or ray.answer is None or not facts.replaces:
         return wanted
@@ -44,7 +44,7 @@ def _with_present_spares(group: GroupFacts) -> Move:
 
 
 def _in_use(group: GroupFacts, choice: Choice, ray: RayView) -> int:
-    """Counts the replicas that no shrink may take. While work lacks room, that is all of them."""
+    """Counts the replicas that no shrink may take: all of them, while any work lacks room."""
     replicas = group.desired.observed.replicas or ()
     if choice.lacking_room or choice.stranded:
         return len(replicas)
@@ -52,7 +52,8 @@ def _in_use(group: GroupFacts, choice: Choice, ray: RayView) -> int:
 
 
 def _spares_needed(move: Move, most: int, choice: Choice, ray: RayView, facts: Facts) -> int:
-    """More come only while none is on its way. They stay until the last old worker is empty."""
+    """Counts the spares that the group should have, up to `most`."""
+    # A spare is added only while no other is starting. Spares stay until the old workers are empty.
     group, to_replace, replicas = move.group, move.facts.to_replace, move.group.replicas or []
     if all(ray.all_in(each, Activity.GONE) for each in to_replace):
         return 0

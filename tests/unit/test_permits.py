@@ -6,12 +6,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from reconciler.model.snapshot import Key, Writer
-from reconciler.plan.permits import in_turn
+from reconciler.plan.permits import in_permit_order
 from tests.unit.snapshots import NOW, cluster
 
 
 def allocate(clusters, permits):
-    return {each.uid for each in in_turn(clusters)[:permits]}
+    return {each.uid for each in in_permit_order(clusters)[:permits]}
 
 
 def written(name, seconds_ago, manager="kubectl", autoscaling=False):

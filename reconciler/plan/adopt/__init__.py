@@ -1,1 +1,1 @@
-"""The ConfigMaps with which managing a service changes nothing."""
+"""Plans `adopt`: the ConfigMaps that put services under management and change no count."""

@@ -75,7 +75,7 @@ def _share_configmaps(
     existing: Mapping[str, ConfigMapNames],
     result: Onboarding,
 ) -> None:
-    """Adopts the users of each ConfigMap, if all that it would rule have the same counts."""
+    """Adopts the services that share a ConfigMap, if they all have the same counts."""
     adopting = {service.key for users in sharing.values() for service, _ in users}
     bystanders: dict[Key | None, list[Snapshot]] = defaultdict(list)
     for snapshot in snapshots:
@@ -103,7 +103,7 @@ def _foreign_cluster(snapshot: Snapshot) -> str | None:
 
 
 def _pass_over(service: Service, existing: ConfigMapNames, result: Onboarding) -> bool:
-    """Whether to skip the service. It notes the reason, unless the service is managed already."""
+    """Whether to skip the service. Notes the reason, unless the service is managed already."""
     has_counts = _has_counts(service, existing)
     if service.enabled_label not in {None, "true"}:
         why = f"its label {ENABLED} is {quote(service.enabled_label or '')}"
@@ -124,7 +124,7 @@ def _pass_over(service: Service, existing: ConfigMapNames, result: Onboarding) -
 
 
 def _has_counts(service: Service, existing: ConfigMapNames) -> str | None:
-    """Where it has desired counts already, as a clause."""
+    """Says, in a clause, where the service already has desired counts."""
     if service.settings.source is Source.RAYSERVICE:
         return "it takes its counts from its own spec"
     if service.settings.configmap in existing:

@@ -21,7 +21,8 @@ class Adoption:
 
 
 def plan_adoption(snapshot: Snapshot) -> Adoption:
-    """Leaves out each count that would change a live cluster, or be invalid after a roll."""
+    """Makes a spec from the live counts."""
+    # It leaves out each count that would change a live cluster, or be invalid after a roll.
     notes: list[str] = []
     own = snapshot.service.layout
     layouts = [cluster.without_spares.layout for _, cluster in snapshot.managed]
@@ -73,10 +74,10 @@ def _own_spec(service: Service) -> Spec:
 def _adopt_group(
     name: str, layouts: list[Layout], own: Layout
 ) -> tuple[DesiredGroup | None, list[str]]:
-    """The group's desired counts, and a reason for each thing that is left out."""
+    """Gives the group's desired counts, and a reason for each thing that is left out."""
     if own.group(name) is None:
         return None, ["it is left out, because the RayService no longer has it"]
-    if not (_reads_back(name) and all(_is_sound(layout, name) for layout in layouts)):
+    if not (_is_valid_in_a_spec(name) and all(_is_sound(layout, name) for layout in layouts)):
         return None, ["it is left out, because its live name or bounds are invalid"]
     live = next(each.counts for layout in layouts if (each := layout.group(name)))
     left_out = {field: why for field in FIELDS if (why := _why_left_out(layouts, name, field))}
@@ -93,7 +94,7 @@ def _adopt_group(
     return group, [f"{field} is left out, because {why}" for field, why in left_out.items()]
 
 
-def _reads_back(name: str) -> bool:
+def _is_valid_in_a_spec(name: str) -> bool:
     spec = read_spec(spec_text([DesiredGroup(name, {})]), "")
     return [group.name for group in spec.groups] == [name]
 

@@ -22,7 +22,7 @@ class _Claim(IntEnum):
 
 @dataclass(slots=True)
 class Choice:
-    """For one group."""
+    """The replicas of one group that can go, and what keeps each of the others."""
 
     surplus: int  # how many more replicas should go
     gone: list[Replica] = field(default_factory=list)  # they have no Ray node
@@ -38,7 +38,7 @@ class Choice:
 
     @property
     def lacking_room(self) -> list[Replica]:
-        """Those that are to be replaced, and could be if there were more workers."""
+        """The replicas to replace whose only obstacle is that no other worker has room."""
         unmovable = self.unmovable.items()
         return [each for each, why in unmovable if all(one.kind is Kind.NO_ROOM for one in why)]
 
@@ -54,12 +54,13 @@ _Candidate = tuple[Choice, Replica, _Claim]
 
 
 def workers_needed(replica: Replica, view: RayView) -> int:
-    """A model that spans workers starts anew on as many others, before it stops."""
+    """Counts the other workers that the replica's work needs in order to move."""
+    # A model that spans workers starts anew on as many others, before it stops.
     return max((len(work.nodes) for work in view.work_on(replica)), default=1)
 
 
 def choose(moves: Sequence[Move], view: RayView) -> Mapping[str, Choice]:
-    """Picks the replicas to remove: the drained, the replaced, the idle, then those with room."""
+    """Picks the replicas to remove, in this order: drained, replaced, idle, busy but movable."""
     choices: dict[str, Choice] = {}
     candidates: list[_Candidate] = []
     for move in moves:

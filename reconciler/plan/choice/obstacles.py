@@ -24,11 +24,11 @@ class Obstacle(NamedTuple):
 STILL_JOINING = Obstacle(Kind.FOR_NOW, "is still joining Ray")
 
 
-def why_not(obstacles: Sequence[Obstacle]) -> str:
+def describe(obstacles: Sequence[Obstacle]) -> str:
     return " and ".join(each.text for each in obstacles[:_MOST_REASONS])
 
 
-def called(replica: Replica) -> str:
+def name_of(replica: Replica) -> str:
     return replica[0].name if len(replica) == 1 else f"the replica with {replica[0].name}"
 
 

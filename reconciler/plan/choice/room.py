@@ -1,4 +1,4 @@
-"""Whether the work on some Ray nodes fits on the others. It must start there before it stops."""
+"""Checks whether the work on some Ray nodes fits on the others, where it must start first."""
 
 from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass, replace
@@ -25,7 +25,7 @@ class Room:
 
     @classmethod
     def of(cls, ray_state: RayState, staying: Set[str]) -> "Room":
-        """Work that is already on its way gets its room first. `staying` names pods."""
+        """Gives the room left once work that is already moving is placed. `staying` names pods."""
         usable = {
             node.id: node
             for node in ray_state.nodes
@@ -37,7 +37,7 @@ class Room:
         return cls(ray_state, usable, frozenset(), {}).without(leaving)[0]
 
     def without(self, node_ids: Iterable[str]) -> tuple["Room", list[Obstacle]]:
-        """The room once these nodes are drained too, and what stands in the way of that."""
+        """Gives the room once these nodes are drained too, and the obstacles to draining them."""
         going = frozenset(node_ids)
         nodes, places, leaving = dict(self.nodes), dict(self.places), self.leaving | going
         displaced = [work for work, at in places.items() if any(node in going for node, _ in at)]
@@ -62,7 +62,8 @@ class Room:
         return Room(self.ray_state, nodes, leaving, places), obstacles
 
     def has_no_place_for(self, work: Work) -> bool:
-        """For work on a leaving node. A successor that is loading has taken its place already."""
+        """Whether this work, whose node is leaving, has nowhere to go."""
+        # A successor that is loading has taken its place already.
         loading = (each for each in self.ray_state.work if each.serve_state == "STARTING")
         has_successor = any(each.deployment == work.deployment and each.nodes for each in loading)
         waits = work.on_drain is OnDrain.MOVES and work.serve_state != "STOPPING"
@@ -83,7 +84,7 @@ class Room:
         return None
 
     def _place(self, work: Work, nodes: dict[str, Node]) -> _Places | None:
-        """Takes the room out of `nodes`, if there is enough."""
+        """Places the work, and subtracts its needs from `nodes`. None if it does not fit."""
         taken: dict[str, Node] = {}
         found = []
         for need in sorted(work.needs, key=lambda each: _difficulty(each, nodes), reverse=True):
@@ -121,7 +122,7 @@ def _matches(selector: Selector, node: Node) -> bool:
 
 
 def _difficulty(need: Need, nodes: Mapping[str, Node]) -> tuple[int, float, float]:
-    """The need that the fewest nodes suit is placed first, so that no other takes its node."""
+    """Ranks a need. One that few nodes suit is placed first, so that no other takes its node."""
     unsuited = 0
     if all(need.selectors):
         unsuited = sum(not any(_matches(s, n) for s in need.selectors) for n in nodes.values())

@@ -130,7 +130,7 @@ def _hosts_mismatches(snapshot: Snapshot, spec: Spec) -> Iterator[Finding]:
 
 
 def disagreement(layout: Layout, spec: Spec) -> str:
-    """The layout's counts that are not the spec's; empty if there are none."""
+    """Describes the layout's counts that differ from the spec's. Empty if none does."""
     differences = [
         f"{quote(group.name)} {field} {own.counts[field]}, not {group.counts[field]}"
         for group in spec.groups

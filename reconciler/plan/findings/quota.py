@@ -22,7 +22,8 @@ class QuotaLine(NamedTuple):
 
 
 def growth_of(outcome: ServiceOutcome) -> Growth:
-    """Growth counts in full, up to the desired counts. A shrink counts only up to its target."""
+    """Counts the pods that each group gains or loses."""
+    # Growth counts in full, up to the wanted counts. A shrink counts only up to its target.
     if not outcome.plan.service.opted_in:
         return []
     drifted = (group for plan in outcome.plan.clusters for group in plan.groups if group.drift)
@@ -34,7 +35,7 @@ def growth_of(outcome: ServiceOutcome) -> Growth:
 
 
 def excesses(growth: Mapping[Key, Growth], lines: Iterable[QuotaLine]) -> Iterator[tuple[Key, str]]:
-    """The services of a namespace share its room, so their growth is added up."""
+    """Warns each growing service if its namespace's total growth exceeds a quota."""
     for line in lines:
         needs = {
             key: sum(pods * _per_pod(group, line.resource) for group, pods in changes)

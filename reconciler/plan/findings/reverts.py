@@ -19,7 +19,7 @@ _MOST_RECORDED, _LONGEST_NAME = 50, 63  # keep the record small; KubeRay runs no
 
 
 def is_undone(plan: ClusterPlan) -> bool:
-    """Whether somebody else has changed a count that the last patch wrote, so that it drifts."""
+    """Whether somebody else has caused drift by changing a count that the last patch wrote."""
     record, writer = plan.cluster.patched, plan.cluster.last_writer
     if record is None or plan.frozen or (writer and writer.manager == FIELD_MANAGER):
         return False
@@ -31,7 +31,7 @@ def is_undone(plan: ClusterPlan) -> bool:
 
 
 def may_be_undone(plan: ClusterPlan) -> bool:
-    """Whether it drifts after somebody's write, and has no record to tell more.
+    """Whether the cluster drifts after somebody else's write, and has no record of a patch.
 
     A writer that replaces the whole object removes the record each time.
     """

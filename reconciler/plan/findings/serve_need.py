@@ -20,7 +20,8 @@ NOT_IN_A_ROLL = (
 def shortfalls(
     service: Service, clusters: Sequence[ClusterPlan], future: ClusterPlan | None
 ) -> Iterator[str]:
-    """Parsing a config is slow, so it is skipped while Serve is healthy and loses no worker."""
+    """Warns of each cluster that will have fewer CPUs or GPUs than Serve's config needs."""
+    # Parsing a config is slow, so it is skipped while Serve is healthy and loses no worker.
     if service.proposal and service.proposal.rollout is Rollout.APPEND:
         clusters = clusters[:-1]  # `future` is that cluster, with its new groups
     newest = future or (clusters and clusters[-1])  # only that one gets the latest config

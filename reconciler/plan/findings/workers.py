@@ -1,4 +1,4 @@
-"""Findings about the workers that a cluster really has, and about why it has not."""
+"""Findings about a cluster's missing or surplus workers, and their causes."""
 
 import re
 from collections.abc import Iterator
@@ -42,7 +42,7 @@ def refusal_advice(refusal: str) -> str:
 
 
 def why_no_pod_comes(cluster: Cluster) -> str:
-    """Says why KubeRay creates no pod for the cluster, as far as the cluster itself shows that."""
+    """Says why KubeRay creates no pod for the cluster, if the RayCluster shows a reason."""
     for group in cluster.layout.groups if cluster.layout.autoscaling else ():
         if group.suspend:  # KubeRay says so only in an Event
             return (
@@ -55,7 +55,8 @@ def why_no_pod_comes(cluster: Cluster) -> str:
 def _stuck_workers(
     cluster: Cluster, workers: tuple[Worker, ...], now: datetime
 ) -> Iterator[Finding]:
-    """KubeRay counts a Terminating pod as available, so its own number hides these."""
+    """Finds groups that lack workers because a pod stays Terminating."""
+    # KubeRay counts a Terminating pod as available, so its own number hides these.
     stuck = {w.group: w for w in workers if w.gone_by and now - w.gone_by >= _TIME_TO_REACT}
     for name, worker in stuck.items():
         group = cluster.layout.group(name)
@@ -171,4 +172,5 @@ def cannot_create(failure: str) -> str:
 
 
 def their_words(text: str) -> str:
+    """Makes another program's message safe to quote: one short, printable line."""
     return printable(shorten(" ".join(text.split()), _LONGEST_QUOTE))

@@ -1,1 +1,1 @@
-"""Drift that is deliberately left."""
+"""The holds: reasons to leave drift in place on purpose."""

@@ -1,4 +1,4 @@
-"""The hold `replacing`: which workers are being replaced, and what that waits for."""
+"""The hold `replacing`: which workers are being replaced, and what their replacement waits for."""
 
 from collections.abc import Iterator
 from datetime import timedelta
@@ -8,7 +8,7 @@ from reconciler.base.text import plural, quote, some_of
 from reconciler.model.plan import Hold, HoldReason
 from reconciler.model.replacement import Replacement
 from reconciler.plan.choice.drain_choice import Choice
-from reconciler.plan.choice.obstacles import Kind, called, why_not
+from reconciler.plan.choice.obstacles import Kind, describe, name_of
 from reconciler.plan.circumstances import Circumstances
 from reconciler.plan.facts import Facts
 from reconciler.plan.findings.workers import cannot_create
@@ -26,7 +26,7 @@ class _Wait(NamedTuple):
 
 
 def replacing_holds(target: Target, facts: Facts, case: Circumstances) -> Iterator[Hold]:
-    """Words the hold from the target's own choices. It keeps nothing back."""
+    """Describes the replacements under way. This hold only informs, and changes no count."""
     sentences, clears_by_itself, view = [], True, facts.ray
     for group in target.groups:
         if (record := group.move.facts.replacement) is None:
@@ -55,31 +55,32 @@ def _what_is_replaced(move: Move, record: Replacement) -> str:
 def _obstacle(
     target: GroupTarget, record: Replacement, choice: Choice, view: RayView, failure: str
 ) -> _Wait | None:
-    """`failure` is KubeRay's, for the whole cluster."""
+    """Says what blocks the group's replacement. `failure` is KubeRay's, for the cluster."""
     move = target.move
     if (replicas := move.group.replicas) is None:
         why = "Its pods do not say which hosts form a replica, as they do from KubeRay 1.6."
         return _Wait([why])
-    if move.group.autoscaling and (found := _beside_the_autoscaler(move, choice)):
+    if move.group.autoscaling and (found := _autoscaler_obstacles(move, choice)):
         return _Wait(found[:1])
     if choice.lacking_room or choice.stranded:
         if failure and len(replicas) < move.live.size:
             return _Wait([f"The old workers serve on while {cannot_create(failure)}."])
         return _why_no_room_comes(target, record, choice, view)
-    reasons = [f"{called(each)} {why_not(why)}." for each, why in choice.unmovable.items()]
+    reasons = [f"{name_of(each)} {describe(why)}." for each, why in choice.unmovable.items()]
     kinds = {obstacle.kind for why in choice.unmovable.values() for obstacle in why}
     return _Wait(reasons[:3], clears_by_itself=kinds == {Kind.FOR_NOW}) if reasons else None
 
 
-def _beside_the_autoscaler(move: Move, choice: Choice) -> list[str]:
+def _autoscaler_obstacles(move: Move, choice: Choice) -> list[str]:
+    """Describes the replicas to replace that the autoscaler cannot be trusted to remove."""
     found = [
-        f"{called(each)} runs no Ray, so the autoscaler may leave it. Delete that pod."
+        f"{name_of(each)} runs no Ray, so the autoscaler may leave it. Delete that pod."
         for each in choice.gone
         if not each[0].runs_ray or each[0].trouble
         if each in (*move.facts.to_replace, *move.facts.drained)
     ]
     return found + [
-        f"{called(each)} is busy, and the autoscaler would remove all its hosts once one is empty."
+        f"{name_of(each)} is busy, and the autoscaler would remove all its hosts once one is empty."
         for each in move.facts.to_replace
         if len(each) > 1 and each not in (*choice.gone, *choice.idle)
     ]
@@ -96,7 +97,7 @@ def _why_no_room_comes(
             return _Wait([why], clears_by_itself=is_new and not worker.node)
     may_grow = group.autoscaling and len(group.staying) < move.live.maximum
     frees_room = may_grow if choice.stranded else bool(choice.chosen)
-    if move.moves or target.drains or frees_room or _coming(move, choice, view):
+    if move.moves or target.drains or frees_room or _workers_to_come(move, choice, view):
         return None
     advice = " If it needs more new workers at once, raise --max-surge." * bool(move.facts.spares)
     if not choice.lacking_room:  # its successor may only just have taken that room
@@ -106,7 +107,7 @@ def _why_no_room_comes(
     return _Wait([f"The work of the old workers has no room on the others.{advice}"])
 
 
-def _coming(move: Move, choice: Choice, view: RayView) -> list[str]:
+def _workers_to_come(move: Move, choice: Choice, view: RayView) -> list[str]:
     """Lists the new workers that are not in Ray yet."""
     replicas = move.group.replicas or ()
     others = (w for each in replicas if each not in choice.chosen for w in each)
@@ -119,6 +120,6 @@ def _next_step(target: GroupTarget, choice: Choice, view: RayView) -> list[str]:
         return [f"Next is the drain of {some_of(drains, ', ')}."]
     if not (choice.lacking_room or choice.stranded):
         return []
-    if coming := _coming(target.move, choice, view):
+    if coming := _workers_to_come(target.move, choice, view):
         return [f"It waits for {some_of(coming, ', ')}."]
     return ["The work fits on no other worker, so a spare comes first."] * target.move.moves

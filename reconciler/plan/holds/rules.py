@@ -39,7 +39,7 @@ def _suspended_groups(moves: Moves, _case: Circumstances) -> Verdict:
     held = [move for move in moves if move.group.live.suspend and move.moves]
     names = ", ".join(quote(move.name) for move in held)
     message = f"Group {names} is suspended. Unset its suspend, and the counts follow."
-    return Verdict(_staying(held), Hold(HoldReason.SUSPENDED, message))
+    return Verdict(_live_counts(held), Hold(HoldReason.SUSPENDED, message))
 
 
 def _incremental(moves: Moves, case: Circumstances) -> Verdict | None:
@@ -61,7 +61,9 @@ def _legacy_pending(moves: Moves, case: Circumstances) -> Verdict | None:
         "KubeRay before 1.2 recreates a pending cluster whose bounds change. "
         "Wait until it is active, or upgrade KubeRay."
     )
-    return Verdict(_staying(moves), Hold(HoldReason.LEGACY_PENDING, message, clears_by_itself=True))
+    return Verdict(
+        _live_counts(moves), Hold(HoldReason.LEGACY_PENDING, message, clears_by_itself=True)
+    )
 
 
 def _reshaped(moves: Moves, case: Circumstances) -> Verdict:
@@ -86,8 +88,9 @@ def _reshaped(moves: Moves, case: Circumstances) -> Verdict:
     return Verdict(counts, Hold(HoldReason.RESHAPED, message, clears_by_itself=has_successor))
 
 
-def _stalled(moves: Moves, case: Circumstances) -> Verdict | None:
-    """From 1.6, bounds that are out of order stop KubeRay for the whole cluster."""
+def _bounds_out_of_order(moves: Moves, case: Circumstances) -> Verdict | None:
+    """Holds a repair of bounds after which KubeRay would choose surplus workers to delete."""
+    # From 1.6, bounds that are out of order stop KubeRay for the whole cluster.
     layout = case.cluster.layout
     mends = any(not move.live.in_order and move.moves for move in moves)
     if case.ray is None or layout.autoscaling or not mends:
@@ -97,7 +100,8 @@ def _stalled(moves: Moves, case: Circumstances) -> Verdict | None:
     pods = Counter(w.group for w in case.workers if not w.ending and w.name not in named)
 
     def room(group: Group) -> int:
-        """A shrink may be held at the live count, and then leaves the surplus as it is."""
+        """Gives the replicas that the group may have once KubeRay resumes."""
+        # A shrink may be held at the live count, and then leaves the surplus as it is.
         move = moving.get(group.name)
         return (move.to if move and not move.lowers else group.counts).size
 
@@ -111,14 +115,15 @@ def _stalled(moves: Moves, case: Circumstances) -> Verdict | None:
         f"Once the bounds are in order, KubeRay would choose which surplus workers of group "
         f"{some_of(exposed, ', ')} go. First raise its live replicas to those that run."
     )
-    return Verdict(_staying(moves), Hold(HoldReason.WORKERS_BUSY, message)) if exposed else None
+    return Verdict(_live_counts(moves), Hold(HoldReason.WORKERS_BUSY, message)) if exposed else None
 
 
 def _still_creating(moves: Moves, case: Circumstances) -> Verdict | None:
+    """Holds a shrink while KubeRay may still be creating the group's pods."""
     at_risk = [
         move
         for move in moves
-        if move.group.chooses and move.lowers and not move.group.autoscaling
+        if move.group.names_workers and move.lowers and not move.group.autoscaling
         if _pods_to_come(move.group) > 0 and any(w.runs_ray for w in move.group.staying)
     ]
     if not at_risk or _kuberay_has_given_up(case):
@@ -129,7 +134,7 @@ def _still_creating(moves: Moves, case: Circumstances) -> Verdict | None:
         "would then choose which to delete, so the count falls once it has finished or failed."
     )
     return Verdict(
-        _staying(at_risk), Hold(HoldReason.WAITING_FOR_WORKERS, message, clears_by_itself=True)
+        _live_counts(at_risk), Hold(HoldReason.WAITING_FOR_WORKERS, message, clears_by_itself=True)
     )
 
 
@@ -148,6 +153,7 @@ def _kuberay_has_given_up(case: Circumstances) -> bool:
 
 
 def _growth_first(moves: Moves, case: Circumstances) -> Verdict | None:
+    """Holds a shrink until the other groups have all their workers in Ray."""
     cluster, ray = case.cluster, case.ray
     if ray is None or case.snapshot.workers is None or not any(move.shrinks for move in moves):
         return None
@@ -164,7 +170,7 @@ def _growth_first(moves: Moves, case: Circumstances) -> Verdict | None:
     }
     # Spares, and pods that never started, may be what keeps the others Pending.
     counts = {
-        move.name: _without_the_empty(move, ray, at_least=move.facts.spares)
+        move.name: _certain_shrink(move, ray, at_least=move.facts.spares)
         for move in moves
         if set(coming) - {move.name}
     }
@@ -176,11 +182,12 @@ def _growth_first(moves: Moves, case: Circumstances) -> Verdict | None:
     return Verdict(counts, Hold(HoldReason.WAITING_FOR_WORKERS, message, clears_by_itself=True))
 
 
-def _without_the_empty(move: Move, ray: RayView, at_least: int = 0) -> Counts:
-    """Gives the shrink that is sure: by the replicas that are drained, or never started."""
+def _certain_shrink(move: Move, ray: RayView, at_least: int = 0) -> Counts:
+    """Limits a shrink to the replicas that are sure to go: the drained and the unstarted."""
 
     def never_started(worker: Worker) -> bool:
-        """Until Ray has been asked, the step is allowed, so that it will be asked."""
+        """Whether the pod has never run Ray."""
+        # Before Ray is asked, assume that the pod has no node: the shrink then leads to asking.
         no_node = ray.answer is None or ray.activity(worker) is Activity.GONE
         return worker.phase is Phase.PENDING and not worker.started and no_node
 
@@ -221,7 +228,7 @@ def _worker_limit(moves: Moves, case: Circumstances) -> Verdict | None:
     if (limit := case.policy.max_workers) is None:
         return None
     # Ray may keep back the rest of a shrink, so that makes no room for growth.
-    surely = {m.name: _without_the_empty(m, case.ray) if case.ray else m.to for m in moves}
+    surely = {m.name: _certain_shrink(m, case.ray) if case.ray else m.to for m in moves}
     if (workers := workers_over_limit(case.cluster, surely, limit)) is None:
         return None
     message = (
@@ -229,7 +236,7 @@ def _worker_limit(moves: Moves, case: Circumstances) -> Verdict | None:
         "Lower the desired counts, or raise the limit."
     )
     # All of it: a move between groups must not lose the old workers without gaining the new.
-    return Verdict(_staying(moves), Hold(HoldReason.WORKER_LIMIT, message))
+    return Verdict(_live_counts(moves), Hold(HoldReason.WORKER_LIMIT, message))
 
 
 RULES: Sequence[Callable[[Moves, Circumstances], Verdict | None]] = (
@@ -237,7 +244,7 @@ RULES: Sequence[Callable[[Moves, Circumstances], Verdict | None]] = (
     _incremental,
     _legacy_pending,
     _reshaped,
-    _stalled,
+    _bounds_out_of_order,
     _still_creating,
     _growth_first,
     _scale_down,
@@ -264,7 +271,8 @@ def needs_permit(move: Move, case: Circumstances) -> bool:
 
 
 def _may_lose(move: Move, case: Circumstances, limit: int) -> int:
-    """Taking back a spare, or what this run has added, is no loss under the limits."""
+    """Counts the replicas that the group may lose, if `limit` is the most for one run."""
+    # Taking back a spare, or what this run has added, is no loss under the limits.
     gained = case.allowance.gained.get(move.name, 0)
     credit = max(gained, move.facts.spares + min(0, gained))  # negative after this run's losses
     if credit > 0:  # only replicas that exist
@@ -273,9 +281,9 @@ def _may_lose(move: Move, case: Circumstances, limit: int) -> int:
 
 
 def _already_lost(move: Move) -> int:
-    """The autoscaler replaces a drained worker by itself, so there none counts as lost."""
+    """Counts the drained replicas. Under autoscaling that is 0: the autoscaler replaces them."""
     return 0 if move.group.autoscaling else len(move.facts.drained)
 
 
-def _staying(moves: Moves) -> dict[str, Counts]:
+def _live_counts(moves: Moves) -> dict[str, Counts]:
     return {move.name: move.live for move in moves}

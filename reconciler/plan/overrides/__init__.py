@@ -1,1 +1,1 @@
-"""What `scale` asks for, and what its end gives back."""
+"""The counts that an override from `scale` sets, and those that are restored at its end."""

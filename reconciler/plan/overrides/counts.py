@@ -36,8 +36,8 @@ def overridden(
     return found
 
 
-def errors_beside_overrides(snapshot: Snapshot, live: Layouts, now: datetime) -> list[Diagnostic]:
-    """What is wrong with the part of the spec that no override replaces."""
+def errors_outside_overrides(snapshot: Snapshot, live: Layouts, now: datetime) -> list[Diagnostic]:
+    """Lists the errors in the part of the spec that no override replaces."""
     spec, clusters = snapshot.desired, [each.without_spares for _, each in snapshot.managed]
     affected = snapshot.service.settings.overrides or any(each.owed for each in clusters)
     if not (affected and clusters and spec.groups):
@@ -64,7 +64,7 @@ def errors_beside_overrides(snapshot: Snapshot, live: Layouts, now: datetime) ->
 def with_overrides(
     snapshot: Snapshot, sizes: Mapping[str, int], term: Term, now: datetime
 ) -> tuple[Override, ...]:
-    """The service's overrides after a `scale`. Those of other groups stay as they are."""
+    """Gives the service's overrides after a `scale`. Other groups keep theirs."""
     overrides = {each.group: each for each in still_needed(snapshot, now)}
     for name, size in sizes.items():
         new, old = Override(name, size, term, recorded=True), overrides.get(name)
@@ -75,7 +75,7 @@ def with_overrides(
 
 
 def still_needed(snapshot: Snapshot, now: datetime) -> list[Override]:
-    """The overrides in force, and the ended ones whose old counts no cluster has recorded."""
+    """Lists the overrides in force, and ended ones whose old counts no cluster has recorded."""
     return [
         each
         for each in snapshot.service.settings.overrides
@@ -105,6 +105,7 @@ class _Group:
     now: datetime
 
     def imposed(self) -> Overridden | None:
+        """Gives the counts that the override sets. None unless the override is in force."""
         override = self.override
         if override is None or not is_in_force(override.term.until, self.now):
             return None
@@ -126,6 +127,7 @@ class _Group:
         return Overridden(counts, Provenance("override", format_time(until)), until, before)
 
     def given_back(self) -> Overridden | None:
+        """Gives the counts that an ended override restores. None if it owes nothing."""
         record, debts = self.cluster.owed.get(self.live.name), self._debts()
         if record:
             until = self.override.term.until if self.override else record.until
@@ -145,7 +147,7 @@ class _Group:
         )
 
     def _debts(self) -> Values:
-        """The counts from before the override, except any that someone else has changed since."""
+        """Gives the counts from before the override, except any that someone has changed since."""
         live, record = self.live.counts, self.cluster.owed.get(self.live.name)
         debts: Values = {}
         if record:
@@ -158,7 +160,7 @@ class _Group:
         return debts
 
     def _to_give_back(self, debts: Values) -> Values:
-        """The old counts to restore. Those that the spec manages return to the spec's values."""
+        """Gives the old counts to restore. Counts that the spec manages return to the spec's."""
         managed = self._managed
         unmanaged = {field: n for field, n in debts.items() if field not in managed}
         return self._with_room_for(unmanaged, managed.values())

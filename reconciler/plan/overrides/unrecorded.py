@@ -23,12 +23,12 @@ def unrecorded_debts(
     until, writer = override.term.until, cluster.last_writer
     untouched = writer is not None and writer.time is not None and writer.time <= until
     if now < until or (untouched and now - until <= _JUST_ENDED):
-        return _still_moved(service, cluster, override)
+        return _counts_to_restore(service, cluster, override)
     return {}
 
 
-def left_as_they_are(snapshot: Snapshot, now: datetime) -> Iterator[str]:
-    """A warning for each count that an ended override may owe, but that no run gives back."""
+def unrestored_counts(snapshot: Snapshot, now: datetime) -> Iterator[str]:
+    """Warns of each count that an ended override may have changed, but that no run restores."""
     service = snapshot.service
     for override in service.settings.overrides:
         groups = snapshot.desired.groups
@@ -39,7 +39,7 @@ def left_as_they_are(snapshot: Snapshot, now: datetime) -> Iterator[str]:
                 continue
             if unrecorded_debts(service, cluster, override, now):
                 continue
-            for field, old in _still_moved(service, cluster, override).items():
+            for field, old in _counts_to_restore(service, cluster, override).items():
                 if field not in managed and live.counts[field] != old:
                     yield (
                         f"Group {quote(live.name)} of {cluster.name} has {field} "
@@ -49,7 +49,9 @@ def left_as_they_are(snapshot: Snapshot, now: datetime) -> Iterator[str]:
                     )
 
 
-def _still_moved(service: Service, cluster: Cluster, override: Override) -> Mapping[Field, int]:
+def _counts_to_restore(
+    service: Service, cluster: Cluster, override: Override
+) -> Mapping[Field, int]:
     live = cluster.layout.group(override.group)
     if override.recorded or live is None or override.group in cluster.owed:
         return {}

@@ -1,7 +1,8 @@
 """`graceful` under autoscaling, where Ray's autoscaler removes the workers above a maximum.
 
-It chooses single hosts, some seconds later, and takes busy ones if too few are idle by then. So the
-idle ones are drained first, and the maximum falls only by workers that can be given no more work.
+The autoscaler chooses single hosts, some seconds later, and takes busy ones if too few are idle by
+then. So raydrift drains the idle ones first, and lowers the maximum only by workers that can be
+given no more work.
 """
 
 from collections.abc import Iterator, Sequence
@@ -12,7 +13,7 @@ from reconciler.base.text import plural, some_of
 from reconciler.model.plan import Hold, HoldReason
 from reconciler.model.workers import Phase
 from reconciler.plan.choice.drain_choice import Choice, choose, workers_needed
-from reconciler.plan.choice.obstacles import STILL_JOINING, called, pods_of
+from reconciler.plan.choice.obstacles import STILL_JOINING, name_of, pods_of
 from reconciler.plan.facts import Facts
 from reconciler.plan.move import Move
 from reconciler.plan.ray_view import Activity, RayView
@@ -41,7 +42,8 @@ def shrink_autoscaled(moves: Sequence[Move], facts: Facts, view: RayView) -> Tar
 
 
 def _lower_maximum(move: Move, choice: Choice | None, view: RayView) -> _Lowered:
-    """`choice` is given while the cluster replaces workers, whose work may need the idle ones."""
+    """Lowers the group's maximum by the replicas that can go now, and picks those to drain."""
+    # `choice` is given during a replacement, whose work may need the idle workers.
     group, unknown = move.group, why_replicas_are_unknown(move.group)
     if unknown and group.workers is None:
         kept = replace(move.to, maximum=max(move.to.maximum, move.live.maximum))
@@ -94,7 +96,7 @@ def _replaced_now(move: Move, choice: Choice, view: RayView) -> list[Replica]:
 
 
 def _next_batch(move: Move, choice: Choice, view: RayView, max_surge: int) -> list[Replica]:
-    """Picks those for whose successors the live maximum leaves room. Some proxy must stay Ready."""
+    """Picks as many replicas to replace as the maximum has room for, and keeps a proxy Ready."""
     headroom = min(move.live.maximum, move.to.maximum) - len(move.group.staying)
     batch: list[Replica] = []
     for replica in choice.lacking_room:
@@ -129,9 +131,9 @@ def _holds(lowered: Sequence[_Lowered], view: RayView) -> Iterator[Hold]:
 
 def _why_it_stays(replica: Replica, view: RayView) -> str:
     if view.all_in(replica, Activity.IDLE):
-        return f"{called(replica)} is needed for work that is moving"
+        return f"{name_of(replica)} is needed for work that is moving"
     if Activity.JOINING in map(view.activity, replica):
-        return f"{called(replica)} {STILL_JOINING.text}"
+        return f"{name_of(replica)} {STILL_JOINING.text}"
     held = [work.what for work in view.work_on(replica)] or ["unknown work"]
     more = f" and {plural(len(held) - 1, 'other thing')}" if len(held) > 1 else ""
-    return f"{called(replica)} holds {held[0]}{more}"
+    return f"{name_of(replica)} holds {held[0]}{more}"

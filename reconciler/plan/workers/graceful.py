@@ -8,12 +8,12 @@ from reconciler.model.observed_group import ObservedGroup
 from reconciler.model.plan import Hold, HoldReason
 from reconciler.model.ray import OnDrain, Unreachable
 from reconciler.plan.choice.drain_choice import Choice, choose
-from reconciler.plan.choice.obstacles import Kind, called, pods_of, why_not
+from reconciler.plan.choice.obstacles import Kind, describe, name_of, pods_of
 from reconciler.plan.facts import Facts
 from reconciler.plan.findings.serve_need import NOT_IN_A_ROLL
 from reconciler.plan.move import Move
 from reconciler.plan.ray_view import RayView
-from reconciler.plan.target import GroupTarget, Target, with_names
+from reconciler.plan.target import GroupTarget, Target, with_deletions
 
 _ADVICE = {
     Kind.NO_ROOM: "Lower Serve's replicas, or add room for them.",
@@ -49,7 +49,7 @@ def _apply_choice(move: Move, choice: Choice | None, facts: Facts, view: RayView
         return GroupTarget(move)
     group, replicas = move.group, move.group.replicas
     if group.workers is None or replicas is None:
-        return with_names(move.ending_at(move.losing_at_most(0)), (), group.marked)
+        return with_deletions(move.ending_at(move.losing_at_most(0)), (), group.marked)
     empty, lost = choice.gone + choice.idle, move.facts.drained
     counts = _lose_at_most(move, group.size - len(replicas) + len(empty))
     going = empty[: max(0, len(replicas) - counts.size)]
@@ -60,11 +60,12 @@ def _apply_choice(move: Move, choice: Choice | None, facts: Facts, view: RayView
         going += [replica for replica in empty if replica in unwanted and replica not in going]
     drains = view.drains_of(choice.busy + [replica for replica in choice.idle if replica in going])
     marks = set(pods_of(choice.busy + lost)) | (set() if facts.no_drain_pending else group.marked)
-    return with_names(move.ending_at(counts), pods_of(going), marks, drains)
+    return with_deletions(move.ending_at(counts), pods_of(going), marks, drains)
 
 
 def _lose_at_most(move: Move, replicas: int) -> Counts:
-    """Even with none to lose, the count falls to the workers that exist, so that no more come."""
+    """Gives the counts that lose at most `replicas` of the replicas that exist."""
+    # Even with none to lose, the count falls to the workers that exist, so that no more come.
     has_vacancies = move.group.size < move.live.size
     if replicas <= 0 and move.shrinks and move.group.workers and has_vacancies:
         return move.down_to(move.group.size)
@@ -74,7 +75,7 @@ def _lose_at_most(move: Move, replicas: int) -> Counts:
 def _draining_holds(choices: Iterable[Choice], view: RayView) -> Iterator[Hold]:
     replicas = [replica for choice in choices for replica in choice.busy]
     stuck = [
-        f"{called(replica)} holds {work.what}"
+        f"{name_of(replica)} holds {work.what}"
         for replica in replicas
         for work in view.work_on(replica)
         if work.on_drain is OnDrain.STAYS
@@ -94,7 +95,7 @@ def _busy_holds(
     held_back: Iterable[ObservedGroup], choices: Collection[Choice], advice: Mapping[Kind, str]
 ) -> Iterator[Hold]:
     kept = {replica: why for choice in choices for replica, why in choice.obstacles.items()}
-    reasons = [f"{called(replica)} {why_not(why)}" for replica, why in kept.items()]
+    reasons = [f"{name_of(replica)} {describe(why)}" for replica, why in kept.items()]
     reasons += filter(None, map(why_replicas_are_unknown, held_back))
     if reasons:
         kinds = {obstacle.kind for why in kept.values() for obstacle in why}
