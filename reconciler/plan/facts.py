@@ -54,21 +54,14 @@ def gather_facts(desired: Sequence[Desired], case: Circumstances) -> Facts:
     replacements = {g.name: found for g in observed if (found := _replacement_of(g, case))}
     if replacements and ray and ray.answer is not None:
         replacements |= _corrected_by_ray(replacements, observed, ray, case)
-    groups = [_group_facts(each, replacements.get(each.observed.name), ray) for each in desired]
+    groups = []
+    for each in desired:
+        group, record = each.observed, replacements.get(each.observed.name)
+        to_replace = _replicas_in(group, record) if record else []
+        usual = record.without_spares(group.live.counts) if record else group.live.counts
+        drained = _drained(group, ray) if ray else []
+        groups.append(GroupFacts(each, record, to_replace, drained, usual))
     return Facts(groups, holds, ray, ray is not None and _no_drain_is_pending(case, ray))
-
-
-def _group_facts(
-    desired: Desired, replacement: Replacement | None, ray: RayView | None
-) -> GroupFacts:
-    group, live = desired.observed, desired.observed.live.counts
-    return GroupFacts(
-        desired,
-        replacement,
-        to_replace=_replicas_in(group, replacement) if replacement else [],
-        drained=_drained(group, ray) if ray else [],
-        without_spares=replacement.without_spares(live) if replacement else live,
-    )
 
 
 def _replacement_of(group: ObservedGroup, case: Circumstances) -> Replacement | None:
@@ -93,7 +86,7 @@ def _corrected_by_ray(
     ray: RayView,
     case: Circumstances,
 ) -> Iterator[tuple[str, Replacement]]:
-    """Gives each group's replacement with the pods that must go, by what Ray says they hold."""
+    """Updates the pods that each replacement must remove, given the work that Ray reports."""
     pods = {
         worker.name
         for group in groups
@@ -134,7 +127,8 @@ def _drained(group: ObservedGroup, ray: RayView) -> list[Replica]:
 
 
 def _no_drain_is_pending(case: Circumstances, ray: RayView) -> bool:
-    """Another run may have just marked a pod, and its drain may reach Ray after Ray was read."""
+    """Whether Ray's answer is sure to show every drain that any run has sent."""
+    # Another run may have just marked a pod, and its drain may reach Ray after Ray was read.
     writer = case.cluster.last_writer
     just_written = writer and writer.time and ray.read - writer.time < _TIME_FOR_A_DRAIN_TO_ARRIVE
     return ray.ray_state is not None and not just_written

@@ -6,17 +6,18 @@ from datetime import datetime, timedelta
 
 from reconciler.base.text import plural, quote, some_of
 from reconciler.model.health import Cause, Health, HealthState
-from reconciler.model.layout import Group
+from reconciler.model.policy import Policy
 from reconciler.model.rollout import Rollout
 from reconciler.model.snapshot import Cluster, Role, Service, Snapshot
 from reconciler.model.workers import Phase, Worker
+from reconciler.plan.circumstances import Circumstances
+from reconciler.plan.desired import desire
 from reconciler.plan.findings.workers import (
     exceeds_quota,
     refusal_advice,
     their_words,
     why_no_pod_comes,
 )
-from reconciler.plan.overrides.counts import overridden
 from reconciler.spec.serve import NO_SERVE_PORT
 
 _FAILED = ("UNHEALTHY", "DEPLOY_FAILED")  # of a Serve application's states
@@ -39,7 +40,7 @@ def health_of(snapshot: Snapshot, now: datetime) -> Health | None:
     clusters = {role: found for role, name in service.named if (found := snapshot.cluster(name))}
     active = clusters.get(Role.ACTIVE)
     if service.deleting:
-        return Health(HealthState.DELETING, tuple(why_it_stays(service)))
+        return Health(HealthState.DELETING, tuple(pending_finalizers(service)))
     if service.suspended or (active and active.suspended):
         return Health(HealthState.SUSPENDED)
     if service.proposal and service.proposal.rollout is Rollout.CREATE:
@@ -54,15 +55,15 @@ def health_of(snapshot: Snapshot, now: datetime) -> Health | None:
     return _of_a_ready_service(snapshot, active, pending, now) if active else None
 
 
-def why_it_stays(service: Service) -> Iterator[Cause]:
-    """For a service that is being deleted."""
+def pending_finalizers(service: Service) -> Iterator[Cause]:
+    """Names the finalizers that a service which is being deleted still waits for."""
     if service.finalizers:
         names = some_of([*map(quote, service.finalizers)], ", ")
         yield Cause(f"The service is being deleted, and waits for its finalizers: {names}")
 
 
 def failed_applications(service: Service, role: Role) -> Iterator[Cause]:
-    """Those of one cluster. In a roll, KubeRay reports only on the pending one."""
+    """Lists one cluster's failed applications. In a roll, only the pending one has reports."""
     for each in service.applications:
         if each.role is role and each.state in _FAILED:
             fact = f"Application {quote(each.name)} of the {role} cluster is {each.state}"
@@ -103,7 +104,7 @@ def _not_ready(service: Service) -> Iterator[Cause]:
 
 
 def _faults(snapshot: Snapshot, active: Cluster, now: datetime) -> Iterator[Cause]:
-    """What is wrong with the cluster that has the traffic."""
+    """Lists what is wrong with the cluster that has the traffic."""
     if active.unready_head:
         yield _head(active)
     yield from failed_applications(snapshot.service, Role.ACTIVE)
@@ -113,7 +114,7 @@ def _faults(snapshot: Snapshot, active: Cluster, now: datetime) -> Iterator[Caus
 
 
 def _obstacles(snapshot: Snapshot, new: Cluster, now: datetime) -> Iterator[Cause]:
-    """What keeps a new cluster from serving. Pods that are only starting are no obstacle."""
+    """Lists what keeps a new cluster from serving. Pods that are only starting do not."""
     if new.suspended:
         yield Cause(f"{new.name} is suspended")
         return
@@ -136,7 +137,8 @@ def _head(cluster: Cluster) -> Cause:
 
 
 def _shortages(snapshot: Snapshot, cluster: Cluster, now: datetime) -> Iterator[Cause]:
-    """A spare is not missed. Nor need a worker be Ready: an idle one never is."""
+    """Lists the groups that run fewer workers than the cluster asks for."""
+    # Spares do not count. Nor need a worker be Ready: an idle one never is.
     layout, workers = cluster.without_spares.layout, snapshot.workers_of(cluster)
     if workers is None:
         if (available := cluster.available_workers) is not None and available < layout.pods:
@@ -146,7 +148,7 @@ def _shortages(snapshot: Snapshot, cluster: Cluster, now: datetime) -> Iterator[
         return
     for group in layout.groups:
         states = Counter(_state(each, now) for each in workers if each.group == group.name)
-        if (running := states.pop("running", 0)) < (wanted := _pods(group, group.counts.size)):
+        if (running := states.pop("running", 0)) < (wanted := group.pods):
             pods = f"{running} of {plural(wanted, 'worker pod')}"
             rest = "".join(f", {count} {state}" for state, count in sorted(states.items()))
             yield Cause(f"Group {quote(group.name)} has {pods} running{rest}")
@@ -163,7 +165,7 @@ def _state(worker: Worker, now: datetime) -> str:
 
 
 def _why_workers_lack(snapshot: Snapshot, cluster: Cluster) -> Iterable[Cause]:
-    """Gives each reason once, and names no pod, since pods come and go."""
+    """Says why workers are missing. Names no pod, since pods come and go."""
     causes = {}
     if why := why_no_pod_comes(cluster):
         causes[why] = Cause(why)
@@ -179,7 +181,7 @@ def _why_workers_lack(snapshot: Snapshot, cluster: Cluster) -> Iterable[Cause]:
 
 
 def _running(snapshot: Snapshot, cluster: Cluster, now: datetime) -> int | None:
-    """Counts the workers that may serve, as one does during its grace period."""
+    """Counts the workers that may serve, including those in their grace period."""
     if (workers := snapshot.workers_of(cluster)) is None:
         return cluster.available_workers
     return sum(
@@ -190,16 +192,9 @@ def _running(snapshot: Snapshot, cluster: Cluster, now: datetime) -> int | None:
 
 
 def _desired_pods(snapshot: Snapshot, cluster: Cluster, now: datetime) -> int:
-    """By the spec and its overrides, since somebody may have set the cluster to no workers."""
-    desired = {group.name: group.counts for group in snapshot.desired.groups}
-    overrides, pods = overridden(snapshot, cluster, now), 0
-    for group in cluster.layout.groups:
-        counts = group.counts.merged(desired.get(group.name, {}))
-        if override := overrides.get(group.name):
-            counts = counts.merged(override.counts)
-        pods += _pods(group, counts.minimum if cluster.layout.autoscaling else counts.size)
-    return pods
-
-
-def _pods(group: Group, replicas: int) -> int:
-    return replicas * group.pods_per_replica
+    """Counts the pods that the spec and its overrides ask for."""
+    # The live counts do not tell, since somebody may have set the cluster to no workers.
+    desired = desire(Circumstances(snapshot, Role.ACTIVE, cluster, Policy(), now))
+    counts = {each.observed.name: each.observed.live.counts.merged(each.counts) for each in desired}
+    layout = cluster.layout.with_counts(counts)
+    return sum(group.least_pods(autoscaling=layout.autoscaling) for group in layout.groups)

@@ -5,12 +5,12 @@ from dataclasses import replace
 from datetime import datetime
 
 from reconciler.base.text import quote
-from reconciler.model.desired import ScaleDown, Spec
+from reconciler.model.desired import ScaleDown
 from reconciler.model.plan import Allowance, ClusterPlan, ServicePlan
 from reconciler.model.policy import Policy
 from reconciler.model.ray import LeftToTheRun, RayAnswers
 from reconciler.model.snapshot import Role, Snapshot
-from reconciler.plan.checks import layouts_of, spec_errors, spec_warnings, unreadable_records
+from reconciler.plan.checks import layouts_of, spec_warnings, unreadable_records
 from reconciler.plan.circumstances import Circumstances
 from reconciler.plan.cluster import plan_cluster
 from reconciler.plan.expiry import expiries
@@ -18,8 +18,8 @@ from reconciler.plan.findings.clusters import find_problems
 from reconciler.plan.findings.reverts import find_reverts
 from reconciler.plan.findings.serve_need import shortfalls
 from reconciler.plan.findings.workers import find_worker_problems
-from reconciler.plan.overrides.counts import errors_beside_overrides, overridden
-from reconciler.plan.overrides.unrecorded import left_as_they_are
+from reconciler.plan.overrides.counts import errors_outside_overrides, overridden
+from reconciler.plan.overrides.unrecorded import unrestored_counts
 from reconciler.plan.rollout import after_rollout
 
 
@@ -30,16 +30,15 @@ def plan_service(
     allowances: Mapping[str, Allowance],
     ray_answers: RayAnswers | None = None,
 ) -> ServicePlan:
-    """`allowances` is by cluster UID."""
+    """Plans each managed cluster, and adds the service's errors, warnings and findings."""
+    # `allowances` and `ray_answers` are by cluster UID.
     service, spec = snapshot.service, snapshot.desired
     policy = policy.under(service.installations)
     layouts = layouts_of(snapshot)
-    flaws = errors_beside_overrides(snapshot, now)
-    if flaws is None:
-        flaws = list(spec_errors(spec, layouts))
+    flaws = errors_outside_overrides(snapshot, layouts, now)
     errors = (*(flaw.at(spec.origin) for flaw in flaws), *unreadable_records(snapshot))
     warnings = [warning.at(spec.origin) for warning in spec_warnings(spec, layouts)]
-    warnings += left_as_they_are(snapshot, now)
+    warnings += unrestored_counts(snapshot, now)
     clusters = []
     for role, cluster in () if errors else snapshot.managed:
         answer = (ray_answers or {}).get(cluster.uid)
@@ -60,7 +59,7 @@ def plan_service(
         tuple(clusters),
         errors=errors,
         warnings=tuple(warnings),
-        skipped=() if errors else tuple(_skipped(snapshot, spec, now)),
+        skipped=() if errors else tuple(_skipped(snapshot, now)),
         findings=(
             *find_problems(snapshot, spec, now),
             *find_worker_problems(snapshot, now),
@@ -79,7 +78,7 @@ def _plan_after_rollout(snapshot: Snapshot, policy: Policy, now: datetime) -> Cl
     return plan_cluster(Circumstances(snapshot, Role.PENDING, cluster, without_ray, now))
 
 
-def _skipped(snapshot: Snapshot, spec: Spec, now: datetime) -> Iterator[str]:
+def _skipped(snapshot: Snapshot, now: datetime) -> Iterator[str]:
     service = snapshot.service
     if service.deleting:
         yield "The service is being deleted."
@@ -98,19 +97,19 @@ def _skipped(snapshot: Snapshot, spec: Spec, now: datetime) -> Iterator[str]:
     known.update(group.name for _, cluster in snapshot.managed for group in cluster.layout.groups)
     for role, cluster in snapshot.managed:
         absent = known - {group.name for group in cluster.layout.groups}
-        for group in spec.groups:
+        for group in snapshot.desired.groups:
             if group.name in absent:
                 yield f"The {role} cluster {cluster.name} has no group {quote(group.name)}."
-    yield from _held_back(snapshot, spec, now)
+    yield from _overridden_counts(snapshot, now)
 
 
-def _held_back(snapshot: Snapshot, spec: Spec, now: datetime) -> Iterator[str]:
-    """Names the spec's counts that an override replaces, so that nobody takes them for live."""
+def _overridden_counts(snapshot: Snapshot, now: datetime) -> Iterator[str]:
+    """Names the spec's counts that an override replaces, so that nobody thinks they apply."""
     if not snapshot.service.settings.overrides:
         return
     for _, cluster in snapshot.managed[:1]:
         overrides = overridden(snapshot, cluster, now)
-        for group in spec.groups:
+        for group in snapshot.desired.groups:
             if (override := overrides.get(group.name)) is None:
                 continue
             waiting = (
@@ -124,16 +123,16 @@ def _held_back(snapshot: Snapshot, spec: Spec, now: datetime) -> Iterator[str]:
 
 
 def _unnamed_losses(plan: ClusterPlan) -> Iterator[str]:
-    """Why KubeRay will choose, for each group that loses workers with no name."""
+    """Warns of each shrink in which KubeRay, and not raydrift, chooses the workers that go."""
     for group in plan.groups:
-        if group.shrinks and not group.autoscaling and not group.remove:
+        shrinks = group.observed.replicas_gained(group.target) < 0
+        if shrinks and not group.autoscaling and not group.remove and group.workers != ():
             why = (
                 "raydrift could not list Pods; grant `list` on pods"
                 if group.workers is None
                 else "its pods do not say which hosts form a replica; KubeRay 1.6 labels them"
             )
-            if group.workers != ():
-                yield (
-                    f"KubeRay chooses which workers of group {quote(group.name)} leave RayCluster "
-                    f"{plan.cluster.name}, and may take busy ones, because {why}."
-                )
+            yield (
+                f"KubeRay chooses which workers of group {quote(group.name)} leave RayCluster "
+                f"{plan.cluster.name}, and may take busy ones, because {why}."
+            )

@@ -22,16 +22,14 @@ class _Claim(IntEnum):
 
 @dataclass(slots=True)
 class Choice:
-    """For one group."""
+    """The replicas of one group that can go, and what keeps each of the others."""
 
     surplus: int  # how many more replicas should go
     gone: list[Replica] = field(default_factory=list)  # they have no Ray node
     idle: list[Replica] = field(default_factory=list)
     busy: list[Replica] = field(default_factory=list)  # to be drained, or draining
     obstacles: dict[Replica, list[Obstacle]] = field(default_factory=dict)  # of surplus ones
-    unmovable: dict[Replica, list[Obstacle]] = field(
-        default_factory=dict
-    )  # of those to be replaced
+    unmovable: dict[Replica, list[Obstacle]] = field(default_factory=dict)  # of replaced ones
     stranded: set[str] = field(default_factory=set)  # draining nodes whose work has no room now
 
     @property
@@ -40,14 +38,9 @@ class Choice:
 
     @property
     def lacking_room(self) -> list[Replica]:
-        """Those that are to be replaced, and could be if there were more workers."""
+        """The replicas to replace whose only obstacle is that no other worker has room."""
         unmovable = self.unmovable.items()
         return [each for each, why in unmovable if all(one.kind is Kind.NO_ROOM for one in why)]
-
-    @property
-    def only_waits(self) -> bool:
-        """Whatever keeps those that are to be replaced ends by itself."""
-        return all(each.kind is Kind.FOR_NOW for why in self.unmovable.values() for each in why)
 
     def take(self, replica: Replica, kind: list[Replica], claim: _Claim) -> None:
         kind.append(replica)
@@ -61,12 +54,13 @@ _Candidate = tuple[Choice, Replica, _Claim]
 
 
 def workers_needed(replica: Replica, view: RayView) -> int:
-    """A model that spans workers starts anew on as many others, before it stops."""
+    """Counts the other workers that the replica's work needs in order to move."""
+    # A model that spans workers starts anew on as many others, before it stops.
     return max((len(work.nodes) for work in view.work_on(replica)), default=1)
 
 
 def choose(moves: Sequence[Move], view: RayView) -> Mapping[str, Choice]:
-    """Picks the replicas to remove: the drained, the replaced, the idle, then those with room."""
+    """Picks the replicas to remove, in this order: drained, replaced, idle, busy but movable."""
     choices: dict[str, Choice] = {}
     candidates: list[_Candidate] = []
     for move in moves:
@@ -91,13 +85,10 @@ def choose(moves: Sequence[Move], view: RayView) -> Mapping[str, Choice]:
 def _choose_in_ray(candidates: list[_Candidate], view: RayView, room: Room) -> None:
     load = Counter(node for work in room.ray_state.work for node in work.nodes)
 
-    def is_idle(replica: Replica) -> bool:
-        return view.all_in(replica, Activity.GONE, Activity.IDLE)
-
     def cost(candidate: _Candidate) -> tuple[_Claim, bool, int]:
         _, replica, claim = candidate
         work = sum(load[node] for node in view.node_ids(replica))
-        return claim, not is_idle(replica), work
+        return claim, not view.holds_no_work(replica), work
 
     waiting = sorted(candidates, key=cost)
     # Repeat until no more is chosen: once a model's first worker is chosen, its others can be too.
@@ -113,7 +104,8 @@ def _choose_in_ray(candidates: list[_Candidate], view: RayView, room: Room) -> N
                 room = smaller
                 for work in filter(room.has_no_place_for, view.work_on(replica)):
                     choice.stranded |= work.nodes
-                choice.take(replica, choice.idle if is_idle(replica) else choice.busy, claim)
+                kind = choice.idle if view.holds_no_work(replica) else choice.busy
+                choice.take(replica, kind, claim)
                 continue
             kept = choice.unmovable if claim is _Claim.REPLACED else choice.obstacles
             kept[replica] = obstacles
