@@ -15,7 +15,7 @@ NEVER = -1  # in place of the age of a working run, if none is known
 
 _RANK = 10**10  # more than any age
 _ABOVE_ANY_SERVICE = 1000
-_PATIENCE = 600  # seconds for which a problem of rank 0 may still clear by itself
+_GRACE_SECONDS = 600  # seconds for which a problem of rank 0 may still clear by itself
 # These two bridge gaps as the alerting rules do.
 _MISSED_RUN = "2m"
 _LONGEST_GAP = "10m"
@@ -37,7 +37,7 @@ def needs_someone(runbooks: Sequence[Runbook]) -> str:
     """Gives the age of the worst problem of each service, namespace and installation, in order."""
     problems = _scores(f"raydrift_problem{{{IN_SERVICE}}}")
     # Any rank above 0 passes the comparison at once.
-    services = f"topk by ({SERVICE}) (1, ({problems}) >= {_PATIENCE})"
+    services = f"topk by ({SERVICE}) (1, ({problems}) >= {_GRACE_SECONDS})"
     rows = f"{_stopped()}\nor {_unreadable()}\nor {services}"
     return f"sort_desc({_with_panel(rows, runbooks)}) % {_RANK}"
 
@@ -71,7 +71,7 @@ def _unreadable() -> str:
 
 
 def _scores(series: str) -> str:
-    """Scores what the last push has. A problem that did not begin in the past day is a day old."""
+    """Scores each problem of the last push. One that began over a day ago counts as a day old."""
     latest, begins = _latest(series), _begins(series)
     # The subquery's last step may be a minute ago, so the present is looked at first.
     age = f"0 * {begins}\nor time() - max_over_time((time() * {begins})[1d:1m])"

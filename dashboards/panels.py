@@ -67,7 +67,7 @@ def words_for(words: str, lowest: float, highest: float) -> models.RangeMap:
 def rows(
     about: About, queries: list[str], columns: Mapping[str, str], empty: str, height: int = 8
 ) -> table.Panel:
-    """`columns` gives the order and headings. Other columns are hidden."""
+    """Makes a table. `columns` gives the order and headings, and other columns are hidden."""
     panel = _describe(table.Panel(), about, height).filterable(filterable=True).no_value(empty)
     for ref_id, query in zip(ascii_uppercase, queries, strict=False):
         target = _query(query, "__auto").ref_id(ref_id).instant().format(PromQueryFormat.TABLE)
@@ -107,7 +107,7 @@ def runbook(section: Runbook) -> text.Panel:
 
 
 def lines(about: About, queries: Mapping[str, str]) -> timeseries.Panel:
-    """`queries` maps legends to PromQL."""
+    """Makes a line graph. `queries` maps legends to PromQL."""
     panel = (
         _describe(timeseries.Panel(), about, height=7)
         .legend(_legend())
@@ -131,7 +131,7 @@ def bars(about: About, queries: Mapping[str, str]) -> timeseries.Panel:
 def timeline(
     about: About, query: str, legend: str, states: Mapping[int, tuple[str, str]]
 ) -> statetimeline.Panel:
-    """`states` maps each value to its name and colour."""
+    """Makes a state timeline. `states` maps each value to its name and colour."""
     names = {
         str(code): models.ValueMappingResult(text=name, color=colour)
         for code, (name, colour) in states.items()
@@ -150,7 +150,7 @@ def timeline(
 
 
 def marks(name: str, query: str, title: str, words: str) -> dashboard.AnnotationQuery:
-    """A line across every graph, at the time that each series has as its value."""
+    """Draws a line across every graph, at the time that each series has as its value."""
     return (
         dashboard.AnnotationQuery()
         .name(name)

@@ -1,4 +1,4 @@
-"""The dashboard's PromQL, but for that in attention.py.
+"""The dashboard's PromQL, except that of the first screen, which is in attention.py.
 
 Every query takes `max by` its own labels first. That drops those that scraping adds, so it
 works with and without honor_labels, and when two jobs scrape one Pushgateway.
@@ -57,7 +57,7 @@ PATCH_MARKS = (
 
 
 def of_one_service(query: str) -> str:
-    """Gives nothing unless the selection has exactly one service in the time range."""
+    """Limits a query to when exactly one service is selected in the time range."""
     seen = f"present_over_time({_select('service_state')}[$__range] @ end())"
     return f"({query}) and on () count(group by ({SERVICE}) ({seen})) == 1"
 
@@ -81,19 +81,19 @@ def drift(when: str) -> str:
 
 
 def desired(field: Field) -> str:
-    """By group, without KubeRay's "no maximum"."""
+    """Gives each group's desired count, leaving out KubeRay's "no maximum"."""
     series = _select("desired_replicas", f'field="{field}"')
     return f"max by ({GROUP}) ({series}) < {MAX_COUNT}"
 
 
 def workers(status: str) -> str:
-    """By group. There is no 0 in place of no series, which means that Pods cannot be listed."""
+    """Counts each group's workers. No series is not 0: it means that Pods cannot be listed."""
     series = _select("workers", f'status="{status}"')
     return f"max by ({GROUP}) ({series})"
 
 
 def desired_workers() -> str:
-    """An autoscaled group has no desired `replicas`, so its minimum stands in."""
+    """Sums the desired replicas. An autoscaled group has none, so its minimum stands in."""
     return f"sum({desired(Field.REPLICAS)} or {desired(Field.MIN)})"
 
 
@@ -107,13 +107,13 @@ def expiries() -> str:
 
 
 def pods_lost_at_expiry() -> str:
-    """With the labels of `expiries`, so that a table can merge the two."""
+    """Gives the pods that go at each expiry, labelled like `expiries` so that a table can merge."""
     lost = f"max by ({SERVICE}, of) ({_select('pods_lost_at_expiry')})"
     return f"0 * {expiries()} + on ({SERVICE}, of) group_left () {lost}"
 
 
 def total(side: str, field: Field) -> str:
-    """KubeRay's "no maximum" is left out: it would flatten every other line."""
+    """Sums one count over the groups, without KubeRay's "no maximum", which dwarfs the rest."""
     counts = _counts(side, f'field="{field}"')
     return f"sum({counts} < {MAX_COUNT})"
 
@@ -136,10 +136,11 @@ def state_timeline() -> str:
 
 
 def patches() -> str:
-    """Prometheus scrapes each push several times, so this counts new timestamps, not samples.
+    """Counts the patches in each step of a graph.
 
-    Those are the changes inside the step, and its first value unless that was seen before.
-    They are compared for equality alone, since one node's clock may be ahead of the others'.
+    Prometheus scrapes each push several times, so this counts new timestamps, not samples: the
+    changes inside the step, and the step's first value unless it was seen before. Timestamps are
+    only compared for equality, since one node's clock may be ahead of the others'.
     """
     stamp = _select("patch_timestamp_seconds")
     changes = f"max by ({RAYCLUSTER}) (changes({stamp}[$__interval]))"
@@ -149,7 +150,7 @@ def patches() -> str:
 
 
 def holds_and_findings() -> str:
-    """Gives a row for each, named in `what`."""
+    """Gives a row for each hold and finding, with its name in the label `what`."""
     rows = " or ".join(
         f'label_replace({_select(metric)}, "what", "{metric}: $1", "{label}", "(.*)")'
         for metric, label in (("hold", "reason"), ("finding", "kind"))

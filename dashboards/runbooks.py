@@ -26,7 +26,7 @@ def address(panel: int | str) -> str:
 
 
 def split(page: str) -> list[Runbook]:
-    """Gives the introduction, and then each section. Each repeats it, since it is read alone."""
+    """Cuts the page into its introduction and sections. Each section repeats the introduction."""
     found = re.finditer(rf"(?ms){_CODE}|^##? ([^\n]+)", page)
     headings = [each for each in found if each[1]]
     ends = [*(heading.start() for heading in headings[1:]), len(page)]

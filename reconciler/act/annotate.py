@@ -15,12 +15,12 @@ Annotations = Mapping[str, str | None]  # None removes one
 
 IN_DOUBT = "It may have been stored all the same: `raydrift diff` shows whether it was."
 _TRIES = 8
-_SECONDS_FOR_A_NAME = 5
+_WHO_AM_I_SECONDS = 5
 
 
 def who_am_i(api: Api) -> str:
-    """Empty if the server does not say so at once, as before Kubernetes 1.28."""
-    api = replace(api, deadline=api.deadline.within(_SECONDS_FOR_A_NAME), attempts=1)
+    """Returns the caller's name, or "" if the server does not say, as before Kubernetes 1.28."""
+    api = replace(api, deadline=api.deadline.within(_WHO_AM_I_SECONDS), attempts=1)
     review = {"apiVersion": f"{SELF_REVIEWS.group}/v1", "kind": "SelfSubjectReview"}
     try:
         answer = api.deadline.call(lambda: api.create(SELF_REVIEWS, "", review))
@@ -34,7 +34,7 @@ def annotate(
 ) -> Service:
     """Writes the annotations that `change` gives, and returns the service as it was just before.
 
-    What is written rests on what was there, so it must not cross another person's write.
+    The new annotations depend on the old ones, so after another person's write it starts again.
     """
     key = service.key
     for _ in range(_TRIES):
@@ -50,7 +50,9 @@ def annotate(
                 raise
         else:
             return service
-        if _has(reader.api, key, annotations):  # after a lost reply, a retry conflicts with itself
+        if _has_annotations(
+            reader.api, key, annotations
+        ):  # after a lost reply, a retry conflicts with itself
             return service
         if (fresh := reader.service(key)) is None:
             raise InvalidError(not_managed(key.name, [key.namespace], reader.selector))
@@ -58,7 +60,7 @@ def annotate(
     raise RaydriftError(f"RayService {key} kept changing, so nothing was stored; try again.")
 
 
-def _has(api: Api, key: Key, annotations: Annotations) -> bool:
+def _has_annotations(api: Api, key: Key, annotations: Annotations) -> bool:
     """Whether the service has these annotations now."""
 
     def matches(raw: Json) -> bool:

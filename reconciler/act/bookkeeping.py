@@ -14,7 +14,7 @@ from reconciler.model.step import Effect
 def with_patch_on_its_way(
     outcome: ServiceOutcome, plan: ClusterPlan, effect: Effect
 ) -> ServiceOutcome:
-    """What a run must report if it is stopped before the answer comes."""
+    """Adds a patch that has no answer yet, for the report of a run that is stopped meanwhile."""
     result = Result.REFUSED if effect is Effect.DRY_RUN else Result.UNKNOWN
     return replace(outcome, patches=(*outcome.patches, Patch(plan, result, time.time())))
 
@@ -25,7 +25,7 @@ def with_last_patch_final(outcome: ServiceOutcome) -> ServiceOutcome:
 
 
 def after_wait(outcome: ServiceOutcome) -> ServiceOutcome:
-    """What Ray said before a wait no longer holds. A head that was silent is not asked again."""
+    """Forgets Ray's answers, which a wait makes stale. A silent head is not asked again."""
     answers = outcome.ray_answers.items()
     silent = {uid: answer for uid, answer in answers if isinstance(answer, Unreachable)}
     return replace(outcome, ray_answers=silent)
@@ -42,7 +42,7 @@ def after_patch(outcome: ServiceOutcome, patch: Patch, *, dry_run: bool) -> Serv
 
 
 def after_read(outcome: ServiceOutcome, snapshot: Snapshot) -> ServiceOutcome:
-    """A patch that got no answer was applied, if its cluster now has its counts."""
+    """Takes in a new snapshot. An unanswered patch counts as applied if its counts are there."""
     patches = list(outcome.patches)
     patched_later: set[str] = set()
     for position, patch in reversed(list(enumerate(patches))):
@@ -56,7 +56,10 @@ def after_read(outcome: ServiceOutcome, snapshot: Snapshot) -> ServiceOutcome:
 
 
 def with_doubts_reported(outcome: ServiceOutcome) -> ServiceOutcome:
-    """A patch with no answer can still land. If no other follows it, the run must say so."""
+    """Marks each cluster's last unanswered patch as final, so that the run reports it.
+
+    Such a patch can still land, unless a later patch of the cluster has replaced it.
+    """
     doubts: dict[str, Patch] = {}
     for patch in outcome.patches:
         if patch.after or patch.final:
@@ -68,7 +71,7 @@ def with_doubts_reported(outcome: ServiceOutcome) -> ServiceOutcome:
 
 
 def cut_short(outcome: ServiceOutcome, reason: str) -> ServiceOutcome:
-    """Whatever was still to be patched has failed. What has landed stays a success."""
+    """Ends a service's work early: patches still to be made fail, and applied ones stand."""
     patches, untried = list(outcome.patches), False
     for plan in outcome.to_patch:
         tries = [p for p in outcome.patches_of(plan.cluster) if p.result is not Result.CONFLICT]

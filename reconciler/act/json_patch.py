@@ -1,4 +1,4 @@
-"""A cluster's plan as a JSON Patch that fails if anything it rested on has changed.
+"""Turns a cluster's plan into a JSON Patch that fails if anything the plan used has changed.
 
 A resourceVersion would be simpler, but status updates and the autoscaler would starve it.
 """
@@ -21,7 +21,7 @@ from reconciler.spec.patched import write_patched
 Guard = tuple[str, object]
 
 _GROUPS = "/spec/workerGroupSpecs"
-_NAMES = "workersToDelete"
+_TO_DELETE = "workersToDelete"
 
 
 def build_patch(plan: ClusterPlan, owner_uid: str, policy: Policy, now: datetime) -> list[Json]:
@@ -43,11 +43,11 @@ def build_patch(plan: ClusterPlan, owner_uid: str, policy: Policy, now: datetime
             position, group, with_replicas=size_matters or not cluster.layout.autoscaling
         )
     guards += (
-        _names_guard(move.observed.position, move.live)
+        _to_delete_guard(move.observed.position, move.live)
         for move in moving.values()
         if move.to_delete is not None or (move.lowers and not move.autoscaling)
     )
-    names = [_names_write(move) for move in moving.values() if move.to_delete is not None]
+    names = [_to_delete_write(move) for move in moving.values() if move.to_delete is not None]
     tests = [{"op": "test", "path": path, "value": value} for path, value in guards]
     # `add` also replaces, and works where the count is absent.
     writes = [
@@ -59,13 +59,13 @@ def build_patch(plan: ClusterPlan, owner_uid: str, policy: Policy, now: datetime
 
 
 def missed_counts(plan: ClusterPlan, cluster: Cluster) -> list[str]:
-    """Where `cluster` does not have the counts that the plan's patch leaves."""
+    """Lists the ways in which `cluster` differs from what the plan's patch should have left."""
     recorded = (plan.owed, plan.replacements) == (cluster.owed, cluster.replacements)
     missed = [] if recorded else [f"{OWED} is not as it was sent"]
     for group in (group for group in plan.groups if group.writes):
         found = cluster.layout.group(group.name)
         if found and group.to_delete not in {None, found.to_delete or ()}:
-            missed.append(f"{_NAMES} is not as it was sent")
+            missed.append(f"{_TO_DELETE} is not as it was sent")
         for field in FIELDS:
             if field is Field.REPLICAS and group.autoscaling:
                 continue
@@ -75,15 +75,15 @@ def missed_counts(plan: ClusterPlan, cluster: Cluster) -> list[str]:
     return missed
 
 
-def _names_guard(position: int, live: Group) -> Guard:
-    """The whole list, so that a name that another wrote meanwhile is neither lost nor missed."""
-    inner = "" if "scaleStrategy" in live.unset else f"/{_NAMES}"
+def _to_delete_guard(position: int, live: Group) -> Guard:
+    """Guards all of `workersToDelete`, so that a name another writer adds is not lost or missed."""
+    inner = "" if "scaleStrategy" in live.unset else f"/{_TO_DELETE}"
     return f"{_GROUPS}/{position}/scaleStrategy{inner}", live.to_delete
 
 
-def _names_write(group: GroupPlan) -> Json:
-    path, _ = _names_guard(group.observed.position, group.live)
-    value = group.to_delete if path.endswith(_NAMES) else {_NAMES: group.to_delete}
+def _to_delete_write(group: GroupPlan) -> Json:
+    path, _ = _to_delete_guard(group.observed.position, group.live)
+    value = group.to_delete if path.endswith(_TO_DELETE) else {_TO_DELETE: group.to_delete}
     return {"op": "add", "path": path, "value": value}
 
 

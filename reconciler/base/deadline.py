@@ -38,25 +38,25 @@ class Deadline:
         return self._outer.reason if self._outer else self._reason
 
     def sooner_by(self, seconds: float) -> "Deadline":
-        """One that ends before this one, and is cut when this one is."""
+        """Returns a deadline that ends this much earlier, and is cut short when this one is."""
         inner = Deadline(self._end - seconds, self._reason, self._grace)
         inner._outer, inner.length = self, self.length
         return inner
 
     def within(self, seconds: float) -> "Deadline":
-        """One that lasts that long at most, and is cut when this one is."""
+        """Returns a deadline at most `seconds` from now, which is cut short when this one is."""
         inner = Deadline(min(self._end, time.monotonic() + seconds), self._reason, self._grace)
         inner._outer = self
         return inner
 
     def cut(self, seconds: float, reason: str) -> None:
-        """End sooner. Safe to call from a signal handler."""
+        """Brings the end forward to `seconds` from now. Safe to call from a signal handler."""
         if seconds < self.remaining:
             self._reason = reason
             self._end = time.monotonic() + seconds
 
     def check(self) -> float:
-        """The seconds left, which are more than none."""
+        """Returns the seconds left, or raises OutOfTimeError if there are none."""
         remaining = self.remaining
         if remaining <= 0:
             raise OutOfTimeError(self.reason)
@@ -75,7 +75,7 @@ class Deadline:
         return future.result()
 
     def next_from(self, arrivals: queue.SimpleQueue[T]) -> T | None:
-        """None if nothing comes within a moment."""
+        """Takes the next item from the queue, or returns None if none comes within a moment."""
         if arrivals.empty() and self.remaining + self._grace <= 0:
             raise OutOfTimeError(self.reason)
         try:
@@ -84,7 +84,10 @@ class Deadline:
             return None
 
     def call(self, work: Callable[[], T]) -> T:
-        """Bound work that socket timeouts cannot: a name lookup, a plugin, a trickling reply."""
+        """Runs `work` on another thread, and waits for it until the deadline.
+
+        Socket timeouts cannot bound a name lookup, a plugin or a trickling reply.
+        """
         return self.wait_for(in_background(work))
 
 

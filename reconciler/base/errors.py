@@ -6,7 +6,7 @@ from pathlib import Path
 
 
 class ExitStatus(IntEnum):
-    """When several apply, the highest wins; but UNMET gives way to all but DRIFT."""
+    """The exit statuses. Of several the highest wins, except that UNMET beats only DRIFT."""
 
     OK = 0
     DRIFT = 1
@@ -43,7 +43,7 @@ class TransientError(RaydriftError):
 
 
 def explain(error: BaseException) -> str:
-    """One line for any exception. A library's own text is left out: it may quote a token."""
+    """Describes any exception in one line, without a library's text, which may quote a token."""
     if isinstance(error, RaydriftError):
         return str(error)
     frames = traceback.extract_tb(error.__traceback__)[-3:]

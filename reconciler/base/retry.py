@@ -27,7 +27,7 @@ def with_retries(
     until: float = math.inf,
     after_wait: Callable[[], None] = lambda: None,
 ) -> T:
-    """Repeats it after a TransientError, but not past the moment `until`.
+    """Calls `work`, and repeats it after a TransientError, but not past the moment `until`.
 
     A server that names a delay is obeyed for as long as the deadline lasts.
     """
@@ -56,7 +56,7 @@ def is_transient(status: int) -> bool:
 
 
 def parse_retry_after(header: str | None) -> float | None:
-    """A Retry-After header holds seconds or a date."""
+    """Returns the seconds to wait for a Retry-After header, which holds seconds or a date."""
     if not header:
         return None
     if header.isdecimal():

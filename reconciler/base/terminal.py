@@ -7,7 +7,10 @@ _USUAL_WIDTH = 80  # for a terminal that does not know its size
 
 
 def terminal_width(*, err: bool) -> int | None:
-    """None if the stream is no terminal. `shutil.get_terminal_size` would only ask stdout."""
+    """Returns the width of stdout or stderr, or None if that stream is not a terminal.
+
+    `shutil.get_terminal_size` would only ask stdout.
+    """
     stream = sys.stderr if err else sys.stdout
     if not (stream and stream.isatty()):
         return None

@@ -20,7 +20,7 @@ _THREADS_OF_A_TENANT = 12  # above the default of --max-shrinks, so hung heads n
 
 
 class TenantPool:
-    """A tenant, usually a namespace, gets a share of the threads. The least busy one goes next."""
+    """A pool that gives each tenant (usually a namespace) a share. The least busy goes next."""
 
     def __init__(self, share: int = _THREADS_OF_A_TENANT) -> None:
         self._share = share
@@ -38,7 +38,7 @@ class TenantPool:
         return future
 
     def close(self) -> None:
-        """Work that has not begun never will."""
+        """Shuts the pool down, and drops the work that has not begun."""
         with self._lock:
             self._waiting.clear()
         self._threads.shutdown(wait=False)
@@ -71,7 +71,10 @@ class TenantPool:
 def side_by_side(
     work: Callable[[K], T], keys: Iterable[K], tenant: Callable[[K], Hashable], deadline: Deadline
 ) -> dict[K, T | RaydriftError]:
-    """Each key's result or failure. Work that outlasts the deadline has an OutOfTimeError."""
+    """Runs `work` for all keys in parallel, and returns each key's result or error.
+
+    Work that outlasts the deadline gets an OutOfTimeError.
+    """
     pool, results = TenantPool(), dict[K, T | RaydriftError]()
     try:
         futures = {key: pool.submit(tenant(key), partial(work, key)) for key in keys}

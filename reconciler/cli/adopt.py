@@ -88,14 +88,14 @@ def adopt(  # noqa: PLR0913 - one argument for each option
         access = replace(access, all_namespaces=False)  # a variable must not bring in namesakes
     deadline = deadline_for(access)
     on_stop_signal(lambda reason: deadline.cut(0, reason), RUN_AGAIN)
-    result = _survey(access, names, source, deadline, allow_drift=allow_drift)
+    result = _plan_adoption(access, names, source, deadline, allow_drift=allow_drift)
     manifests = {key: configmap_manifest(key, groups) for key, groups in result.configmaps.items()}
     for key, note in result.notes:
         say(f"{key}: {note}", err=True)
     if everything:
         adopted = plural(len(result.adopted), "service")
         say(f"{adopted} to adopt, {result.managed} managed already.", err=True)
-    labelling = [_kubectl(access, *words) for words in _labelling(result.adopted, source)]
+    labelling = [_kubectl(access, *words) for words in _opt_in_commands(result.adopted, source)]
     if manifests and folder:
         applying = _kubectl(access, "apply", *_write(folder, manifests, deadline))
         say(f"Wrote {plural(len(manifests), 'file')}. To put them to use, run:", err=True)
@@ -121,10 +121,13 @@ def _check_source(source: Source, folder: Path | None, *, allow_drift: bool) -> 
         )
 
 
-def _survey(
+def _plan_adoption(
     access: Access, names: tuple[str, ...], source: Source, deadline: Deadline, *, allow_drift: bool
 ) -> "Onboarding":
-    """Any read that fails ends the command: a ConfigMap that was missed could be overwritten."""
+    """Reads the services and ConfigMaps in scope, and plans which services to adopt.
+
+    Any read that fails ends the command, since a ConfigMap that was missed could be overwritten.
+    """
     from reconciler.observe.configmaps import read_contents
     from reconciler.plan.adopt.fleet import plan_onboarding
 
@@ -150,7 +153,7 @@ def _survey(
     return result
 
 
-def _labelling(services: list[Service], source: Source) -> Iterator[list[str]]:
+def _opt_in_commands(services: list[Service], source: Source) -> Iterator[list[str]]:
     for namespace, group in groupby(services, lambda service: service.key.namespace):
         inside = list(group)
         if others := [each.key.name for each in inside if each.settings.source is not source]:
@@ -165,7 +168,7 @@ def _labelling(services: list[Service], source: Source) -> Iterator[list[str]]:
 
 
 def _kubectl(access: Access, *words: str) -> str:
-    """Aimed at the cluster that was read."""
+    """Returns a kubectl command line that uses the same kubeconfig and context as this command."""
     where = {"kubeconfig": access.kubeconfig, "context": access.context}
     return shlex.join(["kubectl", *words, *(f"--{k}={v}" for k, v in where.items() if v)])
 
@@ -176,7 +179,7 @@ def _script(commands: list[str]) -> str:
 
 
 def _write(folder: Path, manifests: Mapping[Key, str], deadline: Deadline) -> list[str]:
-    """Writes a file for each. Returns kubectl's options for those, and for no other file there."""
+    """Writes a file for each manifest. Returns kubectl's `-f` options for exactly those files."""
     files = {
         folder / f"{key.namespace}.{key.name}.yaml": text.encode()
         for key, text in manifests.items()

@@ -15,7 +15,7 @@ _NAMESPACES = Resource("namespaces")
 
 
 def live_names(typed: Mapping[str, Any], *, namespaces: bool) -> list[str]:
-    """Of namespaces, or else of services. None after a failure: a prompt has no room for it."""
+    """Lists the names of namespaces or of services. A failure silently gives an empty list."""
     access = Access(
         typed.get("kubeconfig"),
         typed.get("context"),

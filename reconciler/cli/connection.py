@@ -45,7 +45,7 @@ def deadline_for(access: Access) -> Deadline:
 def times_for_annotating(access: Access) -> tuple[Timetable, Deadline]:
     """Returns a timetable that a signal stops, and the deadline for answers to writes.
 
-    That comes after the work's, since only its answer tells whether a write was stored.
+    The second ends after the work, since only the answer tells whether a write was stored.
     """
     times = Timetable.of(started(), access.timeout, pushes=False)
     answers = times.closing.sooner_by((times.closing.remaining - times.work.remaining) / 2)
@@ -78,8 +78,9 @@ def connect(
     *,
     counts_on_runs: bool = False,
 ) -> tuple["FleetReader", "Scope"]:
-    """Installations are looked for only if the options leave something to them.
+    """Logs in, and returns a reader of the fleet and the scope that the options give.
 
+    Installations are looked for only if the options leave something to them.
     The chart's CronJob gives every option, so nothing that a tenant stores can loosen it.
     A command that `counts_on_runs` to finish its work, or foretells them, also reads the CronJobs.
     """

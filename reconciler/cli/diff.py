@@ -77,7 +77,7 @@ def diff(  # noqa: PLR0913 - one argument for each group of options
     warnings: list[str] = []
     errors: list[str] = []
     if preview and not report.unread:
-        errors, warnings = _unreached(preview, report, access, scope)
+        errors, warnings = _manifests_without_effect(preview, report, access, scope)
         report = replace(report, not_found=(*report.not_found, *errors), unlabelled=())
     _print(report, output, warnings, reader.api.now())
     for warning in warnings:
@@ -107,7 +107,7 @@ def _preview(
     return preview, scope
 
 
-def _unreached(
+def _manifests_without_effect(
     preview: "PreviewReader", report: Report, access: Access, scope: "Scope"
 ) -> tuple[list[str], list[str]]:
     """The errors and the warnings about manifests that change no managed service."""

@@ -1,4 +1,4 @@
-"""The input of `-f`. What cannot be used, or reaches no service, must not pass for "no change"."""
+"""Reads the input of `-f`, and refuses what is unusable, so that it cannot pass for "no change"."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
@@ -31,18 +31,20 @@ def filename_option(meaning: str) -> Decorator:
 def read_input(
     paths: tuple[str, ...], access: Access, deadline: Deadline
 ) -> tuple["Inventory | None", Access]:
-    """Manifests say where to look, so with any, -A does not apply."""
+    """Reads the manifests of `-f`. They name their own namespaces, so -A is then turned off."""
     if not paths:
         return None, access
     if len(set(access.namespace)) > 1:
         raise click.UsageError("With -f, -n is for manifests that name none; give it once.")
     from reconciler.observe.files import read_paths
 
-    return _usable(deadline.call(lambda: read_paths(paths))), replace(access, all_namespaces=False)
+    return _require_usable(deadline.call(lambda: read_paths(paths))), replace(
+        access, all_namespaces=False
+    )
 
 
-def _usable(inventory: "Inventory") -> "Inventory":
-    """Logs its warnings, and raises InvalidError unless all of it could be read."""
+def _require_usable(inventory: "Inventory") -> "Inventory":
+    """Logs the input's warnings, and raises InvalidError unless all of the input could be read."""
     services = inventory.services
     errors = [*map(str, inventory.errors), *(str(s.locate(e)) for s in services for e in s.errors)]
     errors += map(str, inventory.strays)

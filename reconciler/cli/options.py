@@ -62,7 +62,7 @@ class ServiceName(ObjectName):
 
 
 def _check_namespaces_agree(arguments: dict[str, Any]) -> None:
-    """Nobody can tell which of the two was meant in `pause prod/llm -n staging`."""
+    """Refuses a NAMESPACE/NAME that contradicts -n, as in `pause prod/llm -n staging`."""
     for name in () if arguments.get("paths") else arguments.get("names") or [arguments.get("name")]:
         if name and "/" in name and name.partition("/")[0] not in arguments["namespace"]:
             raise click.UsageError(f"{name} is not in the namespace that -n gives; leave -n out.")
@@ -74,7 +74,7 @@ def check_names_or_all(names: tuple[str, ...], *, everything: bool) -> None:
 
 
 def not_blank(_context: click.Context, _option: click.Parameter, value: str | None) -> str | None:
-    """An unset shell variable must not widen the selector or pick another cluster."""
+    """Refuses an empty value, so that an unset shell variable cannot change what is selected."""
     if value is not None and not value.strip():
         raise click.BadParameter("it is empty.")
     return value
@@ -115,7 +115,10 @@ def _is_given(name: str) -> bool:
 def access_options(
     *, fleet: bool, selector: bool = True, timeout: int = DEFAULT_TIMEOUT, logs: str = "info"
 ) -> Decorator:
-    """Passes `access`. With `fleet`, a command can span namespaces. `logs` is its default level."""
+    """Adds the options for connecting, and passes them to the command as `access`.
+
+    With `fleet`, the command can span namespaces. `logs` is its default log level.
+    """
 
     def decorate(command: Command) -> Command:
         @functools.wraps(command)
@@ -190,7 +193,7 @@ def _limit(context: click.Context, option: click.Parameter, text: Any) -> int | 
 
 
 def limit_options(command: Command) -> Command:
-    """Passes `policy`. What is not given comes from the installation that manages a service."""
+    """Adds the options for limits, passed as `policy`. Installations set those not given."""
 
     @functools.wraps(command)
     def with_policy(**given: object) -> object:
@@ -226,7 +229,7 @@ class _Condition(click.Choice[str]):
 
 
 def policy_options(command: Command) -> Command:
-    """Passes `policy` and `strictness`."""
+    """Adds the options for mode, limits and exit status, passed as `policy` and `strictness`."""
 
     @functools.wraps(command)
     def with_strictness(**given: object) -> object:

@@ -117,8 +117,10 @@ def resume(
         settings, now = service.settings, reader.api.now()
         if everything and not (settings.paused_until or settings.overrides or settings.errors):
             return _Done([])
-        before = annotate(reader, service, lambda fresh: _resumed(reader, fresh, only, now))
-        over, going_on = _in_force(before, now, only)
+        before = annotate(
+            reader, service, lambda fresh: _annotations_to_resume(reader, fresh, only, now)
+        )
+        over, going_on = _ending_and_staying(before, now, only)
         sentences = [f"{service.key}: ended the {each}." for each in over]
         sentences += (f"{service.key}: the {each} goes on." for each in going_on)
         if not (sentences or everything):
@@ -130,7 +132,7 @@ def resume(
     return _for_each(resume_one, names, access, everything=everything)
 
 
-def _resumed(
+def _annotations_to_resume(
     reader: "FleetReader", service: Service, only: str | None, now: datetime
 ) -> "Annotations":
     from reconciler.kube.rejections import RefusedError
@@ -150,8 +152,10 @@ def _resumed(
     return annotations
 
 
-def _in_force(service: Service, now: datetime, only: str | None) -> tuple[list[str], list[str]]:
-    """What `resume` ends, and what it lets go on."""
+def _ending_and_staying(
+    service: Service, now: datetime, only: str | None
+) -> tuple[list[str], list[str]]:
+    """Describes the pauses and overrides that `resume` ends, and those that it leaves in force."""
     term = service.settings.pause_at(now)
     pauses = [f"pause {term_text(term)}"] if term else []
     overrides = [
@@ -171,7 +175,7 @@ def _for_each(
     from reconciler.report.publish.events import EventRecorder
 
     times, answers = times_for_annotating(access)
-    access = _checked(access, names, everything=everything)
+    access = _checked_access(access, names, everything=everything)
     reader, scope = connect(access, times.work, names, counts_on_runs=True)
     listed = times.work.call(lambda: [reader.services(*place) for place in scope.places.items()])
     services = {service.key: service for found in listed for service in found}
@@ -222,8 +226,8 @@ def _no_run_warnings(reader: "FleetReader", services: list[Service]) -> list[str
     ]
 
 
-def _checked(access: Access, names: tuple[str, ...], *, everything: bool) -> Access:
-    """A name stands for one service, and never for its namesakes elsewhere."""
+def _checked_access(access: Access, names: tuple[str, ...], *, everything: bool) -> Access:
+    """Checks the names and the scope, so that each name means a service in one namespace only."""
     check_names_or_all(names, everything=everything)
     source = click.get_current_context().get_parameter_source("all_namespaces")
     typed = source is ParameterSource.COMMANDLINE  # a variable must not widen a write unseen

@@ -88,7 +88,7 @@ def replace(  # noqa: PLR0913 - one argument for each option
     on_stop_signal(clock.stop, RUN_AGAIN)
     reader, scope = connect(access, clock.times.work, [name], policy, counts_on_runs=True)
     report = one_pass(reader, scope, dataclasses.replace(policy, may_ask_ray=False), Effect.PLAN)
-    if status := _refusal(report):
+    if status := _refusal_status(report):
         return status
     (before,) = report.services
     if not (old := Selection(pods, group, node).among(before.snapshot)):
@@ -108,13 +108,13 @@ def replace(  # noqa: PLR0913 - one argument for each option
     run = Run(lambda _deadline: (reader, scope), policy, clock, Strictness())
     lacks = partial(lacking_for_replacement, pods=request.pods)
     report, _ = run.passes(reader, scope, clock.wait or clock.times.work, lacks)
-    status = _conclude(report, request, old, node)
+    status = _print_result(report, request, old, node)
     if clock.stopped and status is ExitStatus.UNMET:
         raise OutOfTimeError(clock.stopped)
     return status
 
 
-def _refusal(report: Report) -> ExitStatus:
+def _refusal_status(report: Report) -> ExitStatus:
     log_failures(report)
     for service in report.services:
         if service.plan.errors:
@@ -133,7 +133,7 @@ def _refusal(report: Report) -> ExitStatus:
 def _preview(
     reader: "FleetReader", scope: "Scope", policy: Policy, *, dry_run: bool
 ) -> ExitStatus | None:
-    """None if the replacement is to begin."""
+    """Ends a dry run or a blocked replacement with its plan and a status. None means go ahead."""
     from reconciler.controller.fleet_pass import one_pass
 
     report = one_pass(reader, scope, dataclasses.replace(policy, may_ask_ray=dry_run), Effect.PLAN)
@@ -142,10 +142,10 @@ def _preview(
         return None
     print_table(report, reader.api.now())
     say("Nothing was changed.")
-    return _refusal(report) or (ExitStatus.OK if dry_run else ExitStatus.UNMET)
+    return _refusal_status(report) or (ExitStatus.OK if dry_run else ExitStatus.UNMET)
 
 
-def _conclude(
+def _print_result(
     report: Report, request: Replacement, old: list[Worker], node: str | None
 ) -> ExitStatus:
     log_failures(report)

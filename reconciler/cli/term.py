@@ -17,7 +17,7 @@ def _reason(_context: click.Context, _option: click.Parameter, text: str) -> str
 
 
 def end_of(length: timedelta, now: datetime) -> datetime:
-    """Annotations have whole seconds. This rounds up, so that a term never ends early."""
+    """Returns when a term ends, rounded up to the whole seconds that annotations have."""
     return (now + length + timedelta(microseconds=999_999)).replace(microsecond=0)
 
 

@@ -58,9 +58,9 @@ def wait(names: tuple[str, ...], paths: tuple[str, ...], access: Access) -> Exit
     reader = replace(reader, with_deleted=True)
     look: Callable[[FleetReader], Look] = partial(look_at_services, scope=scope)
     if inventory:
-        look = deadline.call(lambda: _at_manifests(reader, inventory, str(scope.namespaces[0])))
+        look = deadline.call(lambda: _manifest_check(reader, inventory, str(scope.namespaces[0])))
     looks = Looks(reader, DEFAULT_TIMEOUT, look)
-    report, missing = passes_until_ready(looks, deadline, ends=_is_hopeless)
+    report, missing = passes_until_ready(looks, deadline, ends=_cannot_become_ready)
     if report is None or signals:
         raise OutOfTimeError(deadline.reason)
     log_failures(report)
@@ -68,7 +68,7 @@ def wait(names: tuple[str, ...], paths: tuple[str, ...], access: Access) -> Exit
     return Strictness().exit_status(report, unready=bool(missing))
 
 
-def _at_manifests(
+def _manifest_check(
     reader: "FleetReader", inventory: "Inventory", namespace: str
 ) -> "Callable[[FleetReader], Look]":
     from reconciler.controller.wait import look_at_manifests
@@ -90,7 +90,7 @@ def _at_manifests(
     return partial(look_at_manifests, arrival=arrival, services=services)
 
 
-def _is_hopeless(report: Report) -> bool:
+def _cannot_become_ready(report: Report) -> bool:
     deleting = any(each.snapshot.service.deleting for each in report.services)
     return deleting or report.exit_status(allow_invalid=False) is ExitStatus.INVALID
 

@@ -25,9 +25,9 @@ from reconciler.plan.runs import overlap_warnings
 
 PatchListener = Callable[[Service, Patch], None]
 
-_WAIT_FOR_ALL_READS = 1 / 3  # of the time, so that permits go in turn, and not to the fastest
-_KEPT_TO_CONFIRM = 1 / 8  # of the time, after patches in bulk
-_LEAST_BULK = 50
+_TIME_SHARE_FOR_READS = 1 / 3  # of the time, so that permits go in turn, and not to the fastest
+_TIME_SHARE_TO_CONFIRM = 1 / 8  # of the time, after patches in bulk
+_MIN_SERVICES_FOR_BULK = 50
 
 
 def one_pass(  # noqa: PLR0913 - only a run gives the last two
@@ -39,13 +39,13 @@ def one_pass(  # noqa: PLR0913 - only a run gives the last two
     shrink_permits: ShrinkPermits | None = None,
     on_patch: PatchListener = lambda _service, _patch: None,
 ) -> Report:
-    """`on_patch` hears of each patch as soon as it is known to be written."""
+    """Reads, plans and acts on every service in scope. Calls `on_patch` for each patch written."""
     jobs = Jobs(reader.api.deadline)
     fleet = _Pass(
         reader, scope, policy, effect, shrink_permits or ShrinkPermits(policy), on_patch, jobs
     )
     survey = Survey(reader, scope, jobs, fleet.add)
-    due = time.monotonic() + reader.api.deadline.length * _WAIT_FOR_ALL_READS
+    due = time.monotonic() + reader.api.deadline.length * _TIME_SHARE_FOR_READS
     try:
         while jobs:
             jobs.handle_next()
@@ -58,7 +58,7 @@ def one_pass(  # noqa: PLR0913 - only a run gives the last two
 
 @dataclass(slots=True)
 class _Pass:
-    """Only the thread that calls `one_pass` touches it."""
+    """The state of one pass. Only the thread that calls `one_pass` touches it."""
 
     reader: FleetReader
     scope: Scope
@@ -87,7 +87,9 @@ class _Pass:
         self.new = []
         random.shuffle(keys)  # so that runs that run out of time do not all miss the same ones
         # Two lists then check all specs for much less than two requests a service.
-        if self.effect is Effect.WRITE and len(keys) >= max(_LEAST_BULK, len(self.outcomes) / 4):
+        if self.effect is Effect.WRITE and len(keys) >= max(
+            _MIN_SERVICES_FOR_BULK, len(self.outcomes) / 4
+        ):
             self.in_bulk.update(set(keys) - self.running)
         self._start(keys)
 
@@ -102,7 +104,7 @@ class _Pass:
                 self.outcomes[key] = outcome
             if key in self.in_bulk:
                 effect = Effect.WRITE_IN_BULK
-                deadline = deadline.sooner_by(deadline.length * _KEPT_TO_CONFIRM)
+                deadline = deadline.sooner_by(deadline.length * _TIME_SHARE_TO_CONFIRM)
             reader = self.reader if effect is Effect.PLAN else self.reader.once(deadline)
             tell = partial(self.jobs.post, self._record)
             loop = ServiceLoop(outcome, reader, self.policy, permits, effect, tell)

@@ -1,4 +1,4 @@
-"""What `run --hook` does beyond a run. `plan/release.py` says what it answers for."""
+"""What `run --hook` does beyond a run. `plan/release.py` says which problems fail a release."""
 
 from dataclasses import replace
 from datetime import datetime
@@ -13,7 +13,7 @@ from reconciler.report.publish.progress import log_unrecorded
 
 
 def as_a_hook_sees(report: Report, now: datetime) -> Report:
-    """An error that the release did not cause is only a warning."""
+    """Turns the errors that the release did not cause into warnings."""
 
     def excused(service: ServiceOutcome) -> ServiceOutcome:
         if not is_invalid_by_hand(service, now):
@@ -26,7 +26,10 @@ def as_a_hook_sees(report: Report, now: datetime) -> Report:
 
 
 def record_releases(api: Api, report: Report) -> None:
-    """Without its record the next hook only judges more, so a failure fails no release."""
+    """Records the release on each service's clusters, and only logs a failure to do so.
+
+    Without the record, the next hook only judges more changes.
+    """
     for service in report.services:
         try:
             if not is_left_alone(service):

@@ -39,11 +39,11 @@ class Jobs:
         future.add_done_callback(lambda done: self._inbox.put(partial(self._finish, done)))
 
     def post(self, handle: Callable[[T], None], value: T) -> None:
-        """For the other threads: has this one handle a value."""
+        """Has the main thread call `handle` with the value. Other threads may call this."""
         self._inbox.put(partial(handle, value))
 
     def handle_next(self) -> None:
-        """Waits a moment at most. At the deadline, every job fails, also those still to come."""
+        """Handles the next result, if one comes soon. From the deadline on, every job fails."""
         try:
             if handle := self._deadline.next_from(self._inbox):
                 handle()

@@ -17,7 +17,7 @@ _SCOPES_OF_WORKERS = {"NotTerminating", "NotBestEffort"}
 
 
 def with_quota_warnings(api: Api, report: Report) -> Report:
-    """Silent about a quota that the caller may not read."""
+    """Warns of each growth that a quota would refuse. A quota that cannot be read is skipped."""
     growth: defaultdict[str, dict[Key, Growth]] = defaultdict(dict)
     for service in report.services:
         if changes := growth_of(service):
@@ -25,7 +25,7 @@ def with_quota_warnings(api: Api, report: Report) -> Report:
     api = replace(api, deadline=api.deadline.within(_MOST_SECONDS), attempts=1)
 
     def check(namespace: str) -> list[tuple[Key, str]]:
-        quotas = api.list_all(QUOTAS, namespace, _lines)
+        quotas = api.list_all(QUOTAS, namespace, _quota_lines)
         return list(excesses(growth[namespace], (line for each in quotas for line in each)))
 
     growing = (
@@ -46,8 +46,8 @@ def with_quota_warnings(api: Api, report: Report) -> Report:
     return replace(report, services=tuple(services))
 
 
-def _lines(raw: Json) -> list[QuotaLine]:
-    """Empty for a quota that may not cover workers, such as that of one priority class."""
+def _quota_lines(raw: Json) -> list[QuotaLine]:
+    """Decodes a quota's limits. Empty if it may not cover workers, as one for a priority class."""
     spec, used = raw.get("spec") or {}, (raw.get("status") or {}).get("used") or {}
     if spec.get("scopeSelector") or not _SCOPES_OF_WORKERS.issuperset(spec.get("scopes") or ()):
         return []

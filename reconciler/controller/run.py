@@ -89,11 +89,11 @@ class Run:
         # A run that is monitored also repeats, so what a stale list hides is found a minute later.
         reader = replace(reader, from_cache=self.gateway is not None)
         if self.dry_run:
-            return self._judged(logged_pass(reader, scope, self.policy, None), reader), {}, None
+            return self._for_hook(logged_pass(reader, scope, self.policy, None), reader), {}, None
         recorder = self._recorder(reader, times)
         report = logged_pass(reader, scope, self.policy, recorder.events)
         recorder.conditions.write_changed(report, self.policy)
-        return self._judged(report, reader), {}, recorder
+        return self._for_hook(report, reader), {}, recorder
 
     def passes(
         self,
@@ -102,7 +102,7 @@ class Run:
         until: Deadline,
         lacks: Callable[[ServiceOutcome], list[str]],
     ) -> tuple[Report, Missing]:
-        """Until no service `lacks` anything."""
+        """Repeats passes until no service `lacks` anything, or until the deadline."""
         shrinks: list[Shrink] = []
         applied: defaultdict[Key, list[Patch]] = defaultdict(list)
 
@@ -120,7 +120,7 @@ class Run:
             shrinks[:] = shrink_permits.shrinks(report.services, time.monotonic())
             for service in report.services:
                 applied[service.key] += service.applied
-            report = self._judged(report, reader)
+            report = self._for_hook(report, reader)
             awaited = (each for each in report.services if not is_left_alone(each))
             judged = judge(working.api, awaited, lacks)
             recorder.finish()
@@ -132,7 +132,7 @@ class Run:
     def _recorder(self, reader: FleetReader, times: Timetable) -> Recorder:
         return Recorder(replace(reader.api, deadline=times.closing), hook=self.hook)
 
-    def _judged(self, report: Report, reader: FleetReader) -> Report:
+    def _for_hook(self, report: Report, reader: FleetReader) -> Report:
         return as_a_hook_sees(report, reader.api.now()) if self.hook else report
 
     def _push(self, report: Report, gateway: Pushgateway) -> bool:
@@ -146,7 +146,7 @@ class Run:
 
 
 def _with_earlier_patches(last: Report, applied: defaultdict[Key, list[Patch]]) -> Report:
-    """The last pass's report, as that of the whole run."""
+    """Adds the earlier passes' patches to the last report, so that it covers the whole run."""
     services = []
     for service in last.services:
         earlier = (each for each in applied[service.key] if each not in service.patches)
@@ -161,7 +161,7 @@ def logged_pass(
     events: EventRecorder | None,
     shrink_permits: ShrinkPermits | None = None,
 ) -> Report:
-    """A pass that logs each patch as it lands. With no recorder of Events it is a dry run."""
+    """Makes one pass, and logs each patch as it lands. Without `events` it is a dry run."""
 
     def on_patch(service: Service, patch: Patch) -> None:
         log_patch(service, patch, dry_run=events is None)

@@ -1,4 +1,4 @@
-"""One service's whole story: name the next step, carry it out, and plan again."""
+"""The loop for one service: choose the next step, carry it out, and plan again."""
 
 import time
 from collections.abc import Callable
@@ -19,8 +19,8 @@ from reconciler.plan.step import next_step
 _SHARE_OF_TIME = 1 / 4  # after which a service that keeps failing is not tried again
 
 
-class _PatchSetbackError(TransientError):
-    """A patch failed for a reason that may pass."""
+class _RetryPatchError(TransientError):
+    """A patch failed, and a retry may succeed."""
 
 
 @dataclass(slots=True)
@@ -39,7 +39,7 @@ class ServiceLoop:
         while True:
             try:
                 with_retries(self._take_steps, deadline, until=until, after_wait=self._start_over)
-            except _PatchSetbackError:  # the service's other cluster still gets its turn
+            except _RetryPatchError:  # the service's other cluster still gets its turn
                 self._update(bookkeeping.with_last_patch_final(self.outcome))
             except Exception as error:  # noqa: BLE001 - one service must not stop the rest
                 return bookkeeping.cut_short(self.outcome, explain(error))
@@ -54,7 +54,7 @@ class ServiceLoop:
             self._update(carry_out(step, self.outcome, self.reader, self.policy, self.effect))
             self.last = step
             if isinstance(step, SendPatch) and (patch := self.outcome.patches[-1]).setback:
-                raise _PatchSetbackError(patch.cause, patch.retry_after)
+                raise _RetryPatchError(patch.cause, patch.retry_after)
 
     def _next_step(self) -> Step | None:
         self.reader.api.authenticate()  # first, so that a slow login counts in the age of a read

@@ -14,7 +14,7 @@ _WINDOW_SECONDS = 60
 
 
 class _Pool(NamedTuple):
-    """Each installation has permits of its own, unless --max-shrinks is given."""
+    """A set of permits. Each installation has its own, unless --max-shrinks is given."""
 
     size: int
     installations: tuple[str, ...]
@@ -28,7 +28,7 @@ class Shrink(NamedTuple):
 
 
 @dataclass(slots=True)
-class _Line:
+class _Queue:
     holders: set[str] = field(default_factory=set)  # the UIDs of clusters with a permit
     waiting: deque[Cluster] = field(default_factory=deque)
 
@@ -39,11 +39,11 @@ class ShrinkPermits:
     def __init__(self, policy: Policy, earlier: Iterable[Shrink] = (), clock: float = 0) -> None:
         self._policy = policy
         self._earlier = [each for each in earlier if clock - each.time < _WINDOW_SECONDS]
-        self._lines: defaultdict[_Pool, _Line] = defaultdict(_Line)
+        self._queues: defaultdict[_Pool, _Queue] = defaultdict(_Queue)
         self._permits: dict[str, Counter[str]] = {}
         self._owners: dict[str, Key] = {}  # of each cluster that has lined up; it does so once
         for shrink in self._earlier:
-            self._lines[shrink.pool].holders.add(shrink.cluster_uid)
+            self._queues[shrink.pool].holders.add(shrink.cluster_uid)
             self._permits.setdefault(shrink.cluster_uid, Counter()).update(shrink.lost)
 
     def permits_of(self, snapshot: Snapshot) -> Permits:
@@ -51,7 +51,7 @@ class ShrinkPermits:
         return {uid: self._permits[uid] for uid in uids if uid in self._permits}
 
     def line_up(self, outcomes: Iterable[ServiceOutcome]) -> None:
-        """Their clusters that lack a permit join the line, behind those that are in it."""
+        """Queues these services' clusters that need a permit, behind those already waiting."""
         pools, wanting = {}, []
         for outcome in outcomes:
             for cluster in (plan.cluster for plan in outcome.plan.clusters if plan.lacks_permit):
@@ -59,29 +59,29 @@ class ShrinkPermits:
                     pools[cluster.uid], self._owners[cluster.uid] = self._pool(outcome), outcome.key
                     wanting.append(cluster)
         for cluster in in_turn(wanting):
-            self._lines[pools[cluster.uid]].waiting.append(cluster)
+            self._queues[pools[cluster.uid]].waiting.append(cluster)
 
     def hand_out(self) -> set[Key]:
-        """Gives each free permit to the next in line. Returns the services that got one."""
+        """Gives each free permit to the next in the queue. Returns the services that got one."""
         served = set()
-        for pool, line in self._lines.items():
-            while line.waiting and len(line.holders) < pool.size:
-                uid = line.waiting.popleft().uid
-                line.holders.add(uid)
+        for pool, queue in self._queues.items():
+            while queue.waiting and len(queue.holders) < pool.size:
+                uid = queue.waiting.popleft().uid
+                queue.holders.add(uid)
                 self._permits[uid] = Counter()
                 served.add(self._owners[uid])
         return served
 
     def take_back(self, given: Permits, outcome: ServiceOutcome) -> None:
-        """Those of a service that has finished without using them."""
+        """Frees the permits that a finished service was given and did not use."""
         kept = {*permits_used(outcome), *(shrink.cluster_uid for shrink in self._earlier)}
         for uid in given.keys() - kept:
             del self._permits[uid]
-            for line in self._lines.values():
-                line.holders.discard(uid)
+            for queue in self._queues.values():
+                queue.holders.discard(uid)
 
     def shrinks(self, outcomes: Iterable[ServiceOutcome], clock: float) -> list[Shrink]:
-        """For the next pass: the earlier ones, and those of these outcomes."""
+        """Returns the earlier shrinks and those of these outcomes, for the next pass to count."""
         return self._earlier + [
             Shrink(clock, self._pool(outcome), uid, lost)
             for outcome in outcomes

@@ -41,14 +41,14 @@ class Verdict:
 
 
 @dataclass(frozen=True, slots=True)
-class _User:
+class _ServiceInFile:
     found: FileService
     service: Service
 
 
 def judge(inventory: Inventory) -> Verdict:
     verdict = Verdict(errors=[*inventory.errors], warnings=[*inventory.warnings])
-    services = [_User(found, service_from(found, "")) for found in inventory.services]
+    services = [_ServiceInFile(found, service_from(found, "")) for found in inventory.services]
     managed = [each for each in services if each.found.opts_in]
     users = _users_of_configmaps(services, inventory.configmaps, verdict)
     served = {user.found for each in users.values() for user in each}
@@ -76,15 +76,15 @@ def judge(inventory: Inventory) -> Verdict:
 
 
 def _users_of_configmaps(
-    services: list[_User], configmaps: list[FileConfigMap], verdict: Verdict
-) -> dict[FileConfigMap, list[_User]]:
+    services: list[_ServiceInFile], configmaps: list[FileConfigMap], verdict: Verdict
+) -> dict[FileConfigMap, list[_ServiceInFile]]:
     by_manifest = {each.found: each for each in services}
     wanted = {
         each.found: each.service.configmap.name
         for each in services
         if each.service.configmap and (each.found.opts_in or not each.found.opts_out)
     }
-    users: dict[FileConfigMap, list[_User]] = {}
+    users: dict[FileConfigMap, list[_ServiceInFile]] = {}
     for tie in ties(wanted, configmaps):
         for found, configmap in tie.pairs():
             if found.opts_in or configmap.looks_like_spec:
@@ -99,7 +99,7 @@ def _users_of_configmaps(
     return users
 
 
-def _check_spec(found: FileSpec, users: list[_User], verdict: Verdict) -> None:
+def _check_spec(found: FileSpec, users: list[_ServiceInFile], verdict: Verdict) -> None:
     spec = found.spec
     errors, warnings = [*spec.errors], [*spec.warnings]
     for user in () if spec.errors else users:
@@ -114,13 +114,13 @@ def _check_spec(found: FileSpec, users: list[_User], verdict: Verdict) -> None:
             warnings += (replace(error, cause=error.cause + later) for error in its_errors)
     if not users:
         warnings += _outside_own_bounds(spec)
-    checked = CheckedSpec(found.file, found.namespace, _with(errors, spec), found.configmap)
+    checked = CheckedSpec(found.file, found.namespace, _with_errors(errors, spec), found.configmap)
     verdict.specs.append(checked)
     verdict.errors += map(found.locate, errors)
     verdict.warnings += map(found.locate, warnings)
 
 
-def _check_service(user: _User, verdict: Verdict) -> None:
+def _check_service(user: _ServiceInFile, verdict: Verdict) -> None:
     found, service = user.found, user.service
     if (label := found.labels.get(ENABLED, "true")) not in {"true", "false"}:
         cause = f'the label {ENABLED} is {quote(label)}, but only "true" opts in'
@@ -140,18 +140,20 @@ def _check_service(user: _User, verdict: Verdict) -> None:
     groups = (replace(group, line=found.group_lines.get(group.name)) for group in spec.groups)
     spec = replace(spec, groups=tuple(groups))
     errors, warnings = _as_a_run_would(service, spec)
-    checked = CheckedSpec(found.file, found.namespace, _with(errors, spec), service=found.name)
+    checked = CheckedSpec(
+        found.file, found.namespace, _with_errors(errors, spec), service=found.name
+    )
     verdict.specs.append(checked)
     verdict.errors += map(found.locate, errors)
     verdict.warnings += map(found.locate, warnings)
 
 
-def _with(errors: list[Diagnostic], spec: Spec) -> Spec:
+def _with_errors(errors: list[Diagnostic], spec: Spec) -> Spec:
     return replace(spec, groups=(), errors=tuple(errors)) if errors else spec
 
 
 def _as_a_run_would(service: Service, spec: Spec) -> tuple[list[Diagnostic], list[Diagnostic]]:
-    """The errors, and the warnings with the findings."""
+    """Returns the errors that a run would find, and its warnings together with its findings."""
     layouts, now = layouts_of(Snapshot(service, (), spec)), datetime.now(UTC)
     cluster = Cluster(service.key, "", now, service.layout, owner_uids=(service.uid,))
     snapshot = Snapshot(replace(service, named=((Role.ACTIVE, cluster.name),)), (cluster,), spec)
@@ -165,7 +167,7 @@ def _as_a_run_would(service: Service, spec: Spec) -> tuple[list[Diagnostic], lis
 
 
 def _outside_own_bounds(spec: Spec) -> Iterator[Diagnostic]:
-    """Only a warning: with no RayService at hand, nothing says whether it autoscales."""
+    """Warns of `replicas` outside its bounds. It is no error, since the service may autoscale."""
     for group in spec.groups:
         counts = CRD_DEFAULTS.merged(group.counts)
         if Field.REPLICAS in group.counts and counts.size != counts.replicas:
@@ -176,7 +178,9 @@ def _outside_own_bounds(spec: Spec) -> Iterator[Diagnostic]:
             )
 
 
-def _report_missing(lacking: list[_User], spare: list[FileConfigMap], verdict: Verdict) -> None:
+def _report_missing(
+    lacking: list[_ServiceInFile], spare: list[FileConfigMap], verdict: Verdict
+) -> None:
     names: dict[str | None, list[str]] = defaultdict(list)
     for configmap in spare if lacking else ():
         for namespace in (configmap.namespace, ANY_NAMESPACE):
@@ -194,7 +198,7 @@ def _report_missing(lacking: list[_User], spare: list[FileConfigMap], verdict: V
 
 
 def _repeats(inventory: Inventory, used: Iterable[FileConfigMap]) -> Iterator[Located]:
-    """Of two objects of one name in a file, only the last takes effect."""
+    """Warns of two objects with one name in a file, since only the last takes effect."""
     relevant = {*used, *(each for each in inventory.configmaps if each.looks_like_spec)}
     objects: list[tuple[str, FileService | FileConfigMap]] = [
         *(("RayService", each) for each in inventory.services if each.opts_in),

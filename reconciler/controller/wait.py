@@ -1,4 +1,4 @@
-"""The looks of `raydrift wait`, which only read."""
+"""The checks that `raydrift wait` repeats. They only read."""
 
 import sys
 from collections.abc import Callable, Container, Sequence
@@ -29,7 +29,7 @@ def look_at_services(reader: FleetReader, scope: Scope, applied: Container[Key] 
 
 
 def look_at_manifests(reader: FleetReader, arrival: Arrival, services: Sequence[Service]) -> Look:
-    """Until all of them are live, what the services lack says nothing about them."""
+    """Checks that all the manifests are live, and only then what their services lack."""
     try:
         awaited = arrival.awaited(reader, services)
     except RaydriftError as error:
@@ -44,7 +44,7 @@ def look_at_manifests(reader: FleetReader, arrival: Arrival, services: Sequence[
 
 @dataclass(slots=True)
 class Looks:
-    """Gives each look its own time, and drops one that the command's deadline has cut short."""
+    """Runs each check with its own timeout, and drops one that the final deadline cut short."""
 
     reader: FleetReader
     seconds: float

@@ -21,10 +21,10 @@ from reconciler.report.publish.progress import Progress
 Missing = Mapping[Key, list[str]]
 
 _SHORTEST_PAUSE = 2.0
-_AFTER_A_FAILED_LIST = 6.0
+_PAUSE_AFTER_FAILED_LIST = 6.0
 # The status that shows a spec as taken still has Serve's health from before it. KubeRay's next
 # reconcile, two seconds later, asks Ray again.
-_FOR_SERVES_HEALTH = 5.0
+_SECONDS_FOR_SERVE_HEALTH = 5.0
 _MOST_EXPLAINED = 20  # services in one look, since each costs requests
 _SECONDS_TO_EXPLAIN = 5.0
 _UNCONFIRMED = "It looked ready once, but time ran out before the second look."
@@ -63,19 +63,22 @@ def judge(
             unsure[service.key] = snapshot
         lacks.append((snapshot, lines))
     unrolled = side_by_side(
-        lambda key: _unrolled(api, unsure[key]), unsure, lambda key: key.namespace, api.deadline
+        lambda key: _older_spec_messages(api, unsure[key]),
+        unsure,
+        lambda key: key.namespace,
+        api.deadline,
     )
     for snapshot, lines in lacks:
         found = unrolled.get(snapshot.service.key, [])
         lines.extend([str(found)] if isinstance(found, RaydriftError) else found)
     api = replace(api, deadline=api.deadline.within(_SECONDS_TO_EXPLAIN), attempts=1)
     for snapshot, lines in [each for each in lacks if each[1]][:_MOST_EXPLAINED]:
-        lines.extend(_reasons(api, snapshot))
+        lines.extend(_reported_causes(api, snapshot))
     return {snapshot.service.key: lines for snapshot, lines in lacks}
 
 
-def _unrolled(api: Api, snapshot: Snapshot) -> list[str]:
-    """For a service that looks ready, but whose status does not tell what KubeRay has taken."""
+def _older_spec_messages(api: Api, snapshot: Snapshot) -> list[str]:
+    """Reports a cluster made from an older spec, where the service's status does not show that."""
     service = snapshot.service
     for _, cluster in snapshot.managed[-1:]:
         if has_older_spec(api, service, cluster):
@@ -86,8 +89,8 @@ def _unrolled(api: Api, snapshot: Snapshot) -> list[str]:
     return []
 
 
-def _reasons(api: Api, snapshot: Snapshot) -> Iterator[str]:
-    """No verdict rests on them, so a failure to read them is borne."""
+def _reported_causes(api: Api, snapshot: Snapshot) -> Iterator[str]:
+    """Yields the reasons that KubeRay and the head's pod give. A failed read is ignored."""
     service, warning = snapshot.service, ""
     if service.deleting:
         return
@@ -114,7 +117,7 @@ def _reasons(api: Api, snapshot: Snapshot) -> Iterator[str]:
 
 
 def _lacks_pods_unexplained(snapshot: Snapshot, cluster: Cluster) -> bool:
-    """KubeRay tells only in an Event why it refuses a RayCluster."""
+    """Whether the pod count is wrong and the status gives no cause. An Event may have it."""
     workers = snapshot.workers_of(cluster)
     made = (cluster.available_workers or 0) if workers is None else len(workers)
     return made != cluster.layout.pods and not cluster.failure
@@ -125,8 +128,9 @@ def passes_until_ready(
     until: Deadline,
     ends: Callable[[Report], bool] = lambda _report: False,
 ) -> tuple[Report | None, Missing]:
-    """The last report, and what it lacks. `look` gives None for a pass that was cut short.
+    """Repeats `look` until the services are ready. Returns the last report and what is missing.
 
+    `look` returns None for a pass that was cut short.
     The same specs must look ready twice in a row: just after an apply, the status is the old one.
     """
     last: Look | None = None
@@ -156,8 +160,8 @@ def passes_until_ready(
 
 
 def _pause(report: Report, *, ready: bool) -> float:
-    asked_for = [_AFTER_A_FAILED_LIST if report.unread else _SHORTEST_PAUSE]
+    asked_for = [_PAUSE_AFTER_FAILED_LIST if report.unread else _SHORTEST_PAUSE]
     asked_for += map(seconds_to_next_look, report.services)
     if ready and any(each.snapshot.service.tracks_generation for each in report.services):
-        asked_for.append(_FOR_SERVES_HEALTH)
+        asked_for.append(_SECONDS_FOR_SERVE_HEALTH)
     return max(asked_for)

@@ -68,7 +68,7 @@ class Api:
         self.transport.authenticate()
 
     def now(self) -> datetime:
-        """By the API server's clock, once it has answered a request."""
+        """Returns the time by the API server's clock, once that server has answered a request."""
         return self.transport.clock.now()
 
     def list_all(
@@ -79,14 +79,14 @@ class Api:
         selector: str | None = None,
         name: str | None = None,
     ) -> list[T]:
-        """Only what `convert` keeps of each item outlives its parsing."""
+        """Lists objects, and keeps in memory only what `convert` makes of each."""
         query = {"labelSelector": selector, "fieldSelector": name and f"metadata.name={name}"}
         return self._list(_Request(Action("list", resource, namespace), query=query), convert)
 
     def list_where(
         self, resource: Resource, namespace: str, convert: Callable[[Json], T], fields: str
     ) -> list[T]:
-        """`fields` is a field selector."""
+        """Lists the objects that match the field selector `fields`."""
         action = Action("list", resource, namespace)
         return self._list(_Request(action, query={"fieldSelector": fields}), convert)
 
@@ -101,7 +101,7 @@ class Api:
         return self._list(_Request(action, query=query, accept=_ONLY_METADATA), convert)
 
     def may_list_everywhere(self, resource: Resource) -> bool:
-        """Finds out by asking for the metadata of one object."""
+        """Whether this account may list the resource in all namespaces. Asks for one object."""
         query = {"limit": 1}
         try:
             self._send(
@@ -127,12 +127,12 @@ class Api:
         )
 
     def merge(self, resource: Resource, key: tuple[str, str], body: Json) -> Json:
-        """A merge patch. It is tried again, so it must not rest on anything that was read."""
+        """Sends a merge patch. It may be retried, so it must not depend on an earlier read."""
         action, query = Action("patch", resource, key[0]), {"fieldManager": FIELD_MANAGER}
         return self._send(_Request(action, key[1], query, body, body_type=_MERGE_PATCH), _object)
 
     def apply(self, resource: Resource, key: tuple[str, str], body: Json) -> Json:
-        """A server-side apply, which leaves the fields of other writers as they are."""
+        """Sends a server-side apply, which leaves the fields of other writers as they are."""
         action = Action("patch", resource, key[0])
         query = {"fieldManager": FIELD_MANAGER, "force": "true"}
         return self._send(_Request(action, key[1], query, body, body_type=_APPLY), _object)
@@ -140,7 +140,7 @@ class Api:
     def patch_once(
         self, resource: Resource, key: tuple[str, str], body: list[Json], *, dry_run: bool = False
     ) -> Json:
-        """A JSON Patch. It is never tried again: after a wait, its reasons may no longer hold."""
+        """Sends a JSON Patch, with no retry: after a wait, its plan may be out of date."""
         action = Action("patch", resource, key[0])
         query = {"fieldManager": FIELD_MANAGER, "dryRun": "All" if dry_run else None}
         # A tenth of the time is left, to learn whether a patch with no answer has landed.

@@ -14,7 +14,7 @@ class ServerClock:
         return datetime.fromtimestamp(time.time() + self._ahead, UTC)
 
     def adjust(self, date_header: str | None, sent: float) -> None:
-        """The header has whole seconds, so the clock moves only as far as it is proven wrong."""
+        """Corrects the clock by a Date header, as far as its whole seconds prove it wrong."""
         with suppress(ValueError):
             stamp = parsedate_to_datetime(date_header or "").timestamp()
             self._ahead = min(max(self._ahead, stamp - time.time()), stamp + 1 - sent)

@@ -38,7 +38,7 @@ class Credentials:
         self.login()
 
     def login(self, *, early: bool = False) -> Login:
-        """With `early`, one that is nearly due is renewed now."""
+        """Returns the login, renewed if it is due. With `early`, also if it is nearly due."""
         with self._lock:
             if time.time() + early * _NEARLY_DUE_SECONDS >= self._renew_at:
                 self._login = self._log_in()
@@ -48,7 +48,7 @@ class Credentials:
             return self._login
 
     def refused(self, login: Login) -> None:
-        """The server answered 401. If that is because the login has expired, stop using it."""
+        """Handles a 401 by having the login renewed, if it has expired."""
         if login is self._login and login.expires <= time.time():
             self._renew_at = 0.0
 

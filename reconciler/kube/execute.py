@@ -39,7 +39,7 @@ class _Status(msgspec.Struct):
 
 
 def execute(api: Api, pod: Key, container: str, command: Sequence[str], seconds: float) -> bytes:
-    """Its output, if it ends well within that time. It is never tried again."""
+    """Runs the command once and returns its output. Raises RaydriftError if it fails or is late."""
     query = {"container": container, "stdout": "true", "stderr": "true", "command": command}
     target = f"{PODS.path(*pod)}/exec?{urlencode(query, doseq=True, safe=_PLAIN)}"
     headers = _UPGRADE | {"Sec-WebSocket-Key": base64.b64encode(os.urandom(16)).decode()}

@@ -39,7 +39,7 @@ class Context:
 
 
 def read_kubeconfigs(explicit: str | None) -> dict[Path, Settings]:
-    """In order of precedence. Files that are merely searched may be missing or empty."""
+    """Reads the kubeconfigs in order of precedence. Only one that is `explicit` must exist."""
     search = os.environ.get("KUBECONFIG") or "~/.kube/config"
     names = [explicit] if explicit else search.split(os.pathsep)
     # Not with pathlib, which raises if the user has no home or may not enter it.
@@ -80,7 +80,7 @@ def choose_context(documents: Mapping[Path, Settings], name: str | None) -> Cont
 
 
 def find_entry(documents: Mapping[Path, Settings], kind: str, name: str | None) -> Entry | None:
-    """The first of that name wins whole: entries are not merged key by key."""
+    """Finds the first entry with this name. Entries in several files are not merged key by key."""
     for file, document in documents.items():
         for item in document.get(f"{kind}s") or []:
             if name and item.get("name") == name:
@@ -89,7 +89,7 @@ def find_entry(documents: Mapping[Path, Settings], kind: str, name: str | None) 
 
 
 def read_pem(entry: Entry, name: str) -> bytes | None:
-    """A certificate or key: embedded as `NAME-data`, or else in the file that `NAME` gives."""
+    """Reads a certificate or key from `NAME-data`, or else from the file that `NAME` gives."""
     if embedded := entry.settings.get(f"{name}-data"):
         pem = base64.b64decode(embedded)
     elif file := entry.settings.get(name):

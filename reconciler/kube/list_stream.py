@@ -20,7 +20,7 @@ class NotAListError(Exception):
 
 
 def read_list(chunks: Iterable[bytes], convert: Callable[[Json], T]) -> tuple[list[T], Json]:
-    """What `convert` keeps of each item, and the list's own metadata."""
+    """Returns what `convert` makes of each item, and the list's own metadata."""
     items: list[T] = []
     opening, text, enough = "", "", 0
 
@@ -46,7 +46,7 @@ def read_list(chunks: Iterable[bytes], convert: Callable[[Json], T]) -> tuple[li
 
 
 def _convert_whole_items(text: str, take: Callable[[Json], None]) -> str:
-    """Returns the rest: the start of an item, or the end of the list."""
+    """Passes each complete item in the text to `take`, and returns the text that is left."""
     end = 0
     while (gap := _BETWEEN_ITEMS.match(text, end)) and text.startswith("{", end := gap.end()):
         try:

@@ -30,7 +30,10 @@ class Login:
 
     @property
     def authorization(self) -> str:
-        """Not through the client's hook, which in its last minutes logs in for each request."""
+        """The value of the Authorization header.
+
+        The client's own hook would log in again for each request in a token's last minutes.
+        """
         header = str(self.configuration.api_key.get("BearerToken", "")).strip()
         if not (header.isascii() and header.isprintable()):  # urllib3's complaint would quote it
             raise RaydriftError("The token has characters that no token has; renew it.")
@@ -67,7 +70,7 @@ def kubeconfig_login(context: Context) -> Login:
 
 
 def _load(context: Context, user_settings: tuple[str, ...]) -> tuple[Configuration, float]:
-    """What the client makes of the context, and when that expires."""
+    """Has the client load the context. Returns its configuration, and when the login expires."""
     only_this_context = {
         "contexts": [{"name": "only", "context": {"cluster": "only", "user": "only"}}],
         "clusters": [_node("cluster", context.cluster, _CLUSTER_SETTINGS)],
@@ -86,7 +89,7 @@ def _load(context: Context, user_settings: tuple[str, ...]) -> tuple[Configurati
 
 
 def _node(kind: str, entry: Entry, settings: tuple[str, ...]) -> object:
-    """The entry with only those settings. It keeps its file, where relative paths start."""
+    """Wraps an entry for the client, with only these settings. Relative paths start at its file."""
     given = {key: entry.settings[key] for key in settings if entry.settings.get(key)}
     return kube_config.ConfigNode(kind, {"name": "only", kind: given}, str(entry.file))
 

@@ -25,7 +25,7 @@ _ROOM_FOR_TOKENS = 64 << 10  # an ID token with hundreds of groups has a quarter
 
 def oidc_login(context: Context, files: Sequence[Path]) -> Login:
     user = _read_again(context.user)
-    if _is_due(user):
+    if _needs_renewal(user):
         try:
             user = _renewed(user, context.name, files)
         except OSError as error:
@@ -46,14 +46,18 @@ def oidc_login(context: Context, files: Sequence[Path]) -> Login:
 
 
 def _renewed(user: Entry, context: str, files: Sequence[Path]) -> Entry:
-    """Many issuers accept a refresh token once, so OSError is raised before it is spent."""
+    """Has kubectl renew the tokens, and returns the user's entry with the new ones.
+
+    Many issuers accept a refresh token only once. So if the new tokens could not be saved, this
+    raises OSError before the old one is spent.
+    """
     if not user.file.is_file():  # such as a pipe
         raise OSError(0, "It is not a regular file")
     with user.file.open("r+b") as turn:
         fcntl.flock(turn, fcntl.LOCK_EX)  # two commands must not spend the same token
-        if _is_due(_read_again(user)):
+        if _needs_renewal(_read_again(user)):
             for file in files:
-                _try_to_lock(file)
+                _check_writable(file)
             command = ["kubectl", f"--context={context}", "get", "--raw=/version"]
             environment = os.environ | {"KUBECONFIG": os.pathsep.join(map(str, files))}
             with suppress(FileNotFoundError):
@@ -61,8 +65,8 @@ def _renewed(user: Entry, context: str, files: Sequence[Path]) -> Entry:
         return _read_again(user)
 
 
-def _try_to_lock(file: Path) -> None:
-    """kubectl locks each file like this, but only once it has spent the token."""
+def _check_writable(file: Path) -> None:
+    """Checks that the file can be locked and saved, since kubectl spends the token first."""
     lock = file.with_name(f"{file.name}.lock")
     lock.touch(exist_ok=False)
     try:
@@ -72,12 +76,12 @@ def _try_to_lock(file: Path) -> None:
 
 
 def _read_again(user: Entry) -> Entry:
-    """kubectl or another command may have renewed the tokens."""
+    """Rereads the user's entry, since kubectl or another command may have renewed the tokens."""
     document = read_kubeconfig(user.file) if user.file.is_file() else {}
     return find_entry({user.file: document}, "user", user.name) or user
 
 
-def _is_due(user: Entry) -> bool:
+def _needs_renewal(user: Entry) -> bool:
     return _expiry(user) < time.time() + _KUBECTL_RENEWS_WITHIN
 
 
@@ -86,7 +90,7 @@ def _id_token(user: Entry) -> str:
 
 
 def _expiry(user: Entry) -> float:
-    """Only the API server checks the token; this is for knowing when to renew it."""
+    """Reads when the ID token expires. It does not verify the token, which the API server does."""
     try:
         _, claims, _ = _id_token(user).split(".")
         return float(json.loads(base64.urlsafe_b64decode(claims + "==")).get("exp", math.inf))

@@ -28,7 +28,7 @@ class Granted:
 
 def run_plugin(context: Context) -> Granted:
     try:
-        return _granted(_ask(context))
+        return _granted(_exec_credential(context))
     except (subprocess.CalledProcessError, OSError, *MISSHAPEN):
         raise RaydriftError(
             "The kubeconfig's credential plugin failed; log in again, and run "
@@ -36,8 +36,8 @@ def run_plugin(context: Context) -> Granted:
         ) from None
 
 
-def _ask(context: Context) -> Settings:
-    """The `status` of the plugin's ExecCredential."""
+def _exec_credential(context: Context) -> Settings:
+    """Runs the plugin, and returns the `status` of its ExecCredential."""
     plugin, interactive = context.user.settings["exec"], os.isatty(2)  # stderr
     spec: Settings = {"interactive": interactive}
     if plugin.get("provideClusterInfo"):

@@ -77,7 +77,7 @@ def not_from_kubernetes(action: Action) -> TransientError:
 
 
 def _status(body: bytes) -> _Status | None:
-    """None for anything else, such as a proxy's error page, which may echo our headers."""
+    """Decodes a Status. Any other body gives None: a proxy's error page may echo our headers."""
     try:
         status = msgspec.json.decode(body, type=_Status)
     except ValueError:

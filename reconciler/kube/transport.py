@@ -40,7 +40,7 @@ class Transport:
     def open(
         self, request: Request, deadline: Deadline, patience: float | None = None
     ) -> Iterator[Reply]:
-        """`patience` is how many seconds the server may stay silent."""
+        """Sends a request and yields the reply. The server may be silent for `patience` s."""
         login = self._credentials.login()
         headers = HTTPHeaderDict(self._credentials.impersonation, **request.headers)
         if authorization := login.authorization:
@@ -86,7 +86,7 @@ def _new_client(login: Login) -> HttpClient:
 
 
 def _default_patience(deadline: Deadline, silences: int) -> float:
-    """A third of the time, so that a request that hangs can be tried again.
+    """Allows a silence of a third of the time, so that a request that hangs can be tried again.
 
     It doubles with each silence, since the server may only be slow to begin a large list.
     """

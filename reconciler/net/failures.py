@@ -54,7 +54,7 @@ def proxy_login_refused(proxy: str | None) -> RaydriftError:
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:
-    """An error of our own in the chain is an earlier one, which the caller is still handling."""
+    """Yields an error and its causes, up to any RaydriftError, which is from an earlier failure."""
     while error and not isinstance(error, RaydriftError):
         yield error
         error = error.__cause__ or error.__context__

@@ -36,7 +36,7 @@ _HEADERS = {"Accept-Encoding": "gzip", "User-Agent": f"raydrift/{__version__}"}
 
 
 def new_configuration(**settings: object) -> Configuration:
-    """It takes no proxy from the environment, since `proxy_for` decides that."""
+    """Makes a client configuration that ignores the proxy variables, which `proxy_for` reads."""
     usual = {"proxy": "", "no_proxy": "", "retries": False, "connection_pool_maxsize": _CONNECTIONS}
     return client.Configuration(**usual | settings)
 
@@ -51,7 +51,7 @@ class Request:
 
 @dataclass(frozen=True, slots=True)
 class Reply:
-    """Its body can be read once, while the request is open."""
+    """An HTTP response. Its body can be read once, while the request is open."""
 
     status: int
     headers: Mapping[str, str]  # their names match in any case
@@ -79,7 +79,7 @@ class Reply:
 
 
 class HttpClient:
-    """Threads may share it. A network fault is raised as a TransientError."""
+    """An HTTP client that threads may share. It raises a network fault as a TransientError."""
 
     def __init__(
         self, configuration: Configuration, wording: Wording, certificate: Certificate | None = None

@@ -14,7 +14,7 @@ _LOOPBACK = ("localhost", "127.0.0.0/8", "::1")
 
 
 def proxy_for(url: str, environment: Mapping[str, str]) -> str | None:
-    """None means a direct connection.
+    """Returns the proxy for a URL, or None for a direct connection.
 
     Left to itself, the client lets lower case win, and sends loopback through the proxy.
     """
@@ -54,7 +54,7 @@ def login_in(url: SplitResult) -> tuple[str, str]:
 
 
 def with_encoded_login(url: SplitResult) -> str:
-    """The URL, with a login that urllib3 reads as `login_in` does, whatever its characters."""
+    """Percent-encodes the URL's login, so that urllib3 reads it as `login_in` does."""
     login = ":".join(quote(part, safe="") for part in login_in(url))
     return f"{url.scheme}://{login}@{address_of(url.geturl())}"
 
@@ -64,7 +64,7 @@ def address_of(url: str) -> str:
 
 
 def public_url(url: str) -> str:
-    """Without credentials, so it is safe to show."""
+    """Returns the URL without credentials, so that it is safe to show."""
     return urlsplit(url)._replace(netloc=address_of(url)).geturl().rstrip("/")
 
 

@@ -35,7 +35,7 @@ def load_certificate(context: ssl.SSLContext, certificate: Certificate) -> None:
 
 @contextmanager
 def _nameless_file(content: bytes) -> Iterator[str]:
-    """A path for `ssl`, which takes keys only from files. Even a killed run leaves none behind."""
+    """Yields a path for `ssl`, which takes keys only from files. Not even a kill leaves a file."""
     in_memory = hasattr(os, "memfd_create")  # macOS has none
     with os.fdopen(os.memfd_create("pem"), "wb") if in_memory else tempfile.TemporaryFile() as file:
         file.write(content)

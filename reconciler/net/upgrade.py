@@ -18,7 +18,7 @@ class _Response(http.client.HTTPResponse):
 
 
 def reading_upgrades(pool_class: Any) -> type:  # noqa: ANN401 - mypy takes no other variable as a base
-    """A subclass of one of urllib3's pools: plain, TLS or SOCKS."""
+    """Subclasses a urllib3 pool (plain, TLS or SOCKS) so that it reads the body of a 101."""
 
     class Connection(pool_class.ConnectionCls):  # type: ignore[misc]
         response_class = _Response

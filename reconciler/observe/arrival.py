@@ -26,7 +26,7 @@ K = TypeVar("K", bound=Hashable)
 T = TypeVar("T")
 
 # Other labels and annotations change no worker, and Helm, Argo CD and Flux rewrite some of them.
-_HEEDED = (PREFIX, "ray.io/", "kueue.x-k8s.io/")
+_RELEVANT_PREFIXES = (PREFIX, "ray.io/", "kueue.x-k8s.io/")
 _CONFIG = "rayClusterConfig"
 _DELETED = ["metadata.deletionTimestamp"]  # the only difference that then matters
 # What Go or the CRD fills in outside the cluster config. The server may not give its schema.
@@ -38,7 +38,8 @@ def services_reached(
 ) -> list[Service]:
     """Finds the services that the manifests touch.
 
-    Only a spec whose user is neither in the manifests nor its namesake costs a whole list.
+    It lists all services only for a spec that belongs to no service in the manifests, and to none
+    that is named like the spec's ConfigMap.
     """
     specs = [
         key for key, each in manifests.configmaps.items() if each.meant_as_spec or each.labelled
@@ -54,7 +55,9 @@ def services_reached(
         unclaimed = wanted.get(place, set()) - {service.configmap for service in found}
         return preview.reached(place) if unclaimed else found
 
-    return [each for found in _all_of(reached, likely, preview).values() for each in found]
+    return [
+        each for found in _read_in_parallel(reached, likely, preview).values() for each in found
+    ]
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,13 +87,13 @@ class Arrival:
                 where = f"{given.file}:{given.line} is not applied"
                 if (live := specs[configmap]) is None:
                     yield f"{where}: there is no ConfigMap {configmap.name} yet."
-                elif _meaning(live) != _meaning(given.read().spec):
+                elif _comparable(live) != _comparable(given.read().spec):
                     yield f"{where}: the live ConfigMap {configmap.name} has another spec."
 
         return {each.key: list(sentences(each.key, each.configmap)) for each in services}
 
     def _live_services(self, reader: FleetReader, keys: set[Key]) -> dict[Key, list[str]]:
-        """Says where each one that exists differs from its manifest."""
+        """Returns the paths at which each service that exists differs from its manifest."""
         places = _by_place(keys, self.at_once)
 
         def compare(live: Json) -> tuple[Key, list[str]]:
@@ -106,22 +109,26 @@ class Arrival:
             names = frozenset(map(str, places[place]))
             return list_named(reader.api, SERVICES, place, names, compare)
 
-        return dict(each for found in _all_of(read, places, reader).values() for each in found)
+        return dict(
+            each for found in _read_in_parallel(read, places, reader).values() for each in found
+        )
 
     def _live_specs(self, reader: FleetReader, keys: set[Key]) -> Mapping[Key, Spec | None]:
-        """Many come in a list, if they have the label. Each of the others costs a request."""
+        """Reads the ConfigMaps' specs: in one list if there are many, and the rest one by one."""
         crowded = [place for place, its in _by_place(keys, self.at_once).items() if len(its) > FEW]
-        lists = _all_of(partial(reader.specs, wanted=lambda: keys), crowded, reader)
+        lists = _read_in_parallel(partial(reader.specs, wanted=lambda: keys), crowded, reader)
         listed = {key: spec for specs in lists.values() for key, spec in specs.items()}
-        return {**listed, **_all_of(reader.configmap, keys - listed.keys(), reader)}
+        return {**listed, **_read_in_parallel(reader.configmap, keys - listed.keys(), reader)}
 
     def _differences(self, live: Json, manifest: Json) -> Iterator[str]:
-        """What applying it would still change."""
+        """Yields the paths that applying the manifest would still change."""
         applied = Application.of(manifest, live, self.schema).result
         for part in ("labels", "annotations"):
-            old, new = (_heeded(each["metadata"].get(part) or {}) for each in (live, applied))
+            old, new = (_relevant(each["metadata"].get(part) or {}) for each in (live, applied))
             yield from differing_paths(old, new, f"metadata.{part}")
-        yield from differing_paths(_plain(live.get("spec") or {}), _plain(applied["spec"]), "spec")
+        yield from differing_paths(
+            _normalised(live.get("spec") or {}), _normalised(applied["spec"]), "spec"
+        )
 
 
 def _by_place(keys: Iterable[Key], at_once: bool) -> dict[str | None, set[Key]]:
@@ -131,7 +138,7 @@ def _by_place(keys: Iterable[Key], at_once: bool) -> dict[str | None, set[Key]]:
     return places
 
 
-def _all_of(read: Callable[[K], T], keys: Iterable[K], reader: FleetReader) -> dict[K, T]:
+def _read_in_parallel(read: Callable[[K], T], keys: Iterable[K], reader: FleetReader) -> dict[K, T]:
     """Makes the reads side by side, and raises the first failure."""
     found = {}
     for key, result in side_by_side(read, keys, lambda _: None, reader.api.deadline).items():
@@ -141,23 +148,23 @@ def _all_of(read: Callable[[K], T], keys: Iterable[K], reader: FleetReader) -> d
     return found
 
 
-def _meaning(spec: Spec) -> object:
+def _comparable(spec: Spec) -> object:
     groups = {group.name: (group.counts, group.hosts) for group in spec.groups}
     return groups, [error.cause for error in spec.errors]
 
 
-def _heeded(entries: Json) -> Json:
-    return {key: value for key, value in entries.items() if key.startswith(_HEEDED)}
+def _relevant(entries: Json) -> Json:
+    return {key: value for key, value in entries.items() if key.startswith(_RELEVANT_PREFIXES)}
 
 
-def _plain(spec: Json) -> Json:
-    """The same before and after the operator has written the service back."""
+def _normalised(spec: Json) -> Json:
+    """Normalises a spec, so that it is the same before and after the operator rewrites it."""
     rest: Json = _without_blanks({key: value for key, value in spec.items() if key != _CONFIG})
     return rest | {_CONFIG: round_trip(spec.get(_CONFIG) or {})}
 
 
 def _without_blanks(value: Any) -> Any:  # noqa: ANN401 - JSON
-    """Go drops `false` and empty text, and adds empty objects. A zero has a meaning."""
+    """Drops `false`, empty values and defaults, which Go adds or drops. A zero is kept."""
     if isinstance(value, list):
         return [_without_blanks(each) for each in value]
     if not isinstance(value, dict):

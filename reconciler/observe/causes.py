@@ -19,7 +19,11 @@ _LINK_TO_ITS_MANUAL = re.compile(r"fail to create / update Serve applications\. 
 
 
 def has_older_spec(api: Api, service: Service, cluster: Cluster) -> bool:
-    """By KubeRay's hash, and only where the cluster's own spec shows that it is computed right."""
+    """Whether KubeRay's hash shows that the cluster was made from an older spec of the service.
+
+    It is False if our hash of the cluster's own spec is not the recorded one, since the computation
+    then cannot be trusted.
+    """
     structs = Structs(version_of(cluster.operator_version))
     raw = api.get(CLUSTERS, *cluster.key)
     recorded = dig(raw, "metadata", "annotations", HASH_ANNOTATION)
@@ -50,14 +54,14 @@ def kuberays_warning(api: Api, subject: Service | Cluster) -> str:
 
 
 def head_troubles(api: Api, cluster: Cluster) -> dict[str, str]:
-    """By the pod's name."""
+    """Returns why each head pod does not run, by the pod's name."""
     selector = f"{HEAD_PODS},{CLUSTER_LABEL}={cluster.name}"
     heads = api.list_all(PODS, cluster.key.namespace, lambda raw: raw, selector)
     return {pod["metadata"]["name"]: trouble for pod in heads if (trouble := trouble_of(pod))}
 
 
 def _is_current(event: Json, time: datetime, subject: Service | Cluster) -> bool:
-    """The status has only whole seconds, so within one the time cannot tell which came first."""
+    """Whether the Event came after the last status. Within one second, only the revision tells."""
     if dig(event, "involvedObject", "resourceVersion") == subject.revision:
         return True
     return subject.status_time is None or time.replace(microsecond=0) > subject.status_time

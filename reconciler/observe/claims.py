@@ -11,7 +11,7 @@ Claimed = tuple[Cluster, set[Key]]  # with the services that it belongs to
 
 
 class Claims:
-    """A service claims the clusters that its status names or it owns, and orphans with its name."""
+    """Matches clusters to services: by a service's status, by owner, or by an orphan's label."""
 
     def __init__(self, services: Iterable[Service]) -> None:
         self.named: defaultdict[Key, set[Key]] = defaultdict(set)  # services, by the cluster
@@ -23,7 +23,7 @@ class Claims:
                 self.named[Key(namespace, name)].add(service.key)
 
     def decode(self, raw: Json) -> Claimed | None:
-        """None for a cluster that no service claims."""
+        """Decodes a cluster, with the services that it belongs to. None if there are none."""
         meta, key = raw["metadata"], decode_key(raw)
         owners = [each["uid"] for each in meta.get("ownerReferences") or ()]
         found = (self._owners.get((key.namespace, o)) for o in owners or [labelled_service(meta)])

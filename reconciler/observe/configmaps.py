@@ -8,7 +8,7 @@ from reconciler.observe.decode import decode_configmap
 
 
 def read_contents(api: Api, key: Key) -> Contents | None:
-    """None if there is no such ConfigMap. It lists, since `adopt` may have no right to `get`."""
+    """Reads a ConfigMap, or returns None. It uses `list`, since `adopt` may not have `get`."""
     return next(iter(api.list_all(CONFIGMAPS, key.namespace, _contents, name=key.name)), None)
 
 

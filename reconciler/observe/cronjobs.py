@@ -16,7 +16,7 @@ _MOST_SECONDS = 3  # no write rests on the answer
 
 
 def suspended_among(api: Api, cronjobs: Collection[Key]) -> set[Key]:
-    """One that is missing or cannot be read is taken to run."""
+    """Returns the CronJobs that are suspended. One that is missing or unreadable is left out."""
     seconds = min(_MOST_SECONDS, api.deadline.remaining / 4)
     api = replace(api, deadline=api.deadline.within(seconds), attempts=1)
     found: list[Key | None] = []

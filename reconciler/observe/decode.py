@@ -71,8 +71,8 @@ def decode_service(raw: Json, installations: tuple[Installation, ...] = ()) -> S
         other_manager=other_manager,
         incremental=holds.upgrades_incrementally(spec),
         rolls=has_rolls_on(spec),
-        refusal=_in_words(unready) if _is_refusal(unready, status) else "",
-        unready=_in_words(unready),
+        refusal=_reason_and_message(unready) if _is_refusal(unready, status) else "",
+        unready=_reason_and_message(unready),
         has_served=_has_served(ready, has_active=Role.ACTIVE in names.values()),
         applications=(*_not_running(status, Role.ACTIVE), *_not_running(status, Role.PENDING)),
         lacks_serve_port=_lacks_serve_port(spec),
@@ -127,7 +127,7 @@ def decode_cluster(raw: Json) -> Cluster:
         too_long=tuple(too_long.items()),
         unready_head=_unready_head(status or {}),
         last_writer=_last_writer(meta),
-        unset=_shared(_OPTIONAL_KEYS.difference(meta, spec)),
+        unset=_interned(_OPTIONAL_KEYS.difference(meta, spec)),
     )
 
 
@@ -156,25 +156,28 @@ def decode_revision(raw: Json) -> tuple[Key, str]:
 
 
 @functools.cache
-def _shared(keys: frozenset[str]) -> frozenset[str]:
-    """One copy of each set, since most clusters have the same."""
+def _interned(keys: frozenset[str]) -> frozenset[str]:
+    """Returns one shared copy of each set, to save memory: most clusters have the same one."""
     return keys
 
 
-def _in_words(found: Json) -> str:
+def _reason_and_message(found: Json) -> str:
     """A condition's reason and message."""
     return ": ".join(filter(None, (found.get("reason"), found.get("message")))) if found else ""
 
 
 def _is_refusal(unready: Json, status: Json) -> bool:
-    """KubeRay takes up a corrected spec, but leaves the condition until the service serves."""
+    """Whether the `Ready` condition says that KubeRay refuses the current spec.
+
+    KubeRay takes up a corrected spec, but leaves the condition until the service serves.
+    """
     if unready.get("reason") == _INVALID:
         return bool(unready.get("observedGeneration", 0) >= status.get("observedGeneration", 0))
     return unready.get("reason") == _TIMED_OUT
 
 
 def _has_served(ready: Json, *, has_active: bool) -> bool:
-    """Where `Ready` does not tell, as before 1.3: a cluster becomes active once it serves."""
+    """Whether the service has ever served. Before 1.3, the only sign is an active cluster."""
     reason = ready.get("reason")
     return reason == "ZeroServeEndpoints" or (has_active and reason != "Initializing")
 
@@ -211,8 +214,9 @@ def _serve_message(application: Json) -> str:
 
 
 def _tracks_generation(status: Json) -> bool:
-    """KubeRay writes no status for a new `observedGeneration` alone, but for a changed condition.
+    """Whether the status's `observedGeneration` keeps up with the spec.
 
+    KubeRay writes a status for a changed condition, but not for a new `observedGeneration` alone.
     From 1.3, `UpgradeInProgress` carries the generation once a cluster is active. At any other time
     the number may stay behind for good.
     """
@@ -221,7 +225,7 @@ def _tracks_generation(status: Json) -> bool:
 
 
 def _serve_trouble(status: Json, *, has_applications: bool) -> str:
-    """Of the cluster that KubeRay reports on, which is the pending one if there is one."""
+    """Says what is wrong with Serve on the pending cluster, or else on the active one."""
     role = Role.PENDING if _applications(status, Role.PENDING) else Role.ACTIVE
     for _, name, state, said in _not_running(status, role):
         return f"application {quote(name)} is {state}{said and f' ({said})'}"

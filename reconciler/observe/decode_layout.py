@@ -57,17 +57,20 @@ def _group(raw: Json) -> Group:
         to_delete=tuple(names) if isinstance(names, list) else None,
         image=_image(raw),
         ray_container=ray_container(raw),
-        traits=_one_copy(traits_of(raw)),
+        traits=_interned(traits_of(raw)),
     )
 
 
 @functools.lru_cache(maxsize=1024)
-def _one_copy(traits: frozenset[str]) -> frozenset[str]:
+def _interned(traits: frozenset[str]) -> frozenset[str]:
     return traits
 
 
 def _image(group: Json) -> str:
-    """Admission may give a cluster sidecars, a mirror's host or a digest that its service lacks."""
+    """Returns the name and tag of Ray's image, without its registry or digest.
+
+    Admission may give a cluster sidecars, a mirror's host or a digest that its service lacks.
+    """
     ray = (pod_of(group).get("containers") or [{}])[0]
     return intern(str(ray.get("image") or "").rpartition("/")[2].partition("@")[0])
 
@@ -112,7 +115,7 @@ def _measure(
 
 
 def _tolerations(pod: Json) -> tuple[Toleration, ...]:
-    """With defaults filled in, because the operator drops empty values when it copies them."""
+    """Decodes tolerations with defaults filled in, since the operator drops empty values."""
     return tuple(
         (
             intern(each.get("key") or ""),

@@ -25,7 +25,10 @@ _RENDERERS = {
 
 
 def read_paths(paths: Iterable[str], *, pods: bool = True) -> Inventory:
-    """Never raises for bad input: see `errors`. Without `pods`, pod templates are left out."""
+    """Reads files into an inventory, whose `errors` has any bad input.
+
+    Without `pods`, pod templates are left out.
+    """
     inventory = Inventory()
     seen: set[str] = set()
     for path in dict.fromkeys(paths):
@@ -45,7 +48,7 @@ def read_paths(paths: Iterable[str], *, pods: bool = True) -> Inventory:
 
 
 def service_from(found: FileService, namespace: str) -> Service:
-    """As if it had just been created, in `namespace` unless it names its own."""
+    """Decodes a manifest as a service just created, in `namespace` unless it names its own."""
     meta = found.raw.get("metadata", {})
     meta = {key: meta[key] for key in ("labels", "annotations") if key in meta}
     meta |= {"name": found.name, "namespace": found.namespace or namespace}
@@ -71,7 +74,7 @@ def _files_under(top: str, inventory: Inventory) -> Iterator[str]:
 
 
 def _read(file: str, *, named: bool) -> str:
-    """The file's text. One that is too large, but only lies in a folder, may count as empty."""
+    """Reads a file's text. A huge, unrelated file that the user did not name counts as empty."""
     with sys.stdin.buffer if file == "-" else open(file, "rb") as stream:  # noqa: PTH123 - as above
         data = stream.read(_MAX_FILE_BYTES + 1)
     if len(data) <= _MAX_FILE_BYTES:

@@ -75,14 +75,14 @@ class FleetReader:
     _configmap_names: dict[str, ConfigMapNames] = field(default_factory=dict)  # by namespace
 
     def once(self, deadline: Deadline) -> "FleetReader":
-        """A reader that never waits to try again."""
+        """Returns a reader with this deadline that never retries."""
         return replace(self, api=replace(self.api, deadline=deadline, attempts=1))
 
     def as_preview(self, kind: type[R], **more: Any) -> R:  # noqa: ANN401 - its own fields
         return kind(**{each.name: getattr(self, each.name) for each in fields(self)} | more)
 
     def list_namespace(self, namespace: str | None, names: Names) -> Listing:
-        """Its lists may be stale or out of step, so `refresh` before a write."""
+        """Reads a namespace into snapshots. They may be stale, so `refresh` before a write."""
         read = self._read_few if are_few(names) else self._read_all
         services, claimed, specs, reading_workers = read(namespace, names)
         clusters: defaultdict[Key, dict[str, Cluster]] = defaultdict(dict)  # each service's, by UID
@@ -129,12 +129,12 @@ class FleetReader:
             raise
 
     def snapshot_of(self, service: Service) -> Snapshot:
-        """With its spec and the clusters that its status names, but no workers."""
+        """Reads a service's spec and the clusters that its status names, but no workers."""
         named = (self.cluster(Key(service.key.namespace, name)) for _, name in service.named)
         return self.with_spec(Snapshot(service, tuple(filter(None, named)), Spec("")))
 
     def service(self, key: Key) -> Service | None:
-        """By a list, so that the server applies the selector."""
+        """Reads one managed service. It uses a list, so that the server applies the selector."""
         return next(iter(self.services(key.namespace, frozenset([key.name]))), None)
 
     def cluster(self, key: Key) -> Cluster | None:
@@ -156,7 +156,7 @@ class FleetReader:
     def with_spec(self, snapshot: Snapshot) -> Snapshot:
         def read(key: Key) -> Spec:
             return self.configmap(key, snapshot.desired) or missing_configmap(
-                str(key), self._names_in(key.namespace).renamings(snapshot.service)
+                str(key), self._configmap_names_in(key.namespace).renamings(snapshot.service)
             )
 
         return replace(snapshot, desired=desired_spec(snapshot.service, read))
@@ -165,10 +165,10 @@ class FleetReader:
         return self.api.list_metadata(CONFIGMAPS, namespace, decode_key, None)
 
     def refresh(self, snapshot: Snapshot, *, clusters: bool, workers: bool) -> Snapshot | None:
-        """Read again what is desired; None if the service is no longer managed.
+        """Reads a service and its spec again. Returns None if it is no longer managed.
 
-        The clusters come first, so the spec is never older than one that another run wrote there,
-        and a pod that they name, but that is not listed, has really gone.
+        The clusters are read first. So the spec is never older than one that another run has
+        applied to them, and a pod that they name but that is not listed has really gone.
         """
         if clusters:
             names = [name for _, name in snapshot.service.named]
@@ -182,7 +182,7 @@ class FleetReader:
         return self.with_spec(replace(snapshot, service=service)) if service else None
 
     def unchanged(self, namespace: str | None, snapshots: Iterable[Snapshot]) -> set[Key]:
-        """Those whose service and ConfigMap are still the very versions that were read."""
+        """Returns the services whose RayService and ConfigMap are still as in their snapshot."""
         reading_specs = in_background(
             lambda: self.api.list_metadata(CONFIGMAPS, namespace, decode_revision, DEFAULT_SELECTOR)
         )
@@ -211,10 +211,10 @@ class FleetReader:
         )
 
     def _read_all(self, namespace: str | None, names: Names) -> _Objects:
-        """Asks for four lists at once. Each is decoded once it is known what is wanted of it."""
+        """Lists services, clusters, specs and pods in parallel, and decodes only what is in use."""
         services = in_background(lambda: self.services(namespace, names))
-        claims = _once_there(services, Claims)
-        configmaps = _once_there(services, lambda found: {each.configmap for each in found})
+        claims = _derived_later(services, Claims)
+        configmaps = _derived_later(services, lambda found: {each.configmap for each in found})
 
         def read_clusters() -> list[Claimed]:
             listed = self._bulk.list_all(
@@ -224,7 +224,7 @@ class FleetReader:
 
         specs = in_background(lambda: self.specs(namespace, configmaps))
         clusters = in_background(read_clusters)
-        containers = _once_there(clusters, lambda found: _ray_containers(c for c, _ in found))
+        containers = _derived_later(clusters, lambda found: _ray_containers(c for c, _ in found))
         read_workers = partial(self._workers, self._bulk, namespace, WORKER_PODS, containers)
         workers = in_background(lambda: read_workers() if self.pods else None)
         return services.result(), clusters.result(), specs.result(), workers
@@ -232,7 +232,9 @@ class FleetReader:
     def _read_few(self, namespace: str | None, names: Names) -> _Objects:
         services = self.services(namespace, names)
         claims = Claims(services)
-        selectors = (f"{_NOT_OF_A_JOB},{_one_of(label, bare(names))}" for label in SERVICE_LABELS)
+        selectors = (
+            f"{_NOT_OF_A_JOB},{_in_selector(label, bare(names))}" for label in SERVICE_LABELS
+        )
         listed = [
             cluster
             for selector in selectors
@@ -252,8 +254,8 @@ class FleetReader:
     def _bulk(self) -> Api:
         return replace(self.api, cached=self.from_cache)
 
-    def _names_in(self, namespace: str) -> ConfigMapNames:
-        """Of its ConfigMaps. Only advice rests on them, so they are asked for once."""
+    def _configmap_names_in(self, namespace: str) -> ConfigMapNames:
+        """Lists a namespace's ConfigMap names. They are only for advice, so it asks once."""
         if namespace not in self._configmap_names:
             keys: list[Key] = []
             with suppress(RaydriftError):
@@ -272,7 +274,7 @@ class FleetReader:
         self, namespace: str | None, clusters: Sequence[Cluster]
     ) -> _WorkersByCluster | None:
         names, containers = (cluster.name for cluster in clusters), _ray_containers(clusters)
-        selector = f"{WORKER_PODS},{_one_of(CLUSTER_LABEL, names)}"
+        selector = f"{WORKER_PODS},{_in_selector(CLUSTER_LABEL, names)}"
         return self._workers(self.api, namespace, selector, lambda: containers)
 
     def _workers(
@@ -306,8 +308,11 @@ class FleetReader:
         return [*found, *((cluster, claims.named[cluster.key]) for cluster in unlisted)]
 
 
-def _once_there(items: Future[list[T]], derive: Callable[[list[T]], V]) -> Callable[[], V]:
-    """Makes a function that waits for the items. Their own reader reports a failure."""
+def _derived_later(items: Future[list[T]], derive: Callable[[list[T]], V]) -> Callable[[], V]:
+    """Returns a function that waits for the items and gives `derive` of them.
+
+    A failed read counts as no items, since whoever reads them reports the failure.
+    """
     return in_background(lambda: derive([] if items.exception() else items.result())).result
 
 
@@ -315,8 +320,8 @@ def _ray_containers(clusters: Iterable[Cluster]) -> _Containers:
     return {cluster.key: cluster.layout.ray_containers for cluster in clusters}
 
 
-def _one_of(label: str, names: Iterable[str]) -> str:
-    """A longer name cannot be a label's value, so no object has it."""
+def _in_selector(label: str, names: Iterable[str]) -> str:
+    """Makes the selector `label in (names)`, without the names that are too long for a label."""
     return f"{label} in ({','.join(sorted(name for name in names if len(name) <= 63))})"
 
 

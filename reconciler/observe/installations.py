@@ -54,23 +54,27 @@ class InstallationFinder:
     _known: dict[str | None, Coverage] = field(default_factory=dict)
     _public: list[list[tuple[Key, str]]] = field(default_factory=list)  # once they have been read
     _suspended: dict[Key, bool] = field(default_factory=dict)  # by CronJob
-    _one_read: threading.Lock = field(default_factory=threading.Lock)
+    _lock: threading.Lock = field(default_factory=threading.Lock)
 
     def forget(self) -> None:
-        """Has the policies read again when they are next needed."""
+        """Clears the cache, so that the policies are read again when they are next needed."""
         self._known.clear()
         self._public.clear()
         self._suspended.clear()
 
     def coverage(self, api: Api, namespace: str | None) -> Coverage:
-        """Gives it as last read, so that reading one service again costs no more requests."""
+        """Returns the installations that cover a namespace, from the cache if possible."""
         return self._known.get(namespace) or self._known.get(None) or self._read(api, namespace)
 
     def _read(self, api: Api, namespace: str | None) -> Coverage:
-        """Only a lack of permission is borne. After another failure, limits might be missed."""
+        """Reads the policies for a namespace.
+
+        A lack of permission is only noted. Any other failure is raised, since limits might be
+        missed.
+        """
         texts = dict(self._list(api, namespace))
         if namespace not in {None, PUBLIC_NAMESPACE}:
-            with self._one_read:
+            with self._lock:
                 self._public[:] = self._public or [self._list(api, PUBLIC_NAMESPACE)]
                 texts.update(*self._public)
         published: dict[Key, tuple[str | None, Installation]] = {}
@@ -93,7 +97,7 @@ class InstallationFinder:
         if not self.reads_cronjobs:
             return {}
         cronjobs = {key: its for key in policies if (its := cronjob_of(key.name))}
-        with self._one_read:
+        with self._lock:
             unread = set(cronjobs.values()).difference(self._suspended)
             suspended = suspended_among(api, unread)
             self._suspended.update({each: each in suspended for each in unread})

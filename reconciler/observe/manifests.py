@@ -23,7 +23,7 @@ class Manifests:
 
     @classmethod
     def of(cls, inventory: Inventory, namespace: str) -> "Manifests":
-        """`namespace` is for those that name none."""
+        """Indexes the manifests by key. Those that name no namespace get `namespace`."""
         services = {Key(s.namespace or namespace, s.name): s for s in inventory.services}
         configmaps = {Key(c.namespace or namespace, c.name): c for c in inventory.configmaps}
         # A chart's other ConfigMaps, such as dashboards, may be where the caller cannot look.
@@ -62,7 +62,7 @@ class Manifests:
         return {key: c.policy for key, c in self.configmaps.items() if c.policy is not None}
 
     def without_effect(self, managed: Collection[Service]) -> Iterator[str]:
-        """An error for each manifest that is meant for raydrift, but reaches none of these."""
+        """Yields an error for each manifest meant for raydrift that affects no managed service."""
         keys = {service.key for service in managed}
         used = {service.configmap for service in managed}
         for key, found in self.services.items():
@@ -81,7 +81,7 @@ class Manifests:
                 )
 
     def passed_over(self, managed: Collection[Service]) -> Iterator[str]:
-        """A warning for each RayService that has nothing to do with raydrift."""
+        """Yields a warning for each RayService that has nothing to do with raydrift."""
         keys = {service.key for service in managed}
         for key, found in self.services.items():
             if key not in keys and (found.opts_out or not found.mentions_raydrift):

@@ -38,7 +38,7 @@ def list_named(  # noqa: PLR0913 - as `Api.list_all`
     *,
     selector: str | None = None,
 ) -> list[T]:
-    """Gives what `convert` makes of those objects, unless that is None. It sees no other."""
+    """Lists the objects with these names, and returns what `convert` makes of them, except None."""
 
     def if_named(raw: Json) -> T | None:
         return convert(raw) if is_named(decode_key(raw), names) else None

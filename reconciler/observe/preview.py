@@ -30,7 +30,7 @@ class PreviewReader(FleetReader):
     manifests: Manifests | None = None  # with them, only the services that they touch are found
     everything: bool = False  # also those that have not opted in
     _schemas: list[Json | None] = field(default_factory=list)  # the CRD's, once it has been read
-    _one_read: threading.Lock = field(default_factory=threading.Lock)
+    _schema_lock: threading.Lock = field(default_factory=threading.Lock)
 
     def configmap(self, key: Key, known: Spec | None = None) -> Spec | None:
         return self._proposed_spec(key) or FleetReader.configmap(self, key, known)
@@ -47,7 +47,7 @@ class PreviewReader(FleetReader):
         return [service for service, _ in self._touched(namespace, names, None)]
 
     def misplaced(self, planned: Collection[Service], home: str) -> Iterator[str]:
-        """An error for each new service elsewhere that is more likely an old one in `home`."""
+        """Yields an error for each new service that was probably meant for namespace `home`."""
         proposed = self.manifests.services if self.manifests else {}
         new = [s.key for s in planned if s.proposal and s.proposal.rollout is Rollout.CREATE]
         suspects = [key for key in new if Key(home, key.name) not in proposed]
@@ -75,7 +75,10 @@ class PreviewReader(FleetReader):
         return [foreseen(*each) for each in found]
 
     def _touched(self, namespace: str | None, names: Names, schema: Json | None) -> list[_Touched]:
-        """The selector is applied here, since a manifest may change the labels."""
+        """Lists the services as they would be after the apply.
+
+        The selector is applied here, since a manifest may change the labels.
+        """
         matcher(self.selector or DEFAULT_SELECTOR)  # a bad one fails, also with no service
         coverage = self._coverage(namespace)
         proposed = self.manifests.services if self.manifests else {}
@@ -113,7 +116,7 @@ class PreviewReader(FleetReader):
         return selected and service.configmap in self.manifests.configmaps
 
     def _schema(self) -> Json | None:
-        with self._one_read:
+        with self._schema_lock:
             if self.manifests and self.manifests.services and not self._schemas:
                 self._schemas.append(read_schema(self.api))
         return next(iter(self._schemas), None)
@@ -139,7 +142,7 @@ class PreviewReader(FleetReader):
 
 @dataclass(frozen=True, slots=True)
 class ScaledReader(FleetReader):
-    """For `scale --dry-run`: as if these were the overrides of the service."""
+    """Reads a service as if it had these overrides, for `scale --dry-run`."""
 
     overrides: tuple[Override, ...] = ()
 

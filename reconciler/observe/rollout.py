@@ -29,7 +29,7 @@ _NO_ROLL_SO_FAR = (
 
 
 def rollout(application: Application, clusters: Mapping[Role, Json]) -> Proposal | None:
-    """`clusters` are those that the service's status names."""
+    """Predicts what KubeRay does after the apply. `clusters` are those that the status names."""
     newest = clusters.get(Role.PENDING) or clusters.get(Role.ACTIVE)
     version = version_of(_annotation(newest, KUBERAY_VERSION)) if newest else NEWER_THAN_ALL
     structs = Structs(version, with_defaults=not application.has_defaults)
@@ -66,7 +66,7 @@ class _Config:
         return digest(self.hashed)
 
     def with_groups(self, count: int) -> Json:
-        """Only the first ones. Go leaves out a list that is empty."""
+        """Returns the config with only its first `count` groups. Go leaves out an empty list."""
         cut = self.hashed | {GROUPS: self.hashed.get(GROUPS, [])[:count]}
         return {key: value for key, value in cut.items() if value or key != GROUPS}
 
@@ -81,7 +81,7 @@ class _Config:
 
 
 def _origin(recorded: str | None, own: Json, live: _Config, new: _Config) -> tuple[Json, _Outcomes]:
-    """What the cluster was made from. Its `own` spec may have been edited since."""
+    """Finds the config that the cluster was made from. Its `own` spec may have changed since."""
     with_fewer_groups = new.with_groups(len(own.get(GROUPS, ())))
     for candidate in (live.hashed, own, new.hashed, with_fewer_groups):
         if digest(candidate) == recorded:

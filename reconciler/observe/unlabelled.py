@@ -30,7 +30,9 @@ def lacking_the_label(reader: FleetReader, scope: Scope) -> dict[Key, str]:
         return {}
     api = replace(reader.api, deadline=reader.api.deadline.within(_MOST_SECONDS), attempts=1)
     namespaces = list(scope.places)[:_MOST_NAMESPACES]
-    results = side_by_side(lambda each: _in(api, each), namespaces, lambda _: None, api.deadline)
+    results = side_by_side(
+        lambda each: _unlabelled_services(api, each), namespaces, lambda _: None, api.deadline
+    )
     return {
         service: (
             f"ConfigMap {configmap} has the label `{DEFAULT_SELECTOR}`, but RayService {service} "
@@ -43,8 +45,8 @@ def lacking_the_label(reader: FleetReader, scope: Scope) -> dict[Key, str]:
     }
 
 
-def _in(api: Api, namespace: str | None) -> list[tuple[Key, Key]]:
-    """Lists such services, each with its ConfigMap."""
+def _unlabelled_services(api: Api, namespace: str | None) -> list[tuple[Key, Key]]:
+    """Lists the unlabelled services whose ConfigMap has the label, each with that ConfigMap."""
     labelled = set(api.list_metadata(CONFIGMAPS, namespace, decode_key, DEFAULT_SELECTOR))
 
     def pair(raw: Json) -> tuple[Key, Key] | None:

@@ -80,7 +80,7 @@ def decode_ray_state(output: bytes, *, head_serves: bool) -> RayState:
     if not any(node.head and node.status != "DEAD" for node in reply.nodes.values()):
         raise RaydriftError("The head's reply lacks the head's own node, so it is not whole.")
     listed = [*_groups(reply), *_actors(reply)]
-    work = (*listed, *_unlisted(reply, listed))
+    work = (*listed, *_inferred_work(reply, listed))
     held = {node for each in work for node in each.nodes}
     release = tuple(map(int, re.findall(r"\d+", reply.version)[:2]))
     return RayState(
@@ -106,7 +106,10 @@ def _node(reply: _Reply, node_id: str, *, holds: bool) -> Node:
 
 
 def _groups(reply: _Reply) -> Iterator[Work]:
-    """A Serve replica takes its placement group along, but only if its own node is drained."""
+    """Yields the work in placement groups.
+
+    A Serve replica takes its placement group along, but only if its own node is drained.
+    """
     replicas = defaultdict(list)
     for actor in reply.actors:
         if actor.name.startswith(_REPLICA):
@@ -151,7 +154,7 @@ def _actors(reply: _Reply) -> Iterator[Work]:
 
 
 def _selector(written: dict[str, str]) -> Selector:
-    """Each value is like `a`, `!a`, `in(a, b)` or `!in(a, b)`."""
+    """Parses a label selector, whose values are like `a`, `!a`, `in(a, b)` or `!in(a, b)`."""
 
     def rule(key: str, text: str) -> LabelRule:
         values = text.removeprefix("!").removeprefix("in(").removesuffix(")").split(",")
@@ -160,8 +163,8 @@ def _selector(written: dict[str, str]) -> Selector:
     return tuple(rule(key, text) for key, text in written.items())
 
 
-def _unlisted(reply: _Reply, listed: list[Work]) -> Iterator[Work]:
-    """Work besides actors and groups, told by the resources in use: Ray's task list has gaps."""
+def _inferred_work(reply: _Reply, listed: list[Work]) -> Iterator[Work]:
+    """Infers work besides actors and groups from the resources in use. Ray's task list has gaps."""
     held = {node for work in listed for node in work.nodes}
     explained: defaultdict[str, list[_Amounts]] = defaultdict(list)
     for actor in reply.actors:
@@ -182,11 +185,11 @@ def _unlisted(reply: _Reply, listed: list[Work]) -> Iterator[Work]:
             yield Work(f"new work ({why})", OnDrain.STAYS, here)
         elif used and node.status != "DEAD":
             yield Work("tasks", OnDrain.ENDS, here, needs=(Need(used),))
-        elif node_id not in held and (found := _by_its_activity(reply, node)):
+        elif node_id not in held and (found := _work_from_activity(reply, node)):
             yield Work(*found, here)
 
 
-def _by_its_activity(reply: _Reply, node: _Node) -> tuple[str, OnDrain] | None:
+def _work_from_activity(reply: _Reply, node: _Node) -> tuple[str, OnDrain] | None:
     if node.status in {"IDLE", "DEAD"}:
         return None
     if any("Busy workers" in each for each in node.activity):
@@ -199,8 +202,9 @@ def _by_its_activity(reply: _Reply, node: _Node) -> tuple[str, OnDrain] | None:
 
 
 def _stores_only_builds(reply: _Reply, node: _Node) -> bool:
-    """Serve builds each application in a task, and keeps the result, which it no longer needs.
+    """Whether the node's object store holds nothing but Serve's builds of applications.
 
+    Serve builds each application in a task, and keeps the result, which it no longer needs.
     Ray does not say where an object is, so the bytes in use must be exactly those of some builds.
     """
     used = node.total.get(_OBJECTS, 0) - node.free.get(_OBJECTS, 0)

@@ -56,7 +56,7 @@ def ask_ray(api: Api, cluster: Cluster, drains: Sequence[Drain] = ()) -> RayStat
 
 
 def _head(pod: Json) -> tuple[str, bool] | None:
-    """Of a running head pod: its name, and whether it gets Serve's requests."""
+    """Returns a running head pod's name, and whether it gets Serve's requests."""
     meta = pod["metadata"]
     if pod.get("status", {}).get("phase") != "Running" or "deletionTimestamp" in meta:
         return None

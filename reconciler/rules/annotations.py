@@ -1,4 +1,4 @@
-"""The names and size limits of the annotations that raydrift reads, and the slips in them."""
+"""The names and size limits of raydrift's annotations, and checks for mistakes in them."""
 
 from __future__ import annotations
 
@@ -45,7 +45,7 @@ CLUSTER_LIMITS = {
 
 
 def past_their_limits(annotations: Mapping[str, str], limits: Mapping[str, int]) -> dict[str, str]:
-    """Says of each annotation that is too large to be read why that is. The limits are lengths."""
+    """Returns a message for each annotation that is too large to read. The limits are lengths."""
     causes = {}
     for key in annotations.keys() & limits.keys():
         if len(annotations[key]) > limits[key]:
@@ -64,7 +64,7 @@ def set_as_labels(annotations: Mapping[str, str], labels: Mapping[str, str]) -> 
 
 
 def too_many(annotations: Mapping[str, str]) -> list[str]:
-    """Says so if there are too many to look for slips among them."""
+    """Returns a message if there are too many annotations to check for misspellings."""
     over = len(annotations) > MOST_ANNOTATIONS
     return [f"it has more than {MOST_ANNOTATIONS} annotations"] if over else []
 
@@ -80,7 +80,7 @@ def meant_name(key: str) -> str | None:
 
 @functools.lru_cache(maxsize=1024)
 def _is_ours(key: str) -> bool:
-    """Under our prefix, or near one of our names under a slip such as `raydirft.io/`."""
+    """Whether the key has our prefix, or is one of ours with a typo such as `raydirft.io/`."""
     owner = re.split("[./]", key.lower())[0]
     near_us = difflib.get_close_matches(owner, ["raydrift"], cutoff=0.8)
     return key.lower().startswith(PREFIX) or bool(near_us and meant_name(key))

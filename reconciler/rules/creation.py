@@ -36,7 +36,7 @@ def pods_to_come(
 
 
 def has_given_up(progress: Progress, workers: Sequence[Worker], now: datetime) -> bool:
-    """Something such as a quota keeps the missing pods from being made."""
+    """Whether KubeRay has stopped creating the missing pods, as when a quota refuses them."""
     if any(w.replica and w.gone_by and now - w.gone_by >= _LONGEST_CREATE for w in workers):
         return True  # KubeRay makes no pod while a host of a broken replica will not go
     last_step = max([progress.written, *(worker.created for worker in workers)])

@@ -43,7 +43,7 @@ class Installation:
 
 
 def in_charge(covering: Sequence[Installation]) -> tuple[Installation, ...]:
-    """Of those that cover a service: CronJobs before hooks, then those that patch before others."""
+    """Picks the installations in charge: CronJobs before hooks, then patching before observing."""
 
     def rank(installation: Installation) -> tuple[bool, bool]:
         return installation.scheduled, not installation.settings.get("observe")
@@ -62,9 +62,10 @@ def strictest(installations: Sequence[Installation]) -> dict[str, Any]:
 
 
 def read_published(text: str, namespace: str) -> tuple[str | None, Installation]:
-    """With the namespace that it speaks for, or None for all. Raises ValueError.
+    """Parses a policy. Returns the namespace that it covers (None for all) and its installation.
 
-    Whoever can write a ConfigMap could forge one, so it speaks only for its own namespace.
+    Raises ValueError. Whoever can write a ConfigMap could forge a policy, so a policy covers only
+    its own namespace, unless it is in kube-public.
     """
     stored = json.loads(text)
     if not isinstance(stored, dict):
@@ -104,7 +105,7 @@ def _is_names(value: object) -> bool:
 
 
 def _is_text(value: object, longest: int) -> bool:
-    """JSON can spell half a surrogate pair, which could not be printed."""
+    """Whether it is short, valid text. JSON can spell half a surrogate pair, which is not."""
     if not isinstance(value, str) or len(value) > longest:
         return False
     return not any("\ud800" <= character <= "\udfff" for character in value)

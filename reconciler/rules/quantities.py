@@ -13,7 +13,7 @@ _SUFFIX = re.compile(r"([KMGTPE]i|[numkKMGTPE]|)\Z")
 
 @functools.lru_cache(maxsize=1024)
 def amount(quantity: str) -> float:
-    """0 for one that is not valid, since no pod could be made with it."""
+    """Parses a quantity. An invalid one counts as 0, since no pod could be made with it."""
     digits, suffix = _SUFFIX.split(quantity, maxsplit=1)[:2]
     base = Decimal(1024 if suffix.endswith("i") else 1000)
     try:

@@ -14,7 +14,7 @@ DRAIN_MARK = "draining:"
 
 
 def staying(workers: Sequence[Worker], to_delete: Iterable[str], hosts: int) -> list[Worker]:
-    """Without those that are already on their way out."""
+    """Returns the workers that are not already on their way out."""
     named = set(to_delete)
     lost = {each.replica for each in workers if each.ending or each.name in named} - {None}
     together = hosts > 1  # KubeRay takes a replica's other hosts too
@@ -26,7 +26,7 @@ def staying(workers: Sequence[Worker], to_delete: Iterable[str], hosts: int) -> 
 
 
 def by_replica(workers: Sequence[Worker], hosts: int) -> list[Replica] | None:
-    """None if nothing says which hosts belong together."""
+    """Groups workers into replicas. Returns None if no label says which hosts belong together."""
     if hosts <= 1:
         return [(worker,) for worker in workers]
     if not all(worker.replica for worker in workers):
@@ -49,5 +49,8 @@ def least_useful_first(replicas: Iterable[Replica]) -> list[Replica]:
 
 
 def ending_unnamed(workers: Iterable[Worker], to_delete: Sequence[str]) -> list[str]:
-    """KubeRay counts a pod that is shutting down unless it is named, and would take another."""
+    """Lists the pods that are shutting down but are not in `workersToDelete`.
+
+    KubeRay counts such a pod unless it is named there, and would delete another.
+    """
     return [worker.name for worker in workers if worker.ending and worker.name not in to_delete]

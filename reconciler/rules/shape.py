@@ -56,19 +56,25 @@ def shape_of(group: Json) -> Shape:
 
 
 def has_shape_of(live: Shaped, wanted: Shaped) -> bool:
-    """Admission may give a cluster traits that its service lacks, as Kueue does a node pool."""
+    """Whether `live` has the resources and hosts of `wanted`, and at least its traits.
+
+    Admission may give a cluster traits that its service lacks, as Kueue does a node pool.
+    """
     same_size = (live.resources, live.hosts or 1) == (wanted.resources, wanted.hosts or 1)
     return same_size and live.traits >= wanted.traits
 
 
 def is_reshaped(live: Shaped, wanted: Shaped, *, rolls: bool, has_successor: bool) -> bool:
-    """With a successor or with rolls off, a cluster's extra trait may be one that was dropped."""
+    """Whether the service now asks for pods of another shape than the live group has.
+
+    With a successor or with rolls off, a cluster's extra trait may be one that the service dropped.
+    """
     superseded = has_successor or not rolls
     return not has_shape_of(live, wanted) or (superseded and live.traits != wanted.traits)
 
 
 def has_rolls_on(service_spec: Json) -> bool:
-    """Whether a change to its pods starts a new cluster."""
+    """Whether a change to the service's pods starts a new cluster."""
     return bool(dig(service_spec, "upgradeStrategy", "type") != "None")
 
 
@@ -77,7 +83,7 @@ def pod_of(group: Json) -> Json:
 
 
 def written_resources(group: Json) -> WrittenResources:
-    """Cheap to make and hashable, so that a caller can cache what follows from it."""
+    """Returns the containers' resources as written, in a form that can be the key of a cache."""
     return tuple(
         [
             tuple(
@@ -104,7 +110,7 @@ def total_resources(containers: WrittenResources) -> Resources:
 
 
 def traits_of(group: Json) -> frozenset[str]:
-    """Its claims, what it offers to Ray and where it may run."""
+    """Returns a group's resource claims, what it offers to Ray and where it may run."""
     pod, start = pod_of(group), group.get("rayStartParams") or {}
     found = [
         (f"{where}.{key}", part[key])
@@ -122,7 +128,7 @@ def traits_of(group: Json) -> frozenset[str]:
 
 
 def _leaves(path: str, value: object) -> Iterator[str]:
-    """Without empty values, because the operator drops those when it copies a spec."""
+    """Yields `path=value` for each scalar but empty ones, which the operator drops from a copy."""
     if isinstance(value, (dict, list)):
         for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
             yield from _leaves(f"{path}.{key}", inner)

@@ -9,7 +9,7 @@ LONGEST_KEY = 100  # suggestions take time, so only the start of a huge key is l
 
 
 def fold(key: str) -> str:
-    """min_replicas, MinReplicas and min-replicas are one key."""
+    """Normalises a key, so that min_replicas, MinReplicas and min-replicas are equal."""
     return key[:LONGEST_KEY].lower().replace("_", "").replace("-", "")
 
 

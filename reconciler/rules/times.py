@@ -14,12 +14,12 @@ def is_in_force(until: datetime | None, now: datetime) -> bool:
 
 
 def read_stamp(text: str) -> datetime:
-    """A time that the API server wrote."""
+    """Parses a time that the API server wrote."""
     return datetime.fromisoformat(text.replace("Z", "+00:00"))
 
 
 def read_time(text: str) -> datetime:
-    """A time that a person wrote. Raises ValueError, with what was expected."""
+    """Parses a time that a person wrote. Raises ValueError, with what was expected."""
     if match := _RFC3339.fullmatch(text.upper()):
         seconds, fraction, zone = match.groups("")
         with suppress(ValueError, OverflowError):  # Python 3.9 wants exactly six decimals
@@ -28,7 +28,7 @@ def read_time(text: str) -> datetime:
 
 
 def read_status_time(text: str | None) -> datetime | None:
-    """None if it is absent or unreadable, since nothing checks all that a status holds."""
+    """Parses a time in a status, which nothing validates. None if it is absent or unreadable."""
     try:
         return read_stamp(text.upper()) if text else None
     except ValueError:

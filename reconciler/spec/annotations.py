@@ -51,7 +51,7 @@ __all__ = [
 T = TypeVar("T")
 E = TypeVar("E", bound=StrEnum)
 
-_MOST_STRAYS = 20  # each costs a slow guess, and one already makes the service invalid
+_MOST_UNKNOWN = 20  # each costs a slow guess, and one already makes the service invalid
 _LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
 _OBJECT_NAME = re.compile(rf"{_LABEL}(\.{_LABEL})*")
 
@@ -63,12 +63,12 @@ def is_object_name(text: str) -> bool:
 def read_settings(
     service: str, annotations: Mapping[str, str], labels: Mapping[str, str]
 ) -> Settings:
-    """Anything unclear is an error, so that a mistyped pause never leads to a patch."""
+    """Reads a service's settings. Anything unclear is an error: a mistyped pause must not patch."""
     errors = [
         f"{key} is set as a label; it must be an annotation"
         for key in set_as_labels(annotations, labels)
     ]
-    strays = itertools.islice(unknown_annotations(annotations), _MOST_STRAYS)
+    strays = itertools.islice(unknown_annotations(annotations), _MOST_UNKNOWN)
     errors += too_many(annotations) or map(_unknown, strays)
     too_long = past_their_limits(annotations, SERVICE_LIMITS)
     errors += (f"{cause}; {_cure(key)}" for key, cause in too_long.items())

@@ -56,7 +56,10 @@ _TYPES: dict[type, str] = {int: "a number", float: "a number", bool: "a boolean"
 
 
 class Applied:
-    """With any error, the API server would refuse the manifest, and `raw` may lack that value."""
+    """A manifest converted to `raw`. With `errors`, the API server would refuse it.
+
+    `raw` may then lack the values that are wrong.
+    """
 
     def __init__(self, manifest: Manifest, *, pods: bool) -> None:
         self._manifest = manifest
@@ -113,7 +116,7 @@ class Applied:
             self._add(self.warnings, value, cause)
 
     def _check_counts(self, group: Node) -> None:
-        """Slips that leave a count at another value than the one that was typed."""
+        """Warns of a count that is empty or given twice, and so may not have the value intended."""
         seen: set[str] = set()
         for key, value in group.pairs():
             if (name := key.text or "") not in _DEFAULTS:

@@ -19,7 +19,10 @@ def spec_key(keys: Collection[str]) -> str | None:
 
 
 def read_configmap(name: str, data: Mapping[str, str], binary_data: Mapping[str, str]) -> Spec:
-    """kubectl puts a file that is not UTF-8, such as PowerShell's UTF-16, under binaryData."""
+    """Reads the spec in a ConfigMap's `data` or `binaryData`.
+
+    kubectl puts a file that is not UTF-8, such as PowerShell's UTF-16, under binaryData.
+    """
     keys = [*data, *binary_data]
     key = spec_key(keys)
     if key is None:
@@ -33,7 +36,7 @@ def read_configmap(name: str, data: Mapping[str, str], binary_data: Mapping[str,
 
 
 def missing_configmap(name: str, renamed: Sequence[str] = ()) -> Spec:
-    """`renamed` are the ConfigMaps that may be it."""
+    """Returns the invalid spec of a missing ConfigMap. `renamed` are names that it may have now."""
     advice = renaming_advice(renamed) if renamed else "`raydrift adopt` prints one to start from"
     return _unreadable(name, f"it does not exist; {advice}")
 

@@ -11,7 +11,10 @@ from reconciler.spec.configmap import missing_configmap
 
 
 def desired_spec(service: Service, configmap: Callable[[Key], Spec | None]) -> Spec:
-    """`configmap` gives the spec in a ConfigMap, or None if there is no such ConfigMap."""
+    """Returns the service's desired spec, from its ConfigMap or from its own counts.
+
+    `configmap` gives the spec in a ConfigMap, or None if there is no such ConfigMap.
+    """
     if key := service.configmap:
         return configmap(key) or missing_configmap(str(key))
     origin = f"RayService {service.key}"
@@ -28,7 +31,7 @@ def desired_spec(service: Service, configmap: Callable[[Key], Spec | None]) -> S
 
 
 def _flaws(service: Service) -> Iterator[str]:
-    """The API server accepts all of these."""
+    """Yields mistakes in a service's own counts that the API server accepts."""
     for name, times in Counter(group.name for group in service.layout.groups).items():
         if times > 1:
             yield f"group {quote(name)} is given twice"

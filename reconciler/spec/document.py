@@ -51,7 +51,7 @@ class DocumentError(Exception):
 
 @dataclass(slots=True, eq=False)
 class Node:
-    """A scalar has `text`. A mapping's `children` are its keys and values in turn."""
+    """A YAML node. A scalar has `text`. A mapping's `children` are its keys and values in turn."""
 
     line: int
     text: str | None = None
@@ -95,7 +95,7 @@ class Node:
 
 
 def decode(data: bytes) -> str:
-    """A stray byte is harmless in a comment, and refused later in a key, name or count."""
+    """Decodes bytes. A stray one is harmless in a comment, and refused later in a key or value."""
     return data.decode(json.detect_encoding(data), errors="replace")
 
 
@@ -109,7 +109,7 @@ def normalise(text: str) -> str:
 
 
 def parse_documents(text: str, *, manifest: bool = False) -> Iterator[Node]:
-    """Each document that is not empty. A `manifest` may be a List, so it may be of any length."""
+    """Yields each document that is not empty. A `manifest` may be a List, and so of any length."""
     if forbidden := _FORBIDDEN.search(text):
         raise DocumentError(
             text.count("\n", 0, forbidden.start()) + 1,
@@ -139,7 +139,7 @@ def typing_slip(line: str) -> str | None:
 
 
 def _syntax_error(error: yaml.MarkedYAMLError, text: str, most_depth: int) -> DocumentError:
-    """Built from the parts, because the error's own text quotes the document."""
+    """Words a YAML error from its parts, because the error's own text quotes the document."""
     lines = text.rstrip("\n").split("\n")
     marks = [mark for mark in (error.problem_mark, error.context_mark) if mark]
     numbers = [min(mark.line + 1, len(lines)) for mark in marks] or [1]

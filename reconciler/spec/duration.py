@@ -10,7 +10,7 @@ _TERM = r"([0-9]{1,6}(?:\.[0-9]+)?)([smhd])"
 
 
 def read_duration(text: str) -> timedelta:
-    """Raises ValueError, with a sentence."""
+    """Parses a duration such as 1h30m. Raises ValueError, with a sentence for the user."""
     seconds = sum(float(number) * _UNITS[unit] for number, unit in re.findall(_TERM, text))
     if not re.fullmatch(f"(?:{_TERM})+", text) or seconds < 1:
         raise ValueError(f"{quote(text)} is not a duration such as 30m, 1h30m or 2d.")

@@ -17,7 +17,7 @@ __all__ = ["POLICY_KEY", "POLICY_LABEL", "PUBLIC_NAMESPACE", "cronjob_of", "read
 
 
 def read_installation(text: str, namespace: str) -> tuple[str | None, Installation]:
-    """With the namespace that it speaks for, or None for all. Raises ValueError."""
+    """Parses a policy as `read_published` does, but with `scale_down` as a ScaleDown."""
     covered, installation = read_published(text, namespace)
     settings = dict(installation.settings)
     if "scale_down" in settings:
@@ -26,6 +26,6 @@ def read_installation(text: str, namespace: str) -> tuple[str | None, Installati
 
 
 def cronjob_of(configmap: str) -> Key | None:
-    """Gives a release's CronJob, after which the chart names the ConfigMap with its policy."""
+    """Returns the key of a release's CronJob, from the name of its policy's ConfigMap."""
     found = re.fullmatch(r"raydrift-policy\.([a-z0-9-]+)\.([a-z0-9][a-z0-9.-]*)", configmap)
     return Key(found[1], found[2]) if found else None

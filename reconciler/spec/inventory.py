@@ -51,7 +51,7 @@ class FileService:
 
     @property
     def opts_in(self) -> bool:
-        """An annotation counts too, since an installation may have a selector of its own."""
+        """Whether it has our label, or an annotation of ours, since selectors may differ."""
         annotations = self.raw.get("metadata", {}).get("annotations") or {}
         return self.labels.get(ENABLED) == "true" or any(k.startswith(PREFIX) for k in annotations)
 
@@ -61,7 +61,7 @@ class FileService:
 
     @property
     def mentions_raydrift(self) -> bool:
-        """Even in a label that is misspelt."""
+        """Whether it has any label or annotation with our prefix, even a misspelt one."""
         return self.opts_in or any(key.startswith(PREFIX) for key in self.labels)
 
     def locate(self, diagnostic: Diagnostic) -> Located:
@@ -104,7 +104,7 @@ class FileConfigMap:
 
 @dataclass(slots=True)
 class Inventory:
-    """Everything is in the order of the input, in which the last of two equal names wins."""
+    """All that the files hold, in the order of the input. Of two equal names the last wins."""
 
     files: list[str] = field(default_factory=list)
     services: list[FileService] = field(default_factory=list)
@@ -116,7 +116,10 @@ class Inventory:
     strays: list[Located] = field(default_factory=list)  # for raydrift, but no apply delivers them
 
     def add(self, file: str, raw: str, *, pods: bool = True, named: bool = True) -> None:
-        """Without `pods`, pod templates are left out. A file not `named` may be anything."""
+        """Adds a file's contents. A file that the user has not `named` may be unrelated.
+
+        Without `pods`, pod templates are left out.
+        """
         if not (named or may_be_ours(raw)):
             self.manifests += "apiVersion" in raw  # enough to tell a folder that has none
             return

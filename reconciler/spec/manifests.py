@@ -33,7 +33,7 @@ class Manifest:
     implied_kind: str = ""  # the items of a RayServiceList need not state theirs
 
     def objects(self, *, nested: bool = False) -> Iterator["Manifest"]:
-        """Itself, or its items. To kubectl, a document of any kind is a List if it has `items`."""
+        """Yields this object, or its items. To kubectl, any document with `items` is a List."""
         items = self.node("items")
         if items.is_list or (items.line and not nested and items.text is not None):
             for item in items.children:
@@ -74,7 +74,7 @@ def may_be_ours(text: str) -> bool:
 
 
 def has_manifests(text: str) -> bool:
-    """Whether normalised text is manifests. If it is broken, this chooses the right message."""
+    """Whether normalised text is manifests. For broken text, this decides the error message."""
     if LOOKS_LIKE_SPEC.search(text):
         return False
     indent, first = found.groups() if (found := _FIRST_CONTENT.search(text)) else ("", "")

@@ -15,7 +15,7 @@ _AMBIGUOUS = (
 
 
 def parse_count(text: str) -> int:
-    """Raises ValueError with the end of a sentence about the text."""
+    """Parses a count. Raises ValueError with the end of a sentence about the text."""
     text = text.strip()
     for pattern, why in _AMBIGUOUS:
         if pattern.fullmatch(text):

@@ -40,16 +40,16 @@ class _ReplacementLine(msgspec.Struct, rename="camel", omit_defaults=True):
     max_surge: _Number
     added: dict[Field, _Number]
     written: dict[Field, _Number]
-    evacuates: bool = False  # only 0.3.0 wrote it. Nobody asked for that one, so its time is over.
+    evacuates: bool = False  # only 0.3.0 wrote it; such a replacement counts as expired
 
 
 def read_owed(text: str) -> dict[str, Owed]:
-    """By group."""
+    """Reads the records of overrides, by group."""
     return {each.group: Owed(each.until, each.before, each.written) for each in _read(text, _Line)}
 
 
 def read_replacements(text: str) -> dict[str, Replacement]:
-    """By group."""
+    """Reads the records of replacements, by group."""
     return {
         each.group: Replacement(
             frozenset(each.replacing),
@@ -82,7 +82,7 @@ def write_owed(overrides: Mapping[str, Owed], replacements: Mapping[str, Replace
 
 
 def _read(text: str, kind: type[T]) -> Iterator[T]:
-    """A line that cannot be read is passed over, so its counts stay as they are."""
+    """Decodes the lines of one kind. An unreadable one is skipped, so its counts stay unchanged."""
     for line in text.split("\n"):
         with suppress(ValueError, RecursionError, OverflowError):
             stored = msgspec.json.decode(line, type=kind)

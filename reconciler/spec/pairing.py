@@ -30,7 +30,7 @@ class Tie:
         return self._share < len(self.configmaps)
 
     def pairs(self) -> Iterator[tuple[FileService, FileConfigMap]]:
-        """Every pair. In a crowd, each service gets the ConfigMaps at its place in the order."""
+        """Pairs each service with each ConfigMap, or if too many, with those nearest in order."""
         total = len(self.configmaps)
         for position, service in enumerate(self.services):
             first = position * total // len(self.services)
@@ -43,7 +43,7 @@ class Tie:
 
 
 def ties(wanted: Mapping[FileService, str], configmaps: Iterable[FileConfigMap]) -> list[Tie]:
-    """`wanted` has the name of each service's ConfigMap."""
+    """Groups services with their nearest ConfigMaps. `wanted` has each one's ConfigMap name."""
     places, names = functools.cache(_places), set(wanted.values())
     index: dict[tuple[str, str | None, str], Tie] = defaultdict(Tie)
     for configmap in (each for each in configmaps if each.name in names):
@@ -61,7 +61,7 @@ def ties(wanted: Mapping[FileService, str], configmaps: Iterable[FileConfigMap])
 
 
 def namespaces_for(service: FileService) -> tuple[str | None, ...]:
-    """Those that its ConfigMap may state. A manifest without a namespace may end up in any."""
+    """Lists the namespaces that the service's ConfigMap may state: any, if the service has none."""
     return (service.namespace, None) if service.namespace else (ANY_NAMESPACE,)
 
 

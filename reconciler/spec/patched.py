@@ -16,7 +16,7 @@ class _Stored(msgspec.Struct, omit_defaults=True):
 
 
 def read_patched(text: str) -> Patched | None:
-    """A record that cannot be read counts as absent, since only a report rests on it."""
+    """Parses the record. An unreadable one counts as absent, since it is only used for a report."""
     try:
         stored = msgspec.json.decode(text, type=_Stored)
         undone = tuple(time.astimezone(UTC) for time in stored.undone[-2:])

@@ -65,7 +65,7 @@ def _may_be_ours(top_key: Node) -> bool:
 
 
 def _in_order(diagnostics: list[Diagnostic]) -> tuple[Diagnostic, ...]:
-    """Without the repeats that aliases cause."""
+    """Sorts diagnostics by line, and drops the repeats that aliases cause."""
     return tuple(sorted(dict.fromkeys(diagnostics), key=lambda diagnostic: diagnostic.line or 0))
 
 
@@ -169,7 +169,7 @@ class _Reader:
         self._error(node, f"{key} must be {wanted}, but is {found}")
 
     def _keys(self, mapping: Node, known: Mapping[str, str]) -> dict[str, Node]:
-        """Values by their proper key. As in YAML, a mapping's own keys win over merged ones."""
+        """Returns a mapping's values by proper key. As in YAML, its own keys beat merged ones."""
         own: dict[str, Node] = {}
         merged: dict[str, Node] = {}
         lines: dict[str, int] = {}

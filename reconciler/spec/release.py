@@ -14,7 +14,7 @@ class _Stored(msgspec.Struct):
 
 
 def read_release(text: str) -> Release | None:
-    """One that cannot be read counts as absent, so that the next hook judges everything."""
+    """Parses the record. An unreadable one counts as absent, so the next hook judges everything."""
     try:
         stored = msgspec.json.decode(text, type=_Stored)
     except (msgspec.DecodeError, RecursionError):

@@ -21,7 +21,7 @@ def is_generated(name: str) -> bool:
 
 
 class ConfigMapNames:
-    """Names with an index, so that a search for each of many services reads only a few of them."""
+    """An index of ConfigMap names, so that a search for one service reads only a few of them."""
 
     def __init__(self, names: Iterable[str]) -> None:
         self._by_stem: dict[str, list[str]] = defaultdict(list)
@@ -38,22 +38,26 @@ class ConfigMapNames:
         return name in self._names
 
     def renamings(self, service: Service) -> list[str]:
-        """Those that may be its ConfigMap, sorted. A merely similar one is another service's."""
+        """Returns the names that Kustomize may have given the service's ConfigMap, sorted."""
         wanted = service.settings.configmap
         by_default = wanted == f"{service.key.name}-workers"
         if (wanted, by_default) not in self._found:
-            names = self._suffixed(service.key.name) if by_default else self._around(wanted)
+            names = (
+                self._suffixed(service.key.name)
+                if by_default
+                else self._generated_containing(wanted)
+            )
             self._found[wanted, by_default] = sorted(names - {wanted})
         return self._found[wanted, by_default]
 
     def _suffixed(self, service: str) -> set[str]:
-        """A suffix goes on both names: llm-v2 wants llm-v2-workers, and there is llm-workers-v2."""
+        """Finds names with a suffix added: llm-v2 wants llm-v2-workers, but has llm-workers-v2."""
         words = service[:_LONGEST_NAME].split("-")
         stems = ("-".join([*words[:n], "workers", *words[n:]]) for n in range(1, len(words) + 1))
         return {name for stem in stems for name in self._by_stem.get(stem, ())}
 
-    def _around(self, wanted: str) -> set[str]:
-        """The generated names that hold this one, with any prefix and suffix."""
+    def _generated_containing(self, wanted: str) -> set[str]:
+        """Finds the generated names that contain `wanted`, with any prefix and suffix."""
         fewest = min((self._generated_by_word.get(w, []) for w in wanted.split("-")), key=len)
         return {name for name in fewest if f"-{wanted}-" in f"-{_HASH.sub('', name)}-"}
 

@@ -18,13 +18,13 @@ NO_SERVE_PORT = (
 
 
 def lacks_serve_port(head_ports: Sequence[str], *, has_own_service: bool) -> bool:
-    """Goes by the ports' names. A head that lists no port gets KubeRay's default ones."""
+    """Whether the head lists ports but none for Serve. With none, it gets KubeRay's defaults."""
     serves = any(name.partition("-")[0] == "serve" for name in head_ports)
     return bool(head_ports) and not (serves or has_own_service)
 
 
 def refusals(serve_config: str) -> Iterator[Diagnostic]:
-    """What KubeRay cannot read, or Ray takes in no release. Ray checks much more."""
+    """Yields the errors for which KubeRay or any Ray refuses the config. Ray checks much more."""
     try:
         root = parse_serve_config(serve_config)
     except DocumentError as error:
@@ -48,7 +48,7 @@ def refusals(serve_config: str) -> Iterator[Diagnostic]:
 
 @functools.lru_cache(maxsize=64)  # a service is planned again after each step
 def least_need(serve_config: str) -> Compute:
-    """Only what is written here counts: the application's code may set the rest."""
+    """Returns the CPUs and GPUs that the config asks for. The code may ask for more."""
     try:
         root = _STATES_A_NEED.search(serve_config) and parse_serve_config(serve_config)
     except DocumentError:
@@ -64,7 +64,7 @@ def least_need(serve_config: str) -> Compute:
 
 
 def parse_serve_config(serve_config: str) -> Node | None:
-    """KubeRay reads only the first document."""
+    """Parses the config's first document, which is the only one that KubeRay reads."""
     return next(parse_documents(normalise(serve_config)), None)
 
 
@@ -88,7 +88,7 @@ def _values(mapping: Node) -> dict[str | None, Node]:
 
 
 def _deployments(application: Node) -> Iterator[tuple[float, Compute]]:
-    """Each one's replicas, and what a replica needs."""
+    """Yields each deployment's number of replicas, and what one replica needs."""
     for deployment in node_at(application, "deployments").children:
         options = node_at(deployment, "ray_actor_options")
         actor = Compute(number_at(options, "num_cpus"), number_at(options, "num_gpus"))
@@ -97,7 +97,7 @@ def _deployments(application: Node) -> Iterator[tuple[float, Compute]]:
 
 
 def _models(application: Node) -> Iterator[tuple[float, Compute]]:
-    """The same for Serve LLM. A model that is given as a file's path says nothing."""
+    """Yields each Serve LLM model's replicas and need, unless it is given as a file's path."""
     args = node_at(application, "args")
     for model in (*node_at(args, "llm_configs").children, *(node_at(args, k) for k in ONE_MODEL)):
         if node_at(model, "model_loading_config").is_mapping:
@@ -126,7 +126,7 @@ def _replicas(deployment: Node, default: float) -> float:
 
 
 def _at_capacity(replicas: float, percent: float) -> float:
-    """Serve rounds half up, and keeps one replica unless there are to be none."""
+    """Scales replicas by `target_capacity`. Serve rounds half up, and never down to zero."""
     return max(1, (replicas * percent + 50) // 100) if replicas and percent else 0
 
 

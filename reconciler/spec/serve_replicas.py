@@ -15,11 +15,11 @@ def most_workers_used(serve_config: str) -> float:
         return math.inf
     applications = node_at(root, "applications").children if root else ()
     # An application that lists no deployment leaves their replicas to its code.
-    places = [sum(list(_places(each)) or [math.inf]) for each in applications]
+    places = [sum(list(_workers_per_deployment(each)) or [math.inf]) for each in applications]
     return sum(places or [math.inf])
 
 
-def _places(application: Node) -> Iterator[float]:
+def _workers_per_deployment(application: Node) -> Iterator[float]:
     for deployment in node_at(application, "deployments").children:
         bundles = node_at(deployment, "placement_group_bundles").children
         yield _fixed_replicas(deployment) * max(1, len(bundles))

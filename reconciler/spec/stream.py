@@ -35,7 +35,7 @@ class Piece:
     is_json: bool = False
 
     def parse(self) -> tuple[Node | None, int | None]:
-        """Its document, and the line of any text after that. Raises DocumentError."""
+        """Returns the piece's document, and the line of any text after it. Raises DocumentError."""
         if self.is_json:
             return _json_tree(self.text), None
         text = self.text.removeprefix("\ufeff").removesuffix("\n") + "\n"

@@ -39,7 +39,7 @@ class _Note(_Term, kw_only=True):
 
 class _Override(_Term, forbid_unknown_fields=True, kw_only=True):
     replicas: _Count
-    # Format 2 leaves it out when it is empty, so an empty one says that the clusters have a record.
+    # Format 2 omits an empty `before`, so an empty one means that the clusters have the record.
     before: dict[str, dict[Field, _Count]] | None = None
     earlier: tuple[_Count, ...] = ()
 
@@ -48,7 +48,7 @@ _Overrides = Annotated[dict[str, _Override], msgspec.Meta(max_length=MOST_OVERRI
 
 
 def read_overrides(text: str) -> tuple[Override, ...]:
-    """Raises ValueError, with what was expected."""
+    """Parses the override annotation. Raises ValueError, with what was expected."""
     try:
         stored = msgspec.json.decode(text, type=_Overrides)
         return tuple(
@@ -70,7 +70,7 @@ def read_overrides(text: str) -> tuple[Override, ...]:
 
 
 def write_overrides(overrides: Iterable[Override]) -> str | None:
-    """None if there are none, which removes the annotation."""
+    """Returns the text of the override annotation, or None, which removes it, if there are none."""
     stored = {
         each.group: _Override(
             replicas=each.replicas,
@@ -93,7 +93,7 @@ def write_overrides(overrides: Iterable[Override]) -> str | None:
 
 
 def read_pause_note(until: datetime, note: str) -> Term | None:
-    """A note that was left by another pause, or cannot be read, is ignored."""
+    """Parses a pause's note. Returns None if it is unreadable, or was left by another pause."""
     if len(note) > LONGEST_PAUSE_NOTE:
         return None
     try:

@@ -96,7 +96,7 @@ def _merges(key: Node) -> bool:
 
 
 def _key(node: Node) -> str:
-    """JSON has only text for keys, so `on` becomes "true", and `3.10` becomes "3.1"."""
+    """Returns a key as the text that JSON needs: `on` becomes "true", and `3.10` becomes "3.1"."""
     value = _resolved(node)
     if isinstance(value, str):
         return value

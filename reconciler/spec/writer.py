@@ -13,7 +13,7 @@ from reconciler.spec.reader import GROUPS_KEY, HOSTS_KEY, NAME_KEY
 
 
 class _Quoted(str):
-    """kubectl reads more words as numbers and booleans than PyYAML does, such as `y` and `1e3`."""
+    """Text to write in quotes, since kubectl reads `y` or `1e3` as a boolean or a number."""
 
 
 class _Block(str):

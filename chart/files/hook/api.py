@@ -20,7 +20,7 @@ def ray_path(namespace: str, plural: str, name: str) -> str:
 
 
 class Api:
-    """Follows no redirect and uses no proxy, so the token reaches only the API server."""
+    """A client that follows no redirect and uses no proxy, so the token goes nowhere else."""
 
     def __init__(self, credentials: Path, seconds: float) -> None:
         # Not the default context: from Python 3.13 that rejects the CAs of older clusters.
@@ -39,7 +39,7 @@ class Api:
             return None
 
     def items(self, namespace: str, plural: str, selector: str) -> list[Json] | None:
-        """None without the permission."""
+        """Lists the objects that match. Returns None if this account may not list them."""
         path = f"/api/v1/namespaces/{namespace}/{plural}?labelSelector={quote(selector)}"
         try:
             return list(self.send("GET", path)["items"])
@@ -65,14 +65,16 @@ class Api:
             reply = link.getresponse()
             content: Json = json.loads(reply.read())
         except (OSError, ValueError, http.client.HTTPException) as error:
-            raise ApiError(f"{method} {path} got no usable reply: {error}", passing=True) from None
+            raise ApiError(
+                f"{method} {path} got no usable reply: {error}", transient=True
+            ) from None
         finally:
             link.close()
         if reply.status == 200:
             return content
         said = dig(content, "message")
         raced = method == "PATCH" and (reply.status in {404, 409} or said == FAILED_TEST)
-        passing = raced or reply.status == 429 or reply.status >= 500
+        transient = raced or reply.status == 429 or reply.status >= 500
         said = "the cluster changed meanwhile" if raced else said
         message = f"{method} {path} failed (HTTP {reply.status}: {said})."
-        raise ApiError(message, reply.status, passing=passing)
+        raise ApiError(message, reply.status, transient=transient)

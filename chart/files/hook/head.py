@@ -17,7 +17,7 @@ PROBE = Path(__file__).parent.with_name("probe.py")
 
 
 def python_with_ray() -> str:
-    """That of the `ray` which a login shell finds, since KubeRay starts Ray in such a shell."""
+    """Finds the Python of the `ray` command in a login shell, which is how KubeRay starts Ray."""
     found = subprocess.run(["/bin/bash", "-lc", "command -v ray"], capture_output=True, check=False)
     if found.returncode:
         return sys.executable
@@ -53,7 +53,7 @@ class Ray:
         self.held.update(node for group in account["groups"] for node in group["nodes"])
 
     def nodes_of(self, pod: Worker) -> dict[str, str]:
-        """Their states. A node from before the pod's container restarted does not count."""
+        """Returns the state of each of the pod's Ray nodes, except those from before a restart."""
         since = pod.started.timestamp() if pod.started else 0
         return {
             node: "RUNNING" if its["status"] == "IDLE" and node in self.held else its["status"]
@@ -63,6 +63,6 @@ class Ray:
         }
 
     def states_of(self, hosts: Replica) -> set[str]:
-        """Without those of hosts that hold nothing and can be given nothing."""
+        """Returns the states of a replica's Ray nodes, except dead ones and pods without Ray."""
         running = (pod for pod in hosts if pod.may_run_ray)
         return {s for pod in running for s in self.nodes_of(pod).values() or ["UNKNOWN"]} - {"DEAD"}

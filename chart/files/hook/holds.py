@@ -85,7 +85,7 @@ def narrow(service: Service, cluster: Json, moves: list[Move]) -> list[Move]:
 
 
 def list_pods(service: Service, cluster: Json, moves: list[Move]) -> list[Worker]:
-    """Also gives each move its own, if they may be listed."""
+    """Lists the cluster's worker pods, if that is allowed, and gives each move its group's pods."""
     listed = service.api.items(
         service.namespace, "pods", f"{WORKER_PODS},{CLUSTER_LABEL}={name_of(cluster)}"
     )

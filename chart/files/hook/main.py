@@ -19,19 +19,22 @@ from reconciler.rules.installations import SCALE_DOWNS
 MOST_ROUNDS = 8
 
 
-def mend(run: Run, given: Json) -> None:
-    """Ends with a reading that needs no patch, so a cluster that came meanwhile is not missed."""
-    failure, setbacks = ApiError("Gave up, because the counts kept changing."), 0
+def reconcile_service(run: Run, given: Json) -> None:
+    """Reads and patches one service until a reading shows that no patch is needed.
+
+    The last reading also finds a cluster that was created meanwhile.
+    """
+    failure, attempts = ApiError("Gave up, because the counts kept changing."), 0
     for _ in range(MOST_ROUNDS):
         try:
             service = Service(run, given)
             if patch(service) and not run.dry_run:
                 continue
         except ApiError as error:
-            if not error.passing:
+            if not error.transient:
                 raise
-            failure, setbacks = error, setbacks + 1
-            time.sleep(min(0.05 * 2**setbacks, 4))
+            failure, attempts = error, attempts + 1
+            time.sleep(min(0.05 * 2**attempts, 4))
             continue
         for note in service.notes:
             log("info", **note)
@@ -47,7 +50,7 @@ def out_of_time(*_: object) -> None:
 
 
 def read_options() -> Json:
-    """One that is not given is absent, and is left to the installation that manages a service."""
+    """Parses the options. One that is not given is left out, so that the installation sets it."""
 
     def limit(text: str) -> int | None:
         return None if text == "none" else int(text)
@@ -75,7 +78,7 @@ def main() -> int:
     for given in options["services"]:
         where = {"namespace": given["namespace"], "service": given["name"]}
         try:
-            mend(run, given)
+            reconcile_service(run, given)
         except InvalidError as error:
             log("error", "invalid", **where, message=str(error))
             status = max(status, INVALID)

@@ -58,7 +58,7 @@ class Move:
 
     @property
     def size(self) -> int:
-        """The replicas that a patch could take away."""
+        """The number of replicas that a patch could take away."""
         if self.pods is None and self.autoscaling:  # `replicas` may be far below what runs
             return self.live.maximum
         if not self.pods:
@@ -76,7 +76,7 @@ class Move:
 
     @property
     def lacks_pods(self) -> bool:
-        """While some that run could be taken instead of those that KubeRay has yet to make."""
+        """Whether KubeRay has pods yet to create, so that a shrink might take running ones."""
         pods = self.pods or ()
         if self.autoscaling or not (self.lowers and any(pod.runs_ray for pod in pods)):
             return False
@@ -89,7 +89,7 @@ class Move:
         return any(DRAIN_MARK + pod.name in self.named for pod in self.pods)
 
     def lose_at_most(self, replicas: int) -> bool:
-        """Whether that keeps something back."""
+        """Raises the target so that at most this many replicas go. Returns whether it had to."""
         if self.loss <= replicas:
             return False
         floor = self.size - replicas
@@ -101,18 +101,18 @@ class Move:
         return True
 
     def replicas(self) -> list[Replica]:
-        """Those that stay, in the order in which they would go. Empty if that cannot be told."""
+        """Lists the remaining replicas, the first to go first. Empty if that cannot be told."""
         hosts = hosts_of(self.group)
         workers = staying(self.pods or (), self.named, hosts)
         return least_useful_first(by_replica(workers, hosts) or ())
 
-    def leaving(self) -> list[str]:
+    def pods_to_delete(self) -> list[str]:
         """The pods to add to `workersToDelete`."""
         surplus = self.replicas()[: self.loss] if self.going is None else self.going
         chosen = [pod.name for hosts in surplus for pod in hosts]
         return ending_unnamed(self.pods or (), self.named) + chosen
 
-    def names_step(self, names: list[str]) -> Json:
+    def workers_to_delete_step(self, names: list[str]) -> Json:
         """The step of a patch that sets `workersToDelete`."""
         strategy = {**self.group.get("scaleStrategy", {}), "workersToDelete": names}
         path = f"/spec/workerGroupSpecs/{self.position}/scaleStrategy"

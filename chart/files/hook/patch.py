@@ -19,22 +19,25 @@ OWED_PATH = "/metadata/annotations/" + OWED.replace("/", "~1")
 
 
 def patch(service: Service) -> bool:
-    """Whether it wrote anything."""
+    """Patches the service's clusters that need it. Returns whether anything was written."""
     compared = compare(service)
     refusals, wrote = [], False
     for cluster, moves in compared:
         try:
             patched = bool(moves) and carry_out(service, cluster, narrow(service, cluster, moves))
-            wrote |= patched or settle(service, cluster)
+            wrote |= patched or clear_ended_overrides(service, cluster)
         except ApiError as error:  # noqa: PERF203 - one cluster must not keep the other waiting
             refusals.append(error)
     if refusals:
-        raise max(refusals, key=lambda error: error.passing)
+        raise max(refusals, key=lambda error: error.transient)
     return wrote
 
 
 def compare(service: Service) -> list[tuple[Json, list[Move]]]:
-    """Counts that were set by hand during a pause may clash with a release, and do not fail it."""
+    """Returns each cluster with the moves that bring it to the desired counts.
+
+    Counts that were set by hand during a pause may clash with a release. They do not fail it.
+    """
     own = f"RayService {service.meta['name']}", service.spec["rayClusterConfig"]
     if not service.clusters:  # the counts must suit the one that is to come
         service.compare(*own, {})
@@ -52,7 +55,10 @@ def compare(service: Service) -> list[tuple[Json, list[Move]]]:
 
 
 def carry_out(service: Service, cluster: Json, moves: list[Move]) -> bool:
-    """Whether it wrote anything. After a drain, the next reading finds those workers empty."""
+    """Drains idle workers, or else patches the counts. Returns whether anything was written.
+
+    After a drain, the next reading finds the drained workers empty.
+    """
     drains = spare_the_busy(service, cluster, moves) if service.scale_down == "graceful" else {}
     if (workers := workers_over_limit(service, cluster, moves)) is not None:
         message = f"The patch would allow {workers} worker pods, above maxWorkers."
@@ -64,7 +70,7 @@ def carry_out(service: Service, cluster: Json, moves: list[Move]) -> bool:
     for move in moves:  # marks first, so that a later run knows, even if this one is killed
         if pods := [p.name for p in move.pods or () if p.name in drains.values()]:
             names = list(dict.fromkeys([*move.named, *(DRAIN_MARK + pod for pod in pods)]))
-            steps.append(move.names_step(names))
+            steps.append(move.workers_to_delete_step(names))
     send(service, cluster, steps)
     log("info", "draining", **service.where, cluster=name_of(cluster), pods=[*drains.values()])
     refused = ask_ray(service, cluster, list(drains)).refused
@@ -83,10 +89,10 @@ def write(service: Service, cluster: Json, moves: list[Move]) -> bool:
             lines.append({"event": "would change" if dry_run else "changed", **change})
         if service.scale_down == "any" or move.autoscaling:
             continue
-        pods = move.leaving() if move.lowers else []
+        pods = move.pods_to_delete() if move.lowers else []
         ended = service.run.undrained | {DRAIN_MARK + pod for pod in pods}
         if (names := [name for name in move.named if name not in ended] + pods) != move.named:
-            steps.append(move.names_step(names))
+            steps.append(move.workers_to_delete_step(names))
         if pods:
             event = "would remove" if dry_run else "removing"
             lines.append({"event": event, "group": move.name, "pods": pods})
@@ -104,8 +110,11 @@ def write(service: Service, cluster: Json, moves: list[Move]) -> bool:
     return True
 
 
-def settle(service: Service, cluster: Json) -> bool:
-    """An ended override owes no count that `services` gives. Whether that wrote anything."""
+def clear_ended_overrides(service: Service, cluster: Json) -> bool:
+    """Drops the counts that `services` sets from the records of overrides that have ended.
+
+    Returns whether anything was written.
+    """
     records, overrides = owed(cluster), service.overrides
     for name, record in records.items():
         if name in service.desired and not service.is_overridden(name):

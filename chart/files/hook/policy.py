@@ -31,7 +31,7 @@ DEFAULTS: Json = {
 
 
 def find_policy(api: Api, options: Json, meta: Json) -> tuple[Json | None, str]:
-    """None if the service is not managed. With a clause that says whose policy it is."""
+    """Returns the service's policy, or None if it is not managed, and a clause on its origin."""
     found: Sequence[Installation] = ()
     whose = "the options alone"
     if not options.keys() >= {*SETTINGS, "selector"}:
@@ -50,7 +50,7 @@ def is_selected(meta: Json, selector: str) -> bool:
 
 
 def find_installations(api: Api, meta: Json) -> tuple[Sequence[Installation], str]:
-    """Those that manage a service, and a clause that says so."""
+    """Returns the installations that manage a service, and a clause for the log that names them."""
     namespace = meta["namespace"]
     key, covering, unread = f"{namespace}/{meta['name']}", [], []
     for place in dict.fromkeys([namespace, PUBLIC_NAMESPACE]):

@@ -13,10 +13,10 @@ class InvalidError(Exception):
 
 
 class ApiError(Exception):
-    def __init__(self, message: str, status: int = 0, *, passing: bool = False) -> None:
+    def __init__(self, message: str, status: int = 0, *, transient: bool = False) -> None:
         super().__init__(message)
         self.status = status
-        self.passing = passing  # reading again and trying again may succeed
+        self.transient = transient  # reading again and trying again may succeed
 
 
 def log(level: str, event: str, **fields: object) -> None:

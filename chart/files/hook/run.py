@@ -25,7 +25,7 @@ class Run:
         self._ends = time.monotonic() + options["timeout"]
 
     def ask_ray(self, address: str, drains: list[str]) -> Ray:
-        """A quarter of the time is kept for the services that need no answer."""
+        """Asks a head, but keeps a quarter of the time for the services that need no answer."""
         left = self._ends - time.monotonic() - self.options["timeout"] / 4
         if address in self.silent_heads or left < 2:
             return self.silent_heads.get(address) or Ray("No time was left to ask the head.")
@@ -40,7 +40,7 @@ class Run:
             self.lost.setdefault(cluster_uid, Counter()).update(losses)
 
     def policy_for(self, service: Json) -> Json | None:
-        """By a service's metadata. None if it is not managed."""
+        """Returns the policy for a service's metadata, or None if the service is not managed."""
         policy, whose = find_policy(self.api, self.options, service)
         self.policies.add(whose)
         return policy

@@ -45,7 +45,7 @@ class Override(NamedTuple):
 
 
 def read_settings(meta: Json) -> Json:
-    """By annotation. Anything unclear is an error: a mistyped pause must not patch."""
+    """Reads our annotations. Anything unclear is an error: a mistyped pause must not patch."""
     written = meta.get("annotations", {})
     for cause in (*too_many(written), *past_their_limits(written, SERVICE_LIMITS).values()):
         raise InvalidError(f"The RayService is not read, because {cause}.")
@@ -73,7 +73,7 @@ def read_setting(key: str, text: str) -> object:
 
 
 def desired_counts(service: Json, settings: Json, given: Json) -> dict[str, Json]:
-    """By group."""
+    """Returns the desired counts of each group, by the group's name."""
     if settings.get(SOURCE) == "rayservice":
         config = service["spec"]["rayClusterConfig"]
         fields = list(CRD_DEFAULTS)[1:] if config.get("enableInTreeAutoscaling") else CRD_DEFAULTS

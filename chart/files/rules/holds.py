@@ -16,7 +16,7 @@ C = TypeVar("C", bound=Counts)
 
 
 class Controlled(Protocol):
-    """A RayService or a RayCluster, as far as something else may have a say over it."""
+    """A RayService or a RayCluster, with the fields by which something else may control it."""
 
     @property
     def suspended(self) -> bool: ...
@@ -64,11 +64,11 @@ def upgrades_incrementally(service_spec: Json) -> bool:
 
 
 def only_a_higher_maximum(live: C, target: C) -> C:
-    """All that may change during an incremental upgrade."""
+    """Returns `live` with only a higher maximum applied, as an incremental upgrade requires."""
     raised = target.maximum > live.maximum and target.maximum >= live.minimum
     return replace(live, maximum=target.maximum) if raised else live
 
 
 def moves_bounds(live: Counts, target: Counts) -> bool:
-    """KubeRay before 1.2 recreates a pending cluster for that."""
+    """Whether a bound changes, for which KubeRay before 1.2 recreates a pending cluster."""
     return (live.minimum, live.maximum) != (target.minimum, target.maximum)

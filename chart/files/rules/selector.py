@@ -1,4 +1,4 @@
-"""Label selectors, for labels that the API server has not judged."""
+"""Evaluates label selectors locally, where the API server has not applied them."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _TERM = re.compile(
 
 
 def read_selector(selector: str) -> Callable[[Labels], bool]:
-    """Raises ValueError, with the term that cannot be read."""
+    """Parses a selector into a test of labels. Raises ValueError with any unreadable term."""
     terms = [_term(text) for text in _BETWEEN_TERMS.split(selector)]
     return lambda labels: all(term(labels) for term in terms)
 

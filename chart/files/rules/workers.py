@@ -51,12 +51,12 @@ class Worker:
 
     @property
     def runs_ray(self) -> bool:
-        """A pod is Pending until all its containers have started, though Ray's may have."""
+        """Whether Ray's container runs. The pod may still be Pending, for its other containers."""
         return self.phase is Phase.RUNNING or self.started is not None
 
     @property
     def may_run_ray(self) -> bool:
-        """If not, it holds no work."""
+        """Whether Ray runs or may have just started. If not, the pod holds no work."""
         return self.runs_ray or self.starting
 
 
@@ -95,7 +95,7 @@ def read_worker(pod: Json, ray_containers: Mapping[str, str]) -> Worker:
 
 
 def trouble_of(pod: Json) -> str:
-    """Such as `ImagePullBackOff: ...`. Empty for a pod that runs, or is only being started."""
+    """Says why a pod does not run, as in `ImagePullBackOff: ...`. Empty if it runs or starts."""
     status = pod.get("status") or {}
     scheduled = condition(status, "PodScheduled")
     if scheduled.get("status") == "False":

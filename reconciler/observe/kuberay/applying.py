@@ -21,7 +21,7 @@ _CONFIG = ("f:spec", "f:rayClusterConfig")
 
 @dataclass(frozen=True, slots=True)
 class Application:
-    """Each part is a whole RayService."""
+    """A RayService before and after its manifest is applied. Each part is a whole RayService."""
 
     live: Json
     result: Json

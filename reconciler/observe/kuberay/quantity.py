@@ -16,7 +16,7 @@ _MOST_DIGITS = 18  # that surely fit an int64
 
 
 def printed(text: str) -> str:
-    """Text that is no quantity stays as it is."""
+    """Returns a quantity as Go prints it. Text that is no quantity stays as it is."""
     text = text.strip()
     if not (text and (match := _QUANTITY.fullmatch(text))):
         return text

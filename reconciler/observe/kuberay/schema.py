@@ -27,7 +27,7 @@ class _Document(msgspec.Struct):
 
 
 def read_schema(api: Api) -> Json | None:
-    """Of a RayService's `spec`. None if the server does not give it."""
+    """Fetches the schema of a RayService's `spec`. None if the server does not give it."""
     try:
         with api.transport.open(_OPENAPI, api.deadline) as reply:
             schemas = msgspec.json.decode(reply.read(), type=_Document).components.schemas
@@ -40,7 +40,7 @@ def read_schema(api: Api) -> Json | None:
 
 
 def stored(value: Any, schema: Json) -> Any:  # noqa: ANN401 - JSON
-    """As the API server would store it under this schema."""
+    """Returns the value as the API server would store it under this schema."""
     if isinstance(value, list) and "items" in schema:
         return [stored(each, schema["items"]) for each in value]
     if not (isinstance(value, dict) and schema.get("type") == "object"):

@@ -32,7 +32,7 @@ class _Field(NamedTuple):
 
 
 def version_of(text: str | None) -> Version:
-    """From a cluster's annotation, which KubeRay writes from 1.2."""
+    """Parses the KubeRay version in a cluster's annotation, which KubeRay writes from 1.2."""
     if text is None:
         return (1, 1, 1)
     match = re.match(r"v?([0-9]{1,4})\.([0-9]{1,4})\.([0-9]{1,4})", text)
@@ -40,26 +40,26 @@ def version_of(text: str | None) -> Version:
 
 
 def round_trip(config: Json) -> Json:
-    """Equal for two spellings of one `rayClusterConfig`, such as a manifest's and the live one."""
+    """Normalises a `rayClusterConfig`, so that a manifest's and the live one can be compared."""
     structs = Structs(NEWER_THAN_ALL, with_defaults=True)
     return structs.write(structs.write(config))  # an empty value is dropped, and then defaulted
 
 
 @dataclass(frozen=True, slots=True)
 class Structs:
-    """Those of one release. A newer one than is known may have more fields, so it keeps any."""
+    """The Go structs of one KubeRay release. One newer than all known keeps unknown fields."""
 
     version: Version
     with_defaults: bool = False  # for a config that has not been through the API server
     only_known: bool = False
 
     def write(self, config: Json) -> Json:
-        """Its keys are in Go's order."""
+        """Returns the config as the operator would write it, with its keys in Go's order."""
         written: Json = self._write(config, _ROOT)
         return written
 
     def _write(self, value: Any, kind: str) -> Any:  # noqa: ANN401 - JSON
-        """A value of the wrong type stays as it is, since the API server refuses it anyway."""
+        """Writes a value as a Go type. A wrong type stays, since the API server refuses it."""
         if kind[0] == "*":
             return None if value is None else self._write(value, kind[1:])
         if kind[0] == "[" and isinstance(value, list):
@@ -94,7 +94,7 @@ def _releases() -> dict[Version, dict[str, str]]:
 
 @functools.lru_cache(maxsize=16)
 def _structs(version: Version) -> dict[str, dict[str, _Field]]:
-    """A release that is not listed is most like the first of its minor version."""
+    """Returns a release's structs. An unlisted release is like the first of its minor version."""
     first = next((each for each in _releases() if each[:2] >= version[:2]), version)
     texts: dict[str, str] = {}
     for release, changed in _releases().items():

@@ -22,7 +22,7 @@ _log = structlog.get_logger()
 
 
 class ConditionWriter:
-    """`finish` it before its recorder of Events, since a write may lead to one."""
+    """Writes the conditions. Finish it before its EventRecorder: a write may record an Event."""
 
     def __init__(self, api: Api, events: EventRecorder) -> None:
         self._api = replace(api, attempts=2)
@@ -35,7 +35,7 @@ class ConditionWriter:
             return
         for outcome in report.services:
             service = outcome.snapshot.service
-            if outcome.compared and not outcome.gone and _is_ours_to_write(service, policy):
+            if outcome.compared and not outcome.gone and _should_write(service, policy):
                 new = condition_of(outcome)
                 if new != service.published:
                     # So that bad news never waits behind a thousand services that are fine.
@@ -82,8 +82,12 @@ class ConditionWriter:
         }
 
 
-def _is_ours_to_write(service: Service, policy: Policy) -> bool:
-    """Where only a hook runs, nothing would renew it. An observer would fight the one that acts."""
+def _should_write(service: Service, policy: Policy) -> bool:
+    """Whether this run should write the service's condition.
+
+    Where only a hook runs, nothing would renew the condition. A run that only observes would
+    overwrite what the run that patches has written.
+    """
     managers = service.installations
     renewed = not managers or any(each.scheduled for each in managers)
     return service.has_conditions and renewed and not policy.under(managers).observe

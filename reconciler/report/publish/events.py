@@ -37,7 +37,7 @@ class EventRecorder:
         self._outbox = Outbox(api.deadline, at_once)
 
     def record(self, service: Service, reason: str, message: str, detail: str = "") -> None:
-        """Events that differ only in `detail` count as repeats."""
+        """Records an Event in the background. Those that differ only in `detail` are repeats."""
         detail = shorten(detail, _LONGEST_MESSAGE // 2)
         message = shorten(message, _LONGEST_MESSAGE - len(detail))
         event = _event(service, reason, message, detail, self._api.now())
@@ -92,7 +92,7 @@ def _origin(patch: Patch) -> str:
 
 
 def _event(service: Service, reason: str, message: str, detail: str, moment: datetime) -> Json:
-    """The name is the same each time that the same thing happens, so repeats share one object."""
+    """Builds an Event. A repeat gets the same name, so that repeats share one object."""
     identity = f"{service.uid} {reason} {'' if reason in _WARNINGS else message}"
     suffix = hashlib.sha256(identity.encode()).hexdigest()[:16]
     now = format_time(moment)

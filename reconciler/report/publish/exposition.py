@@ -1,4 +1,4 @@
-"""Has prometheus-client write its text format a part at a time, so that no fleet's is held whole.
+"""Writes Prometheus's text format a part at a time, so that the whole text is never in memory.
 
 Written in one call, the text of 10,000 services is 42 MB, and is held three times over.
 """

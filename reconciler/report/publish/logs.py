@@ -62,7 +62,7 @@ def configure_logging(level: str = "info", log_format: str | None = None) -> Non
 
 
 def log_patch(service: Service, patch: Patch, *, dry_run: bool) -> None:
-    """Called right after the patch, so that a killed run leaves a record."""
+    """Logs a patch's changes. Call it at once, so that a killed run leaves a record."""
     log = _log.bind(
         namespace=service.key.namespace, service=service.key.name, cluster=patch.plan.cluster.name
     )

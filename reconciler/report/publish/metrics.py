@@ -46,7 +46,9 @@ def publish(report: Report, facts: RunFacts, gateway: Pushgateway, deadline: Dea
     reading = Deadline(time.monotonic() + deadline.remaining / 2, "The Pushgateway is too slow.")
     try:
         kept = reading.call(
-            lambda: gateway.read(lambda lines: _keep(lines, report, gateway, reading), reading)
+            lambda: gateway.read(
+                lambda lines: _series_to_keep(lines, report, gateway, reading), reading
+            )
         )
     except (RaydriftError, ValueError) as error:  # the latter for lines that are no metrics
         _log.debug("last push not read back", message=explain(error))
@@ -57,7 +59,7 @@ def publish(report: Report, facts: RunFacts, gateway: Pushgateway, deadline: Dea
         gateway.push(ReportCollector(report, facts, kept), deadline, replace_all=True)
 
 
-def _keep(
+def _series_to_keep(
     lines: Iterable[bytes], report: Report, gateway: Pushgateway, deadline: Deadline
 ) -> dict[str, list[tuple[Labels, float]]]:
     uncompared = {service.key for service in report.services if not service.compared}

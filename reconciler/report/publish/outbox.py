@@ -1,4 +1,4 @@
-"""Writes that only report on a run. They go out beside it, and can neither slow nor fail it."""
+"""Sends Events and conditions in the background, so that they can neither slow nor fail a run."""
 
 import time
 from collections.abc import Callable, Hashable
@@ -28,7 +28,7 @@ class Outbox:
         self._last_success = time.monotonic()  # so that it has its time, however late it comes
 
     def finish(self) -> list[str]:
-        """Waits for as long as writes get through. Gives the reason for each that did not."""
+        """Waits for as long as writes keep succeeding. Returns the reason for each that did not."""
         errors = [error for sending in self._sending if (error := self._outcome(sending))]
         self._pool.close()
         return errors

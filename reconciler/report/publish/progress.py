@@ -17,29 +17,31 @@ class Progress:
     def __init__(self, until: Deadline) -> None:
         self._until = until
         self._shown: Mapping[Key, list[str]] = {}
-        self._left_then = until.remaining
+        self._left_at_last_reminder = until.remaining
 
     def show(self, missing: Mapping[Key, list[str]]) -> None:
         left = self._until.remaining
-        reminder = self._left_then - left >= _REMINDER_SECONDS
+        reminder = self._left_at_last_reminder - left >= _REMINDER_SECONDS
         for key, sentences in missing.items():
             if reminder or sentences != self._shown.get(key):
-                _log.info("waiting", **_about(key, sentences), seconds_left=max(0, round(left)))
+                _log.info(
+                    "waiting", **_log_fields(key, sentences), seconds_left=max(0, round(left))
+                )
         self._shown = missing
         if reminder:
-            self._left_then = left
+            self._left_at_last_reminder = left
 
 
 def log_unready(missing: Mapping[Key, list[str]]) -> None:
     for key, sentences in missing.items():
-        _log.error("not ready", **_about(key, sentences))
+        _log.error("not ready", **_log_fields(key, sentences))
 
 
 def log_unrecorded(key: Key, cause: str) -> None:
     effect = "The release is not recorded, so the next hook judges its changes again."
-    _log.warning("not recorded", **_about(key, [effect, cause]))
+    _log.warning("not recorded", **_log_fields(key, [effect, cause]))
 
 
-def _about(key: Key, sentences: list[str]) -> dict[str, str]:
+def _log_fields(key: Key, sentences: list[str]) -> dict[str, str]:
     message = " ".join(sentences[:MOST_LINES])
     return {"namespace": key.namespace, "service": key.name, "message": message}

@@ -30,7 +30,7 @@ _INCONSISTENT = b"pushed metrics"  # how a 400 begins when the gateway could rea
 
 @dataclass(frozen=True, slots=True)
 class Pushgateway:
-    """Files are read at the push, so that a missing one cannot prevent a patch."""
+    """A Pushgateway client. It reads its files at the push, so a missing one prevents no patch."""
 
     url: str = field(repr=False)
     installation: str
@@ -55,12 +55,12 @@ class Pushgateway:
             raise UsageError("Give the Pushgateway either a token or a username, not both.")
 
     def push(self, metrics: Collector, deadline: Deadline, *, replace_all: bool) -> None:
-        """Without `replace_all`, metrics that are not in this push stay as they are."""
+        """Pushes the metrics. Without `replace_all`, those not in this push stay as they are."""
 
         def handler(
             url: str, method: str, timeout: object, headers: list[tuple[str, str]], data: bytes
         ) -> Callable[[], None]:
-            """The library's own handler takes a redirect to a login page for success."""
+            # The library's own handler takes a redirect to a login page for success.
             del timeout, data  # the deadline decides, and the text is written in parts
             target = url.removeprefix(self._base_url)
             request = Request(method, target, dict(headers) | self._login())
@@ -71,7 +71,7 @@ class Pushgateway:
         send(self._base_url, JOB, CollectorRegistry(), group, handler=handler)
 
     def read(self, consume: Callable[[Iterable[bytes]], T], deadline: Deadline) -> T:
-        """Stream the lines of everything that it holds."""
+        """Streams the lines of all the gateway's metrics to `consume`, and returns its result."""
         request = Request("GET", "/metrics", self._login())
         client = self._client()
 
@@ -151,7 +151,7 @@ class Pushgateway:
 
 
 def _with_growing_patience(attempt: Callable[[float], T], deadline: Deadline) -> T:
-    """A hang may take a third of the time. The next try gets the rest, in case it is only slow."""
+    """Retries `attempt`. The first try may take a third of the time, and the next all the rest."""
     patience = max(0.5, deadline.remaining / 3)
 
     def patient_attempt() -> T:

@@ -7,7 +7,7 @@ from reconciler.report.publish.events import EventRecorder
 
 class Recorder:
     def __init__(self, api: Api, *, hook: bool) -> None:
-        """A hook's account may have no permission to write the condition."""
+        # A hook's account may have no permission to write the condition.
         self.events = EventRecorder(api)
         self.conditions = ConditionWriter(api, self.events)
         self._hook = hook

@@ -14,14 +14,14 @@ _MOST_PARTS = 20  # so that the message stays within the 32,768 characters that 
 
 
 def condition_of(outcome: ServiceOutcome) -> Condition:
-    """The same state always gives the same message, so that a quiet fleet causes no write."""
+    """Builds the condition. An unchanged state gives the same message, and so causes no write."""
     reason, sentences = _verdict(outcome)
     parts = (shorten(printable(each), _LONGEST_PART) for each in sentences[:_MOST_PARTS])
     return Condition(reason, " ".join(parts), outcome.snapshot.service.generation)
 
 
 def new_holds(outcome: ServiceOutcome) -> list[Hold]:
-    """Those that the condition on the service does not name yet."""
+    """Returns the holds that the service's condition does not name yet."""
     published = outcome.snapshot.service.published
     told = published.message if published else ""
     return [hold for hold in outcome.plan.holds if _heading(hold) not in told]
@@ -65,7 +65,10 @@ def _overrides(plan: ServicePlan) -> Iterator[str]:
 
 
 def _without_a_cluster(service: Service) -> tuple[Reason, list[str]]:
-    """A sync waits for Progressing to end, so that is only for a cluster that will come."""
+    """Gives the reason and the message for a service that has no cluster.
+
+    A GitOps sync waits for Progressing to end, so that reason is only for a cluster that will come.
+    """
     if service.refusal:
         return Reason.INVALID_SPEC, [f"KubeRay makes no cluster for it ({service.refusal})."]
     if service.suspended:

@@ -32,7 +32,7 @@ _HEADER = (
 
 
 def diff_markdown(report: Report, warnings: Sequence[str] = ()) -> str:
-    """Services with nothing to say are only counted. `warnings` are about the input."""
+    """Renders the report, with `warnings` about the input. Quiet services are only counted."""
     blocks = [f"**raydrift:** {totals(report)}"]
     errors = sorted({*report.unread.values(), *report.not_found})
     general = [*(Remark("error", e) for e in errors), *(Remark("warning", w) for w in warnings)]
@@ -83,7 +83,7 @@ def _rows(plan: ClusterPlan) -> Iterator[str]:
 
 
 def _code(text: str) -> str:
-    """Backticks cannot hold every text inside a table's cell, but character references can."""
+    """Formats text as code in a table's cell, by character references if backticks would fail."""
     if re.fullmatch(r"[\w./-]+", text, re.ASCII):
         return f"`{text}`"
     spelt = "".join(char if char.isalnum() else f"&#{ord(char)};" for char in printable(text))

@@ -47,7 +47,7 @@ class RunFacts:
 
 @dataclass(frozen=True, slots=True)
 class ReportCollector(Collector):
-    """Makes each sample as it is written out: a fleet has too many to hold."""
+    """Yields a report's metrics lazily, since a fleet has too many samples to hold in memory."""
 
     report: Report
     facts: RunFacts

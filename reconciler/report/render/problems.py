@@ -25,7 +25,7 @@ class Problem:
 
     @property
     def rank(self) -> int:
-        """The higher, the worse."""
+        """The problem's severity. The higher, the worse."""
         return 0 if self.clears_by_itself else len(Alert) - list(Alert).index(self.alert)
 
 
@@ -37,7 +37,7 @@ def problems_of(service: ServiceOutcome, now: float) -> list[Problem]:
         found += (p for each in service.plan.findings for p in _of_finding(service, each))
         for cluster in service.plan.clusters:
             found += (*_drift(service, cluster), *_holds(cluster), *_drain(cluster))
-        found += _ends_ahead(service, now)
+        found += _scale_downs_ahead(service, now)
     worst: dict[object, Problem] = {}
     for each in sorted(found, key=lambda problem: -problem.rank):
         worst.setdefault((each.alert, *each.subject.values()), each)
@@ -45,7 +45,7 @@ def problems_of(service: ServiceOutcome, now: float) -> list[Problem]:
 
 
 def _failures(service: ServiceOutcome) -> Iterator[Problem]:
-    """A patch that fails leaves drift, which has its own alert."""
+    """Yields the service's failure, unless a patch failed: the drift then has its own alert."""
     if service.error and not any(patch.failed for patch in service.patches):
         yield Problem(Alert.SERVICE_FAILING, "failed", service.error)
 
@@ -59,7 +59,7 @@ def _of_finding(service: ServiceOutcome, finding: Finding) -> Iterator[Problem]:
 
 
 def _drift(service: ServiceOutcome, left: ClusterPlan) -> Iterator[Problem]:
-    """Drift that no hold explains, whether it is left or was mended, and may well come back."""
+    """Yields drift that no hold explains: what is left, and what was mended but may come back."""
     patches = service.patches_of(left.cluster)
     found = patches[0].plan if patches else left
     if any(patch.failed for patch in patches) or (left.drifted and not left.holds):
@@ -94,9 +94,10 @@ def _holds(plan: ClusterPlan) -> Iterator[Problem]:
 
 
 def _drain(plan: ClusterPlan) -> Iterator[Problem]:
-    """It names a worker, so that the next drain has a delay of its own.
+    """Yields the cluster's unfinished drain.
 
-    A mark tells of a drain also while Ray does not answer.
+    The problem names a worker, so that the next drain's alert has a delay of its own. A drain mark
+    shows a drain even while Ray does not answer.
     """
     holds = sorted(plan.holds, key=lambda hold: ALERT_FOR[hold.reason] is not Alert.DRAIN_STUCK)
     pods = {pod for hold in holds for pod in hold.pods}.union(
@@ -109,7 +110,7 @@ def _drain(plan: ClusterPlan) -> Iterator[Problem]:
         )
 
 
-def _ends_ahead(service: ServiceOutcome, now: float) -> Iterator[Problem]:
+def _scale_downs_ahead(service: ServiceOutcome, now: float) -> Iterator[Problem]:
     for what, expiries in first_to_end(service.plan.expiries).items():
         term, lost = expiries[0].term, sum(each.pods_lost for each in expiries)
         if lost and term.until.timestamp() - now <= _NOTICE.total_seconds():

@@ -103,7 +103,7 @@ def _has_drifted(service: ServiceOutcome) -> bool:
 
 
 def _pods_moved(services: Iterable[ServiceOutcome]) -> tuple[str, str]:
-    """Words what a run adds to these services, and what it removes."""
+    """Describes the pods that a run adds to these services, and the pods that it removes."""
     groups = [g for s in services for c in s.plan.clusters for g in c.groups]
     gains = [(group.live, group.observed.pods_gained(group.target)) for group in groups]
     up = [(group, pods) for group, pods in gains if pods > 0]

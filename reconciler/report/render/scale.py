@@ -48,7 +48,7 @@ def how_it_ends(key: Key, term: Term, why_no_run: str | None) -> list[str]:
 
 
 def lost_meanwhile(before: Snapshot, outcome: ServiceOutcome) -> Iterator[str]:
-    """Warnings for groups that another writer shrank after `before`, and that had to grow again."""
+    """Warns of groups that another writer shrank after `before`, and that had to grow again."""
     for patch in (each for each in outcome.patches if each.after):
         earlier = before.cluster(patch.plan.cluster.name)
         for group in patch.plan.groups:

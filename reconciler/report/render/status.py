@@ -53,7 +53,7 @@ class Census(NamedTuple):
 
 
 def status_json(report: Report, now: datetime) -> dict[str, Any]:
-    """Keys may be added; none may change its meaning or go."""
+    """Builds `status -o json`. Keys may be added; none may change its meaning or go."""
     diff = diff_json(report, now)
     services = [
         {key: shown[key] for key in _AS_IN_DIFF} | _facts(service, report)
@@ -63,7 +63,7 @@ def status_json(report: Report, now: datetime) -> dict[str, Any]:
 
 
 def worst_first(report: Report, now: datetime) -> list[Standing]:
-    """Services that stand alike keep the order of their names."""
+    """Sorts the services by the worse of their state and health, and then by name."""
 
     def place(standing: Standing) -> tuple[int, bool]:
         words = {standing.state, standing.health and standing.health.state}
@@ -116,7 +116,7 @@ def remarks(report: Report, now: datetime) -> Iterator[str]:
 
 
 def _remarks_on(standing: Standing, report: Report) -> Iterator[Remark]:
-    """Says what a row cannot, and what somebody must act on."""
+    """Yields what a service's row has no room for, and what somebody must act on."""
     service, health = standing.outcome, standing.health
     plan, published = service.plan, service.snapshot.service.published
     if health and health.causes and health.state is not HealthState.HEALTHY:

@@ -20,7 +20,7 @@ _Row = dict[str, str]  # by heading. No cell has a space, so that awk can split 
 def status_table(
     report: Report, now: datetime, *, namespaces: bool, width: int | None
 ) -> Iterator[str]:
-    """Columns that do not fit on a terminal of this width go below each row."""
+    """Yields the table's lines. Columns that do not fit in `width` go below each row."""
     rows = [_row(standing, report, now) for standing in worst_first(report, now)]
     headings = [each for each in rows[0] if namespaces or each != "NAMESPACE"]
     widths = {h: max(len(h), *(wcwidth.width(row[h]) for row in rows)) for h in headings}

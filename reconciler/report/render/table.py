@@ -121,7 +121,7 @@ def _cluster_heading(plan: ClusterPlan, now: datetime) -> str:
 
 
 def _rows(group: GroupPlan) -> Iterator[_Row]:
-    """One for each count that differs. Only the first has the group's name and its cost."""
+    """Yields a row for each count that differs. Only the first has the group's name and cost."""
     name, pods = printable(group.name), group.observed.pods_gained(group.wanted)
     cost = (signed(pods), signed(pods * group.live.gpus_per_pod))
     for field in group.drift:

@@ -18,7 +18,7 @@ def override_text(override: Override) -> str:
 
 
 def first_to_end(expiries: Sequence[Expiry]) -> dict[str, list[Expiry]]:
-    """Gives the `pause`, and each `override` that ends first, where there are any.
+    """Returns the pause under `pause`, and the overrides that end first under `override`.
 
     An override that costs no pod must not hide a later one that does.
     """
@@ -32,7 +32,7 @@ def first_to_end(expiries: Sequence[Expiry]) -> dict[str, list[Expiry]]:
 
 
 def expiry_remark(expiry: Expiry) -> tuple[str, str]:
-    """A label and a sentence."""
+    """Describes a pause or an override, as a label and a sentence."""
     cost = f" Then {plural(expiry.pods_lost, 'pod')} will go." if expiry.pods_lost else ""
     if expiry.override:
         return "override", f"{override_text(expiry.override)}.{cost}"
