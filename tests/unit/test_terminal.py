@@ -19,6 +19,7 @@ from reconciler.model.counts import MAX_COUNT
 from reconciler.model.outcome import Report, ServiceOutcome
 from reconciler.report.publish.logs import configure_logging, log_failure
 from reconciler.report.render.status_table import status_table
+from reconciler.report.render.wrap import wrap
 from tests.unit.snapshots import NOW, cluster, plan, snapshot
 
 COMMAND = "`raydrift resume llm -n ns`"
@@ -117,6 +118,24 @@ def test_a_pipe_ignores_the_width(capsys, monkeypatch):
     print_table(paused_report(), NOW)
     first, second, header, *_ = capsys.readouterr().out.splitlines()
     assert (first, second, len(header)) == (f"  {SENTENCE}", "  Done.", 94)
+
+
+@pytest.mark.parametrize(
+    "whole", ["`kubectl label rayservice llm raydrift.io/enabled=true`", "serving/llm"]
+)
+def test_a_pipe_keeps_commands_and_names_whole(whole):
+    for before in range(40, 96):
+        lines = wrap(f"{'x' * before} {whole}", 0)
+        assert widest(lines) <= 100
+        assert whole in lines[-1]
+
+
+def test_a_pipe_cuts_a_name_that_is_wider_than_a_line_but_no_command():
+    command = f"`raydrift resume {'s' * 100}`"
+    *name, last = wrap(f"{'群' * 70} {command}", 4)
+    assert widest(name) <= 100
+    assert "".join(name).replace(" ", "") == "群" * 70
+    assert last == command
 
 
 def test_validate_says_the_same_on_a_terminal_as_in_a_pipe(tmp_path):

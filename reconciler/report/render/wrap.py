@@ -14,22 +14,15 @@ _WORD = re.compile(r'(?:`[^`]*`|"(?:\\.|[^"\\])*"|\S)+')
 
 
 def wrap(text: str, indent: int, width: int | None = None) -> list[str]:
-    """Lines for a terminal of this width. Without one, as in Markdown, they have 100 columns.
+    """Wraps text to a terminal's width or, for a pipe or Markdown, to 100 columns.
 
-    On a terminal, a command or a name is never broken, so that it can be copied. One that is
-    wider than the terminal gets a line of its own.
+    A command is never broken, so that it can be copied: one that is too wide gets a line of its
+    own. So does a name on a terminal, but elsewhere a name that is wider than a line is cut.
     """
     first, later = " " * indent, " " * (indent + _HANGING_INDENT)
-    if width is None:
-        return wcwidth.wrap(
-            printable(text),
-            _FIXED_WIDTH,
-            initial_indent=first,
-            subsequent_indent=later,
-            break_on_hyphens=False,
-        )
+    cuts_names, width = width is None, width or _FIXED_WIDTH
     lines: list[str] = []
-    for word in _words(printable(text), width - len(later)):
+    for word in _words(printable(text), width - len(later), cuts_names=cuts_names):
         if lines and wcwidth.width(f"{lines[-1]} {word}") <= width:
             lines[-1] += f" {word}"
         else:
@@ -38,8 +31,11 @@ def wrap(text: str, indent: int, width: int | None = None) -> list[str]:
     return lines
 
 
-def _words(text: str, room: int) -> Iterator[str]:
+def _words(text: str, room: int, *, cuts_names: bool) -> Iterator[str]:
     for word in _WORD.findall(text):
+        if "`" in word or wcwidth.width(word) <= room:
+            yield word
+            continue
         # A quotation that fills more than a line is prose, such as the reason for a pause.
-        is_prose = "`" not in word and wcwidth.width(word) > room
-        yield from word.split() if is_prose else [word]
+        for part in word.split():
+            yield from wcwidth.wrap(part, room, break_on_hyphens=False) if cuts_names else [part]
