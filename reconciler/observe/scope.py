@@ -52,5 +52,11 @@ class Scope:
 def not_managed(name: str, namespaces: Iterable[str | None], selector: str | None) -> str:
     where = ", ".join(f"namespace {each}" if each else "any namespace" for each in namespaces)
     if selector is None:
-        return f"There is no RayService {name} in {where}; check the name and -n."
-    return f"No RayService {name} in {where} matches {selector}; check the name, -n and its labels."
+        return (
+            f"There is no RayService {name} in {where}, or it is being deleted; "
+            "check the name and -n."
+        )
+    return (
+        f"No RayService {name} in {where} matches {selector}, or it is being deleted; "
+        "check the name, -n and its labels."
+    )

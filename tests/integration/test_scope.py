@@ -132,6 +132,8 @@ def test_a_service_that_is_being_deleted_is_no_longer_managed(ns, raydrift, metr
     ns.delete("RayService", "llm")
     raydrift("run", status=0)
     assert (ns.counts(), metrics().states()) == (ONE, {})
+    for command in (["run", "llm"], ["pause", "llm", "--for=1h"]):
+        assert "or it is being deleted" in raydrift(*command, status=3).stderr
 
 
 def test_every_command_takes_a_name_as_the_output_prints_it(ns, new_namespace, raydrift):
