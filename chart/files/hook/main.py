@@ -24,7 +24,7 @@ def reconcile_service(run: Run, given: Json) -> None:
 
     The last reading also finds a cluster that was created meanwhile.
     """
-    failure, attempts = ApiError("Gave up, because the counts kept changing."), 0
+    failure, failed_tries = ApiError("Gave up, because the counts kept changing."), 0
     for _ in range(MOST_ROUNDS):
         try:
             service = Service(run, given)
@@ -33,8 +33,8 @@ def reconcile_service(run: Run, given: Json) -> None:
         except ApiError as error:
             if not error.transient:
                 raise
-            failure, attempts = error, attempts + 1
-            time.sleep(min(0.05 * 2**attempts, 4))
+            failure, failed_tries = error, failed_tries + 1
+            time.sleep(min(0.05 * 2**failed_tries, 4))
             continue
         for note in service.notes:
             log("info", **note)
