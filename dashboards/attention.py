@@ -119,7 +119,7 @@ def _labelled(rows: str, **labels: str) -> str:
 
 
 def _with_panel(rows: str, runbooks: Sequence[Runbook]) -> str:
-    """Adds the id of the runbook's panel. A newer image may name a runbook that has none."""
+    """Adds the id of the runbook's panel, or that of the introduction for a row with no runbook."""
     rows = _labelled(rows, panel=str(INTRODUCTION))
     for each in runbooks:
         rows = f'label_replace({rows},\n"panel", "{each.panel}", "runbook", "{each.anchor}")'

@@ -95,7 +95,7 @@ class GroupPlan:
     without_spares: Counts  # the live counts, less what a replacement has added
     wanted: Counts  # the desired counts, with any spare on top
     target: Counts  # where this run takes the group
-    sources: Mapping[Field, Provenance] = dataclasses.field(default_factory=dict)  # if not the spec
+    sources: Mapping[Field, Provenance] = dataclasses.field(default_factory=dict)
     replacing: bool = False
     drains: tuple[Drain, ...] = ()  # Ray must accept these before the counts are patched
     remove: tuple[str, ...] = ()  # the pods that this run chooses to remove
@@ -150,7 +150,6 @@ class ClusterPlan:
     cluster: Cluster
     role: Role
     groups: tuple[GroupPlan, ...]
-    provenance: Provenance  # of the spec
     owed: Mapping[str, Owed]  # the cluster's record of its overrides, as this plan leaves it
     replacements: Mapping[str, Replacement]  # the same for its replacements
     holds: tuple[Hold, ...] = ()
@@ -205,7 +204,7 @@ class ClusterPlan:
         return next(group for group in self.groups if group.name == name)
 
     def provenance_of(self, change: Change) -> Provenance:
-        return self.group(change.group).sources.get(change.field, self.provenance)
+        return self.group(change.group).sources[change.field]
 
 
 @dataclass(frozen=True, slots=True)

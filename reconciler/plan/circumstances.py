@@ -34,6 +34,11 @@ class Circumstances:
         return self.snapshot.workers_of(self.cluster) or ()
 
     @property
+    def has_successor(self) -> bool:
+        """Whether a roll, begun or proposed, is going to replace this cluster."""
+        return self.role is Role.ACTIVE and (len(self.service.named) == 2 or self.service.rolls_out)
+
+    @property
     def mode(self) -> ScaleDown:
         """The scale-down mode. A replacement is always `graceful`, so that no request is lost."""
         replacements = (self.policy.replacement, *self.cluster.replacements.values())

@@ -3,9 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from reconciler.model.desired import Provenance
 from reconciler.model.plan import ClusterPlan, GroupPlan
-from reconciler.model.snapshot import Role
 from reconciler.plan.allowed import Allowed, allow
 from reconciler.plan.circumstances import Circumstances
 from reconciler.plan.desired import Desired, desire
@@ -22,7 +20,8 @@ from reconciler.plan.workers.graceful import shrink_gracefully
 def plan_cluster(case: Circumstances) -> ClusterPlan:
     desired = desire(case)
     if all(_is_at_rest(each, case) for each in desired):  # as nearly every cluster is
-        return _plan_without_holds(case, [*map(_unchanged_group, desired)])
+        cluster, groups = case.cluster, tuple(map(_unchanged_group, desired))
+        return ClusterPlan(cluster, case.role, groups, cluster.owed, cluster.replacements)
     facts = gather_facts(desired, case)
     wanted = want(facts, case)
     # Planned as if permitted first, so that --max-shrinks is blamed only if it stops a shrink.
@@ -37,15 +36,15 @@ def _plan_toward(wanted: Sequence[Move], facts: Facts, case: Circumstances) -> C
     """Runs the last two stages, and turns their result into the cluster's plan."""
     allowed = allow(wanted, facts, case)
     target = _make_target(allowed, facts, case)
-    asks_ray = case.answer is None and bool(target.holds)
+    asks_ray = case.answer is None and bool(target.holds)  # only Ray can lift a hold of that stage
     holds = (*allowed.holds, *target.holds, *replacing_holds(target, facts, case))
 
     def plan_for(groups: Sequence[GroupTarget], marking: ClusterPlan | None = None) -> ClusterPlan:
-        owed, replacements = records_after(() if facts.standstills else groups, case.cluster)
-        return replace(
-            _plan_without_holds(case, [*map(_group_plan, groups)]),
-            owed=owed,
-            replacements=replacements,
+        return ClusterPlan(
+            case.cluster,
+            case.role,
+            tuple(_group_plan(group, case) for group in groups),
+            *records_after(() if facts.standstills else groups, case.cluster),
             holds=holds,
             lacks_permit=not case.allowance.permitted,
             needs_permit=allowed.needs_permit and (asks_ray or not target.loses_none),
@@ -66,11 +65,10 @@ def _make_target(allowed: Allowed, facts: Facts, case: Circumstances) -> Target:
         return idle_first(allowed.moves)
     if case.cluster.layout.autoscaling:
         return shrink_autoscaled(allowed.moves, facts, facts.ray)
-    has_successor = case.role is Role.ACTIVE and len(case.service.named) == 2
-    return shrink_gracefully(allowed.moves, facts, facts.ray, has_successor=has_successor)
+    return shrink_gracefully(allowed.moves, facts, facts.ray, has_successor=case.has_successor)
 
 
-def _group_plan(target: GroupTarget) -> GroupPlan:
+def _group_plan(target: GroupTarget, case: Circumstances) -> GroupPlan:
     move, facts, desired = target.move, target.move.facts, target.move.facts.desired
     return GroupPlan(
         observed=desired.observed,
@@ -79,7 +77,7 @@ def _group_plan(target: GroupTarget) -> GroupPlan:
         without_spares=facts.without_spares,
         wanted=move.live.merged(move.wanted),
         target=move.to,
-        sources=sources_of(move),
+        sources=sources_of(move, case.snapshot),
         replacing=facts.replacement is not None,
         drains=target.drains,
         remove=target.remove,
@@ -99,15 +97,4 @@ def _unchanged_group(desired: Desired) -> GroupPlan:
     group, live = desired.observed, desired.observed.live.counts
     return GroupPlan(
         observed=group, desired=desired.counts, without_spares=live, wanted=live, target=live
-    )
-
-
-def _plan_without_holds(case: Circumstances, groups: Sequence[GroupPlan]) -> ClusterPlan:
-    service, cluster, spec = case.service, case.cluster, case.snapshot.desired
-    if service.settings.needs_configmap:
-        source = Provenance(f"configmap/{service.settings.configmap}", spec.revision or "")
-    else:
-        source = Provenance(f"rayservice/{service.key.name}", str(service.generation))
-    return ClusterPlan(
-        cluster, case.role, tuple(groups), source, cluster.owed, cluster.replacements
     )

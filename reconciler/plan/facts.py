@@ -49,6 +49,7 @@ class Facts:
 
 def gather_facts(desired: Sequence[Desired], case: Circumstances) -> Facts:
     holds = tuple(standstills(case))
+    # A preview that may not ask Ray chooses no drain. Its holds use `case.ray`, as a run's do.
     ray = None if holds or isinstance(case.answer, LeftToTheRun) else case.ray
     observed = [each.observed for each in desired]
     replacements = {g.name: found for g in observed if (found := _replacement_of(g, case))}

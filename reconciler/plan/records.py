@@ -6,7 +6,7 @@ from dataclasses import replace
 from reconciler.model.counts import FIELDS, Counts, Field
 from reconciler.model.desired import Overridden, Provenance
 from reconciler.model.replacement import Replacement
-from reconciler.model.snapshot import Cluster
+from reconciler.model.snapshot import Cluster, Snapshot
 from reconciler.model.temporary import Owed
 from reconciler.plan.move import Move
 from reconciler.plan.target import GroupTarget
@@ -54,11 +54,15 @@ def _owed_after(override: Overridden, counts: Counts, left: Replacement | None) 
     return Owed(override.until, override.before, {f: counts[f] for f in override.before})
 
 
-def sources_of(move: Move) -> Mapping[Field, Provenance]:
-    """Says which counts a replacement or an override sets. The spec sets the others."""
-    desired, record = move.facts.desired, move.facts.replacement
-    override = desired.overridden
-    sources = dict.fromkeys(override.counts, override.provenance) if override else {}
+def sources_of(move: Move, snapshot: Snapshot) -> Mapping[Field, Provenance]:
+    """Says for each count whether the spec, an override or a replacement sets it."""
+    service, desired, record = snapshot.service, move.facts.desired, move.facts.replacement
+    spec = Provenance(f"rayservice/{service.key.name}", str(service.generation))
+    if configmap := service.configmap:
+        spec = Provenance(f"configmap/{configmap.name}", snapshot.desired.revision or "")
+    sources = dict.fromkeys(FIELDS, spec)
+    if override := desired.overridden:
+        sources |= dict.fromkeys(override.counts, override.provenance)
     drift = move.facts.without_spares.differences(desired.counts)
     for field in FIELDS:
         rises_beyond = move.to[field] > move.live[field] >= desired.counts.get(field, 0)

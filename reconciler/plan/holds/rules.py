@@ -67,8 +67,7 @@ def _legacy_pending(moves: Moves, case: Circumstances) -> Verdict | None:
 
 
 def _reshaped(moves: Moves, case: Circumstances) -> Verdict:
-    service = case.service
-    has_successor = (len(service.named) == 2 or service.rolls_out) and case.role is Role.ACTIVE
+    service, has_successor = case.service, case.has_successor
     counts = {  # only its spares may go
         move.name: move.losing_at_most(move.facts.spares) if move.facts.spares else move.live
         for move in moves
