@@ -34,10 +34,12 @@ class Move:
 
     @property
     def shrinks(self) -> bool:
+        """Whether it loses workers that exist."""
         return self.group.replicas_gained(self.to) < 0
 
     @property
     def lowers(self) -> bool:
+        """Whether it allows fewer workers than before, however many exist."""
         return self.group.is_lowered_by(self.to)
 
     def ending_at(self, counts: Counts) -> "Move":

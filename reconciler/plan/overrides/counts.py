@@ -127,7 +127,7 @@ class _Group:
         return Overridden(counts, Provenance("override", format_time(until)), until, before)
 
     def given_back(self) -> Overridden | None:
-        """Gives the counts that an ended override restores. None if it owes nothing."""
+        """Gives the counts that an ended override restores. None if the group has no record."""
         record, debts = self.cluster.owed.get(self.live.name), self._debts()
         if record:
             until = self.override.term.until if self.override else record.until

@@ -51,7 +51,7 @@ def _apply_choice(move: Move, choice: Choice | None, facts: Facts, view: RayView
     if group.workers is None or replicas is None:
         return with_deletions(move.ending_at(move.losing_at_most(0)), (), group.marked)
     empty, lost = choice.gone + choice.idle, move.facts.drained
-    counts = _lose_at_most(move, group.size - len(replicas) + len(empty))
+    counts = _counts_after_losing(move, group.size - len(replicas) + len(empty))
     going = empty[: max(0, len(replicas) - counts.size)]
     # KubeRay replaces the rest of the unwanted ones. Not while the count is still to fall: a pod
     # that it makes in that moment would be surplus, and it might then delete a busy one instead.
@@ -63,7 +63,7 @@ def _apply_choice(move: Move, choice: Choice | None, facts: Facts, view: RayView
     return with_deletions(move.ending_at(counts), pods_of(going), marks, drains)
 
 
-def _lose_at_most(move: Move, replicas: int) -> Counts:
+def _counts_after_losing(move: Move, replicas: int) -> Counts:
     """Gives the counts that lose at most `replicas` of the replicas that exist."""
     # Even with none to lose, the count falls to the workers that exist, so that no more come.
     has_vacancies = move.group.size < move.live.size
