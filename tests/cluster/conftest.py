@@ -19,6 +19,16 @@ from tests.lab.node.ray import Serving
 from tests.lab.node.release import Release
 
 
+@pytest.hookimpl(trylast=True)  # after pytest-randomly has shuffled
+def pytest_collection_modifyitems(items):
+    """Runs test_graceful.py as written, since another order would start more Ray workers."""
+    graceful = Path(__file__).with_name("test_graceful.py")
+    places = [place for place, item in enumerate(items) if item.path == graceful]
+    as_written = sorted((items[place] for place in places), key=lambda item: item.location[1])
+    for place, item in zip(places, as_written, strict=True):
+        items[place] = item
+
+
 @pytest.fixture(scope="session")
 def plane():
     assert sandbox.FOLDER_VARIABLE in os.environ, "These tests need `make test-cluster`."
