@@ -82,7 +82,8 @@ def test_with_no_hook_each_sync_ends_at_once_and_health_follows_the_runs(ns, rep
     app.becomes(PROGRESSING)
     a_minute_passes(ns, tmp_path)
     app.becomes(DEGRADED)
-    assert (app.replicas, "worker-limit" in app.service_message()) == (3, True)
+    assert app.replicas == 3
+    assert "worker-limit" in app.service_message()
 
     repository.revert()
     app.becomes(PROGRESSING)
@@ -112,7 +113,8 @@ def test_a_revert_overtakes_a_sync_that_fails(ns, repository, tmp_path):
     app.becomes(PROGRESSING, phase="Running")
     a_minute_passes(ns, tmp_path)
     app.becomes(HEALTHY)
-    assert (app.status["operationState"]["startedAt"], app.replicas) == (began, 1)
+    assert app.status["operationState"]["startedAt"] == began
+    assert app.replicas == 1
 
 
 @pytest.mark.parametrize("hook", ["script", "image"])
@@ -144,7 +146,8 @@ def test_a_misspelt_spec_is_degraded_until_it_is_reverted(ns, repository, tmp_pa
     app.becomes(HEALTHY)  # the RayService has not changed, so only the next run can tell
     a_minute_passes(ns, tmp_path)
     app.becomes(DEGRADED)
-    assert (app.service_message().startswith("InvalidSpec: "), ns.counts(cluster)) == (True, counts)
+    assert app.service_message().startswith("InvalidSpec: ")
+    assert ns.counts(cluster) == counts
 
     repository.revert()
     app.becomes(DEGRADED)

@@ -222,7 +222,8 @@ def test_it_can_exec_only_its_own_program_in_a_head(
     with pytest.raises(ApiError) as error:  # there is no such pod, which comes after admission
         plane.request(method, f"{confined.path('Pod', pod)}/exec?{query}", token=confined.token)
     refused = "raydrift may exec only" in str(error.value)
-    assert (error.value.status, refused) == ((404, False) if admitted else (403, True))
+    assert error.value.status == (404 if admitted else 403)
+    assert refused != admitted, error.value
 
 
 def test_a_run_needs_nothing_that_it_refuses(plane, confined, tmp_path):

@@ -109,7 +109,8 @@ def test_it_can_report_without_writing(ns, script, value, event):
 
 def test_under_any_it_shrinks_with_no_leave_to_list_anything(ns, script):
     summary = script(Case(FOUR), scaleDown="any")(0).summary
-    assert (ns.counts(), "may not list ConfigMaps" in summary["policy"]) == (TWO, True)
+    assert ns.counts() == TWO
+    assert "may not list ConfigMaps" in summary["policy"]
 
 
 def test_the_bounds_that_an_ended_override_left_fail_no_release(ns, script):
@@ -124,7 +125,8 @@ def test_bounds_set_by_hand_during_a_pause_fail_no_release(ns, script):
     hook = script(Case((6, 6, 6), (2, None, None), own_counts=(2, 0, 4), annotations=paused))
     assert "before the pause ends" in hook(0).message("left alone")
     ns.annotate("llm", "raydrift.io/paused-until", None)
-    assert ("out of order" in hook(3).message("invalid"), ns.counts()) == (True, (6, 6, 6))
+    assert "out of order" in hook(3).message("invalid")
+    assert ns.counts() == (6, 6, 6)
 
 
 def record_an_override(ns, before, written):
@@ -141,14 +143,16 @@ def test_nor_do_those_of_an_override_that_resume_has_removed(ns, script):
     hook = script(Case((6, 6, 6), (None, None, 4), cluster_spec=AUTOSCALING))
     record_an_override(ns, {"minReplicas": 1}, {"minReplicas": 6})
     assert "ended override" in hook(0).message("left alone")
-    assert (ns.counts(), owed(ns)["gpu"].before) == ((6, 6, 6), {"minReplicas": 1})
+    assert ns.counts() == (6, 6, 6)
+    assert owed(ns)["gpu"].before == {"minReplicas": 1}
 
 
 def test_it_settles_what_an_ended_override_owes_of_the_counts_that_it_is_given(ns, script):
     hook = script(Case((6, 0, 8), (6, 0, 8)))
     record_an_override(ns, {"replicas": 0}, {"replicas": 6})
     hook(0)
-    assert (ns.counts(), owed(ns)) == ((6, 0, 8), {})
+    assert ns.counts() == (6, 0, 8)
+    assert owed(ns) == {}
 
 
 def test_heads_that_are_silent_fail_no_release_and_keep_no_service_waiting(ns, tmp_path):
@@ -165,7 +169,8 @@ def test_heads_that_are_silent_fail_no_release_and_keep_no_service_waiting(ns, t
     (volume,) = (each for each in hook.pod["volumes"] if "configMap" in each)
     ns.patch("ConfigMap", volume["configMap"]["name"], {"data": {"probe.py": waits}})
     assert len(hook(0).lines("held", reason="ray-unreachable")) == 4
-    assert (ns.counts("grows-active"), ns.counts("d-active", "cpu")) == (TWO, (1, 1, 3))
+    assert ns.counts("grows-active") == TWO
+    assert ns.counts("d-active", "cpu") == (1, 1, 3)
 
 
 @pytest.mark.parametrize("limit", ["16", -1, [1]])
@@ -192,17 +197,16 @@ def test_in_an_image_without_ray_it_leaves_running_workers_and_says_why(ns, scri
     ns.head()
     ns.patch("Pod", "llm-head/status", {"status": {"podIP": "127.0.0.1"}})
     assert "No module named 'ray'" in hook(0).message("held", reason="ray-unreachable")
-    assert (ns.counts()[0], ns.counts(group="cpu"), ns.named_for_deletion(position=1)) == (
-        2,
-        (1, 1, 3),
-        [],
-    )
+    assert ns.counts()[0] == 2
+    assert ns.counts(group="cpu") == (1, 1, 3)
+    assert ns.named_for_deletion(position=1) == []
 
 
 def test_under_autoscaling_it_lowers_a_maximum_only_to_the_workers_that_run(ns, script):
     workers = {"a": "idle", "b": "ready", "c": "pending"}
     result = script(Case((3, 3, 8), ONE, cluster_spec=AUTOSCALING, workers=workers))(0)
-    assert (ns.counts(), bool(result.lines("held", reason="workers-busy"))) == ((3, 1, 2), True)
+    assert ns.counts() == (3, 1, 2)
+    assert result.lines("held", reason="workers-busy")
 
 
 @pytest.mark.parametrize(("selector", "matches"), SELECTORS.items())
@@ -229,7 +233,8 @@ def test_a_cluster_that_changes_under_the_patch_is_read_again(ns, script, betwee
 
     between.on("PATCH", proxy.after(change), times=1)
     hook(0, between.url)
-    assert (ns.counts(), ns.counts(group="cpu")) == (after, ONE)
+    assert ns.counts() == after
+    assert ns.counts(group="cpu") == ONE
 
 
 def test_it_outlasts_passing_faults_and_finds_a_cluster_that_came_meanwhile(ns, script, between):
@@ -241,14 +246,16 @@ def test_it_outlasts_passing_faults_and_finds_a_cluster_that_came_meanwhile(ns, 
     between.on("PATCH", roll, times=1)
     between.on("PATCH", proxy.lose_reply, times=1)
     hook(0, between.url)
-    assert (ns.counts(), ns.counts("llm-pending")) == (TWO, TWO)
+    assert ns.counts() == TWO
+    assert ns.counts("llm-pending") == TWO
 
 
 def test_a_refused_patch_fails_it_but_spares_the_other_cluster(ns, script):
     hook = script(Case(roles=("active", "pending")))
     with refusing(ns, "llm-active"):
         assert "GPU counts are frozen" in hook(4).message("failed")
-    assert (ns.counts(), ns.counts("llm-pending")) == (ONE, TWO)
+    assert ns.counts() == ONE
+    assert ns.counts("llm-pending") == TWO
 
 
 def test_a_patch_that_is_altered_on_its_way_fails_it(ns, script):
@@ -321,8 +328,6 @@ def test_a_group_whose_workers_are_being_replaced_keeps_its_spare(ns, script):
     ns.patch("RayCluster", "llm-active", {"metadata": {"annotations": {OWED: record}}})
     assert run().lines("held", reason="replacing")
     left = ns.get("RayCluster", "llm-active")["metadata"]["annotations"][OWED]
-    assert (ns.counts(), read_owed(left), read_replacements(left)) == (
-        TWO,
-        {},
-        {"gpu": replacement},
-    )
+    assert ns.counts() == TWO
+    assert read_owed(left) == {}
+    assert read_replacements(left) == {"gpu": replacement}

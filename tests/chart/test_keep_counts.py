@@ -135,7 +135,8 @@ def test_a_new_cluster_says_where_its_counts_came_from(guarded):
     new = rolled(guarded, "managed", Case().config(), NEWER)
     assert new["metadata"]["annotations"]["raydrift.io/counts-from"] == "managed-active"
     cluster = decode_cluster(new)
-    assert (cluster.counts_from, "gpu" in cluster.copied_groups) == ("managed-active", True)
+    assert cluster.counts_from == "managed-active"
+    assert "gpu" in cluster.copied_groups
     reshaped = rolled(guarded, "other-gpus", CASES["other-gpus"].config(), NEWER)
     assert "gpu" not in decode_cluster(reshaped).copied_groups
 

@@ -17,7 +17,8 @@ def test_it_admits_nothing_and_selects_only_raydrifts_pods(helm, ns):
     values = ON | {"hook": {"enabled": True}, "commonLabels": shared}
     manifests = helm.render(values, namespace=ns.name)
     spec = ns.plane.create(manifests["NetworkPolicy"][0])["spec"]
-    assert (spec["policyTypes"], spec.get("ingress")) == (["Ingress", "Egress"], None)
+    assert spec["policyTypes"] == ["Ingress", "Egress"]
+    assert spec.get("ingress") is None
     assert spec["podSelector"] == {"matchLabels": {"raydrift.io/run-by": "demo-raydrift"}}
     for job in (manifests["Job"][0], manifests["CronJob"][0]["spec"]["jobTemplate"]):
         labels = job["spec"]["template"]["metadata"]["labels"]

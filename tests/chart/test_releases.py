@@ -105,7 +105,9 @@ def test_install_upgrade_and_uninstall_in_each_scope(
     helm("uninstall", release)
     fetch(f"{gateway.url}/metrics/job/raydrift/installation/{ns.name}.{release}", "DELETE")
     wait_until(lambda: not gateway.metrics(installation).samples, "its series to go")
-    assert (grants(ns), ns.all("CronJob"), ns.all("ServiceAccount")) == ([], [], [])
+    assert grants(ns) == []
+    assert ns.all("CronJob") == []
+    assert ns.all("ServiceAccount") == []
     assert [each.counts() == TWO for each in fleet] == reached
 
 
@@ -124,11 +126,13 @@ def test_the_schedule_makes_a_pod_that_patches_and_pushes_with_its_secrets(helm,
         helm("upgrade", "drift", CHART, values=QUIET | {"pushgateway": push})
 
         (without_secret,) = run_pod(ns, pod, tmp_path)
-        assert (without_secret.status, ns.counts()) == (4, TWO)
+        assert without_secret.status == 4
+        assert ns.counts() == TWO
 
         ns.set_counts("llm-active", ONE)
         ns.plane.create(ns.manifest("v1", "Secret", "push", stringData=content))
-        assert (run_now(ns, tmp_path).status, ns.counts()) == (0, TWO)
+        assert run_now(ns, tmp_path).status == 0
+        assert ns.counts() == TWO
         states = gateway.metrics(f"{ns.name}.drift").states()
         assert states == {"llm": "patched", "broken": "invalid"}
 
@@ -183,11 +187,15 @@ def test_the_hook_lands_an_upgrade_and_its_rollback(ns, with_hook):
 
     ns.cluster("llm-active", service, service["spec"]["rayClusterConfig"])
     ns.name_clusters("llm", active="llm-active")
-    assert (with_hook("upgrade", "app", CHART, counts=TWO), ns.counts()) == ((0, 0), TWO)
-    assert (with_hook("rollback", "app"), ns.counts()) == ((0, 0), ONE)
-    assert (with_hook("upgrade", "app", CHART, counts=(2, 3, 2)), ns.counts()) == ((3, 1), ONE)
+    assert with_hook("upgrade", "app", CHART, counts=TWO) == (0, 0)
+    assert ns.counts() == TWO
+    assert with_hook("rollback", "app") == (0, 0)
+    assert ns.counts() == ONE
+    assert with_hook("upgrade", "app", CHART, counts=(2, 3, 2)) == (3, 1)
+    assert ns.counts() == ONE
     with refusing(ns, "llm-active"):
-        assert (with_hook("upgrade", "app", CHART, counts=TWO), ns.counts()) == ((4, 1), ONE)
+        assert with_hook("upgrade", "app", CHART, counts=TWO) == (4, 1)
+        assert ns.counts() == ONE
 
 
 @pytest.mark.parametrize("helm_version", ["helm4"])
@@ -217,7 +225,9 @@ def test_a_pushgateway_outage_need_not_fail_the_job(helm, ns, tmp_path):
     push = {"url": f"http://127.0.0.1:{free_port()}", "allowFailure": True}
     helm("install", "app", CHART, values=QUIET | {"pushgateway": push, "timeout": 10})
     result = run_now(ns, tmp_path)
-    assert (result.status, result.summary["pushed"], ns.counts()) == (0, False, TWO)
+    assert result.status == 0
+    assert result.summary["pushed"] is False
+    assert ns.counts() == TWO
 
 
 def test_null_removes_a_group_of_an_installed_release(helm, ns):

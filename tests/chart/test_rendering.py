@@ -123,21 +123,19 @@ def test_the_usual_values_land_where_they_belong(helm):
         job_of(manifests)["template"],
         container_of(manifests),
     )
-    assert (cron["metadata"]["name"], cron["metadata"]["annotations"]) == ("drift", {"note": "x"})
-    assert (cron["spec"]["timeZone"], cron["spec"]["suspend"]) == ("Etc/UTC", True)
+    assert cron["metadata"]["name"] == "drift"
+    assert cron["metadata"]["annotations"] == {"note": "x"}
+    assert cron["spec"]["timeZone"] == "Etc/UTC"
+    assert cron["spec"]["suspend"] is True
     labels = {"team": "ml", "pod": "y", "app.kubernetes.io/name": "app"}
     assert labels.items() <= pod["metadata"]["labels"].items()
     more = {"serviceAccountName": "own", "volumes": values["extraVolumes"]}
     assert (pod_values | more).items() <= pod["spec"].items()
     assert pod["spec"]["securityContext"]["runAsUser"] == 1000
-    assert (container["image"], container["imagePullPolicy"]) == (
-        f"own/raydrift:7@{digest}",
-        "Always",
-    )
-    assert (container["env"], container["volumeMounts"]) == (
-        values["extraEnv"],
-        values["extraVolumeMounts"],
-    )
+    assert container["image"] == f"own/raydrift:7@{digest}"
+    assert container["imagePullPolicy"] == "Always"
+    assert container["env"] == values["extraEnv"]
+    assert container["volumeMounts"] == values["extraVolumeMounts"]
     assert understood(container)["max_shrinks"] == 3
 
 
@@ -203,11 +201,9 @@ def test_as_a_subchart_it_renders_specs_that_the_reader_understands(helm, offlin
     values["raydrift"]["dashboard"] = {"enabled": True}
     rendered = helm("template", "app", parent, "-n", "ml", values=values).stdout
     (spec,) = offline("validate", "-", "-o", "json", stdin=rendered, status=0).json["specs"]
-    assert (spec["configMap"], spec["namespace"], spec["workerGroupSpecs"]) == (
-        "llm-workers",
-        "ml",
-        GROUPS,
-    )
+    assert spec["configMap"] == "llm-workers"
+    assert spec["namespace"] == "ml"
+    assert spec["workerGroupSpecs"] == GROUPS
 
 
 def test_the_hook_names_its_own_services_and_never_pushes(helm):
@@ -215,11 +211,9 @@ def test_the_hook_names_its_own_services_and_never_pushes(helm):
     (job,) = helm.render(values)["Job"]
     assert job["metadata"]["annotations"]["argocd.argoproj.io/hook"] == "PostSync"
     (everything,) = map(understood, job["spec"]["template"]["spec"]["containers"])
-    assert (everything["names"], everything["allow_invalid"], everything["pushgateway"]) == (
-        (),
-        True,
-        None,
-    )
+    assert everything["names"] == ()
+    assert everything["allow_invalid"] is True
+    assert everything["pushgateway"] is None
 
     values["services"] = SERVICES | {"123": SERVICES["llm"]}
     values["hook"]["services"] = [{"name": "chat", "namespace": "ml"}]
@@ -239,7 +233,9 @@ def test_the_hooks_deadline_allows_its_wait(helm, values, wait, deadline):
     manifests = helm.render(values | {"hook": {"enabled": True, "wait": 900}})
     job = manifests["Job"][0]["spec"]
     (hook,) = map(understood, job["template"]["spec"]["containers"])
-    assert (hook["hook"], hook["wait"], job["activeDeadlineSeconds"]) == (True, wait, deadline)
+    assert hook["hook"] is True
+    assert hook["wait"] == wait
+    assert job["activeDeadlineSeconds"] == deadline
     assert understood(container_of(manifests))["wait"] is None
 
 

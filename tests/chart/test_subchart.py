@@ -50,7 +50,8 @@ def test_the_example_leaves_out_a_count_that_is_not_set(helm, tmp_path, unset):
     flag = f"--set=raydrift.services.model.groups.gpu.maxReplicas={unset}"
     (service,) = helm.render(chart=example, flags=[flag])["RayService"]
     (group,) = service["spec"]["rayClusterConfig"]["workerGroupSpecs"]
-    assert ("replicas" in group, "maxReplicas" in group) == (True, False)
+    assert "replicas" in group
+    assert "maxReplicas" not in group
 
 
 def test_names_counts_and_the_selector_may_be_templates(helm, parent):
@@ -134,5 +135,6 @@ def test_only_as_a_subchart_is_a_failed_push_allowed_by_default(helm, parent):
         manifests = helm.render(values if chart is CHART else {"raydrift": values}, chart=chart)
         return "RAYDRIFT_ALLOW_PUSH_FAILURE" in json.dumps(manifests["CronJob"])
 
-    assert (is_allowed(PUSH, CHART), is_allowed(PUSH, parent)) == (False, True)
+    assert not is_allowed(PUSH, CHART)
+    assert is_allowed(PUSH, parent)
     assert not is_allowed(PUSH | {"allowFailure": False}, parent)

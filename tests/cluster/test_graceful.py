@@ -94,20 +94,24 @@ def test_a_model_that_spans_workers_and_has_no_proxies_keeps_them(plane, install
         account = ask_head(llm)
         (model,) = (work for work in account.work if "Model" in work.what)
         its_workers = {node.pod for node in account.nodes if node.id in model.nodes}
-        assert (len(its_workers), llm.ready_workers()) == (2, set())
+        assert len(its_workers) == 2
+        assert llm.ready_workers() == set()
         release = install(llm.ns, suspend=True)
         with llm.traffic() as requests:
             llm.ns.desire(gpu=size(1))
             assert "workers-busy" in holds(release.run_now())
             llm.wait_for_workers(2)
             assert "workers-busy" in holds(release.run_now())
-            assert (llm.counts(), set(llm.pods())) == (size(2), its_workers)
+            assert llm.counts() == size(2)
+            assert set(llm.pods()) == its_workers
 
             llm.ns.desire(gpu=size(2))
             (second,) = (n.pod for n in account.nodes if n.id in model.nodes - model.anchors)
             replace_workers(as_a_person(llm.ns, tmp_path), second, "--max-surge=2")
             llm.wait_for_workers(2)
-        assert (llm.counts(), set(llm.pods()) & its_workers, requests.lost) == (size(2), set(), [])
+        assert llm.counts() == size(2)
+        assert set(llm.pods()) & its_workers == set()
+        assert requests.lost == []
 
 
 def test_under_autoscaling_a_half_busy_replica_of_two_hosts_stays(plane, tmp_path):
@@ -121,7 +125,9 @@ def test_under_autoscaling_a_half_busy_replica_of_two_hosts_stays(plane, tmp_pat
             llm.ns.desire(gpu=(None, 1, 1))
             assert run_until_in_sync(raydrift) == {"draining"}
             llm.wait_for_workers(2)
-        assert (llm.counts()[1:], set(llm.pods()), requests.lost) == ((1, 1), half_busy, [])
+        assert llm.counts()[1:] == (1, 1)
+        assert set(llm.pods()) == half_busy
+        assert requests.lost == []
 
 
 def test_a_replica_of_two_hosts_stays_or_goes_whole(plane, install, tmp_path):
@@ -136,11 +142,13 @@ def test_a_replica_of_two_hosts_stays_or_goes_whole(plane, install, tmp_path):
             llm.ns.desire(gpu=size(0))
             assert "workers-busy" in holds(raydrift("run", status=0))
             llm.wait_for_workers(2)
-            assert (llm.counts(), set(llm.pods())) == (size(1), half_busy)
+            assert llm.counts() == size(1)
+            assert set(llm.pods()) == half_busy
             llm.ns.desire(gpu=size(1))
             replace_workers(raydrift, min(half_busy - llm.busy_workers()))
             llm.wait_for_workers(2)
-            assert (llm.counts(), set(llm.pods()) & half_busy) == (size(1), set())
+            assert llm.counts() == size(1)
+            assert set(llm.pods()) & half_busy == set()
             llm.ns.desire(gpu=size(0), spare=size(1))
             assert "draining" in run_until_in_sync(raydrift)
             llm.wait_for_workers(1)
@@ -191,11 +199,13 @@ def the_drain_of_a_killed_run_is_finished(llm, raydrift, busy):
     path = "/spec/workerGroupSpecs/0/scaleStrategy"
     llm.ns.patch("RayCluster", llm.cluster(), [{"op": "add", "path": path, "value": marks}])
     after = ray_nodes(llm, *(f"idle:{node.id}" for node in ray_nodes(llm).values()))
-    assert (after[busy].state, after[idle].state is NodeState.IDLE) == (NodeState.BUSY, False)
+    assert after[busy].state == NodeState.BUSY
+    assert after[idle].state is not NodeState.IDLE
     llm.ns.desire(gpu=size(2))
     run_until_in_sync(raydrift)
     llm.wait_for_workers(2)
-    assert (llm.counts(), idle in llm.pods()) == (size(2), False)
+    assert llm.counts() == size(2)
+    assert idle not in llm.pods()
 
 
 def the_idle_worker_goes_and_the_one_that_serve_would_not_leave_stays(llm, raydrift, busy):
@@ -204,7 +214,8 @@ def the_idle_worker_goes_and_the_one_that_serve_would_not_leave_stays(llm, raydr
     assert f"only from Ray 2.60 on (this is {images.OLD_RAY_VERSION})" in message
     assert "Lower Serve's replicas until a worker is idle" in message
     llm.wait_for_workers(1)
-    assert (llm.counts(), set(llm.pods())) == (size(1), {busy})
+    assert llm.counts() == size(1)
+    assert set(llm.pods()) == {busy}
 
 
 def nor_can_that_one_be_replaced(llm, person, busy):
@@ -290,7 +301,8 @@ def test_workers_with_a_placement_group_or_an_actor_stay(movable, chart_command)
             message = holds(raydrift("run", status=0))["workers-busy"]
             assert f'{bundle} holds a bundle of placement group "reserved"' in message
             assert f'{actor} holds actor "loading"' in message
-            assert (llm.counts(), llm.ns.named_for_deletion(llm.cluster())) == (size(4), [])
+            assert llm.counts() == size(4)
+            assert llm.ns.named_for_deletion(llm.cluster()) == []
         finally:
             llm.in_head(images.RAY_PYTHON, "-c", END_OTHER_WORK)
         wait_until(would_go, "`diff` to list the two idle workers", **PATIENCE)
@@ -304,9 +316,11 @@ def test_the_cronjob_shrinks_four_workers_to_the_two_that_are_busy(movable, rele
     with losing_no_request(llm):
         llm.ns.desire(gpu=size(2), spare=size(0))
         run = release.run_now()
-        assert (set(run.lines("removing")[0]["pods"]), run.summary["patched"]) == (idle, 1)
+        assert set(run.lines("removing")[0]["pods"]) == idle
+        assert run.summary["patched"] == 1
         llm.wait_for_workers(2)
-        assert (set(llm.pods()), release.run_now().summary["in_sync"]) == (busy, 1)
+        assert set(llm.pods()) == busy
+        assert release.run_now().summary["in_sync"] == 1
     assert llm.ns.named_for_deletion(llm.cluster()) == []
     workers = {
         each: release.metrics().value("workers", group="gpu", status=each)
@@ -323,7 +337,8 @@ def test_a_shrink_below_serves_need_is_held(movable, chart_command):
         message = holds(raydrift("run", status=0))["workers-busy"]
     for pod in busy:
         assert f'{pod} holds a Serve replica of "model/Model", for which no other' in message
-    assert (llm.counts(), llm.ns.named_for_deletion(llm.cluster())) == (size(2), [])
+    assert llm.counts() == size(2)
+    assert llm.ns.named_for_deletion(llm.cluster()) == []
 
 
 def test_a_scale_below_serves_need_is_held_by_the_installations_policy(movable, release, tmp_path):
@@ -336,7 +351,8 @@ def test_a_scale_below_serves_need_is_held_by_the_installations_policy(movable, 
             person("resume", "llm", status=0)
     assert "hold workers-busy" in said
     assert f"Policy: that of installation {llm.ns.name}.drift-" in said
-    assert (llm.counts(), set(llm.pods())) == (size(2), busy)
+    assert llm.counts() == size(2)
+    assert set(llm.pods()) == busy
 
 
 def test_a_stuck_scale_up_is_undone(movable, chart_command):
@@ -369,7 +385,8 @@ def test_a_growth_that_is_corrected_at_once_keeps_the_busy_workers(movable, char
         wait_until(lambda: len(llm.pods()) > 2, "KubeRay to begin")
         llm.ns.desire(gpu=size(2), spare=size(0))
         assert run_until_in_sync(raydrift) == {"waiting-for-workers"}
-    assert (llm.counts(), set(llm.pods())) == (size(2), busy)
+    assert llm.counts() == size(2)
+    assert set(llm.pods()) == busy
 
 
 def test_a_move_that_is_half_taken_back_keeps_no_drained_worker(movable, chart_command):
@@ -387,7 +404,8 @@ def test_a_move_that_is_half_taken_back_keeps_no_drained_worker(movable, chart_c
         llm.ns.desire(gpu=size(1), spare=size(2))  # so one drained pod is removed, and one replaced
         assert run_until_in_sync(raydrift) == {"draining"}
         llm.wait_for_workers(3)
-    assert (llm.counts(), set(llm.pods()) & busy) == (size(1), set())
+    assert llm.counts() == size(1)
+    assert set(llm.pods()) & busy == set()
     assert ["-spare-" in pod for pod in llm.busy_workers()] == [True, True]
 
 

@@ -40,7 +40,8 @@ def test_the_script_takes_the_idle_workers_and_no_other(llm, install):
         install(llm.ns, **values((1, 0, 4)))
         assert llm.counts() == (2, 0, 4)
         llm.wait_for_workers(2)
-    assert (set(llm.pods()), requests.lost) == (busy, [])
+    assert set(llm.pods()) == busy
+    assert requests.lost == []
     assert not [name for name in llm.ns.named_for_deletion(llm.cluster()) if "draining" in name]
 
 
@@ -68,7 +69,8 @@ def test_the_scripts_counts_outlast_a_rewrite_and_a_roll(llm, install):
         new = wait_until(
             lambda: (name := llm.cluster("pending")) and ns.get("RayCluster", name), "a new cluster"
         )["metadata"]
-        assert (ns.counts(new["name"]), new["generation"]) == (TWO, 1)
+        assert ns.counts(new["name"]) == TWO
+        assert new["generation"] == 1
         assert {
             n for n, pod in llm.pods().items() if "deletionTimestamp" not in pod["metadata"]
         } == workers

@@ -37,7 +37,8 @@ def run_as(llm, install):
         spec = spec | {"containers": [container], "volumes": volumes}
         llm.ns.plane.create(llm.ns.manifest("v1", "Pod", name, spec=spec))
         result = result_of(llm.ns, name)
-        assert (result.status, llm.counts()) == (0, (1, 1, maximum)), result.stderr
+        assert result.status == 0, result.stderr
+        assert llm.counts() == (1, 1, maximum), result.stderr
         return release.metrics().value("live_replicas", field="maxReplicas")
 
     return run

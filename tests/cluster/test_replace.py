@@ -26,9 +26,11 @@ def test_the_cronjob_finishes_a_replacement_whose_command_was_killed(llm, instal
             assert "Unschedulable" in held
             assert workers_in_sync(llm.ns)["reason"] == "Progressing"  # a node may yet come
             assert release.metrics().value("drift_detected", group="gpu") == 0
-            assert (llm.counts(), llm.busy_workers()) == ((2, 1, 2), {old})
+            assert llm.counts() == (2, 1, 2)
+            assert llm.busy_workers() == {old}
         llm.wait_for_workers(2)
         wait_until(lambda: release.run_now() and llm.counts() == ONE, "its end", 420, every=5)
         llm.wait_for_workers(1)
-    assert (old in llm.pods(), requests.lost) == (False, [])
+    assert old not in llm.pods()
+    assert requests.lost == []
     assert workers_in_sync(llm.ns)["reason"] == "InSync"

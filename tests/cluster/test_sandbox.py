@@ -25,7 +25,8 @@ def test_not_even_a_daemon_outlives_it(tmp_path, stop):
     script = f"setsid -f flock {lock} sh -c 'echo $LAB_SANDBOX; sleep 600'; sleep 600"
     with subprocess.Popen(sealed(script), cwd=ROOT, stdout=subprocess.PIPE, text=True) as process:
         folder = Path(process.stdout.readline().strip())
-        assert (is_locked(lock), folder.is_dir()) == (True, True)
+        assert is_locked(lock)
+        assert folder.is_dir()
         process.send_signal(stop)
     wait_until(lambda: not is_locked(lock), "the daemon to end", seconds=10)
     if stop == signal.SIGKILL:  # nobody was left to remove it
@@ -53,5 +54,6 @@ def test_it_has_no_route_and_its_changes_stay_inside():
 def test_without_root_it_says_why_in_one_sentence():
     code = "import os; from tests.lab.node import sandbox as s; os.seteuid(9); exit(s.obstacle())"
     done = run(sys.executable, "-c", code, cwd=ROOT, check=False)
-    assert (done.returncode, done.stderr.count("\n")) == (1, 1)
+    assert done.returncode == 1
+    assert done.stderr.count("\n") == 1
     assert "needs root" in done.stderr

@@ -30,15 +30,20 @@ def test_one_worker_becomes_two_in_place(llm, install, direct):
         metrics = release.metrics()
         llm.wait_for_workers(2)
     assert [(line["old"], line["new"]) for line in run.lines("changed")] == [(1, 2)] * 3
-    assert (llm.counts(), llm.identity(), first in llm.pods()) == (TWO, identity, True)
+    assert llm.counts() == TWO
+    assert llm.identity() == identity
+    assert first in llm.pods()
     assert requests.lost == []
-    assert (metrics.states(), metrics.value("last_run_success")) == ({"llm": "patched"}, 1)
+    assert metrics.states() == {"llm": "patched"}
+    assert metrics.value("last_run_success") == 1
     assert metrics.value("live_replicas", field="replicas") == 2
     # The operator has written the status since, for the new worker.
     assert workers_in_sync(llm.ns)["reason"] == "InSync"
     row = direct("status", f"{llm.ns.name}/llm", status=0).stdout.splitlines()[1].split()
     name, state, _health, workers, *_, installation = row
-    assert (name, state, workers) == ("llm", "in-sync", "2/2")
+    assert name == "llm"
+    assert state == "in-sync"
+    assert workers == "2/2"
     assert installation == f"{llm.ns.name}.{release.name}"
 
 
@@ -60,7 +65,8 @@ def test_the_hook_lands_an_upgrade_and_its_rollback(llm, install):
         release.helm("rollback", release.name)
         assert llm.counts("spare") == NONE
         llm.wait_for_workers(1)
-    assert (llm.identity(), requests.lost) == (identity, [])
+    assert llm.identity() == identity
+    assert requests.lost == []
 
 
 @pytest.fixture
@@ -84,7 +90,8 @@ def test_new_bounds_land_and_hold_and_replicas_stays_the_autoscalers(autoscaled,
         llm.wait_for_workers(3)
         # The order of permits rests on this name.
         writer = decode_cluster(llm.ns.get("RayCluster", llm.cluster())).last_writer
-        assert (writer.manager, llm.counts()) == (AUTOSCALER, (3, 2, 4))
+        assert writer.manager == AUTOSCALER
+        assert llm.counts() == (3, 2, 4)
 
         llm.ns.desire(gpu=(None, 4, 4))
         direct("run", status=0)
@@ -94,13 +101,16 @@ def test_new_bounds_land_and_hold_and_replicas_stays_the_autoscalers(autoscaled,
         assert direct("run", status=0).lines("held", reason="workers-busy")
         assert workers_in_sync(llm.ns)["reason"] == "Held"
         llm.wait_for_workers(3)
-        assert (llm.counts()[1:], set(llm.pods())) == ((1, 3), busy)
+        assert llm.counts()[1:] == (1, 3)
+        assert set(llm.pods()) == busy
 
         llm.ns.desire(gpu=(None, 1, 3))
         replace_workers(direct, min(busy))
         llm.wait_for_workers(3)
-    assert (llm.counts()[1:], set(llm.pods()) & busy) == ((1, 3), busy - {min(busy)})
-    assert (llm.identity(), requests.lost) == (identity, [])
+    assert llm.counts()[1:] == (1, 3)
+    assert set(llm.pods()) & busy == busy - {min(busy)}
+    assert llm.identity() == identity
+    assert requests.lost == []
 
 
 @pytest.fixture
@@ -122,7 +132,8 @@ def test_a_scale_is_waited_for_survives_a_roll_and_ends_by_itself(llm, install, 
             failed = at_hand("run", "llm", "--wait", 1, "--fail-on", "workers-missing", status=5)
             assert "workers-missing" in failed.message("fail-on")
         at_hand("wait", "llm", "--timeout", 110, status=0)
-        assert (len(llm.pods()), len(llm.ready_workers())) == (2, 1)
+        assert len(llm.pods()) == 2
+        assert len(llm.ready_workers()) == 1
 
         template = "/spec/rayClusterConfig/workerGroupSpecs/0/template/metadata"
         roll = {"op": "add", "path": template, "value": {"annotations": {"after": old}}}
@@ -131,7 +142,8 @@ def test_a_scale_is_waited_for_survives_a_roll_and_ends_by_itself(llm, install, 
         try:
             sized = next(e for e in map(json.loads, following.stderr) if e["event"] == "changed")
             new = llm.cluster("pending")
-            assert (sized["cluster"], sized["source"]) == (new, "override")
+            assert sized["cluster"] == new
+            assert sized["source"] == "override"
             created = llm.ns.get("RayCluster", new)["metadata"]["creationTimestamp"]
             delay = datetime.fromisoformat(sized["timestamp"]) - datetime.fromisoformat(created)
             print(f"The new cluster was sized {delay.total_seconds():.1f} s after it was made")
@@ -140,13 +152,17 @@ def test_a_scale_is_waited_for_survives_a_roll_and_ends_by_itself(llm, install, 
         finally:
             following.kill()
         assert following.returncode == 0, log
-        assert (llm.cluster(), llm.counts(), len(llm.pods())) == (new, (2, 1, 2), 2)
+        assert llm.cluster() == new
+        assert llm.counts() == (2, 1, 2)
+        assert len(llm.pods()) == 2
         wait_until(lambda: requests.answers[-1] in llm.pods(), "answers from the new cluster")
 
         busy = llm.wait_for_replicas(1)
         at_hand("scale", "llm", "gpu=2", "--for", "3s", status=0)
         wait_until(lambda: llm.counts() == ONE, "the CronJob to end the override", **PATIENCE)
         at_hand("wait", "llm", "--timeout", 110, status=0)
-    assert (set(llm.pods()), llm.cluster("pending"), requests.lost) == (busy, None, [])
+    assert set(llm.pods()) == busy
+    assert llm.cluster("pending") is None
+    assert requests.lost == []
     assert release.metrics().by("raycluster", "drift_remaining") == {new: 0}
     wait_until(lambda: not llm.ns.get("RayCluster", old), "the old cluster to go", **PATIENCE)

@@ -157,7 +157,8 @@ def test_among_several_kubeconfigs_the_first_current_context_wins(
     )
     both = f"{raydrift.environment['KUBECONFIG']}:{tmp_path / 'second'}"
     raydrift("run", KUBECONFIG=both, status=0)
-    assert (ns.counts(), other.counts()) == ((2, 2, 2), (1, 1, 1))
+    assert ns.counts() == (2, 2, 2)
+    assert other.counts() == (1, 1, 1)
     raydrift("run", "--context", "other", KUBECONFIG=both, status=0)
     assert other.counts() == (2, 2, 2)
     assert 'no context "typo"' in raydrift("run", "--context=typo", status=4).message("failed")

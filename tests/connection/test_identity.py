@@ -18,7 +18,8 @@ def test_impersonation_gives_the_identity_that_kubectl_gets(plane, kubeconfig):
     file = kubeconfig(user=user | {"as-user-extra": {"corp.test/why%": ["one", "two"]}})
     identity = whoami(connect(file))
     assert identity == kubectl_whoami(file)
-    assert (identity["username"], identity["groups"][:2]) == ("zoë", ["a, b", "c"])
+    assert identity["username"] == "zoë"
+    assert identity["groups"][:2] == ["a, b", "c"]
 
 
 @pytest.mark.parametrize(
@@ -60,7 +61,8 @@ def test_a_pod_follows_its_rotating_token(plane, ns, tmp_path, monkeypatch, cloc
     credentials = load_credentials(None, None)
     transport = Transport(credentials)
     (tmp_path / "token").write_text(ns.account("next", {"configmaps": ["get"]}))
-    assert (credentials.namespace, whoami(transport)["username"]) == (ns.name, "admin")
+    assert credentials.namespace == ns.name
+    assert whoami(transport)["username"] == "admin"
     clock.now += 120
     assert whoami(transport)["username"].endswith(":next")
 

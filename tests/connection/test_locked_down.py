@@ -54,7 +54,8 @@ def test_a_certificate_works_with_no_home_and_nothing_writable(
     file = plane.write_kubeconfig(tmp_path / "c", user=user, cluster=cluster, namespace=ns.name)
     push = ("--pushgateway", gateway.url, "--installation", ns.name)
     done = locked_down("run", "--kubeconfig", file, *push)
-    assert (done.returncode, ns.counts()) == (0, (2, 2, 2)), done.stderr
+    assert done.returncode == 0, done.stderr
+    assert ns.counts() == (2, 2, 2), done.stderr
 
 
 @pytest.mark.parametrize("home", ["none", "closed"])

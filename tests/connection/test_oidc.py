@@ -48,9 +48,11 @@ def test_kubectl_can_use_the_refresh_token_that_was_saved(issuer, expired, secre
     issuer.secret = secret
     file = expired({"client-secret": secret})
     ours = whoami(connect(file))
-    assert (whoami(connect(file)), issuer.refreshes) == (ours, 1)
+    assert whoami(connect(file)) == ours
+    assert issuer.refreshes == 1
     file.write_text(file.read_text().replace(issuer.id_token, EXPIRED))
-    assert (kubectl_whoami(file), issuer.refreshes) == (ours, 2)
+    assert kubectl_whoami(file) == ours
+    assert issuer.refreshes == 2
 
 
 def test_commands_that_start_together_spend_one_token(issuer, expired):
@@ -64,7 +66,8 @@ def test_no_token_is_spent_beside_a_lock_that_kubectl_left(issuer, expired, tmp_
     (tmp_path / "config.lock").touch()
     with pytest.raises(RaydriftError, match=r"could not be saved.*config\.lock"):
         connect(file)
-    assert (issuer.refreshes, (tmp_path / "config.lock").exists()) == (0, True)
+    assert issuer.refreshes == 0
+    assert (tmp_path / "config.lock").exists()
 
 
 def test_without_kubectl_an_expired_login_says_what_to_do(expired, monkeypatch, tmp_path):
@@ -93,8 +96,10 @@ def test_no_token_is_spent_if_the_disk_is_full(issuer, expired, tmp_path):
         capture_output=True,
         check=False,
     )
-    assert (done.returncode, b"could not be saved" in done.stderr) == (4, True)
-    assert (file.read_bytes(), issuer.refreshes) == (before, 0)
+    assert done.returncode == 4
+    assert b"could not be saved" in done.stderr
+    assert file.read_bytes() == before
+    assert issuer.refreshes == 0
 
 
 @pytest.mark.parametrize(
@@ -108,4 +113,5 @@ def test_a_failed_renewal_changes_nothing(issuer, expired, changes):
     with pytest.raises(RaydriftError, match="kubectl did not renew it") as failure:
         connect(file)
     assert "hunter2" not in str(failure.value)
-    assert (file.read_bytes(), issuer.refreshes) == (before, 0)
+    assert file.read_bytes() == before
+    assert issuer.refreshes == 0

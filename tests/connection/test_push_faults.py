@@ -58,7 +58,8 @@ def test_a_gateway_that_knows_no_gzip_gets_plain_text(push, gateway_proxy):
 @pytest.mark.parametrize("fault", [status(503), reset, hang], ids=["503", "reset", "hang"])
 def test_a_push_that_fails_once_is_tried_again(push, gateway_proxy, fault):
     gateway_proxy.on("PUT", fault, times=1)
-    assert (push(seconds=4), len(gateway_proxy.requests)) == (1, 2)
+    assert push(seconds=4) == 1
+    assert len(gateway_proxy.requests) == 2
 
 
 @pytest.mark.parametrize(

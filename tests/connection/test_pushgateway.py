@@ -14,7 +14,8 @@ def push_to(ns, raydrift):
 
     def run(url, status, *flags):
         result = raydrift("run", "--pushgateway", url, "--log-level=debug", *flags, status=status)
-        assert (ns.counts(), result.summary["pushed"]) == ((2, 2, 2), status == 0)
+        assert ns.counts() == (2, 2, 2)
+        assert result.summary["pushed"] == (status == 0)
         assert "p@ss" not in result.stderr
         assert "p%40ss" not in result.stderr
         return result

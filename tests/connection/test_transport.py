@@ -33,7 +33,8 @@ def test_a_broken_connection_is_transient_and_the_next_one_works(api, get, fault
     with pytest.raises(TransientError, match="Cannot reach the API server") as failure:
         get()
     assert not isinstance(failure.value, SilenceError)
-    assert (len(api.requests), get().status) == (1, 200)
+    assert len(api.requests) == 1
+    assert get().status == 200
 
 
 @pytest.mark.parametrize("fault", [faults.hang, stall])
@@ -79,7 +80,9 @@ def test_a_reply_under_way_is_still_read_after_a_signal(api, get):
 def test_a_redirect_or_a_delay_is_left_to_the_caller(api, get):
     api.on("GET", faults.status(302, Location="/login", Retry_After=7))
     reply = get()
-    assert (reply.status, reply.headers["Retry-After"], len(api.requests)) == (302, "7", 1)
+    assert reply.status == 302
+    assert reply.headers["Retry-After"] == "7"
+    assert len(api.requests) == 1
 
 
 def test_an_unreachable_server_gets_one_sentence(kubeconfig):

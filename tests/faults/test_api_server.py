@@ -22,7 +22,8 @@ def test_a_passing_fault_is_overcome(ns, api, raydrift, metrics, request_kind):
     ns.managed()
     api.on(request_kind, faults.reset, times=1)
     result = raydrift("run", status=0)
-    assert (ns.counts(), len(result.lines("changed"))) == (TWO, 3)
+    assert ns.counts() == TWO
+    assert len(result.lines("changed")) == 3
     assert metrics().by("result", "patches") == {"applied": 1, "failed": 0}
 
 
@@ -35,14 +36,13 @@ def test_a_fault_that_no_socket_timeout_ends_is_reported_and_the_next_run_conver
     result = raydrift("run", timeout(5), status=4)
     assert "Time ran out" in result.message("failed")
     assert ("may have been applied" in result.stderr) == (request_kind == PATCH)
-    assert (ns.counts(), result.lines("changed"), metrics().value("last_run_success")) == (
-        ONE,
-        [],
-        0,
-    )
+    assert ns.counts() == ONE
+    assert result.lines("changed") == []
+    assert metrics().value("last_run_success") == 0
     api.heal()
     raydrift("run", status=0)
-    assert (ns.counts(), metrics().value("last_run_success")) == (TWO, 1)
+    assert ns.counts() == TWO
+    assert metrics().value("last_run_success") == 1
 
 
 def test_retry_after_is_obeyed_or_else_the_run_gives_up(ns, api, raydrift):
@@ -85,7 +85,8 @@ def test_lists_are_paged_and_gzipped_and_requests_do_not_follow_services(
 def test_an_expired_continue_token_starts_the_list_again(ns, api, raydrift, two_pages):
     api.on("continue=", faults.status(410, "Expired"), times=1)
     raydrift("run", *WHOLE_POLICY, status=0, **NO_PUSH)
-    assert (len(api.seen(r"configmaps\?")), ns.counts()) == (4, TWO)
+    assert len(api.seen(r"configmaps\?")) == 4
+    assert ns.counts() == TWO
     api.on("continue=", faults.status(410, "Expired"))
     assert "HTTP 410" in raydrift("run", status=4, **NO_PUSH).message("failed")
 
@@ -100,14 +101,16 @@ def test_a_stale_list_from_the_cache_causes_no_patch(ns, api, raydrift):
 
     api.on(r"configmaps\?.*resourceVersion=0", stale)
     assert raydrift("run", *WHOLE_POLICY, status=0).summary["in_sync"] == 1
-    assert (len(api.seen("resourceVersion=0")), api.seen(PATCH)) == (4, [])
+    assert len(api.seen("resourceVersion=0")) == 4
+    assert api.seen(PATCH) == []
 
 
 @pytest.mark.parametrize("command", ["diff", "run llm", "run --wait=1", "wait llm"])
 def test_a_command_that_does_not_repeat_never_reads_the_cache(ns, api, raydrift, command):
     ns.managed()
     raydrift(*command.split(), timeout(4))
-    assert (bool(api.seen(LIST)), api.seen("resourceVersion=0")) == (True, [])
+    assert api.seen(LIST)
+    assert api.seen("resourceVersion=0") == []
 
 
 def test_a_named_service_is_read_without_its_neighbours(ns, api, raydrift):
@@ -177,9 +180,11 @@ def test_a_run_stopped_halfway_leaves_whole_patches_and_the_next_finishes(
     assert sorted(ns.counts(f"{name}-active") for name in names) == [ONE] * 11 + [TWO] * 3
     assert len(result.lines("changed")) == 9
     if stop == signal.SIGKILL:
-        assert (result.status, metrics().samples) == (-9, [])
+        assert result.status == -9
+        assert metrics().samples == []
     else:
-        assert (result.status, result.summary["failed"]) == (4, 11)
+        assert result.status == 4
+        assert result.summary["failed"] == 11
         assert all(stop.name in line["message"] for line in result.lines("failed"))
         assert sorted(metrics().by("rayservice", "drift_remaining").values()) == [0] * 3 + [3] * 11
         assert metrics().value("last_run_success") == 0

@@ -26,7 +26,8 @@ def test_groups_that_were_reordered_get_their_own_counts(ns, meanwhile, raydrift
     swap = [{"op": "move", "from": "/spec/workerGroupSpecs/1", "path": "/spec/workerGroupSpecs/0"}]
     meanwhile(lambda: ns.patch("RayCluster", "llm-active", swap))
     raydrift("run", status=0)
-    assert (ns.counts(), ns.counts(group="cpu")) == (TWO, ONE)
+    assert ns.counts() == TWO
+    assert ns.counts(group="cpu") == ONE
 
 
 @pytest.mark.parametrize(
@@ -49,7 +50,8 @@ def test_a_change_that_alters_the_decision_is_noticed(
     ns.managed()
     meanwhile(lambda: ns.patch("RayCluster", "llm-active", change))
     raydrift("run", status=0)
-    assert (ns.counts(), metrics().states()) == (counts, {"llm": state})
+    assert ns.counts() == counts
+    assert metrics().states() == {"llm": state}
 
 
 @pytest.mark.parametrize("finalizers", [[], ["example.com/wait"]])
@@ -74,7 +76,8 @@ def test_a_cluster_recreated_under_its_name_is_judged_anew(
 
     meanwhile(recreate)
     raydrift("run", status=0)
-    assert (ns.counts(), len(api.seen(PATCH))) == (counts, 1 + owned)
+    assert ns.counts() == counts
+    assert len(api.seen(PATCH)) == 1 + owned
 
 
 @pytest.mark.crd_dependent
@@ -94,7 +97,8 @@ def test_a_service_paused_or_unlabelled_during_the_run_is_not_patched(ns, api, r
     ns.managed()
     api.on(REREAD, after(lambda: ns.patch("RayService", "llm", {"metadata": metadata})), times=1)
     raydrift("run", status=0)
-    assert (ns.counts(), api.seen(PATCH)) == (ONE, [])
+    assert ns.counts() == ONE
+    assert api.seen(PATCH) == []
 
 
 def test_a_race_on_one_cluster_does_not_step_the_other_down_twice(ns, api, raydrift, metrics):
@@ -163,11 +167,9 @@ def test_a_refusal_by_admission_is_not_retried_as_a_race(ns, api, raydrift, metr
         api.requests.clear()
         assert "GPU counts are frozen" in raydrift("run", status=4).message("failed")
     assert len(api.seen(PATCH + "llm-active")) == 1
-    assert (ns.counts(), ns.counts("llm-pending"), metrics().states()) == (
-        ONE,
-        TWO,
-        {"llm": "failed"},
-    )
+    assert ns.counts() == ONE
+    assert ns.counts("llm-pending") == TWO
+    assert metrics().states() == {"llm": "failed"}
     raydrift("run", status=0)
     assert ns.counts() == TWO
 
@@ -179,6 +181,7 @@ def test_a_patch_changed_by_admission_is_a_failure_with_the_real_counts(ns, api,
     assert "maxReplicas is 4, not 8" in result.message("failed")
     assert [line["new"] for line in result.lines("changed")] == [2, 2, 4]
     assert metrics().value("live_replicas", field="maxReplicas") == 4
-    assert (metrics().value("drift_remaining"), len(api.seen(PATCH))) == (1, 1)
+    assert metrics().value("drift_remaining") == 1
+    assert len(api.seen(PATCH)) == 1
     raydrift("run", status=0)
     assert ns.counts() == (2, 2, 8)

@@ -65,7 +65,8 @@ def test_a_reply_that_is_not_whole_lets_only_the_pending_pod_go(ns, api, raydrif
     with_head(ns)
     api.on(EXEC, fault)
     assert cause in raydrift("run", status=0).message("held", reason="ray-unreachable")
-    assert (ns.counts(), ns.named_for_deletion()) == ((2, 0, 4), ["llm-w-ddddd"])
+    assert ns.counts() == (2, 0, 4)
+    assert ns.named_for_deletion() == ["llm-w-ddddd"]
     assert len(api.seen(EXEC)) == 1
 
 
@@ -95,7 +96,9 @@ def test_a_diff_that_may_not_exec_says_what_would_go_and_is_not_held(
     (service,) = result.json["services"]
     (group,) = service["clusters"][0]["groups"]
     going = ["llm-w-ddddd", "llm-w-ccccc"] if pods else []
-    assert (service["state"], group["next"]["replicas"], group["remove"]) == ("patched", 1, going)
+    assert service["state"] == "patched"
+    assert group["next"]["replicas"] == 1
+    assert group["remove"] == going
     assert "The run will ask Ray" in service["warnings"][0]
 
 

@@ -174,4 +174,5 @@ def test_no_patch_follows_a_wait_without_a_fresh_read(ns, raydrift):
         f"{soak.waits} waits, {soak.kills} kills, {len(stale)} stale"
     )
     assert stale == []
-    assert (len(soak.patches) >= PATCHES, after_a_wait > 0) == (True, True)
+    assert len(soak.patches) >= PATCHES
+    assert after_a_wait > 0

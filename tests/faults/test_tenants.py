@@ -86,7 +86,8 @@ def test_configmaps_that_never_arrive_delay_no_other_namespace(ns, new_namespace
     ns.managed(labelled_configmap=False)
     api.on("configmaps/stuck", hang)
     result = raydrift("run", "-n", tenant.name, "-n", ns.name, timeout(8), status=4)
-    assert (ns.counts(), result.summary["failed"]) == (TWO, 40)
+    assert ns.counts() == TWO
+    assert result.summary["failed"] == 40
 
 
 @pytest.fixture
@@ -101,7 +102,8 @@ def huge_configmaps(new_namespace):
 def test_configmaps_that_no_service_uses_are_not_parsed(ns, raydrift, huge_configmaps):
     ns.managed()
     result = with_cpu_limit(raydrift.start("run", "-n", ns.name, "-n", huge_configmaps.name), 6)
-    assert (result.status, ns.counts()) == (0, TWO)
+    assert result.status == 0
+    assert ns.counts() == TWO
 
 
 def test_huge_specs_that_are_used_delay_no_other_namespace(ns, raydrift, huge_configmaps):
@@ -109,7 +111,8 @@ def test_huge_specs_that_are_used_delay_no_other_namespace(ns, raydrift, huge_co
         huge_configmaps.service(f"huge-{number}", {"headGroupSpec": {"template": {}}})
     ns.managed()
     result = raydrift("run", "-n", ns.name, "-n", huge_configmaps.name, timeout(12))
-    assert (ns.counts(), result.summary["services"]) == (TWO, 41)
+    assert ns.counts() == TWO
+    assert result.summary["services"] == 41
 
 
 @pytest.mark.parametrize("create", HOSTILE.values(), ids=HOSTILE)
@@ -158,7 +161,8 @@ def test_a_thousand_misspelt_groups_are_cheap_and_their_lines_are_cut(ns, raydri
     ns.managed(live={f"worker-group-{number}": ONE for number in range(1000)})
     ns.desire(**{f"worker-gruop-{number}": TWO for number in range(1000)})
     result = with_cpu_limit(raydrift.start("run"), 8)
-    assert (result.status, len(result.lines("finding", kind="unknown-group"))) == (3, MOST_LINES)
+    assert result.status == 3
+    assert len(result.lines("finding", kind="unknown-group")) == MOST_LINES
     assert f"findings: {1000 - MOST_LINES}" in result.message("cut", service="llm")
     assert len(raydrift("diff", "-o", "json").json["services"][0]["findings"]) == 1000
 
@@ -170,4 +174,6 @@ def test_a_service_with_very_many_groups_keeps_the_series_of_those_that_drift(
     ns.managed(live=groups, desired=groups | {"g1": TWO, "g" * 10_000: TWO})
     assert f"groups: {300 - MOST_GROUPS}" in raydrift("run", "--observe").message("cut")
     remaining = metrics().by("group", "drift_remaining")
-    assert (len(remaining), remaining["g1"], max(map(len, remaining))) == (MOST_GROUPS, 3, 4)
+    assert len(remaining) == MOST_GROUPS
+    assert remaining["g1"] == 3
+    assert max(map(len, remaining)) == 4

@@ -54,7 +54,8 @@ def names(client, ns, resource=CLUSTERS):
 def test_a_list_is_tried_again(ns, api, client, fault):
     ns.managed()
     api.on("GET", fault, times=1)
-    assert (names(client(), ns), len(api.requests)) == (["llm-active"], 2)
+    assert names(client(), ns) == ["llm-active"]
+    assert len(api.requests) == 2
 
 
 @pytest.mark.parametrize(("fault", "sentence"), FINAL.values(), ids=FINAL)
@@ -64,20 +65,23 @@ def test_a_refusal_is_final_and_a_proxys_page_is_not_quoted(
     api.on("GET", fault)
     with pytest.raises(RaydriftError, match=sentence) as caught:
         names(client(), ns)
-    assert (plane.token in str(caught.value), len(api.requests)) == (False, 1)
+    assert plane.token not in str(caught.value)
+    assert len(api.requests) == 1
 
 
 def test_a_lasting_fault_ends_after_six_tries(plane, ns, api, client):
     api.on("GET", faults.html(200))
     with pytest.raises(RaydriftError, match="not from Kubernetes") as caught:
         names(client(60), ns)
-    assert (plane.token in str(caught.value), len(api.requests)) == (False, 6)
+    assert plane.token not in str(caught.value)
+    assert len(api.requests) == 6
 
 
 def test_a_list_that_arrives_steadily_may_take_more_than_a_third_of_the_time(ns, api, client):
     ns.managed()
     api.on("GET", faults.steadily(seconds=4))
-    assert (names(client(9), ns), len(api.requests)) == (["llm-active"], 1)
+    assert names(client(9), ns) == ["llm-active"]
+    assert len(api.requests) == 1
 
 
 @pytest.mark.parametrize(
@@ -102,7 +106,9 @@ def test_a_patch_is_sent_once_and_its_result_says_what_is_known(
     api.on("PATCH", fault)
     (cluster,), owner = plan(snapshot).clusters, snapshot.service.uid
     patch = send_patch(client(3), cluster, owner, Policy(), dry_run=False)
-    assert (patch.result, patch.setback, len(api.seen("PATCH"))) == (result, may_pass, 1)
+    assert patch.result == result
+    assert patch.setback == may_pass
+    assert len(api.seen("PATCH")) == 1
 
 
 def test_a_list_is_not_held_whole(plane, ns):

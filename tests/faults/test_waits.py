@@ -34,7 +34,8 @@ def test_a_change_of_mind_during_a_wait_costs_no_worker(
     ns.managed(live={"gpu": SIX}, desired={"gpu": (0, 0, 6)})
     api.on(request_kind, after(lambda: change(ns), fault), times=1)
     result = raydrift("run", status=0)
-    assert (ns.get("RayCluster", "llm-active")["metadata"]["generation"], ns.counts()) == (1, SIX)
+    assert ns.get("RayCluster", "llm-active")["metadata"]["generation"] == 1
+    assert ns.counts() == SIX
     assert result.summary["patches"] == 0
 
 
@@ -42,7 +43,8 @@ def test_a_pause_during_the_first_clusters_patch_spares_the_second(ns, api, rayd
     ns.managed(roles=["active", "pending"])
     api.on(PATCH, after(lambda: SECOND_THOUGHTS["paused"](ns)), times=1)
     raydrift("run", status=0)
-    assert (ns.counts(), ns.counts("llm-pending")) == (TWO, ONE)
+    assert ns.counts() == TWO
+    assert ns.counts("llm-pending") == ONE
 
 
 def test_a_server_that_is_always_slow_still_gets_its_patch(ns, api, raydrift):
@@ -60,7 +62,8 @@ def test_a_patch_that_landed_is_no_failure_when_the_next_read_fails(
     api.on(READ_SPEC, forward, times=1)
     api.on(READ_SPEC, fault)
     result = raydrift("run", timeout(6), status=0)
-    assert (metrics().states(), metrics().value("drift_remaining")) == ({"llm": "patched"}, 0)
+    assert metrics().states() == {"llm": "patched"}
+    assert metrics().value("drift_remaining") == 0
     assert result.lines("unconfirmed", service="llm")
     assert [event["reason"] for event in ns.all("Event")] == ["DriftCorrected"]
 
@@ -101,7 +104,8 @@ def test_a_step_whose_reply_was_lost_is_not_repeated_after_a_revert(ns, api, ray
     ns.managed(live={"gpu": SIX}, desired={"gpu": (0, 0, 6)})
     api.on(PATCH, land_and_revert, times=1)
     assert "may have been applied" in raydrift("run", "--max-scale-down=2", status=4).stderr
-    assert (ns.counts(), len(api.seen(PATCH))) == (SIX, 1)
+    assert ns.counts() == SIX
+    assert len(api.seen(PATCH)) == 1
 
 
 def test_a_patch_with_no_answer_is_reported_although_it_is_no_longer_wanted(ns, api, raydrift):

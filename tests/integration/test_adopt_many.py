@@ -93,7 +93,8 @@ def test_a_folder_gets_a_file_for_each_and_loses_none(ns, new_namespace, raydrif
     mine.write_text(f"# reviewed\n{adopted}")
     others.unlink()
     assert mine.name in raydrift(*command, status=2).stderr
-    assert (mine.read_text(), others.exists()) == (f"# reviewed\n{adopted}", False)
+    assert mine.read_text() == f"# reviewed\n{adopted}"
+    assert not others.exists()
 
     mine.write_text(adopted)
     (folder / "unrelated.yaml").write_text("kind: [kubectl would refuse this")
@@ -120,7 +121,8 @@ def test_a_configmap_that_another_service_uses_is_not_replaced(ns, raydrift):
     ns.managed("prod", live={"gpu": (8, 1, 8)}, desired={"gpu": (8, 1, 8)})
     unmanaged(ns, "canary", configmap="prod-workers")
     result = raydrift("adopt", "canary", status=3)
-    assert (result.stdout, f"{ns.name}/prod share ConfigMap" in result.stderr) == ("", True)
+    assert result.stdout == ""
+    assert f"{ns.name}/prod share ConfigMap" in result.stderr
 
 
 def test_with_the_service_as_the_source_an_edit_of_it_alone_is_applied(ns, raydrift):
@@ -132,7 +134,8 @@ def test_with_the_service_as_the_source_an_edit_of_it_alone_is_applied(ns, raydr
     assert "ConfigMap moving-workers will no longer count" in result.stderr
     run_script(ns, result.stdout)
     summary = raydrift("run", status=0).summary
-    assert (summary["services"], summary["in_sync"]) == (2, 2)
+    assert summary["services"] == 2
+    assert summary["in_sync"] == 2
     assert [each["metadata"]["name"] for each in ns.all("ConfigMap")] == ["moving-workers"]
     for name in ("plain", "moving"):
         ns.set_counts(name, (4, 1, 4), kind="RayService")

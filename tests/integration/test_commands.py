@@ -72,7 +72,8 @@ def test_diff_is_an_aligned_table_and_needs_only_read_permission(
     lines = result.stdout.splitlines()
     assert lines.pop(2).startswith("  llm-active (active), last written by kuberay-operator ")
     assert lines == TABLE.format(namespace=ns.name).splitlines()
-    assert (result.stderr, ns.versions()) == ("", versions)
+    assert result.stderr == ""
+    assert ns.versions() == versions
 
 
 @HOSTS
@@ -212,7 +213,8 @@ def test_pause_and_resume_need_two_verbs_and_leave_nothing_behind(ns, raydrift, 
     assert output == f"{ns.name}/llm is paused until {until}.\n"
     raydrift("resume", "llm", KUBECONFIG=caller, status=0)
     after = ns.get("RayService", "llm")
-    assert (after["metadata"]["annotations"], after["spec"]) == ({"team": "a"}, before["spec"])
+    assert after["metadata"]["annotations"] == {"team": "a"}
+    assert after["spec"] == before["spec"]
 
 
 def test_pause_needs_the_callers_own_permission(ns, raydrift, as_account):

@@ -59,10 +59,8 @@ def test_each_state_has_its_reason_and_message(ns, raydrift):
         assert verdict(ns, name) == expected, name
         assert words in workers_in_sync(ns, name)["message"]
     kept = ns.get("RayService", "mended")["status"]
-    assert (kept["conditions"][0], kept["activeServiceStatus"]["rayClusterName"]) == (
-        READY,
-        "mended-active",
-    )
+    assert kept["conditions"][0] == READY
+    assert kept["activeServiceStatus"]["rayClusterName"] == "mended-active"
 
     raydrift("run", "stepping", "--max-scale-down=0", status=0)
     assert verdict(ns, "stepping") == ("False", "Held")  # no later run gets past that limit
@@ -88,10 +86,8 @@ def test_a_cluster_that_will_never_come_is_not_waited_for(ns, raydrift):
     refusal = READY | {"status": "False", "reason": "ValidationFailed", "message": "too long"}
     ns.patch("RayService", "refused/status", {"status": {"conditions": [refusal]}})
     raydrift("run", status=0)
-    assert (verdict(ns, "suspended"), verdict(ns, "refused")) == (
-        ("True", "InSync"),
-        ("False", "InvalidSpec"),
-    )
+    assert verdict(ns, "suspended") == ("True", "InSync")
+    assert verdict(ns, "refused") == ("False", "InvalidSpec")
 
 
 def test_a_quiet_fleet_causes_no_write(ns, raydrift):
@@ -128,7 +124,9 @@ def test_nothing_is_written_that_would_not_be_kept_true(ns, raydrift, publish):
         {"cronJob": {"enabled": False}, "hook": {"enabled": True, "services": [{"name": "llm"}]}}
     )
     raydrift("run", status=0)
-    assert (ns.counts(), verdict(ns), verdict(ns, "of-an-old-operator")) == ((2, 2, 2), None, None)
+    assert ns.counts() == (2, 2, 2)
+    assert verdict(ns) is None
+    assert verdict(ns, "of-an-old-operator") is None
 
 
 def test_a_spec_that_could_not_be_read_leaves_it_as_it_was(ns, api, raydrift):
@@ -144,7 +142,8 @@ def test_a_failed_write_does_not_fail_the_run(ns, api, raydrift, fault):
     managed(ns, annotations=PAUSED)
     api.on(STATUS_WRITES, fault)
     lost = raydrift("run", status=0).message("conditions lost")
-    assert (lost.startswith("1 condition not written."), held_events(ns)) == (True, [])
+    assert lost.startswith("1 condition not written.")
+    assert held_events(ns) == []
 
 
 def test_only_a_hook_may_lack_the_permission_in_silence(ns, raydrift, as_account):

@@ -79,7 +79,8 @@ def test_a_cluster_is_held_only_if_managed_by_names_another_controller(ns, asser
     ns.cluster("ours", service, cluster_spec({"gpu": ONE}, managedBy="ray.io/kuberay-operator"))
     ns.name_clusters("llm", active="llm-active", pending="ours")
     assert_held("managed-elsewhere")
-    assert (ns.counts(), ns.counts("ours")) == (ONE, TWO)
+    assert ns.counts() == ONE
+    assert ns.counts("ours") == TWO
 
 
 def test_an_explicit_enforce_overrides_kueue(ns, raydrift):
@@ -107,7 +108,8 @@ def test_a_legacy_cluster_is_held_only_while_it_is_pending(ns, assert_held):
     for name in ("llm-active", "llm-pending"):
         ns.patch("RayCluster", name, {"metadata": {"annotations": None, "labels": None}})
     assert_held("legacy-pending", cluster="llm-pending")
-    assert (ns.counts("llm-active"), ns.counts("llm-pending")) == (TWO, ONE)
+    assert ns.counts("llm-active") == TWO
+    assert ns.counts("llm-pending") == ONE
 
 
 def test_a_scale_down_goes_in_valid_steps(ns, raydrift, metrics, assert_held):
@@ -118,7 +120,8 @@ def test_a_scale_down_goes_in_valid_steps(ns, raydrift, metrics, assert_held):
         raydrift("run", RAYDRIFT_MAX_SCALE_DOWN=2, status=0)
         steps.append(ns.counts())
     assert steps == [(5, 2, 5), (3, 2, 3), TWO]
-    assert (metrics().states(), metrics().find("hold")) == ({"llm": "patched"}, [])
+    assert metrics().states() == {"llm": "patched"}
+    assert metrics().find("hold") == []
 
 
 def test_ten_clusters_shrink_in_a_run_and_the_rest_get_their_turn(ns, raydrift):
@@ -139,7 +142,8 @@ def test_diff_names_the_clusters_that_the_run_then_shrinks(ns, raydrift):
         ns.managed(f"s{number}", live={"gpu": (3, 3, 3)})
     first, second = (raydrift("diff", "-o", "json", status=1).json for _ in range(2))
     foretold = {each["name"] for each in first["services"] if each["state"] == "patched"}
-    assert (first, len(foretold)) == (second, 10)
+    assert first == second
+    assert len(foretold) == 10
     assert {line["service"] for line in raydrift("run", status=0).lines("changed")} == foretold
 
 
@@ -194,7 +198,8 @@ def test_counts_raised_in_an_incident_last_as_long_as_the_pause_and_no_longer(ns
 def test_a_dry_run_of_a_step_within_the_limit_reports_no_hold(ns, raydrift):
     ns.managed(live={"gpu": (4, 4, 4)}, roles=["active", "pending"])
     result = raydrift("run", "--dry-run", "--max-scale-down=2", status=0)
-    assert (result.summary["patches"], result.lines("held")) == (2, [])
+    assert result.summary["patches"] == 2
+    assert result.lines("held") == []
 
 
 def test_a_patch_that_admission_undoes_passes_its_permit_on(ns, raydrift):
@@ -202,4 +207,5 @@ def test_a_patch_that_admission_undoes_passes_its_permit_on(ns, raydrift):
     ns.managed("b", live={"gpu": (3, 0, 3)}, desired={"gpu": (1, 0, 3)})
     with capping(ns, "a-active", 3):
         raydrift("run", "--max-shrinks=1", status=4)
-    assert (ns.counts("a-active"), ns.counts("b-active")) == ((3, 0, 3), (1, 0, 3))
+    assert ns.counts("a-active") == (3, 0, 3)
+    assert ns.counts("b-active") == (1, 0, 3)

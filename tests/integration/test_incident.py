@@ -72,9 +72,11 @@ def test_scale_leaves_other_groups_to_the_next_run(ns, raydrift):
         live={"gpu": (2, 1, 4), "cpu": (5, 0, 5)}, desired={"gpu": (2, 1, 4), "cpu": (1, 0, 5)}
     )
     raydrift("scale", "llm", "gpu=9", "--for", "1h", status=0)
-    assert (ns.counts(), ns.counts(group="cpu")) == ((9, 1, 9), (5, 0, 5))
+    assert ns.counts() == (9, 1, 9)
+    assert ns.counts(group="cpu") == (5, 0, 5)
     raydrift("run", "--max-workers", 4, status=0)
-    assert (ns.counts(), ns.counts(group="cpu")) == ((9, 1, 9), (1, 0, 5))
+    assert ns.counts() == (9, 1, 9)
+    assert ns.counts(group="cpu") == (1, 0, 5)
     ns.set_counts("llm-active", (2, 1, 4))  # as a roll would
     raydrift("run", "--max-workers", 4, "--fail-on", "worker-limit", status=5)
 
@@ -109,7 +111,8 @@ def test_a_pause_holds_a_scale_back_until_only_the_pause_is_ended(ns, raydrift, 
     ns.managed(**USUAL)
     raydrift("pause", "llm", "--for", "1h", "--reason", "a\nmigration", status=0)
     pause = raydrift("diff", "-o", "json", status=0).json["services"][0]["pause"]
-    assert (pause["reason"], pause["podsLost"]) == ("a migration", 0)
+    assert pause["reason"] == "a migration"
+    assert pause["podsLost"] == 0
     term = f"until {pause['until']} by {pause['by']}"
     assert f"paused: {term}" in raydrift("diff", status=0).stdout
     ns.set_counts("llm-active", (4, 1, 4))
@@ -129,7 +132,9 @@ def test_a_pause_holds_a_scale_back_until_only_the_pause_is_ended(ns, raydrift, 
     raydrift("run", status=0)
     assert ns.counts() == (5, 1, 5)
     assert 'ended the override of group "gpu" at 5' in raydrift("resume", "llm", status=0).stdout
-    assert (annotations(ns), len(ns.events("Paused")), len(ns.events("Resumed"))) == ({}, 1, 2)
+    assert annotations(ns) == {}
+    assert len(ns.events("Paused")) == 1
+    assert len(ns.events("Resumed")) == 2
 
 
 def test_a_scale_that_cannot_work_stores_nothing(ns, raydrift):
@@ -143,7 +148,8 @@ def test_a_scale_that_cannot_work_stores_nothing(ns, raydrift):
     assert "replicas 8 is outside" in raydrift(
         "scale", "llm", "gpu=3", "--for", "1h", status=3
     ).message("failed")
-    assert (annotations(ns), ns.counts()) == ({}, (2, 1, 4))
+    assert annotations(ns) == {}
+    assert ns.counts() == (2, 1, 4)
 
 
 def test_a_scale_of_a_group_that_no_cluster_has_yet_is_not_done(ns, raydrift):
@@ -237,7 +243,9 @@ def test_the_counts_and_what_is_owed_change_in_one_patch(ns, api, raydrift, left
     let_time_pass(ns)
     ns.set_counts("llm-active", (3, None, None), position=1)
     raydrift("run", status=0)
-    assert (ns.counts(), owed(ns), len(api.seen("PATCH .*/rayclusters/"))) == ((2, 1, 4), None, 2)
+    assert ns.counts() == (2, 1, 4)
+    assert owed(ns) is None
+    assert len(api.seen("PATCH .*/rayclusters/")) == 2
 
     ns.set_counts("llm-active", (5, 1, 6))
     ns.desire(cpu=(2, 1, 4))
@@ -250,7 +258,8 @@ def test_a_size_that_the_spec_took_over_is_owed_no_more(ns, raydrift, left_out):
     raydrift("scale", "llm", "gpu=6", "--for", "1h", status=0)
     ns.desire(gpu=(6, 1, 6), cpu=(1, 1, 4))
     let_time_pass(ns)
-    assert (raydrift("run", status=0).summary["in_sync"], owed(ns)) == (1, None)
+    assert raydrift("run", status=0).summary["in_sync"] == 1
+    assert owed(ns) is None
     ns.desire(cpu=(1, 1, 4))
     raydrift("run", status=0)
     assert ns.counts() == (6, 1, 6)
@@ -269,7 +278,9 @@ def test_the_old_count_returns_after_the_service_is_replaced(ns, raydrift, left_
 def test_a_resume_between_the_two_writes_of_a_scale_ends_it(ns, api, raydrift, direct, left_out):
     api.on("PATCH .*/rayclusters/", after(lambda: direct("resume", "llm", status=0)), times=1)
     raydrift("scale", "llm", "gpu=6", "--for", "1h")
-    assert (ns.counts(), owed(ns), annotations(ns)) == ((2, 1, 4), None, {})
+    assert ns.counts() == (2, 1, 4)
+    assert owed(ns) is None
+    assert annotations(ns) == {}
 
 
 @pytest.mark.parametrize("ends", ["by resume", "by itself"])
@@ -284,7 +295,8 @@ def test_an_override_of_format_2_is_kept_and_ended(ns, raydrift, left_out, ends)
     assert ns.counts() == (2, 1, 4)
     raydrift("resume", "llm", status=0)
     raydrift("run", status=0)
-    assert (annotations(ns), owed(ns)) == ({}, None)
+    assert annotations(ns) == {}
+    assert owed(ns) is None
 
 
 @pytest.fixture
@@ -298,7 +310,8 @@ def test_a_scale_stops_a_shrink_that_is_on_its_way(ns, api, raydrift, direct, si
     keep = after(lambda: direct("scale", "llm", "gpu=6", "--for", "1h", status=0))
     api.on("PATCH .*/rayclusters/", keep, times=1)
     raydrift("run", status=0)
-    assert (ns.counts(), ns.named_for_deletion()) == ((6, 1, 6), [])
+    assert ns.counts() == (6, 1, 6)
+    assert ns.named_for_deletion() == []
 
 
 @pytest.mark.parametrize("lands", ["rayservices", "rayclusters"])
@@ -307,7 +320,8 @@ def test_a_scale_that_comes_too_late_says_so(ns, api, raydrift, direct, six_work
     shrink = after(lambda: ns.patch("RayCluster", "llm-active", names))
     api.on(f"PATCH .*/{lands}/", shrink, times=1)
     said = raydrift("scale", "llm", "gpu=6", "--for", "1h", status=0).stdout
-    assert ('4 workers of group "gpu" were lost' in said, ns.counts()) == (True, (6, 1, 6))
+    assert '4 workers of group "gpu" were lost' in said
+    assert ns.counts() == (6, 1, 6)
 
 
 def test_scale_counts_an_earlier_override_that_a_pause_holds_towards_the_limit(ns, raydrift):
@@ -324,7 +338,8 @@ def test_a_second_scale_says_whose_it_replaces_and_a_new_count_is_not_hidden(ns,
     for flags, verb in ((["--dry-run"], "would replace"), ([], "replaces")):
         said = raydrift("scale", "llm", "gpu=4", "--for", "1h", *flags, status=0).stdout
         (line,) = (each for each in said.splitlines() if f"this {verb}" in each)
-        assert ('group "gpu" at 3' in line, line.endswith('by admin ("INC-1").')) == (True, True)
+        assert 'group "gpu" at 3' in line
+        assert line.endswith('by admin ("INC-1").')
     ns.desire(gpu=(8, 1, 8))
     assert '"gpu" replicas 8, which is held back by its override' in " ".join(
         raydrift("diff").stdout.split()
@@ -360,7 +375,8 @@ def test_pausing_all_never_shortens_a_pause(ns, raydrift):
     before = annotations(ns, "long")
     said = raydrift("pause", "--all", "--for", "30m", status=0).stdout
     assert f"{ns.name}/long keeps its longer pause" in said
-    assert (annotations(ns, "long"), len(annotations(ns, "other"))) == (before, 2)
+    assert annotations(ns, "long") == before
+    assert len(annotations(ns, "other")) == 2
     assert '("migration")' in raydrift("pause", "long", "--for", "30m", status=0).stdout
     assert annotations(ns, "long") != before
 

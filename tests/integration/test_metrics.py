@@ -53,7 +53,8 @@ def test_a_run_pushes_exactly_the_documented_series(ns, raydrift, metrics):
         (f"raydrift_{name}", labels | pushed, value) for name, labels, value in expected
     ]
     raydrift("run", status=0)
-    assert (metrics().find("patch_timestamp_seconds"), metrics().value("drift_detected")) == ([], 0)
+    assert metrics().find("patch_timestamp_seconds") == []
+    assert metrics().value("drift_detected") == 0
 
 
 def test_a_deleted_or_unlabelled_service_leaves_no_series(ns, raydrift, metrics):
@@ -82,7 +83,8 @@ def test_a_run_that_cannot_read_keeps_the_last_series(
     after = metrics()
     assert gateway_proxy.requests[-1].method == ("PUT" if can_read_back else "POST")
     assert about(after, "llm") == about(before, "llm") != []
-    assert (after.value("last_run_success"), after.value("read_failed")) == (0, 1)
+    assert after.value("last_run_success") == 0
+    assert after.value("read_failed") == 1
     assert after.find("last_success_timestamp_seconds") == before.find(
         "last_success_timestamp_seconds"
     )
@@ -109,7 +111,8 @@ def test_an_unreadable_namespace_keeps_its_series_while_the_others_move_on(
     result = raydrift("run", *both, status=4)
     assert result.lines("failed", namespaces=[dark.name])
     assert about(metrics(), "dark") == lasting(about(before, "dark"))
-    assert (metrics().value("drift_remaining", rayservice="llm"), metrics().find("hold")) == (0, [])
+    assert metrics().value("drift_remaining", rayservice="llm") == 0
+    assert metrics().find("hold") == []
     assert metrics().by("rayservice_namespace", "read_failed") == {"": 0, dark.name: 1}
 
     raydrift("run", *both, KUBECONFIG=None, status=4)
@@ -126,7 +129,8 @@ def test_a_service_whose_configmap_cannot_be_read_keeps_its_alerts_firing(
     api.on("GET .*/configmaps/llm-workers", status(403))
     raydrift("run", status=4)
     assert metrics().states() == {"llm": "failed"}
-    assert (metrics().value("drift_remaining"), metrics().value("spec_invalid")) == (3, 1)
+    assert metrics().value("drift_remaining") == 3
+    assert metrics().value("spec_invalid") == 1
 
 
 def test_a_refused_patch_keeps_the_last_success_and_clears_holds_that_ended(ns, raydrift, metrics):
@@ -136,7 +140,9 @@ def test_a_refused_patch_keeps_the_last_success_and_clears_holds_that_ended(ns, 
     with refusing(ns, "llm-active"):
         raydrift("run", status=4)
     after = metrics()
-    assert (after.value("last_success_timestamp_seconds"), after.find("hold")) == (last_success, [])
+    assert after.value("last_success_timestamp_seconds") == last_success
+    assert after.find("hold") == []
     assert after.by("result", "patches") == {"applied": 0, "failed": 1}
     assert after.by("raycluster", "patch_failed") == {"llm-active": 1}
-    assert (after.value("drift_remaining"), after.find("patch_timestamp_seconds")) == (3, [])
+    assert after.value("drift_remaining") == 3
+    assert after.find("patch_timestamp_seconds") == []

@@ -102,7 +102,8 @@ def test_autoscaling_is_read_from_each_live_cluster(ns, raydrift, metrics):
     ns.managed(live={"gpu": (3, 1, 4)}, desired={"gpu": (2, 2, 8)}, roles=["active", "pending"])
     ns.patch("RayCluster", "llm-pending", {"spec": {"enableInTreeAutoscaling": True}})
     raydrift("run", status=0)
-    assert (ns.counts("llm-active"), ns.counts("llm-pending")) == ((2, 2, 8), (3, 2, 8))
+    assert ns.counts("llm-active") == (2, 2, 8)
+    assert ns.counts("llm-pending") == (3, 2, 8)
     assert metrics().by("role", "drift_remaining") == {"active": 0, "pending": 0}
     assert set(metrics().by("field", "live_replicas", role="pending")) == {
         "minReplicas",
@@ -132,7 +133,8 @@ def test_replicas_may_lie_outside_the_bounds_where_it_is_not_ours_to_check(ns, r
     ns.managed("auto", desired={"gpu": (9, 2, 4)}, autoscaling=True)
     ns.managed("own", desired={"gpu": (0, 2, 4)}, annotations={"raydrift.io/source": "rayservice"})
     raydrift("run", status=0)
-    assert (ns.counts("auto-active"), ns.counts("own-active")) == ((1, 2, 4), (0, 2, 4))
+    assert ns.counts("auto-active") == (1, 2, 4)
+    assert ns.counts("own-active") == (0, 2, 4)
 
 
 def test_a_cluster_gets_one_patch_of_only_what_differs(ns, api, raydrift):
@@ -167,7 +169,8 @@ def test_writes_to_anything_else_do_not_hold_it_up(ns, api, raydrift):
     api.on(PATCH, after(meddle))
     raydrift("run", status=0)
     assert len(api.seen(PATCH)) == 1
-    assert (ns.counts(), ns.counts(group="other")) == ((2, 2, 2), (5, 0, 9))
+    assert ns.counts() == (2, 2, 2)
+    assert ns.counts(group="other") == (5, 0, 9)
 
 
 @pytest.mark.parametrize("source", ["configmap", "rayservice"])
@@ -223,7 +226,9 @@ def test_a_dry_run_is_checked_by_the_server_and_writes_and_pushes_nothing(
     ns.managed("bad", desired={"gpu": (1, 2, 1)})
     versions = ns.versions()
     result = raydrift("run", "--dry-run", status=3)
-    assert (len(result.lines("would change")), result.lines("changed")) == (3, [])
+    assert len(result.lines("would change")) == 3
+    assert result.lines("changed") == []
     (write,) = api.seen("PATCH|POST|PUT")
     assert "dryRun=All" in write.path
-    assert (ns.versions(), metrics().samples) == (versions, [])
+    assert ns.versions() == versions
+    assert metrics().samples == []

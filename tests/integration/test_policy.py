@@ -31,15 +31,15 @@ def test_run_and_diff_obey_the_limits_and_say_whose_they_are(ns, raydrift, publi
         shown = raydrift("diff", *output, status=1).stdout
         assert [words in shown for words in (whose, "hold worker-limit", "to 7")] == [True] * 3
     planned = raydrift("diff", "-o", "json", status=1).json
-    assert (planned["policy"], planned["services"][0]["installations"]) == (
-        whose,
-        [f"{ns.name}.fleet"],
-    )
+    assert planned["policy"] == whose
+    assert planned["services"][0]["installations"] == [f"{ns.name}.fleet"]
     assert raydrift("run", status=0).summary["policy"] == whose
-    assert (ns.counts("grows-active")[0], ns.counts("shrinks-active")[0]) == (2, 7)
+    assert ns.counts("grows-active")[0] == 2
+    assert ns.counts("shrinks-active")[0] == 7
 
     raydrift("run", "--max-workers=none", RAYDRIFT_MAX_SCALE_DOWN=3, status=0)
-    assert (ns.counts("grows-active")[0], ns.counts("shrinks-active")[0]) == (20, 4)
+    assert ns.counts("grows-active")[0] == 20
+    assert ns.counts("shrinks-active")[0] == 4
 
 
 def test_scale_refuses_a_size_above_the_limit_and_shrinks_in_steps(ns, raydrift, publish):
@@ -54,10 +54,13 @@ def test_scale_refuses_a_size_above_the_limit_and_shrinks_in_steps(ns, raydrift,
             f"20 worker pods, and the maxWorkers of installation {ns.name}.fleet is 16" in refusal
         )
     plan = raydrift("scale", "llm", "gpu=2", "--for", "1h", "--dry-run", status=0).stdout
-    assert ("to 7" in plan, "Nothing was stored." in plan, ns.versions()) == (True, True, versions)
+    assert "to 7" in plan
+    assert "Nothing was stored." in plan
+    assert ns.versions() == versions
 
     said = raydrift("scale", "llm", "gpu=2", "--for", "1h", status=5).stdout
-    assert (f"installation {ns.name}.fleet" in said, ns.counts()[0]) == (True, 7)
+    assert f"installation {ns.name}.fleet" in said
+    assert ns.counts()[0] == 7
     raydrift("scale", "llm", "gpu=20", "--for", "1h", "--max-workers=20", status=0)
     assert ns.counts()[0] == 20
 
@@ -157,7 +160,8 @@ def test_what_a_tenant_stores_reaches_neither_the_cronjob_nor_another_namespace(
     ns.patch("ConfigMap", policy["metadata"]["name"], {"data": {"policy.json": json.dumps(forged)}})
     ns.managed()
     result = raydrift(*arguments, status=0)
-    assert (result.summary["held"], result.summary["policy"]) == (1, "the options alone")
+    assert result.summary["held"] == 1
+    assert result.summary["policy"] == "the options alone"
     assert api.seen(POLICIES) == []
 
     other = new_namespace()
@@ -173,10 +177,8 @@ def test_it_says_when_there_is_no_policy_or_one_cannot_be_read(ns, api, raydrift
     (policy,) = (c["metadata"]["name"] for c in ns.all("ConfigMap") if "policy.json" in c["data"])
     ns.patch("ConfigMap", policy, {"data": {"policy.json": '{"maxWorkers": "hunter2"}'}})
     said = raydrift("diff", "-o", "json", status=1).json["policy"]
-    assert (f"could not be read, as ConfigMap {ns.name}/{policy}" in said, "hunter" in said) == (
-        True,
-        False,
-    )
+    assert f"could not be read, as ConfigMap {ns.name}/{policy}" in said
+    assert "hunter" not in said
     api.on(POLICIES, status(403), times=1)
     assert "may not list ConfigMaps" in raydrift("diff", "-o", "json", status=1).json["policy"]
 
@@ -226,7 +228,5 @@ def test_a_hook_obeys_the_cronjob_of_another_release(
     else:
         hook = {"cronJob": {"enabled": False}, "hook": {"enabled": True}}
         result = raydrift(*publish(values | hook, "app"), status=0)
-    assert (ns.counts()[0], result.summary["policy"]) == (
-        size,
-        f"that of installation {ns.name}.fleet",
-    )
+    assert ns.counts()[0] == size
+    assert result.summary["policy"] == f"that of installation {ns.name}.fleet"

@@ -58,7 +58,9 @@ def test_it_plans_only_what_the_manifests_touch_and_only_reads(ns, raydrift, as_
     options = ["--kubeconfig", reader]
     found = plan(raydrift, configmap(gpu=(1, 1, 4)), elsewhere, options=options, status=1)
     (group,) = found.pop("llm")["clusters"][0]["groups"]
-    assert (group["gpuChange"], group["remove"], found) == (-2, ["stuck", "idle"], {})
+    assert group["gpuChange"] == -2
+    assert group["remove"] == ["stuck", "idle"]
+    assert found == {}
     assert ns.versions() == versions
 
 
@@ -173,7 +175,8 @@ def test_labels_and_annotations_end_up_as_after_an_apply(ns, raydrift):
 )
 def test_input_that_cannot_be_planned_is_never_a_plan_without_changes(offline, text, cause):
     result = offline("diff", "-f", "-", stdin=text, status=3)
-    assert (cause in result.message("failed"), result.stdout) == (True, "")
+    assert cause in result.message("failed")
+    assert result.stdout == ""
 
 
 def test_a_manifest_for_raydrift_that_reaches_no_service_is_an_error(ns, new_namespace, raydrift):
@@ -235,7 +238,8 @@ def test_unrelated_objects_and_other_services_are_harmless(ns, raydrift):
 def test_markdown_says_how_many_messages_it_leaves_out(ns, raydrift):
     manifests = yaml.safe_dump_all(configmap(f"c{n}", gpu=(2, 1, 4)) for n in range(23))
     text = raydrift("diff", "-f", "-", "-o", "markdown", stdin=manifests, status=3).stdout
-    assert (text.count("error:"), "3 more messages did not fit" in text) == (20, True)
+    assert text.count("error:") == 20
+    assert "3 more messages did not fit" in text
 
 
 def test_a_roll_that_is_not_certain_says_so_in_each_output(ns, raydrift):
@@ -247,7 +251,8 @@ def test_a_roll_that_is_not_certain_says_so_in_each_output(ns, raydrift):
         assert "may roll: The cluster's hash fits neither" in text
         assert "1 service may roll." in text
     rollout = plan(raydrift, service())["llm"]["rollout"]
-    assert (rollout["kind"], rollout["fields"]) == ("roll", ["rayVersion"])
+    assert rollout["kind"] == "roll"
+    assert rollout["fields"] == ["rayVersion"]
     assert "hash fits neither" in rollout["mayRoll"]
 
 
@@ -289,7 +294,9 @@ def test_all_also_shows_services_that_have_not_opted_in(ns, raydrift):
     ns.delete("ConfigMap", "other-workers")
     raydrift("diff", status=0)
     llm, other = raydrift("diff", "--all", "-o", "json", status=1).json["services"]
-    assert (llm["managed"], other["managed"], other["errors"]) == (True, False, [])
+    assert llm["managed"] is True
+    assert other["managed"] is False
+    assert other["errors"] == []
     (cluster,) = other["clusters"]
     assert [hold["reason"] for hold in cluster["holds"]] == ["unmanaged"]
     assert cluster["groups"][0]["next"] == cluster["groups"][0]["live"]
@@ -312,7 +319,9 @@ def test_in_markdown_users_text_stays_text(ns, raydrift):
     raydrift("pause", "llm", "--for", "1h", "--reason", "``` ```` </pre> @team", status=0)
     text = raydrift("diff", "-o", "markdown", status=1).stdout
     html = MarkdownIt("commonmark").enable("table").render(text)
-    assert (html.count("<td"), html.count("<h"), html.count("<pre>")) == (3 * 8, 1, 3)
+    assert html.count("<td") == 3 * 8
+    assert html.count("<h") == 1
+    assert html.count("<pre>") == 3
     cell = html.split("<td><code>")[2].partition("</code>")[0]
     assert "@<!-- -->h" in cell
     cell = cell.replace("<!-- -->", "")

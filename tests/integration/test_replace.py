@@ -29,8 +29,11 @@ def test_a_pod_that_holds_nothing_is_replaced_and_other_drift_is_left(ns, llm, r
     ns.delete("Pod", "stuck-bbbbb")
     ns.worker("new-bbbbb")
     result = finish(replacing)
-    assert (result.status, f"{ns.name}/llm: replaced 1 worker." in result.stdout) == (0, True)
-    assert (ns.counts(), ns.counts(group="cpu"), record(ns)) == (TWO, (0, 0, 4), {})
+    assert result.status == 0
+    assert f"{ns.name}/llm: replaced 1 worker." in result.stdout
+    assert ns.counts() == TWO
+    assert ns.counts(group="cpu") == (0, 0, 4)
+    assert record(ns) == {}
     assert workers_in_sync(ns) is None
 
 
@@ -41,11 +44,13 @@ def test_what_is_left_at_the_timeout_stays_recorded_and_shows_everywhere(
     assert "hold ray-unreachable" in said
     assert "Only a run ends the replacement" in said
     assert "No installation covers this service" in said
-    assert (record(ns)["gpu"].pods, ns.named_for_deletion()) == ({"busy-bbbbb"}, [])
+    assert record(ns)["gpu"].pods == {"busy-bbbbb"}
+    assert ns.named_for_deletion() == []
     assert 'hold replacing: Group "gpu" replaces busy-bbbbb' in raydrift("diff", status=1).stdout
     assert "ray-unreachable,replacing" in raydrift("status", status=0).stdout
     raydrift("run", "--scale-down=any", status=0)
-    assert (metrics().value("hold", reason="replacing"), ns.counts()) == (1, TWO)
+    assert metrics().value("hold", reason="replacing") == 1
+    assert ns.counts() == TWO
 
     ns.delete("Pod", "busy-bbbbb")
     assert raydrift("run", status=0).summary["in_sync"] == 1
@@ -64,9 +69,11 @@ def test_a_request_that_cannot_begin_changes_nothing(ns, llm, raydrift):
     raydrift("replace", "absent", "--group=gpu", status=3)
     assert "nothing to replace" in raydrift("replace", "llm", "--node=far", status=0).stdout
     planned = raydrift("replace", "llm", "--group=gpu", "--dry-run", status=0).stdout
-    assert ["removes stuck-bbbbb" in planned, "replaces busy-bbbbb" in planned] == [True, True]
+    assert "removes stuck-bbbbb" in planned
+    assert "replaces busy-bbbbb" in planned
     assert ns.versions() == versions
 
     raydrift("pause", "llm", "--for=1h", status=0)
     assert "hold paused" in raydrift("replace", "llm", "--group=gpu", status=5).stdout
-    assert (record(ns), ns.named_for_deletion()) == ({}, [])
+    assert record(ns) == {}
+    assert ns.named_for_deletion() == []

@@ -35,7 +35,8 @@ def test_a_selector_replaces_the_default_label(ns, raydrift):
     ns.managed()
     ns.managed("picked", labels={"team": "a"})
     raydrift("run", "-l", "team in (a, b)", status=0)
-    assert (ns.counts(), ns.counts("picked-active")) == (ONE, TWO)
+    assert ns.counts() == ONE
+    assert ns.counts("picked-active") == TWO
 
 
 @pytest.mark.parametrize("selector", ["a in b c", "a=b=c", "a b", "=x"])
@@ -47,7 +48,9 @@ def test_a_run_for_names_touches_only_those_and_pushes_nothing(ns, raydrift, met
     ns.managed()
     ns.managed("other")
     raydrift("run", "llm", status=0)
-    assert (ns.counts(), ns.counts("other-active"), metrics().samples) == (TWO, ONE, [])
+    assert ns.counts() == TWO
+    assert ns.counts("other-active") == ONE
+    assert metrics().samples == []
 
 
 def test_a_name_that_is_absent_or_not_managed_is_exit_status_3(ns, raydrift):
@@ -58,7 +61,8 @@ def test_a_name_that_is_absent_or_not_managed_is_exit_status_3(ns, raydrift):
         "absent",
         "unlabelled",
     ]
-    assert (ns.counts(), ns.counts("unlabelled-active")) == (TWO, ONE)
+    assert ns.counts() == TWO
+    assert ns.counts("unlabelled-active") == ONE
 
 
 def test_the_configmap_may_have_any_name_and_key_and_no_label(ns, raydrift):
@@ -131,7 +135,8 @@ def test_a_service_that_is_being_deleted_is_no_longer_managed(ns, raydrift, metr
     ns.patch("RayService", "llm", {"metadata": {"finalizers": ["example.com/wait"]}})
     ns.delete("RayService", "llm")
     raydrift("run", status=0)
-    assert (ns.counts(), metrics().states()) == (ONE, {})
+    assert ns.counts() == ONE
+    assert metrics().states() == {}
 
 
 def test_every_command_takes_a_name_as_the_output_prints_it(ns, new_namespace, raydrift):
@@ -148,7 +153,8 @@ def test_every_command_takes_a_name_as_the_output_prints_it(ns, new_namespace, r
     raydrift("scale", name, "gpu=3", "--for=1h", status=0)
     assert raydrift("pause", name, "--for=1h", status=0).stdout.startswith(f"{name} is paused")
     assert raydrift("resume", name, status=0).stdout.count(f"{name}: ended") == 2
-    assert (far.counts()[0], ns.counts()[0]) == (3, 1)
+    assert far.counts()[0] == 3
+    assert ns.counts()[0] == 1
     assert f"{name} is not ready" in raydrift("wait", name, timeout(2), status=5).stdout
 
 

@@ -51,7 +51,8 @@ def test_each_service_has_one_row_and_nothing_is_written(ns, raydrift, publish):
     assert cells(shown["rolling"], "STATE", "WORKERS") == ["drifted", "0/2+0/2"]
     assert cells(shown["paused"], "STATE", "HOLDS") == ["held", "paused"]
     assert shown["paused"]["PAUSE/OVERRIDE"].startswith("paused(1h")
-    assert (shown["scaled"]["WORKERS"], shown["scaled"]["PAUSE/OVERRIDE"][:6]) == ("0/3", "gpu=3(")
+    assert shown["scaled"]["WORKERS"] == "0/3"
+    assert shown["scaled"]["PAUSE/OVERRIDE"][:6] == "gpu=3("
     assert cells(shown["broken"], "STATE", "WORKERS") == ["invalid", "0/?"]
     assert shown["edited"]["FINDINGS"] == "service-disagrees"
     assert f"{ns.name}/broken: error: ConfigMap" in result.stderr
@@ -65,7 +66,9 @@ def test_each_service_has_one_row_and_nothing_is_written(ns, raydrift, publish):
 
     (llm,) = raydrift("status", "llm", "-o", "json", status=0).json["services"]
     census = {"name": "llm-active", "role": "active", "running": 1, "desired": 2, "gpus": 1}
-    assert (llm["state"], llm["clusters"], llm["covered"]) == ("in-sync", [census], True)
+    assert llm["state"] == "in-sync"
+    assert llm["clusters"] == [census]
+    assert llm["covered"] is True
     assert ns.versions() == versions
 
 
@@ -82,7 +85,8 @@ def test_a_service_that_no_installation_covers_is_pointed_out(ns, api, raydrift,
 
     api.on(r"GET .*labelSelector=raydrift.io%2Fpolicy", status(403))
     unknown = raydrift("status", status=0)
-    assert (rows(unknown)["llm"]["INSTALLATION"], unknown.stderr) == ("?", "")
+    assert rows(unknown)["llm"]["INSTALLATION"] == "?"
+    assert unknown.stderr == ""
 
 
 def test_a_patch_that_runs_cannot_land_shows_as_failed(ns, raydrift):
@@ -91,10 +95,8 @@ def test_a_patch_that_runs_cannot_land_shows_as_failed(ns, raydrift):
     with refusing(ns, "llm-active"):
         raydrift("run", status=4)
     result = raydrift("status", status=0)
-    assert (rows(result)["llm"]["STATE"], "GPU counts are frozen" in result.stderr) == (
-        "failed",
-        True,
-    )
+    assert rows(result)["llm"]["STATE"] == "failed"
+    assert "GPU counts are frozen" in result.stderr
     ns.set_counts("llm-active", (2, 2, 2))
     assert rows(raydrift("status", status=0))["llm"]["STATE"] == "in-sync"
 

@@ -65,7 +65,8 @@ def test_it_waits_for_each_manifest_and_reads_no_neighbour(ns, api, raydrift, tm
     ns.set_counts("llm-active", (2, 1, 2))
     result = finish(waiting)
     ready, overruled = result.stdout.splitlines()
-    assert (result.status, ready) == (0, f"{ns.name}/llm is ready.")
+    assert result.status == 0
+    assert ready == f"{ns.name}/llm is ready."
     assert "own counts differ from the ConfigMap's" in overruled
     for request in api.seen("rayservices|rayclusters|pods|configmaps"):
         assert "llm" in request.path or "policy" in request.path or "%28%29" in request.path

@@ -46,7 +46,8 @@ def test_wait_ends_once_the_workers_run_and_serve_is_healthy(ns, api, raydrift):
     until_it_says(waiting, 'application "model" is DEPLOYING')
     serve(ns, "RUNNING")
     result = finish(waiting)
-    assert (result.status, result.stdout) == (0, f"{ns.name}/llm is ready.\n")
+    assert result.status == 0
+    assert result.stdout == f"{ns.name}/llm is ready.\n"
     assert {request.method for request in api.requests} == {"GET"}
 
 
@@ -77,7 +78,8 @@ def test_a_hook_leaves_a_shrink_to_the_cronjob_and_bears_a_pause(ns, raydrift, i
     ns.plane.create(ns.manifest("v1", "ConfigMap", "policy", labels, data=data))
     assert raydrift("run", "llm", "--hook", "--wait", 1, status=0).lines("held")
     record = ns.get("RayCluster", "llm-active")["metadata"]["annotations"]["raydrift.io/released"]
-    assert (ns.counts(), record) == ((4, 0, 5), '{"generation":1,"counts":{"gpu":[1,0,5]}}')
+    assert ns.counts() == (4, 0, 5)
+    assert record == '{"generation":1,"counts":{"gpu":[1,0,5]}}'
 
     ns.desire(gpu=(1, None, None))
     ns.annotate("llm", "raydrift.io/paused-until", "2999-01-01T00:00:00Z")
@@ -134,7 +136,9 @@ def test_run_follows_a_roll_under_the_released_role(ns, raydrift, as_account, me
     ns.patch("RayCluster", "llm-pending/status", {"status": {"availableWorkerReplicas": 2}})
     ns.name_clusters("llm", active="llm-pending")
     summary = finish(running).summary
-    assert (summary["exit_status"], summary["patches"], summary["patched"]) == (0, 2, 1)
+    assert summary["exit_status"] == 0
+    assert summary["patches"] == 2
+    assert summary["patched"] == 1
     assert metrics().by("result", "patches") == {"applied": 2, "failed": 0}
 
 
@@ -148,7 +152,9 @@ def test_the_limits_span_the_passes_of_a_wait(ns, api, raydrift, idle_first):
     running.send_signal(signal.SIGTERM)
     result = finish(running)
     assert sorted(ns.counts(f"{name}-active")[0] for name in "ab") == [4, 5]
-    assert (result.status, len(result.lines("changed")), len(result.lines("held"))) == (4, 1, 2)
+    assert result.status == 4
+    assert len(result.lines("changed")) == 1
+    assert len(result.lines("held")) == 2
 
 
 def test_a_wait_whose_workers_do_not_come_is_exit_status_5(ns, raydrift):
@@ -170,7 +176,8 @@ def test_a_failed_push_can_be_allowed(ns, raydrift, gateway_proxy):
     ns.managed()
     gateway_proxy.on("PUT", status(400))
     result = raydrift("run", "--pushgateway", gateway_proxy.url, "--allow-push-failure", status=0)
-    assert (len(result.lines("push failed")), result.summary["pushed"]) == (1, False)
+    assert len(result.lines("push failed")) == 1
+    assert result.summary["pushed"] is False
 
 
 def test_wait_sees_a_drain_without_entering_the_head(ns, api, raydrift):

@@ -37,9 +37,12 @@ def write_names(ns, *names):
 def test_the_counts_and_the_names_go_in_one_patch_as_diff_foretold(ns, shrinking, api, raydrift):
     assert "removes w-fffff, w-ccccc\n" in raydrift("diff", status=1).stdout
     (group,) = raydrift("diff", "-o", "json").json["services"][0]["clusters"][0]["groups"]
-    assert (group["remove"], group["workers"]) == (SPARE, {"running": 3, "ready": 2, "pending": 1})
+    assert group["remove"] == SPARE
+    assert group["workers"] == {"running": 3, "ready": 2, "pending": 1}
     (removing,) = raydrift("run", status=0).lines("removing", group="gpu")
-    assert (ns.counts(), ns.named_for_deletion(), len(api.seen(PATCH))) == (TWO, SPARE, 1)
+    assert ns.counts() == TWO
+    assert ns.named_for_deletion() == SPARE
+    assert len(api.seen(PATCH)) == 1
     assert removing["pods"] == SPARE
     assert "; removes w-fffff, w-ccccc (" in ns.all("Event")[0]["message"]
 
@@ -55,10 +58,8 @@ def test_a_name_stays_until_its_pod_is_gone_and_dropping_it_is_no_patch(
     assert ns.named_for_deletion() == ["by-hand", *SPARE]
     assert raydrift("run", status=0).summary["patches"] == 0
     assert ns.named_for_deletion() == ["by-hand", "w-ccccc"]
-    assert (metrics().states(), metrics().find("patch_timestamp_seconds")) == (
-        {"llm": "in-sync"},
-        [],
-    )
+    assert metrics().states() == {"llm": "in-sync"}
+    assert metrics().find("patch_timestamp_seconds") == []
     assert [event["count"] for event in ns.all("Event")] == [1]
 
 
@@ -89,7 +90,8 @@ def test_the_pods_are_read_again_before_they_are_named(ns, shrinking, api, raydr
 def test_the_annotation_overrides_the_mode(ns, shrinking, raydrift, flag, annotation, names):
     ns.annotate("llm", "raydrift.io/scale-down", annotation)
     assert raydrift("run", "--scale-down", flag, status=0).lines("spec warning") == []
-    assert (ns.counts(), ns.named_for_deletion()) == (TWO, names)
+    assert ns.counts() == TWO
+    assert ns.named_for_deletion() == names
 
 
 def test_under_the_first_releases_role_it_shrinks_with_a_warning(
@@ -97,7 +99,9 @@ def test_under_the_first_releases_role_it_shrinks_with_a_warning(
 ):
     account = as_account(RELEASED_ROLE)
     assert "grant `list` on pods" in raydrift("run", KUBECONFIG=account, status=0).stderr
-    assert (ns.counts(), ns.named_for_deletion(), metrics().find("workers")) == (TWO, [], [])
+    assert ns.counts() == TWO
+    assert ns.named_for_deletion() == []
+    assert metrics().find("workers") == []
     assert raydrift("run", KUBECONFIG=account, status=0).lines("spec warning") == []
 
 
@@ -165,7 +169,8 @@ def test_without_the_list_of_pods_growth_goes_on_and_a_shrink_reads_its_own(
     ns.managed("growing")
     api.on(r"/pods\?labelSelector=[^&,]*worker&", fault)
     assert raydrift("run", timeout(12), status=0).lines("pods not read")
-    assert (ns.counts("growing-active"), ns.named_for_deletion()) == ((2, 2, 2), SPARE)
+    assert ns.counts("growing-active") == (2, 2, 2)
+    assert ns.named_for_deletion() == SPARE
 
 
 def test_names_that_cannot_be_dropped_fail_no_run(ns, api, raydrift, metrics):

@@ -87,7 +87,8 @@ def test_a_rollback_leaves_nothing_that_0_1_0_calls_invalid(follow, ns):
     recipe.shell('raydrift pause paused --for 1h -n "$NS"')
     wait_for_workers(ns, llm, 6)
     recipe.step()
-    assert (ns.counts(llm), ns.counts(paused)) == ((2, 2, 2), (2, 2, 2))
+    assert ns.counts(llm) == (2, 2, 2)
+    assert ns.counts(paused) == (2, 2, 2)
     recipe.step()
     services = ns.all("RayService")
     annotations = {key for each in services for key in each["metadata"].get("annotations", {})}

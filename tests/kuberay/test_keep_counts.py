@@ -36,7 +36,8 @@ def test_rewrites_take_no_worker_and_a_roll_starts_at_full_size(ns, keeping, run
     ns.patch("RayService", "llm", [append])
     wait_until(lambda: len(story.cluster()["spec"]["workerGroupSpecs"]) == 2, "the new group")
     time.sleep(SEVERAL_RECONCILES / 2)
-    assert (story.counts(), story.pods("worker")) == (EIGHT, workers)
+    assert story.counts() == EIGHT
+    assert story.pods("worker") == workers
 
     image = f"{CONFIG}/workerGroupSpecs/0/template/spec/containers/0/image"
     ns.patch("RayService", "llm", [{"op": "add", "path": image, "value": "rayproject/ray:2.47.0"}])
@@ -44,7 +45,8 @@ def test_rewrites_take_no_worker_and_a_roll_starts_at_full_size(ns, keeping, run
     story.wait_for_workers(1 if story.legacy else 8)
     identity = story.identity()
     time.sleep(SEVERAL_RECONCILES / 2)
-    assert (story.cluster()["metadata"]["generation"], story.identity()) == (1, identity)
+    assert story.cluster()["metadata"]["generation"] == 1
+    assert story.identity() == identity
 
 
 @pytest.mark.needs_field("RayService.spec.upgradeStrategy")  # before 1.2 no roll is copied

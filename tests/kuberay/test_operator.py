@@ -43,12 +43,16 @@ def test_kuberay_ignores_new_counts_and_a_run_adds_the_workers_in_place(
     ns.set_counts("llm", new, kind="RayService")
     ns.desire(gpu=new)
     time.sleep(SEVERAL_RECONCILES)
-    assert (story.counts(), story.pods("worker"), story.identity()) == (old, worker, identity)
+    assert story.counts() == old
+    assert story.pods("worker") == worker
+    assert story.identity() == identity
 
     raydrift("run", "-n", ns.name, status=0)
     story.wait_for_workers(2)
     time.sleep(SEVERAL_RECONCILES)
-    assert (story.counts(), story.identity(), story.named(role)) == (new, identity, story.name)
+    assert story.counts() == new
+    assert story.identity() == identity
+    assert story.named(role) == story.name
     assert worker < story.pods("worker")
 
 
@@ -57,7 +61,8 @@ def test_new_bounds_never_cost_a_pending_cluster(ns, story, raydrift):
     ns.desire(gpu=TWO)
     held = raydrift("run", status=0).lines("held", reason="legacy-pending")
     time.sleep(SEVERAL_RECONCILES)
-    assert (bool(held), story.counts()) == ((True, ONE) if story.legacy else (False, TWO))
+    assert bool(held) == bool(story.legacy)
+    assert story.counts() == (ONE if story.legacy else TWO)
     assert story.identity() == identity
     if story.legacy:  # what the hold prevents
         ns.set_counts(story.name, TWO)
@@ -68,13 +73,15 @@ def test_after_a_roll_the_next_run_restores_the_counts(ns, patched, raydrift):
     image = f"{CONFIG}/workerGroupSpecs/0/template/spec/containers/0/image"
     ns.patch("RayService", "llm", [{"op": "add", "path": image, "value": "rayproject/ray:2.47.0"}])
     old, patched.name = patched.name, wait_until(patched.pending_cluster, "the new cluster")
-    assert (patched.name != old, patched.counts()) == (True, ONE)
+    assert patched.name != old
+    assert patched.counts() == ONE
     if patched.legacy:
         assert raydrift("run", status=0).lines("held", reason="legacy-pending")
         patched.promote()
     raydrift("run", status=0)
     patched.wait_for_workers(2)
-    assert (patched.counts(), ns.counts(old)) == (TWO, TWO)
+    assert patched.counts() == TWO
+    assert ns.counts(old) == TWO
 
 
 def test_after_an_appended_group_the_next_run_restores_the_counts(ns, patched, raydrift):
@@ -87,7 +94,8 @@ def test_after_an_appended_group_the_next_run_restores_the_counts(ns, patched, r
     patched.wait_for_workers(1)
     raydrift("run", status=0)
     patched.wait_for_workers(2)
-    assert (patched.counts(), patched.identity()) == (TWO, identity)
+    assert patched.counts() == TWO
+    assert patched.identity() == identity
 
 
 def test_after_an_operator_version_change_the_next_run_restores_the_counts(ns, patched, raydrift):
@@ -97,4 +105,5 @@ def test_after_an_operator_version_change_the_next_run_restores_the_counts(ns, p
     assert patched.counts() == (TWO if patched.legacy else ONE)  # before 1.2 it is not looked at
     raydrift("run", status=0)
     patched.wait_for_workers(2)
-    assert (patched.counts(), patched.identity()) == (TWO, identity)
+    assert patched.counts() == TWO
+    assert patched.identity() == identity

@@ -234,5 +234,6 @@ def test_edits_beyond_the_pod_and_after_a_history(ns, raydrift, as_account):
     specs = {n: spec_with(s.first if s.last is None else s.last) for n, s in STORIES.items()}
     foreseen = fleet.plan(specs, "--kubeconfig", as_account(READ_ONLY))
     assert fleet.outcomes(specs, foreseen) == foreseen
-    assert (foreseen["empty-pointer"], foreseen["plain-false"]) == ("roll", None)
+    assert foreseen["empty-pointer"] == "roll"
+    assert foreseen["plain-false"] is None
     assert foreseen["appended"] == "append"

@@ -148,7 +148,8 @@ def test_counts_for_other_claims_or_nodes_do_not_shrink_the_cluster_that_serves(
     wait_until(story.pending_cluster, "the new cluster")
     assert "Let the roll finish" in raydrift("run", status=0).message("held", reason="reshaped")
     planned = raydrift("diff", "-o", "json").json["services"][0]["clusters"][0]["groups"][0]
-    assert (story.counts(), planned["gpuChange"]) == ((4, 0, 4), -3)
+    assert story.counts() == (4, 0, 4)
+    assert planned["gpuChange"] == -3
 
 
 @pytest.mark.needs_field("RayService.spec.upgradeStrategy")  # 1.3: on 1.2 no status says so
@@ -159,7 +160,8 @@ def test_a_quota_that_stops_new_pods_is_named(ns, raydrift):
     ns.patch("ResourceQuota", "gpus/status", {"status": usage})
     ns.desire(gpu=(4, 0, 4))
     (finding,) = wait_until(lambda: raydrift("run").lines("finding", kind="quota-exceeded"), "it")
-    assert ("exceeded quota: gpus" in finding["message"], finding["cluster"]) == (True, story.name)
+    assert "exceeded quota: gpus" in finding["message"]
+    assert finding["cluster"] == story.name
     ns.desire(gpu=(1, 0, 4))  # the pods that were never made are no loss
     assert raydrift("run", "--max-scale-down=0", status=0).summary["patched"] == 1
 

@@ -76,7 +76,8 @@ def test_patches_are_still_counted_after_one_from_a_fast_clock(tmp_path):
 
 def test_a_patch_is_marked_at_its_own_time_even_if_it_fell_between_two_steps(tmp_path):
     (marks,) = DASHBOARD["annotations"]["list"]
-    assert (marks["enable"], marks["useValueForTime"]) == (True, True)
+    assert marks["enable"] is True
+    assert marks["useValueForTime"] is True
     series = [("patch_timestamp_seconds", CLUSTER | {"job": j}, "_ _ 95 stale") for j in "ab"]
     mark = {"labels": promtool.selector("", CLUSTER), "value": 95_000}
     tests = [

@@ -29,5 +29,6 @@ def test_an_installed_copy_does_the_main_job(ns, raydrift, metrics, tmp_path, so
     )
     for command in ([python.with_name("raydrift"), "run"], [python, "-m", "reconciler", "diff"]):
         subprocess.run(command, cwd=tmp_path, env=environment, check=True)
-    assert (ns.counts(), metrics().states()) == ((2, 2, 2), {"llm": "patched"})
+    assert ns.counts() == (2, 2, 2)
+    assert metrics().states() == {"llm": "patched"}
     assert list(tmp_path.glob("venv/lib/*/site-packages/reconciler/spec/workers.schema.json"))

@@ -71,7 +71,9 @@ def test_an_incident_leaves_nothing_behind(follow, ns):
         recipe.step()
         assert len(ns.all("Pod")) == 6
     shown = " ".join(recipe.step().stdout.split())
-    assert (shown.count('("INC-1")'), shown.count("Then 4 pods will go.")) == (2, 1)
+    assert shown.count('("INC-1")') == 2
+    assert shown.count("Then 4 pods will go.") == 1
     recipe.step()
-    assert (ns.counts(), len(ns.named_for_deletion())) == ((2, 2, 2), 4)
+    assert ns.counts() == (2, 2, 2)
+    assert len(ns.named_for_deletion()) == 4
     assert "annotations" not in ns.get("RayService", "llm")["metadata"]

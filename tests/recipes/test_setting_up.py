@@ -20,7 +20,8 @@ def test_kustomize_points_the_service_at_each_new_configmap(follow, ns):
     ns.start_cluster("llm")
     recipe.write("app/workers.yaml", spec_text(gpu=(3, 2, 4)))
     recipe.again()
-    assert (ns.counts(), len(ns.all("ConfigMap"))) == ((3, 2, 4), 2)
+    assert ns.counts() == (3, 2, 4)
+    assert len(ns.all("ConfigMap")) == 2
 
     recipe.shell("printf 'namePrefix: a-\\nnameSuffix: -z\\n' >> app/kustomization.yaml")
     assert (

@@ -41,7 +41,8 @@ def test_what_adopt_prints_passes_validate_and_changes_nothing(given_layouts):
         return
     printed = configmap_manifest(Key("ns", "llm-workers"), adoption.groups)
     alone = check_files({"cm": printed})
-    assert (alone.errors, alone.warnings) == ([], [])
+    assert alone.errors == []
+    assert alone.warnings == []
     service = service_text(own, enableInTreeAutoscaling=autoscaling)
     beside = check_files({"cm": printed, "service": service})
     assert beside.errors == []
@@ -53,4 +54,5 @@ def test_what_adopt_prints_passes_validate_and_changes_nothing(given_layouts):
 
 def test_a_service_with_more_groups_than_a_spec_may_have_is_not_adopted():
     adoption = plan_adoption(snapshot({}, cluster({f"g{n}": (1, 1, 1) for n in range(1001)})))
-    assert (adoption.groups, "more than 1,000 groups" in adoption.notes[0]) == ((), True)
+    assert adoption.groups == ()
+    assert "more than 1,000 groups" in adoption.notes[0]

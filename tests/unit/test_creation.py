@@ -67,8 +67,8 @@ def test_whether_the_count_falls(case):
         live = replace(live, failure="exceeded quota", status_time=ago(case.failed))
     view = snapshot({"gpu": (6, 0, 60)}, live, workers={"c": tuple(workers)})
     (planned,) = plan(view, scale_down=case.mode).clusters
-    expected = (6, []) if case.falls else (60, ["waiting-for-workers"])
-    assert (targets(planned)["gpu"][0], reasons(planned)) == expected
+    assert targets(planned)["gpu"][0] == (6 if case.falls else 60)
+    assert reasons(planned) == ([] if case.falls else ["waiting-for-workers"])
 
 
 @pytest.mark.parametrize(
@@ -80,4 +80,5 @@ def test_a_stalled_cluster_is_not_mended_while_kuberay_would_then_choose(replica
     workers = tuple(Worker(f"r{n}", "gpu", LONG_AGO) for n in range(2))
     view = snapshot({"cpu": (0, 0, 0)} | desired, cluster(groups), workers={"c": workers})
     (planned,) = plan(view, scale_down=ScaleDown.GRACEFUL).clusters
-    assert (reasons(planned), planned.moves) == (held, not held)
+    assert reasons(planned) == held
+    assert planned.moves == (not held)

@@ -41,8 +41,11 @@ def test_a_manifest_becomes_what_a_run_would_read(read):
     found = read({"all.yaml": f"{CONFIGMAP}---\n{SERVICE}"})
     service = service_from(found.services[0], "serving")
     (group,) = service.layout.groups
-    assert (str(service.key), found.services[0].line) == ("serving/llm", 7)
-    assert (group.counts, group.hosts, group.gpus_per_pod) == (Counts(2, 0, 2**31 - 1), 1, 4)
+    assert str(service.key) == "serving/llm"
+    assert found.services[0].line == 7
+    assert group.counts == Counts(2, 0, 2**31 - 1)
+    assert group.hosts == 1
+    assert group.gpus_per_pod == 4
     assert found.configmaps[0].read().spec.groups[0].counts == {"replicas": 3}
 
 

@@ -36,7 +36,8 @@ def test_a_group_that_is_nowhere_is_unknown_and_the_nearest_is_suggested():
 def test_a_group_that_only_the_service_has_so_far_is_known():
     both = ONE | {"new": (1, 1, 1)}
     result = plan(snapshot(both, cluster(ONE), layout=layout(both)))
-    assert (result.findings, result.skipped) == ((), ('The active cluster c has no group "new".',))
+    assert result.findings == ()
+    assert result.skipped == ('The active cluster c has no group "new".',)
 
 
 NOTHING = {}

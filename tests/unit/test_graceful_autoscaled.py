@@ -18,7 +18,8 @@ def test_without_pods_an_autoscaled_maximum_is_not_lowered():
     view = snapshot({"gpu": (None, 0, 1)}, cluster({"gpu": (1, 1, 4)}, autoscaling=True))
     policy, ray_answers = Policy(scale_down=ScaleDown.GRACEFUL), {"c": Unreachable("")}
     (planned,) = plan_service(view, policy, NOW, {"c": Allowance()}, ray_answers).clusters
-    assert (planned.groups[0].target, reasons(planned)) == (Counts(1, 0, 4), ["ray-unreachable"])
+    assert planned.groups[0].target == Counts(1, 0, 4)
+    assert reasons(planned) == ["ray-unreachable"]
 
 
 class Autoscaled(NamedTuple):
@@ -75,8 +76,10 @@ def test_an_autoscaled_maximum_falls_only_by_workers_that_can_get_no_work(
     planned = plan(workers, answer, {"gpu": 1}, hosts, autoscaling=True)
     (group,) = planned.groups
     assert group.target.maximum == maximum
-    assert (summary(planned).drains, summary(planned).holds) == (drains, holds)
-    assert (group.to_delete, group.target.replicas) == (None, 4 // hosts)
+    assert summary(planned).drains == drains
+    assert summary(planned).holds == holds
+    assert group.to_delete is None
+    assert group.target.replicas == 4 // hosts
     assert marks(planned.marking or planned) == set()  # the list of names is the autoscaler's
 
 
@@ -86,4 +89,5 @@ def test_a_pod_that_only_the_autoscaler_wants_keeps_no_maximum_from_falling():
         {"gpu": 99, "cpu": 1},
         autoscaling=True,
     )
-    assert (planned.groups[1].target.maximum, reasons(planned)) == (1, [])
+    assert planned.groups[1].target.maximum == 1
+    assert reasons(planned) == []

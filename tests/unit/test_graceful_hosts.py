@@ -70,7 +70,8 @@ def test_a_model_on_two_workers_moves_whole_and_with_its_first(spare, desired, c
     )
     ray_state = replace(ray_state, nodes=nodes, work=(replace(model, **change),))
     planned = plan(workers, ray_state, {"gpu": desired, "spare": len(spare)})
-    assert (summary(planned).removes, summary(planned).drains) == ("", drains)
+    assert summary(planned).removes == ""
+    assert summary(planned).drains == drains
 
 
 class TwoHosts(NamedTuple):

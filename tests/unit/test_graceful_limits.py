@@ -109,14 +109,16 @@ def test_the_limits_count_a_worker_when_its_drain_begins(
 
 def test_a_drained_pod_is_replaced_while_another_hold_keeps_the_count():
     planned = plan(*fleet(gpu=[DRAINED, SERVING], spare=[]), {"gpu": 1, "spare": 5}, max_workers=4)
-    assert (summary(planned).sizes, summary(planned).removes) == ((2, 0), "drained-0")
+    assert summary(planned).sizes == (2, 0)
+    assert summary(planned).removes == "drained-0"
 
 
 def test_a_new_drain_needs_a_permit_beside_an_old_one_that_is_stuck():
     planned = plan(
         *fleet(hosts=2, gpu=[DRAINED, ACTOR, IDLE, IDLE, SERVING, SERVING]), {"gpu": 1}, hosts=2
     )
-    assert (summary(planned).drains, planned.needs_permit) == ("idle-2 idle-3", True)
+    assert summary(planned).drains == "idle-2 idle-3"
+    assert planned.needs_permit
 
 
 def test_under_wait_a_drain_counts_against_its_minute():

@@ -49,7 +49,9 @@ def test_ray_is_asked_only_if_a_running_worker_may_go(gpu, desired, asks, size):
     workers, _ = fleet(gpu=gpu)
     assert plan(workers, None, {"gpu": desired}).asks_ray == asks
     unread = plan(workers, Unreachable("No luck."), {"gpu": desired})
-    assert (unread.groups[0].target.size, unread.drains, unread.asks_ray) == (size, [], False)
+    assert unread.groups[0].target.size == size
+    assert unread.drains == []
+    assert not unread.asks_ray
     assert [hold.message.endswith("No luck.") for hold in unread.holds] == [True] * asks
     assert marks(unread) == {worker.name for worker in workers if kind_of(worker.name) == MARKED}
 

@@ -45,13 +45,15 @@ def test_without_drift_there_is_no_hold():
 def test_a_suspended_group_is_held_and_the_others_go_on():
     groups = [Group("gpu", Counts(1, 1, 1), suspend=True), Group("cpu", Counts(1, 1, 1))]
     (result,) = plan(snapshot(TWO | {"cpu": (3, 3, 3)}, cluster(groups))).clusters
-    assert (targets(result), reasons(result)) == (ONE | {"cpu": (3, 3, 3)}, ["suspended"])
+    assert targets(result) == ONE | {"cpu": (3, 3, 3)}
+    assert reasons(result) == ["suspended"]
 
 
 def test_a_legacy_pending_cluster_takes_a_change_of_replicas_alone():
     pending = cluster({"gpu": (1, 1, 4)}, operator_version=None)
     (result,) = plan(snapshot({"gpu": (3, 1, 4)}, pending, named=((Role.PENDING, "c"),))).clusters
-    assert (targets(result), reasons(result)) == ({"gpu": (3, 1, 4)}, [])
+    assert targets(result) == {"gpu": (3, 1, 4)}
+    assert reasons(result) == []
 
 
 @pytest.mark.parametrize(
@@ -150,7 +152,8 @@ def test_the_worker_limit_counts_the_pods_of_the_whole_cluster(live, desired, au
     groups = [Group("gpu", Counts(*live), hosts=2), Group("unmanaged", Counts(2, 2, 2))]
     view = snapshot({"gpu": desired}, cluster(groups, autoscaling=autoscaling))
     (result,) = plan(view, max_workers=10).clusters
-    assert (reasons(result), result.moves) == (["worker-limit"] * held, not held)
+    assert reasons(result) == ["worker-limit"] * held
+    assert result.moves == (not held)
 
 
 @pytest.mark.parametrize(

@@ -107,7 +107,8 @@ class Overrides(RuleBasedStateMachine):
         assert self.size == self.oracle.after_run()
         assert after_run(self.view) == self.view
         if self.oracle.override is None:
-            assert (live(self.view)["gpu"][2], self.view.clusters[0].owed) == (4, {})
+            assert live(self.view)["gpu"][2] == 4
+            assert self.view.clusters[0].owed == {}
 
     @invariant()
     def the_bounds_admit_the_size(self):

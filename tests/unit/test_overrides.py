@@ -85,7 +85,8 @@ def test_any_row_of_overrides_ends_where_it_began(counts, managed, autoscaling, 
         before, view = Counts(*live(view)["gpu"]), after_run(view, max_scale_down=step)
         assert autoscaling or before.size - Counts(*live(view)["gpu"]).size <= (step or 10)
     assert live(view) == {"gpu": start}
-    assert (view.clusters[0].owed, still_needed(view, NOW)) == ({}, [])
+    assert view.clusters[0].owed == {}
+    assert still_needed(view, NOW) == []
 
 
 @pytest.fixture
@@ -168,7 +169,8 @@ def test_the_cluster_of_a_roll_gets_the_override_and_returns_to_the_services_own
 
 def test_a_smaller_scale_leaves_room_for_the_size_that_the_spec_took_over(six):
     view = after_run(scaled(with_spec(six, {"gpu": (6, None, None)}), gpu=5))
-    assert (live(view), live(after_run(ended(view)))) == ({"gpu": (5, 0, 6)}, {"gpu": (6, 0, 6)})
+    assert live(view) == {"gpu": (5, 0, 6)}
+    assert live(after_run(ended(view))) == {"gpu": (6, 0, 6)}
 
 
 @pytest.mark.parametrize(("size", "typo"), [(1, 0), (6, 40)])
@@ -218,7 +220,8 @@ def test_an_override_that_cannot_be_read_makes_the_service_invalid(text):
 def test_a_note_of_another_pause_or_a_broken_one_is_ignored(note):
     annotations = {"raydrift.io/paused-until": "2031-01-01T00:00:00Z"}
     settings = read_settings("llm", annotations | {"notes.raydrift.io/pause": note}, {})
-    assert (settings.errors, settings.pause_at(NOW).by) == ((), "")
+    assert settings.errors == ()
+    assert settings.pause_at(NOW).by == ""
 
 
 def of_format_2(until=NOW + HOUR, counts=(6, 0, 6), **entry):
@@ -248,7 +251,8 @@ def test_an_override_of_format_2_is_kept_and_ended(meanwhile):
     view = after_run(ended(meanwhile(of_format_2())))
     assert live(view) == USUAL
     again = after_run(written(view, {"gpu": (6, 0, 6)}, time=NOW - MONTH))
-    assert (live(again)["gpu"], plan(again).warnings) == ((6, 0, 6), ())
+    assert live(again)["gpu"] == (6, 0, 6)
+    assert plan(again).warnings == ()
 
 
 @pytest.mark.parametrize(
@@ -258,7 +262,8 @@ def test_an_override_of_format_2_is_kept_and_ended(meanwhile):
 )
 def test_an_override_of_format_2_that_has_ended_takes_no_worker_but_is_named(view):
     planned = plan(view)
-    assert (planned.clusters[0].writes, still_needed(view, NOW)) == (False, [])
+    assert not planned.clusters[0].writes
+    assert still_needed(view, NOW) == []
     assert "had 2 before an override that ended" in planned.warnings[0]
 
 

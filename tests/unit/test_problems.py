@@ -86,7 +86,8 @@ def test_a_drain_goes_on_counting_while_ray_does_not_answer():
         outcome(snapshot(TWO, cluster([group]))), Hold(HoldReason.RAY_UNREACHABLE, "")
     )
     _, drain = problems_of(service, NOW.timestamp())
-    assert (drain.alert, drain.subject["worker"]) == (Alert.DRAIN_STUCK, "a")
+    assert drain.alert == Alert.DRAIN_STUCK
+    assert drain.subject["worker"] == "a"
 
 
 def test_a_step_that_fails_is_persistent_although_a_limit_holds_the_rest():

@@ -139,7 +139,9 @@ def test_what_a_node_holds(a, more, state, held):
 def test_a_replica_and_all_in_its_placement_group_are_one_piece_of_work(strategy, needs, apart):
     actors = [actor(REPLICA, "a", GROUP, CPU=1), actor("", "b", GROUP, CPU=1)]
     (work,) = ray_state(node(CPU=1), node(CPU=1), groups=[group(strategy)], actors=actors).work
-    assert (work.nodes, work.anchors, work.apart) == ({"a", "b"}, {"a"}, apart)
+    assert work.nodes == {"a", "b"}
+    assert work.anchors == {"a"}
+    assert work.apart == apart
     assert tuple(need.amounts for need in work.needs) == needs
 
 
@@ -239,4 +241,5 @@ def test_no_part_of_a_reply_is_taken_for_the_whole():
 def test_the_result_of_serves_build_task_keeps_no_worker(status, stored, state, held):
     store = {"total": {"object_store_memory": 1e8}, "free": {"object_store_memory": 1e8 - stored}}
     found = ray_state(node(status) | store, builds=[15, 110_432, 200_000])
-    assert (found.nodes[1].state, [work.on_drain for work in found.work]) == (state, held)
+    assert found.nodes[1].state == state
+    assert [work.on_drain for work in found.work] == held

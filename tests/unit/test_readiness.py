@@ -183,7 +183,8 @@ def test_the_limits_of_a_wait_are_spent_for_a_minute():
             plan_again(outcome(view), policy, NOW, permits).plan.clusters[0].groups[0].target.size
         )
 
-    assert (next_step(159), next_step(160)) == (4, 2)
+    assert next_step(159) == 4
+    assert next_step(160) == 2
 
 
 def look_at(view):
@@ -203,7 +204,9 @@ def test_one_ready_look_at_a_spec_is_not_enough_even_at_the_deadline(later, said
     looks = iter([READY, *later])
     _, missing = passes_until_ready(lambda: next(looks), Deadline(0, "over"))
     text = " ".join(line for lines in missing.values() for line in lines)
-    assert (said in text, bool(text), list(looks)) == (True, bool(said), [])
+    assert said in text
+    assert bool(text) == bool(said)
+    assert list(looks) == []
 
 
 class Status(NamedTuple):
@@ -236,7 +239,8 @@ def test_a_generation_is_awaited_only_where_kuberay_keeps_it_current(
         "conditions": [{"type": kind, "lastTransitionTime": ""} for kind in conditions],
     }
     service = decode_service({"metadata": meta, "status": status})
-    assert (service.awaits_kuberay, service.serve_trouble) == (awaits, trouble)
+    assert service.awaits_kuberay == awaits
+    assert service.serve_trouble == trouble
 
 
 def container(reason, message=None, **more):

@@ -99,7 +99,8 @@ def outcome_of(case):
 @pytest.mark.parametrize("case", CASES.values(), ids=CASES)
 def test_a_hook_judges_only_what_its_release_changed(case):
     said = " ".join(lacking_for_release(outcome_of(case)))
-    assert (case.fails_with in said, bool(said)) == (True, bool(case.fails_with)), said
+    assert case.fails_with in said
+    assert bool(said) == bool(case.fails_with), said
 
 
 @pytest.mark.parametrize(
@@ -110,7 +111,8 @@ def test_only_a_pause_excuses_bounds_that_were_set_by_hand(desired, settings, ex
     spec, own = {"gpu": (desired, None, None)}, layout({"gpu": (2, 0, 8)})
     view = snapshot(spec, cluster({"gpu": (6, 6, 6)}), layout=own, settings=settings)
     outcome = ServiceOutcome(view, plan(view))
-    assert (bool(outcome.plan.errors), is_invalid_by_hand(outcome, NOW)) == (True, excused)
+    assert outcome.plan.errors
+    assert is_invalid_by_hand(outcome, NOW) == excused
 
 
 @pytest.mark.parametrize("text", ["", "[]", '{"generation":1,"counts":{"gpu":[1]}}', "{"])

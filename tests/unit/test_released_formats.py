@@ -54,8 +54,11 @@ def test_the_annotations_of_format_1():
         "raydrift.io/paused-until": "2030-01-31T19:00:00+01:00",
     }
     read = read_settings("llm", annotations, {"raydrift.io/enabled": "true"})
-    assert (read.configmap, read.source, read.mode) == ("counts", "rayservice", "observe")
-    assert (read.paused_until, read.errors) == (datetime(2030, 1, 31, 18, tzinfo=UTC), ())
+    assert read.configmap == "counts"
+    assert read.source == "rayservice"
+    assert read.mode == "observe"
+    assert read.paused_until == datetime(2030, 1, 31, 18, tzinfo=UTC)
+    assert read.errors == ()
 
 
 def test_an_override_and_a_pause_note_of_format_2():
@@ -70,7 +73,8 @@ def test_an_override_and_a_pause_note_of_format_2():
     }
     read = read_settings("llm", annotations, {})
     term = Term(datetime(2030, 1, 31, 18, tzinfo=UTC), "ana", "größer")
-    assert (read.pause_note, read.errors) == (replace(term, since=term.until), ())
+    assert read.pause_note == replace(term, since=term.until)
+    assert read.errors == ()
     assert read.overrides == (
         Override("gpu", 6, term, {"llm-a": {"replicas": 2, "maxReplicas": 4}}, (8,)),
         Override("no", 0, Term(term.until)),
@@ -128,10 +132,8 @@ def test_a_replacement_beside_an_override():
     )
     until = datetime(2030, 1, 31, 19, tzinfo=UTC)
     stored = Replacement(frozenset("ab"), until, 2, {"replicas": 1}, {"replicas": 7})
-    assert (read_replacements(text), read_owed(text)["gpu"].before) == (
-        {"gpu": stored},
-        {"replicas": 2},
-    )
+    assert read_replacements(text) == {"gpu": stored}
+    assert read_owed(text)["gpu"].before == {"replicas": 2}
 
 
 def test_an_evacuation_and_its_published_settings():

@@ -207,10 +207,8 @@ def test_a_run_takes_back_only_those_of_its_own_workers_that_exist():
     raised = view([READY, READY, PENDING, PENDING], (50, 0, 50), (0, 0, 50))
     allowances = {"c": Allowance(permitted=True, gained={"gpu": 48})}
     (result,) = plan_service(raised, Policy(max_scale_down=0), NOW, allowances).clusters
-    assert (targets(result), result.groups[0].remove) == (
-        {"gpu": (2, 0, 50)},
-        ("pending-3", "pending-2"),
-    )
+    assert targets(result) == {"gpu": (2, 0, 50)}
+    assert result.groups[0].remove == ("pending-3", "pending-2")
 
 
 @pytest.mark.parametrize(("desired", "held"), [(1, True), (6, False)])
@@ -254,7 +252,8 @@ def test_whole_replicas_go_within_the_limit_and_the_counts_are_those_of_any(
     before = view(pods, (replicas, 0, 9), (desired, 0, 9), hosts)
     (group,) = plan(before, max_scale_down=limit).clusters[0].groups
     (unnamed,) = plan(before, max_scale_down=limit, scale_down=ScaleDown.ANY).clusters[0].groups
-    assert (unnamed.target, unnamed.to_delete) == (group.target, None)
+    assert unnamed.target == group.target
+    assert unnamed.to_delete is None
     assert len(group.remove) == max(0, replicas - group.target.replicas) * hosts
     assert limit is None or len(group.remove) <= limit * hosts
     assert set(Counter(int(name.split("-")[1]) // hosts for name in group.remove).values()) <= {
@@ -270,7 +269,8 @@ def test_pods_that_are_ending_count_as_losses_where_they_will_not_be_named():
         plan(before, max_scale_down=0, scale_down=mode).clusters
         for mode in (ScaleDown.IDLE_FIRST, ScaleDown.ANY)
     )
-    assert (reasons(named), named.groups[0].to_delete) == ([], ("terminating-0", "terminating-1"))
+    assert reasons(named) == []
+    assert named.groups[0].to_delete == ("terminating-0", "terminating-1")
     assert reasons(unnamed) == ["scale-down-limit"]
 
 

@@ -74,10 +74,8 @@ def test_the_first_step(gpu, hosts, pod, expected):
 
 def test_work_that_cannot_move_is_named_and_gets_no_spare():
     stuck = hold(plan(*fleet(gpu=[ACTOR]), {"gpu": 1}, **asking("actor-0")))
-    assert (
-        "actor-0 holds work actor-0, which a drain does not move" in stuck.message,
-        stuck.clears_by_itself,
-    ) == (True, False)
+    assert "actor-0 holds work actor-0, which a drain does not move" in stuck.message
+    assert not stuck.clears_by_itself
 
 
 def spanning(*kinds):
@@ -121,7 +119,8 @@ def test_under_autoscaling_another_groups_shrink_leaves_the_worker_that_the_work
 def test_under_autoscaling_a_busy_replica_of_two_hosts_is_not_drained():
     workers, ray_state = fleet(2, gpu=[SERVING, IDLE, IDLE, IDLE])
     planned = plan(workers, ray_state, {"gpu": 99}, 2, autoscaling=True, **asking("serving-0"))
-    assert (planned.drains, hold(planned).clears_by_itself) == ([], False)
+    assert planned.drains == []
+    assert not hold(planned).clears_by_itself
 
 
 @pytest.mark.parametrize("desired", [(1, 0, 1), (1, None, None), UNMANAGED])
@@ -137,16 +136,20 @@ def test_the_cronjob_finishes_it_and_sees_no_drift(desired):
     world.tick()
     assert not any(each.drifted for each in seen)
     assert all(hold(each).clears_by_itself for each in seen)
-    assert (world.counts, list(world.pods), world.serving) == (Counts(1, 0, 1), ["new-0-bbbbb"], 1)
+    assert world.counts == Counts(1, 0, 1)
+    assert list(world.pods) == ["new-0-bbbbb"]
+    assert world.serving == 1
 
 
 def test_under_autoscaling_only_a_full_group_gets_a_higher_maximum():
     for maximum, during in ((1, 2), (5, 5)):
         world = World.of(serving=1, maximum=maximum, desired=UNMANAGED, autoscaling=True)
         world.run([FIRST])
-        assert (world.counts, world.pods[FIRST].drained) == (Counts(1, 0, during), True)
+        assert world.counts == Counts(1, 0, during)
+        assert world.pods[FIRST].drained
         world.settle()
-        assert (world.counts.maximum, list(world.pods)) == (maximum, ["new-0-bbbbb"])
+        assert world.counts.maximum == maximum
+        assert list(world.pods) == ["new-0-bbbbb"]
 
 
 def test_with_no_room_the_old_worker_serves_on_and_the_spare_goes_at_the_end():
@@ -156,13 +159,13 @@ def test_with_no_room_the_old_worker_serves_on_and_the_spare_goes_at_the_end():
         world.now = NOW + timedelta(minutes=minutes)
         held = hold(world.settle(3))
         assert "serve on while new-0-bbbbb is Unschedulable: no GPU" in held.message
-        assert (held.clears_by_itself, world.pods[FIRST].drained) == (
-            a_node_may_be_on_its_way,
-            False,
-        )
+        assert held.clears_by_itself == a_node_may_be_on_its_way
+        assert not world.pods[FIRST].drained
     world.now = LATER
     assert world.settle().holds == ()
-    assert (world.counts, list(world.pods), world.record) == (Counts(1, 0, 1), [FIRST], "")
+    assert world.counts == Counts(1, 0, 1)
+    assert list(world.pods) == [FIRST]
+    assert world.record == ""
 
 
 @pytest.mark.parametrize("autoscaling", [False, True])
@@ -171,7 +174,8 @@ def test_the_hold_says_why_kuberay_makes_no_spare(autoscaling):
     world.run([FIRST])
     world.counts, world.failure = replace(world.counts, replicas=2), "exceeded quota: gpus"
     stuck = hold(world.plan())
-    assert ("exceeded quota: gpus" in stuck.message, stuck.clears_by_itself) == (True, False)
+    assert "exceeded quota: gpus" in stuck.message
+    assert not stuck.clears_by_itself
 
 
 @pytest.mark.parametrize("state", ["STARTING", "UPDATING"])
@@ -179,7 +183,8 @@ def test_a_replica_that_is_loading_is_only_waited_for(state):
     workers, ray_state = fleet(gpu=[SERVING, IDLE])
     work = tuple(replace(each, serve_state=state) for each in ray_state.work)
     planned = plan(workers, replace(ray_state, work=work), {"gpu": 2}, **asking("serving-0"))
-    assert (planned.drains, hold(planned).clears_by_itself) == ([], True)
+    assert planned.drains == []
+    assert hold(planned).clears_by_itself
     assert "would stop it at once" in hold(planned).message
 
 
@@ -190,7 +195,8 @@ def test_a_spare_goes_although_another_group_lacks_a_worker():
     live = cluster({"gpu": (2, 0, 2), "cpu": (1, 0, 1)}, replacements=records)
     view = snapshot({}, live, workers={"c": workers})
     planned = plan_service(view, Policy(), NOW, {"c": Allowance()}, {"c": ray_state}).clusters[0]
-    assert (planned.groups[0].remove, planned.replacements) == (("idle-1",), {})
+    assert planned.groups[0].remove == ("idle-1",)
+    assert planned.replacements == {}
 
 
 def test_a_drain_that_has_begun_keeps_its_spare_past_the_end():
@@ -200,7 +206,8 @@ def test_a_drain_that_has_begun_keeps_its_spare_past_the_end():
     world.run()
     world.now = LATER
     world.run()
-    assert (world.pods[FIRST].drained, world.counts.replicas) == (True, 2)
+    assert world.pods[FIRST].drained
+    assert world.counts.replicas == 2
 
 
 @pytest.mark.parametrize(
@@ -215,14 +222,16 @@ def test_a_drain_that_has_begun_keeps_its_spare_past_the_end():
 def test_a_spare_obeys_limits_and_holds(more, reason, autoscaling):
     world = World.of(serving=1, autoscaling=autoscaling, **more)
     assert reasons(world.run([FIRST])) == [reason, "replacing"]
-    assert (world.counts, world.pods[FIRST].drained) == (Counts(1, 0, 1), False)
+    assert world.counts == Counts(1, 0, 1)
+    assert not world.pods[FIRST].drained
 
 
 def test_it_asks_ray_whatever_the_mode():
     world = World.of(serving=1, policy=Policy(scale_down=ScaleDown.ANY))
     world.run([FIRST])
     world.settle()
-    assert (list(world.pods), world.serving) == (["new-0-bbbbb"], 1)
+    assert list(world.pods) == ["new-0-bbbbb"]
+    assert world.serving == 1
 
 
 def test_a_spare_that_is_given_back_is_named_even_under_any():
@@ -238,7 +247,9 @@ def test_a_new_cluster_that_was_given_the_counts_gives_the_spare_back():
     old.run([FIRST])
     rolled = World(old.counts, UNMANAGED, {}, record=old.record)
     rolled.settle()
-    assert (rolled.counts, rolled.record, len(rolled.pods)) == (Counts(1, 0, 1), "", 1)
+    assert rolled.counts == Counts(1, 0, 1)
+    assert rolled.record == ""
+    assert len(rolled.pods) == 1
 
 
 @pytest.mark.parametrize("ends_first", [False, True])
@@ -254,7 +265,9 @@ def test_an_override_meanwhile_does_not_take_the_spare_for_a_usual_count(ends_fi
     world.settle()
     world.now = NOW + timedelta(hours=2)
     world.settle()
-    assert (world.counts, world.record, FIRST in world.pods) == (Counts(1, 0, 1), "", False)
+    assert world.counts == Counts(1, 0, 1)
+    assert world.record == ""
+    assert FIRST not in world.pods
 
 
 def test_a_spare_buys_no_shrink_beyond_the_limit():
@@ -264,7 +277,8 @@ def test_a_spare_buys_no_shrink_beyond_the_limit():
     for pod in list(world.pods.values())[1:]:
         pod.serving = False
     world.desired = (1, 0, 1)
-    assert (reasons(world.settle()), len(world.pods)) == (["scale-down-limit"], 4)
+    assert reasons(world.settle()) == ["scale-down-limit"]
+    assert len(world.pods) == 4
 
 
 @pytest.mark.parametrize(("autoscaling", "by_hand"), [(False, (2, 0, 2)), (True, (2, 0, 10))])
@@ -273,7 +287,9 @@ def test_a_count_that_is_set_by_hand_meanwhile_stays(autoscaling, by_hand):
     world.run([FIRST])
     world.counts = Counts(*by_hand)
     world.settle()
-    assert (world.counts, world.record, FIRST in world.pods) == (Counts(*by_hand), "", False)
+    assert world.counts == Counts(*by_hand)
+    assert world.record == ""
+    assert FIRST not in world.pods
 
 
 def test_a_group_of_another_shape_still_gives_its_spare_back():
@@ -281,7 +297,9 @@ def test_a_group_of_another_shape_still_gives_its_spare_back():
     world = World.of(serving=1, service={"layout": other, "rolls": False})
     world.run([FIRST])
     world.settle()
-    assert (world.counts, world.record, len(world.pods)) == (Counts(1, 0, 1), "", 1)
+    assert world.counts == Counts(1, 0, 1)
+    assert world.record == ""
+    assert len(world.pods) == 1
 
 
 def test_runs_that_may_not_ask_ray_still_end_it():
@@ -290,7 +308,9 @@ def test_runs_that_may_not_ask_ray_still_end_it():
     world.answers, world.now = False, LATER
     world.tick(), world.tick()
     assert world.settle().holds == ()
-    assert (world.counts, list(world.pods), world.record) == (Counts(1, 0, 1), [FIRST], "")
+    assert world.counts == Counts(1, 0, 1)
+    assert list(world.pods) == [FIRST]
+    assert world.record == ""
 
 
 def test_a_drain_whose_room_is_taken_gets_a_spare():
@@ -298,7 +318,9 @@ def test_a_drain_whose_room_is_taken_gets_a_spare():
     world.run([FIRST])
     world.pods["old-1-bbbbb"].serving = True
     world.settle()
-    assert (world.counts, world.serving, FIRST in world.pods) == (Counts(2, 0, 2), 2, False)
+    assert world.counts == Counts(2, 0, 2)
+    assert world.serving == 2
+    assert FIRST not in world.pods
 
 
 @pytest.mark.parametrize(("seconds", "replicas"), [(5, 2), (60, 3)])
@@ -308,7 +330,8 @@ def test_room_that_is_taken_just_after_a_drain_is_likely_its_successors(seconds,
     world.pods["old-1-bbbbb"].serving = True
     world.writer = Writer("raydrift", NOW - timedelta(seconds=seconds))
     planned = world.plan()
-    assert (planned.groups[0].target.replicas, hold(planned).clears_by_itself) == (replicas, True)
+    assert planned.groups[0].target.replicas == replicas
+    assert hold(planned).clears_by_itself
 
 
 def test_a_second_request_does_not_lower_the_surge():
@@ -324,10 +347,8 @@ def test_under_autoscaling_a_pod_without_ray_blocks_no_other():
         autoscaling=True,
         **asking("serving-0", "pending-1"),
     )
-    assert (
-        [drain.pod for drain in planned.drains],
-        "Delete that pod" in hold(planned).message,
-    ) == (["serving-0"], True)
+    assert [drain.pod for drain in planned.drains] == ["serving-0"]
+    assert "Delete that pod" in hold(planned).message
 
 
 @pytest.mark.parametrize(("maximum", "drains"), [(3, []), (4, ["serving-0"])])
@@ -388,8 +409,10 @@ def test_never_more_spares_than_allowed_and_always_back(
         assert world.counts.room(autoscaling) <= most + max_surge
     world.room, world.settings = True, {}
     assert world.settle(20).holds == ()
-    assert (world.counts, world.record) == (Counts(size, 0, size), "")
-    assert (autoscaling or len(world.pods) == size, world.serving) == (True, serving)
+    assert world.counts == Counts(size, 0, size)
+    assert world.record == ""
+    assert autoscaling or len(world.pods) == size
+    assert world.serving == serving
     assert not [name for name, pod in world.pods.items() if name in pods or pod.drained]
 
 

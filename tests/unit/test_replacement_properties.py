@@ -94,6 +94,9 @@ def test_never_more_spares_than_allowed_and_always_back(
     world.room, world.settings = True, {}
     assert reasons(world.settle(20)) == ["workers-busy"] * (story.size < serving)
     size = max(story.size, serving)
-    assert (world.counts.room(autoscaling), world.counts.maximum, world.record) == (size, size, "")
-    assert (autoscaling or len(world.pods) == size, world.serving) == (True, serving)
+    assert world.counts.room(autoscaling) == size
+    assert world.counts.maximum == size
+    assert world.record == ""
+    assert autoscaling or len(world.pods) == size
+    assert world.serving == serving
     assert not [pod for pod in world.pods.values() if pod.drained]

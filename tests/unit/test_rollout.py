@@ -235,7 +235,8 @@ def test_what_counts_as_a_gpu(counted, offered, limits, start, resources, claims
     raw |= {"rayStartParams": start, "resources": resources}
     raw["template"]["spec"]["resourceClaims"] = [{"name": "a"}] * claims
     (group,) = decode_layout(config).groups
-    assert (group.gpus_per_pod, group.offer.gpus) == (counted, offered)
+    assert group.gpus_per_pod == counted
+    assert group.offer.gpus == offered
 
 
 @pytest.mark.parametrize("selector", ["a=b=c", "a in b", "a,,b", "a in (b"])

@@ -83,7 +83,8 @@ spec:
 def test_a_config_that_cannot_be_deployed_is_an_error_at_its_line(lines, line, cause):
     (error,) = errors_in(SERVICE + "".join(f"    {each}\n" for each in lines))
     assert error.startswith(f"file:{line}: RayService llm: serveConfigV2: ")
-    assert (cause in error, "hunter2" in error) == (True, False)
+    assert cause in error
+    assert "hunter2" not in error
 
 
 @pytest.mark.parametrize(
@@ -95,4 +96,5 @@ def test_other_configs_pass(config):
 
 def test_an_error_in_a_secret_gives_only_its_place():
     (error,) = errors_in("kind: Secret\nstringData:\n  password: *hunter2\n")
-    assert (error.startswith("file:3: "), "hunter2" in error) == (True, False)
+    assert error.startswith("file:3: ")
+    assert "hunter2" not in error

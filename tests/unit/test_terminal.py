@@ -116,7 +116,9 @@ def test_a_pipe_ignores_the_width(capsys, monkeypatch):
     say(SENTENCE, "Done.", indent=2)
     print_table(paused_report(), NOW)
     first, second, header, *_ = capsys.readouterr().out.splitlines()
-    assert (first, second, len(header)) == (f"  {SENTENCE}", "  Done.", 94)
+    assert first == f"  {SENTENCE}"
+    assert second == "  Done."
+    assert len(header) == 94
 
 
 def test_validate_says_the_same_on_a_terminal_as_in_a_pipe(tmp_path):

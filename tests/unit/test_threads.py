@@ -44,7 +44,8 @@ def test_after_the_deadline_every_job_fails_once_and_no_result_is_handled():
     jobs.start("a", end.wait, heard.append, heard.append)
     end.set()
     jobs.close()
-    assert ([type(each) for each in heard], bool(jobs)) == ([OutOfTimeError] * 2, False)
+    assert [type(each) for each in heard] == [OutOfTimeError] * 2
+    assert not jobs
 
 
 def test_what_ended_before_the_deadline_is_not_lost():
@@ -53,4 +54,5 @@ def test_what_ended_before_the_deadline_is_not_lost():
         lambda key: key == "quick" or end.wait(), ["stuck", "quick"], str, deadline
     )
     end.set()
-    assert (results["quick"], type(results["stuck"])) == (True, OutOfTimeError)
+    assert results["quick"] is True
+    assert type(results["stuck"]) is OutOfTimeError

@@ -94,7 +94,9 @@ def test_every_error_in_helm_output_has_its_line_of_the_file(offline):
 def test_json_output_shows_what_was_understood(offline, tmp_path, content):
     (tmp_path / "file").write_bytes(content)
     output = offline("validate", "file", "-o", "json", status=0).json
-    assert (output["valid"], output["errors"], output["warnings"]) == (True, [], [])
+    assert output["valid"] is True
+    assert output["errors"] == []
+    assert output["warnings"] == []
     (spec,) = output["specs"]
     assert set(spec) == {"file", "configMap", "namespace", "valid", "workerGroupSpecs"}
     assert spec["workerGroupSpecs"] == [
@@ -195,7 +197,8 @@ def test_no_memory_is_kept_for_unrelated_documents(kind):
     values = "".join(f"  key{number}: value\n" for number in range(200))
     text = configmap(GOOD) + f"---\nkind: {kind}\nmetadata: {{name: x}}\ndata:\n{values}" * 200
     verdict, peak = peak_memory(text)
-    assert (len(verdict.specs), verdict.errors) == (1, [])
+    assert len(verdict.specs) == 1
+    assert verdict.errors == []
     assert peak < len(text)  # their trees would take some thirty times that
 
 
@@ -207,14 +210,17 @@ def test_strict_fails_on_a_warning(offline):
     text = pair(SMALL, spec_text(gpu=(2, None, None)))
     assert "service-disagrees" in offline("validate", "-", stdin=text, status=0).stdout
     output = offline("validate", "--strict", "-", "-o", "json", stdin=text, status=3).json
-    assert (output["valid"], output["errors"], len(output["warnings"])) == (False, [], 1)
+    assert output["valid"] is False
+    assert output["errors"] == []
+    assert len(output["warnings"]) == 1
 
 
 def test_a_services_own_counts_are_a_spec_with_the_line_of_each_group(offline):
     text = pair({"gpu": (3, 1, 1)}, None, annotations={"raydrift.io/source": "rayservice"})
     output = offline("validate", "-", "-o", "json", stdin=text, status=0).json
     (spec,), (warning,) = output["specs"], output["warnings"]
-    assert (spec["rayService"], spec["workerGroupSpecs"][0]["replicas"]) == ("llm", 3)
+    assert spec["rayService"] == "llm"
+    assert spec["workerGroupSpecs"][0]["replicas"] == 3
     assert "groupName: gpu" in text.splitlines()[warning["line"] - 1]
 
 
