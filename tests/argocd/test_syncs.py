@@ -9,11 +9,11 @@ from tests.lab.argocd.application import Application, run_from_the_manual
 from tests.lab.command import Command
 from tests.lab.health import DEGRADED, HEALTHY, PROGRESSING
 from tests.lab.helm import CHART, Helm
+from tests.lab.inputs import pair
 from tests.lab.kubelet import run_pod, waiting_pod
 from tests.lab.kuberay import promote, start_workers, wait_for_workers
 from tests.lab.namespace import spec_text
 from tests.lab.recipes import DOCS, yaml_in
-from tests.unit.inputs import pair
 
 pytestmark = pytest.mark.argocd
 

@@ -7,9 +7,9 @@ from itertools import product
 
 from tests.bench import measure
 from tests.bench.inputs import manifests
+from tests.lab import shapes
 from tests.lab.process import clean_environment
 from tests.lab.tools import tool
-from tests.unit import shapes
 
 SIZES = (200, 2000)
 

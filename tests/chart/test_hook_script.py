@@ -15,11 +15,11 @@ from reconciler.spec.annotations import ANNOTATIONS
 from reconciler.spec.owed import OWED, read_owed, read_replacements, write_owed
 from tests.chart.hook_cases import AUTOSCALING, CASES, FOUR, ONE, TWO, Case, names_of
 from tests.chart.rule_cases import EARLIER, LABELS, LATER, SELECTORS, override
-from tests.chart.script import ALONE, SCRIPT, Script, tls_proxy
 from tests.lab import proxy
 from tests.lab.admission import capping, refusing
 from tests.lab.command import Command
 from tests.lab.helm import CHART
+from tests.lab.hook_script import ALONE, SCRIPT, Script, tls_proxy
 from tests.lab.namespace import Namespace, worker_group
 from tests.lab.pki import Authority
 

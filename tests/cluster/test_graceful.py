@@ -11,7 +11,7 @@ from reconciler.ray.decode import decode_ray_state
 from reconciler.ray.head import probe_command
 from reconciler.rules.removal import DRAIN_MARK
 from tests.lab.admission import slow_new_pods
-from tests.lab.command import Command
+from tests.lab.command import Command, replace_workers
 from tests.lab.namespace import Namespace
 from tests.lab.node import images
 from tests.lab.node.ray import ON_EITHER_CARD, ON_TWO_WORKERS_WITH_NO_PROXY, PATIENCE, Serving
@@ -80,12 +80,6 @@ def run_until_in_sync(raydrift):
         log = process.communicate()[1]
     assert process.returncode == 0, log
     return set(re.findall(r": hold ([a-z-]+):", log))
-
-
-def replace_workers(raydrift, *arguments):
-    with raydrift.start("replace", "llm", *arguments, "--timeout=420") as process:
-        said, log = process.communicate()
-    assert process.returncode == 0, said + log
 
 
 def test_a_model_that_spans_workers_and_has_no_proxies_keeps_them(plane, install, tmp_path):

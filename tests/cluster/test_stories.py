@@ -8,7 +8,7 @@ import pytest
 
 from reconciler.observe.decode import decode_cluster
 from reconciler.plan.permits import AUTOSCALER
-from tests.cluster.test_graceful import replace_workers
+from tests.lab.command import replace_workers
 from tests.lab.conditions import workers_in_sync
 from tests.lab.namespace import counts_entry
 from tests.lab.node.ray import NONE, ONE, PATIENCE, Serving

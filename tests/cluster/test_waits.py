@@ -2,8 +2,7 @@
 
 import pytest
 
-from tests.integration.test_waiting import until_it_says
-from tests.lab.command import finish
+from tests.lab.command import finish, until_it_says
 from tests.lab.node.ray import NONE, ONE
 
 pytestmark = [pytest.mark.cluster, pytest.mark.timeout(1200)]

@@ -17,7 +17,7 @@ from reconciler.model.policy import Policy
 from reconciler.observe.fleet import FleetReader
 from tests.lab import proxy as faults
 from tests.lab.identity import connect, within
-from tests.unit.snapshots import plan
+from tests.lab.snapshots import plan
 
 PASSING = {
     "429": faults.status(429, Retry_After=1),

@@ -5,16 +5,8 @@ import shlex
 import pytest
 import yaml
 
-from tests.lab.namespace import ENABLED, cluster_spec
-
-LIVE = {"gpu": (3, 1, 4)}
-
-
-def unmanaged(ns, name, own=LIVE, live=LIVE, labels=None, **annotations):
-    annotations = {f"raydrift.io/{key}": value for key, value in annotations.items()}
-    service = ns.service(name, cluster_spec(own), labels=labels or {}, annotations=annotations)
-    ns.cluster(f"{name}-active", service, cluster_spec(live))
-    ns.name_clusters(name, active=f"{name}-active")
+from tests.lab.namespace import ENABLED
+from tests.lab.unmanaged import LIVE, unmanaged
 
 
 def run_script(ns, script):

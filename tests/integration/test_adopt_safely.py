@@ -6,8 +6,8 @@ import subprocess
 import pytest
 import yaml
 
-from tests.integration.test_adopt_many import LIVE, unmanaged
 from tests.lab.namespace import ENABLED, spec_text
+from tests.lab.unmanaged import LIVE, unmanaged
 
 SPEC = {"workers.yaml": spec_text(gpu=(1, 1, 4))}
 OWNER = {"apiVersion": "v1", "kind": "Secret", "name": "boss", "uid": "1"}

@@ -8,10 +8,10 @@ import pytest
 from reconciler.observe.kuberay.applying import Application
 from reconciler.observe.kuberay.schema import stored
 from reconciler.rules.creation import last_write
-from tests.integration.test_preview import ONE, plan, service
 from tests.lab.control_plane import control_plane
 from tests.lab.crds import schema_at, small_crds
 from tests.lab.namespace import worker_group
+from tests.lab.preview import ONE, plan, service
 
 GROUPS = "/spec/rayClusterConfig/workerGroupSpecs"
 

@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from tests.chart.script import ALONE, Script
 from tests.lab.command import timeout
 from tests.lab.helm import Helm
+from tests.lab.hook_script import ALONE, Script
 from tests.lab.namespace import ENABLED
 from tests.lab.process import wait_until
 from tests.lab.proxy import status

@@ -1,6 +1,5 @@
 """`diff -f`, `diff --all`, Markdown and quotas."""
 
-import copy
 import json
 import shutil
 from html import unescape
@@ -11,36 +10,14 @@ from markdown_it import MarkdownIt
 
 from reconciler.spec.selector import matcher
 from tests.lab.helm import CHART, Helm
-from tests.lab.namespace import ENABLED, cluster_spec, spec_text, worker_group
+from tests.lab.namespace import cluster_spec, spec_text, worker_group
+from tests.lab.preview import ONE, READ_ONLY, plan, service, words
 from tests.lab.tools import ROOT
-
-ONE = {"live": {"gpu": (1, 1, 4)}, "desired": {"gpu": (1, 1, 4)}}
-READ_ONLY = {
-    "rayservices.ray.io": ["list"],
-    "rayclusters.ray.io": ["list", "get"],
-    "configmaps": ["list", "get"],
-}
 
 
 def configmap(name="llm-workers", **groups):
     data = {"workers.yaml": spec_text(**groups)}
     return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": data}
-
-
-def service(name="llm", groups=ONE["live"], **meta):
-    meta = {"name": name, "labels": ENABLED} | meta
-    spec = {"rayClusterConfig": cluster_spec(copy.deepcopy(groups))}
-    return {"apiVersion": "ray.io/v1", "kind": "RayService", "metadata": meta, "spec": spec}
-
-
-def plan(raydrift, *manifests, options=(), status=None):
-    stdin = yaml.safe_dump_all(manifests)
-    output = raydrift("diff", "-f", "-", "-o", "json", *options, stdin=stdin, status=status).json
-    return {each["name"]: each for each in output["services"]}
-
-
-def words(text):
-    return " ".join(text.split())
 
 
 def test_it_plans_only_what_the_manifests_touch_and_only_reads(ns, raydrift, as_account):

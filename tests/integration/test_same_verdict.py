@@ -5,10 +5,10 @@ import subprocess
 
 import pytest
 
+from tests.lab.inputs import pair
 from tests.lab.namespace import spec_text, worker_group
 from tests.lab.process import clean_environment
 from tests.lab.tools import tool
-from tests.unit.inputs import pair
 
 OWN = {"annotations": {"raydrift.io/source": "rayservice"}}
 AUTO = {"enableInTreeAutoscaling": True}

@@ -5,7 +5,7 @@ import json
 import pytest
 import yaml
 
-from tests.integration.test_wait_for_manifests import ONE, configmap, service
+from tests.lab.applied import ONE, configmap, service
 
 
 def without_final_newline(spec, manifest):

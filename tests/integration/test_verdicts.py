@@ -3,12 +3,12 @@
 import pytest
 import yaml
 
-from tests.integration.test_preview import ONE, READ_ONLY, plan, service, words
 from tests.lab.admission import refusing
 from tests.lab.command import WHOLE_POLICY
 from tests.lab.conditions import report_ready
 from tests.lab.helm import Helm
 from tests.lab.namespace import cluster_spec
+from tests.lab.preview import ONE, READ_ONLY, plan, service, words
 
 SCALE = ("scale", "llm", "gpu=3", "--for=1h")
 

@@ -13,25 +13,14 @@ from reconciler.observe.fleet import FleetReader
 from reconciler.observe.named import FEW
 from reconciler.observe.scope import Scope
 from reconciler.rules.annotations import DEFAULT_SELECTOR
-from tests.integration.test_waiting import until_it_says
-from tests.lab.command import finish, timeout
+from tests.lab.applied import ONE, configmap, service
+from tests.lab.command import finish, timeout, until_it_says
 from tests.lab.identity import connect, within
-from tests.lab.namespace import ENABLED, cluster_spec, spec_text
+from tests.lab.namespace import cluster_spec
 from tests.lab.proxy import after, status
 
-ONE, NO_WORKER = {"gpu": (1, 1, 1)}, {"gpu": (0, 0, 1)}
+NO_WORKER = {"gpu": (0, 0, 1)}
 HEAD = "spec.rayClusterConfig.headGroupSpec"
-
-
-def service(ns, annotations=None, **spec):
-    meta = {"labels": dict(ENABLED), "annotations": annotations or {}}
-    spec = {"rayClusterConfig": cluster_spec(ONE), **spec}
-    return ns.manifest("ray.io/v1", "RayService", "llm", meta, spec=spec)
-
-
-def configmap(ns, name="llm-workers", **groups):
-    data = {"workers.yaml": spec_text(**groups)}
-    return ns.manifest("v1", "ConfigMap", name, {"labels": ENABLED}, data=data)
 
 
 def written(folder, *manifests):

@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from tests.lab.command import finish, timeout
+from tests.lab.command import finish, timeout, until_it_says
 from tests.lab.namespace import cluster_spec
 from tests.lab.process import wait_until
 from tests.lab.proxy import status
@@ -17,15 +17,6 @@ RELEASED_ROLE = {
     "events": ["create", "patch"],
 }
 TWO = {"gpu": (2, 2, 2)}
-
-
-def until_it_says(process, words):
-    """Reads its log as far as a `waiting` line with these words."""
-    line = ""
-    for line in process.stderr:
-        if (entry := json.loads(line))["event"] == "waiting" and words in entry["message"]:
-            return entry["message"]
-    raise AssertionError(f"It ended without saying {words!r}, after {line}")
 
 
 def serve(ns, state):

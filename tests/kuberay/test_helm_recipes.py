@@ -8,11 +8,11 @@ import yaml
 from reconciler import __version__
 from tests.lab.control_plane import controller_manager
 from tests.lab.helm import CHART
+from tests.lab.inputs import service_text
 from tests.lab.kuberay import promote, start_workers, wait_for_workers
 from tests.lab.namespace import FIELDS, cluster_spec
 from tests.lab.process import wait_until
 from tests.lab.recipes import DOCS, following, run_waiting_jobs
-from tests.unit.inputs import service_text
 
 KNOWN_TO_0_1_0 = {f"raydrift.io/{key}" for key in ("configmap", "source", "mode", "paused-until")}
 

@@ -4,10 +4,10 @@ import time
 
 import pytest
 
-from tests.kuberay.story import CONFIG, SEVERAL_RECONCILES, VERSION, Story
 from tests.lab.guardrails import release, wait_until_counts_are_kept
 from tests.lab.namespace import worker_group
 from tests.lab.process import wait_until
+from tests.lab.story import CONFIG, SEVERAL_RECONCILES, VERSION, Story
 
 ONE, EIGHT = (1, 1, 1), (8, 8, 8)
 

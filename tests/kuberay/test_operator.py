@@ -4,9 +4,9 @@ import time
 
 import pytest
 
-from tests.kuberay.story import CONFIG, SEVERAL_RECONCILES, VERSION, Story
 from tests.lab.namespace import worker_group
 from tests.lab.process import wait_until
+from tests.lab.story import CONFIG, SEVERAL_RECONCILES, VERSION, Story
 
 ONE, TWO = (1, 1, 1), (2, 2, 2)
 

@@ -15,12 +15,12 @@ import pytest
 
 from reconciler.observe.kuberay.hashing import HASH_ANNOTATION, digest, hashed
 from reconciler.observe.kuberay.structs import Structs, round_trip, version_of
-from tests.kuberay import edits
-from tests.kuberay.story import VERSION
+from tests.lab import edits
 from tests.lab.crds import load_crds, schema_at
 from tests.lab.kuberay import crd_folder
 from tests.lab.namespace import ENABLED, cluster_spec, worker_group
 from tests.lab.process import wait_until
+from tests.lab.story import VERSION
 
 pytestmark = [pytest.mark.operator, pytest.mark.usefixtures("running_operator")]
 

@@ -5,10 +5,10 @@ import time
 import pytest
 
 from reconciler.rules.removal import DRAIN_MARK
-from tests.kuberay.story import CONFIG, SEVERAL_RECONCILES, Story
 from tests.lab.admission import slow_new_pods
 from tests.lab.namespace import cluster_spec, worker_group
 from tests.lab.process import wait_until
+from tests.lab.story import CONFIG, SEVERAL_RECONCILES, Story
 
 pytestmark = [pytest.mark.operator, pytest.mark.usefixtures("running_operator", "idle_first")]
 

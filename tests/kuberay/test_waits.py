@@ -5,13 +5,12 @@ import json
 import pytest
 import yaml
 
-from tests.integration.test_waiting import until_it_says
-from tests.kuberay.story import Story
-from tests.lab.command import finish
+from tests.lab.command import finish, until_it_says
 from tests.lab.kuberay import operator
 from tests.lab.namespace import ENABLED, cluster_spec
 from tests.lab.process import wait_until
 from tests.lab.proxy import proxy
+from tests.lab.story import Story
 
 pytestmark = pytest.mark.operator
 

@@ -1,1 +1,1 @@
-"""Real servers on loopback, for the tests, the demo and the benchmark."""
+"""What the tests, the demo and the benchmark share: real servers on loopback, and helpers."""

@@ -85,3 +85,18 @@ def finish(process, stdin=""):
         process.kill()
     assert "Traceback" not in stderr, stderr
     return Result(process.returncode, stdout, stderr)
+
+
+def until_it_says(process, words):
+    """Reads its log as far as a `waiting` line with these words."""
+    line = ""
+    for line in process.stderr:
+        if (entry := json.loads(line))["event"] == "waiting" and words in entry["message"]:
+            return entry["message"]
+    raise AssertionError(f"It ended without saying {words!r}, after {line}")
+
+
+def replace_workers(raydrift, *arguments):
+    with raydrift.start("replace", "llm", *arguments, "--timeout=420") as process:
+        said, log = process.communicate()
+    assert process.returncode == 0, said + log

@@ -4,9 +4,9 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
+from tests.lab.inputs import pair
 from tests.lab.namespace import spec_text
 from tests.lab.process import wait_until
-from tests.unit.inputs import pair
 
 
 def rendered(size):

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
+from tests.lab.inputs import service_text
 from tests.lab.namespace import cluster_spec, spec_text
 from tests.lab.recipes import recipes
-from tests.unit.inputs import service_text
 
 
 def test_every_recipe_has_a_test():

@@ -9,8 +9,8 @@ from reconciler.model.counts import MAX_COUNT
 from reconciler.model.snapshot import Key
 from reconciler.plan.adopt.service import plan_adoption
 from reconciler.spec.writer import configmap_manifest
-from tests.unit.inputs import check_files, service_text
-from tests.unit.snapshots import cluster, layout, plan, snapshot
+from tests.lab.inputs import check_files, service_text
+from tests.lab.snapshots import cluster, layout, plan, snapshot
 
 small = st.integers(0, 3)
 in_order = st.lists(small, min_size=3, max_size=3).map(sorted).map(lambda n: (n[1], n[0], n[2]))

@@ -17,9 +17,9 @@ from reconciler.spec.annotations import read_settings
 from reconciler.spec.owed import read_replacements, write_owed
 from reconciler.spec.release import write_release
 from reconciler.spec.temporary import read_overrides, write_overrides
+from tests.lab.snapshots import NOW
 from tests.lab.tenants import OVERRIDE, OWED, overrides, owed_lines
 from tests.lab.tools import ROOT
-from tests.unit.snapshots import NOW
 
 LATER = datetime(2999, 1, 1, tzinfo=UTC)
 

@@ -10,7 +10,7 @@ from reconciler.model.desired import ScaleDown
 from reconciler.model.layout import Group
 from reconciler.model.snapshot import Writer
 from reconciler.model.workers import Phase, Worker
-from tests.unit.snapshots import LONG_AGO, NOW, cluster, plan, reasons, snapshot, targets
+from tests.lab.snapshots import LONG_AGO, NOW, cluster, plan, reasons, snapshot, targets
 
 
 @dataclass

@@ -11,7 +11,7 @@ from reconciler.model.outcome import Report, ServiceOutcome
 from reconciler.model.snapshot import Key
 from reconciler.report.publish.exposition import as_gzip, as_text
 from reconciler.report.render.metrics import ReportCollector, RunFacts
-from tests.unit.snapshots import cluster, plan, snapshot
+from tests.lab.snapshots import cluster, plan, snapshot
 
 GROUPS = {"gpu": (2, 1, 4), 'o"d\\d\n# HELP é': (1, 1, 1)}
 

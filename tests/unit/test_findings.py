@@ -8,7 +8,7 @@ from reconciler.model.counts import Counts
 from reconciler.model.desired import Diagnostic, Source, Spec
 from reconciler.model.layout import Group
 from reconciler.model.snapshot import Role
-from tests.unit.snapshots import LONG_AGO, NOW, cluster, layout, plan, snapshot, spec
+from tests.lab.snapshots import LONG_AGO, NOW, cluster, layout, plan, snapshot, spec
 
 ONE = {"gpu": (1, 1, 1)}
 ACTIVE = ((Role.ACTIVE, "c"),)

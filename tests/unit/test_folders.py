@@ -7,7 +7,7 @@ import yaml
 
 from reconciler.controller.validation import judge
 from reconciler.observe.files import read_paths
-from tests.unit import shapes
+from tests.lab import shapes
 
 SERVICE, CONFIGMAP = shapes.service("llm"), shapes.configmap("llm-workers")
 AS_JSON = json.dumps(yaml.safe_load(shapes.service("chat")))

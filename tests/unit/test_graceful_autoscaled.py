@@ -10,8 +10,8 @@ from reconciler.model.plan import Allowance
 from reconciler.model.policy import Policy
 from reconciler.model.ray import Unreachable
 from reconciler.plan.service import plan_service
-from tests.unit.draining import ABSENT, ACTOR, IDLE, PENDING, SERVING, fleet, marks, plan, summary
-from tests.unit.snapshots import NOW, cluster, reasons, snapshot
+from tests.lab.draining import ABSENT, ACTOR, IDLE, PENDING, SERVING, fleet, marks, plan, summary
+from tests.lab.snapshots import NOW, cluster, reasons, snapshot
 
 
 def test_without_pods_an_autoscaled_maximum_is_not_lowered():

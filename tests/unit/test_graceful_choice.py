@@ -10,7 +10,7 @@ from reconciler.model.plan import Allowance
 from reconciler.model.policy import Policy
 from reconciler.model.ray import Unreachable
 from reconciler.plan.service import plan_service
-from tests.unit.draining import (
+from tests.lab.draining import (
     ABSENT,
     ACTOR,
     DRAINED,
@@ -29,7 +29,7 @@ from tests.unit.draining import (
     plan,
     summary,
 )
-from tests.unit.snapshots import NOW, cluster, snapshot
+from tests.lab.snapshots import NOW, cluster, snapshot
 
 
 class Case(NamedTuple):

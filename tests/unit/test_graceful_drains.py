@@ -18,7 +18,7 @@ from reconciler.plan.service import plan_service
 from reconciler.report.render.scale import lost_meanwhile
 from reconciler.report.render.table import diff_table
 from reconciler.rules.removal import DRAIN_MARK
-from tests.unit.draining import (
+from tests.lab.draining import (
     DRAINED,
     DRAINING,
     IDLE,
@@ -31,7 +31,7 @@ from tests.unit.draining import (
     plan,
     summary,
 )
-from tests.unit.snapshots import NOW, cluster, reasons, snapshot
+from tests.lab.snapshots import NOW, cluster, reasons, snapshot
 
 ONE_OF_TWO = 'c: group "gpu" has 1 of 2 worker pods running.'
 

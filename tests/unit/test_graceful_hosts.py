@@ -6,7 +6,7 @@ from typing import NamedTuple
 import pytest
 
 from reconciler.model.ray import Need, OnDrain, Work
-from tests.unit.draining import (
+from tests.lab.draining import (
     ACTOR,
     DRAINED,
     GPU,

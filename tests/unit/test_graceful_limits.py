@@ -13,7 +13,7 @@ from reconciler.model.policy import Policy
 from reconciler.model.rollout import Proposal, Rollout
 from reconciler.plan.permits import permits_used
 from reconciler.plan.service import plan_service
-from tests.unit.draining import (
+from tests.lab.draining import (
     ACTOR,
     DRAINED,
     DRAINING,
@@ -25,7 +25,7 @@ from tests.unit.draining import (
     plan,
     summary,
 )
-from tests.unit.snapshots import LONG_AGO, NOW, cluster, layout, reasons, snapshot
+from tests.lab.snapshots import LONG_AGO, NOW, cluster, layout, reasons, snapshot
 
 
 @pytest.mark.parametrize(("created", "size", "removed"), [(NOW, 3, ""), (LONG_AGO, 2, "pending-2")])

@@ -8,7 +8,7 @@ import pytest
 
 from reconciler.model.ray import Node, NodeState, Unreachable
 from reconciler.model.workers import Phase
-from tests.unit.draining import (
+from tests.lab.draining import (
     ABSENT,
     ACTOR,
     DRAINED,
@@ -24,7 +24,7 @@ from tests.unit.draining import (
     plan,
     summary,
 )
-from tests.unit.snapshots import LONG_AGO, NOW
+from tests.lab.snapshots import LONG_AGO, NOW
 
 
 class Asking(NamedTuple):

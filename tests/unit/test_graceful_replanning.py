@@ -10,8 +10,8 @@ from reconciler.model.layout import Group
 from reconciler.model.plan import Allowance
 from reconciler.model.policy import Policy
 from reconciler.plan.service import plan_service
-from tests.unit.draining import ACTOR, DRAINED, IDLE, KINDS, PENDING, SERVING, TASKS, fleet
-from tests.unit.snapshots import NOW, cluster, snapshot
+from tests.lab.draining import ACTOR, DRAINED, IDLE, KINDS, PENDING, SERVING, TASKS, fleet
+from tests.lab.snapshots import NOW, cluster, snapshot
 
 BUSY = (SERVING, ACTOR, TASKS)
 

@@ -19,8 +19,8 @@ from reconciler.plan.health import health_of
 from reconciler.plan.readiness import lacking
 from reconciler.report.render.metrics import PROBLEM, ReportCollector, RunFacts
 from reconciler.report.render.status import remarks, worst_first
-from tests.unit.inputs import check_files, service_text
-from tests.unit.snapshots import LONG_AGO, NOW, cluster, layout, plan, snapshot
+from tests.lab.inputs import check_files, service_text
+from tests.lab.snapshots import LONG_AGO, NOW, cluster, layout, plan, snapshot
 
 TWO, NONE = {"gpu": (2, 0, 4)}, {"gpu": (0, 0, 4)}
 IDLE = Worker("w", "gpu", LONG_AGO)

@@ -7,7 +7,7 @@ from reconciler.model.counts import Counts
 from reconciler.model.desired import Mode, Source
 from reconciler.model.layout import Group
 from reconciler.model.snapshot import Role
-from tests.unit.snapshots import NOW, cluster, layout, plan, reasons, snapshot, targets
+from tests.lab.snapshots import NOW, cluster, layout, plan, reasons, snapshot, targets
 
 ONE, TWO = {"gpu": (1, 1, 1)}, {"gpu": (2, 2, 2)}
 

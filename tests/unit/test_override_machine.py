@@ -3,7 +3,7 @@
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
-from tests.unit.overriding import (
+from tests.lab.overriding import (
     HOUR,
     after_run,
     ended,
@@ -14,7 +14,7 @@ from tests.unit.overriding import (
     with_spec,
     written,
 )
-from tests.unit.snapshots import NOW, cluster, snapshot
+from tests.lab.snapshots import NOW, cluster, snapshot
 
 SIZES = st.integers(0, 9)
 

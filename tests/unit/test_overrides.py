@@ -12,7 +12,7 @@ from reconciler.model.snapshot import Writer
 from reconciler.plan.overrides.counts import still_needed
 from reconciler.spec.annotations import OVERRIDE, format_time, read_settings
 from reconciler.spec.temporary import read_overrides, write_overrides
-from tests.unit.overriding import (
+from tests.lab.overriding import (
     HOUR,
     after_run,
     ended,
@@ -24,7 +24,7 @@ from tests.unit.overriding import (
     with_spec,
     written,
 )
-from tests.unit.snapshots import NOW, cluster, plan, reasons, snapshot
+from tests.lab.snapshots import NOW, cluster, plan, reasons, snapshot
 
 MONTH = 720 * HOUR
 USUAL = {"gpu": (2, 0, 4), "cpu": (1, 0, 4)}

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from reconciler.model.snapshot import Key, Writer
 from reconciler.plan.permits import in_turn
-from tests.unit.snapshots import NOW, cluster
+from tests.lab.snapshots import NOW, cluster
 
 
 def allocate(clusters, permits):

@@ -14,7 +14,7 @@ from reconciler.model.patched import Patched
 from reconciler.model.plan import Finding, FindingKind, Hold, HoldReason
 from reconciler.model.snapshot import Writer
 from reconciler.report.render.problems import problems_of
-from tests.unit.snapshots import NOW, cluster, plan, snapshot
+from tests.lab.snapshots import NOW, cluster, plan, snapshot
 
 ONE, TWO, FOUR = ({"gpu": (n, 0, 8)} for n in (1, 2, 4))
 

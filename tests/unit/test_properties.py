@@ -13,8 +13,8 @@ from reconciler.model.layout import Group
 from reconciler.model.policy import Policy
 from reconciler.spec.document import decode
 from reconciler.spec.reader import read_spec
-from tests.unit.inputs import check_files
-from tests.unit.snapshots import NOW, cluster, plan, snapshot
+from tests.lab.inputs import check_files
+from tests.lab.snapshots import NOW, cluster, plan, snapshot
 
 small = st.integers(0, 8)
 any_counts = st.tuples(*[small | st.sampled_from([-1, MAX_COUNT])] * 3)

@@ -21,7 +21,7 @@ from reconciler.observe.decode import decode_service
 from reconciler.plan.outcome import plan_again
 from reconciler.plan.readiness import is_left_alone, lacking
 from reconciler.rules.workers import trouble_of
-from tests.unit.snapshots import LONG_AGO, NOW, cluster, layout, plan, snapshot
+from tests.lab.snapshots import LONG_AGO, NOW, cluster, layout, plan, snapshot
 
 TWO = {"gpu": (2, 1, 4)}
 IDLE = Worker("w", "gpu", LONG_AGO)

@@ -15,7 +15,7 @@ from reconciler.model.temporary import Override, Term
 from reconciler.model.workers import Phase, Worker
 from reconciler.plan.release import is_invalid_by_hand, lacking_for_release
 from reconciler.spec.release import read_release, write_release
-from tests.unit.snapshots import LONG_AGO, NOW, cluster, layout, plan, snapshot
+from tests.lab.snapshots import LONG_AGO, NOW, cluster, layout, plan, snapshot
 
 LATER = NOW.replace(year=2031)
 PAUSED = {"paused_until": LATER}

@@ -18,7 +18,7 @@ from reconciler.model.snapshot import Writer
 from reconciler.model.workers import Phase, Worker
 from reconciler.plan.service import plan_service
 from reconciler.rules.workers import read_worker
-from tests.unit.snapshots import LONG_AGO, NOW, cluster, layout, plan, reasons, snapshot, targets
+from tests.lab.snapshots import LONG_AGO, NOW, cluster, layout, plan, reasons, snapshot, targets
 
 READY, IDLE, PENDING = "ready", "idle", "pending"
 CRASHING, ENDED, TERMINATING = "crashing", "ended", "terminating"

@@ -21,7 +21,7 @@ from reconciler.plan.service import plan_service
 from reconciler.report.render.diff_json import diff_json
 from reconciler.report.render.metrics import ReportCollector, RunFacts
 from reconciler.spec.owed import read_replacements, write_owed
-from tests.unit.draining import (
+from tests.lab.draining import (
     ACTOR,
     DRAINING,
     GPU,
@@ -33,8 +33,8 @@ from tests.unit.draining import (
     plan,
     summary,
 )
-from tests.unit.replacing import LATER, World
-from tests.unit.snapshots import NOW, cluster, layout, reasons, snapshot
+from tests.lab.replacing import LATER, World
+from tests.lab.snapshots import NOW, cluster, layout, reasons, snapshot
 
 FIRST = "old-0-bbbbb"
 UNMANAGED = (None, None, None)

@@ -10,9 +10,9 @@ from reconciler.model.policy import Policy
 from reconciler.model.ray import Need, OnDrain, Work
 from reconciler.model.replacement import Replacement
 from reconciler.plan.service import plan_service
-from tests.unit.draining import GPU, IDLE, SERVING, fleet
-from tests.unit.replacing import LATER, World
-from tests.unit.snapshots import NOW, cluster, reasons, snapshot
+from tests.lab.draining import GPU, IDLE, SERVING, fleet
+from tests.lab.replacing import LATER, World
+from tests.lab.snapshots import NOW, cluster, reasons, snapshot
 
 FIRST, SECOND = "old-0-bbbbb", "old-1-bbbbb"
 

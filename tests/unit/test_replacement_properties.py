@@ -7,8 +7,8 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from reconciler.model.policy import Policy
-from tests.unit.replacing import World
-from tests.unit.snapshots import LONG_AGO, NOW, reasons
+from tests.lab.replacing import World
+from tests.lab.snapshots import LONG_AGO, NOW, reasons
 
 UNMANAGED = (None, None, None)
 EVENTS = st.one_of(

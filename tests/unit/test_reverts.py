@@ -11,7 +11,7 @@ from reconciler.model.snapshot import Writer
 from reconciler.plan.findings.reverts import record_of
 from reconciler.plan.service import plan_service
 from reconciler.spec.patched import read_patched, write_patched
-from tests.unit.snapshots import NOW, cluster, snapshot
+from tests.lab.snapshots import NOW, cluster, snapshot
 
 
 def minutes_with_the_finding(reverts, minutes=20, desired=lambda minute: 2, to=0, **policy):

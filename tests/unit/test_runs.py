@@ -6,7 +6,7 @@ from reconciler.model.condition import Condition, Reason
 from reconciler.model.desired import ScaleDown
 from reconciler.model.policy import Installation, Policy
 from reconciler.plan.runs import why_no_run_mends
-from tests.unit.snapshots import snapshot
+from tests.lab.snapshots import snapshot
 
 
 def cronjob(suspended=None, **settings):

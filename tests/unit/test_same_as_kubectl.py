@@ -9,9 +9,9 @@ import os
 import pytest
 
 from reconciler.observe.files import read_paths
+from tests.lab.manifest_cases import Maker
 from tests.lab.process import clean_environment, run
 from tests.lab.tools import tool
-from tests.unit.manifest_cases import Maker
 
 FIRST_SEED = int(os.environ.get("MANIFEST_SEED", "0"))
 FILES = int(os.environ.get("MANIFEST_FILES", "1000"))

@@ -8,7 +8,7 @@ from reconciler.model.policy import Policy
 from reconciler.model.temporary import Term
 from reconciler.plan.scale_effects import scale_warnings
 from reconciler.plan.scaling import plan_scale
-from tests.unit.snapshots import NOW, cluster, snapshot
+from tests.lab.snapshots import NOW, cluster, snapshot
 
 FIXED, AUTO = {"num_replicas": 2}, {"num_replicas": "auto"}
 MODEL = {"deployment_config": FIXED, "engine_kwargs": {"tensor_parallel_size": 3}}

@@ -8,7 +8,7 @@ from reconciler.model.outcome import Patch, Result
 from reconciler.model.policy import Policy
 from reconciler.model.snapshot import Key
 from reconciler.plan.outcome import first_outcome, plan_again
-from tests.unit.snapshots import NOW, cluster, snapshot
+from tests.lab.snapshots import NOW, cluster, snapshot
 
 POLICY = Policy(max_shrinks=2, scale_down=ScaleDown.ANY)
 

@@ -10,7 +10,7 @@ from reconciler.model.policy import Policy
 from reconciler.model.step import Effect, ReadAgain, SendPatch, Waited
 from reconciler.plan.outcome import first_outcome
 from reconciler.plan.step import next_step
-from tests.unit.snapshots import NOW, cluster, snapshot
+from tests.lab.snapshots import NOW, cluster, snapshot
 
 CLOCK = 100
 SPEC, CLUSTERS, PODS = "read the spec", "read the clusters too", "read the pods too"

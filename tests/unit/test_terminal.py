@@ -19,7 +19,7 @@ from reconciler.model.counts import MAX_COUNT
 from reconciler.model.outcome import Report, ServiceOutcome
 from reconciler.report.publish.logs import configure_logging, log_failure
 from reconciler.report.render.status_table import status_table
-from tests.unit.snapshots import NOW, cluster, plan, snapshot
+from tests.lab.snapshots import NOW, cluster, plan, snapshot
 
 COMMAND = "`raydrift resume llm -n ns`"
 SENTENCE = f"At 2030-01-01T02:00:00Z the usual counts return. To end it sooner, run {COMMAND}."

@@ -9,8 +9,8 @@ import tracemalloc
 import pytest
 
 from tests.lab.command import RAYDRIFT
+from tests.lab.inputs import check_files, configmap_text, pair
 from tests.lab.namespace import spec_text
-from tests.unit.inputs import check_files, configmap_text, pair
 
 GOOD = spec_text(gpu=(2, 2, 4))
 RENDERED = """\

@@ -4,8 +4,8 @@ import sys
 
 import pytest
 
-from tests.unit import shapes
-from tests.unit.inputs import check_files
+from tests.lab import shapes
+from tests.lab.inputs import check_files
 
 SHAPES = shapes.VALID | shapes.OTHERS
 

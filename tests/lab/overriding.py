@@ -8,7 +8,7 @@ from reconciler.model.temporary import Term
 from reconciler.plan.overrides.counts import with_overrides
 from reconciler.spec.owed import read_owed, write_owed
 from reconciler.spec.temporary import read_overrides, write_overrides
-from tests.unit.snapshots import NOW, cluster, layout, plan, spec, targets
+from tests.lab.snapshots import NOW, cluster, layout, plan, spec, targets
 
 HOUR = timedelta(hours=1)
 

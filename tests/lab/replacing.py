@@ -13,8 +13,8 @@ from reconciler.model.replacement import Replacement
 from reconciler.model.workers import Phase, Worker
 from reconciler.plan.service import plan_service
 from reconciler.spec.owed import read_owed, read_replacements, write_owed
-from tests.unit.draining import GPU, HEAD
-from tests.unit.snapshots import LONG_AGO, NOW, cluster, snapshot
+from tests.lab.draining import GPU, HEAD
+from tests.lab.snapshots import LONG_AGO, NOW, cluster, snapshot
 
 LATER = NOW + timedelta(hours=1)
 

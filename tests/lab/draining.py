@@ -21,7 +21,7 @@ from reconciler.model.ray import (
 from reconciler.model.workers import Phase, Worker
 from reconciler.plan.service import plan_service
 from reconciler.rules.removal import DRAIN_MARK
-from tests.unit.snapshots import LONG_AGO, NOW, cluster, reasons, snapshot
+from tests.lab.snapshots import LONG_AGO, NOW, cluster, reasons, snapshot
 
 GPU = {"GPU": 1}
 IN_ZONE_A = LabelRule("zone", frozenset("a"))
