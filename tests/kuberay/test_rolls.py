@@ -15,12 +15,12 @@ import pytest
 
 from reconciler.observe.kuberay.hashing import HASH_ANNOTATION, digest, hashed
 from reconciler.observe.kuberay.structs import Structs, round_trip, version_of
-from tests.kuberay import edits
-from tests.kuberay.story import VERSION
+from tests.lab import edits
 from tests.lab.crds import load_crds, schema_at
 from tests.lab.kuberay import crd_folder
 from tests.lab.namespace import ENABLED, cluster_spec, worker_group
 from tests.lab.process import wait_until
+from tests.lab.story import VERSION
 
 pytestmark = [pytest.mark.operator, pytest.mark.usefixtures("running_operator")]
 
@@ -234,5 +234,6 @@ def test_edits_beyond_the_pod_and_after_a_history(ns, raydrift, as_account):
     specs = {n: spec_with(s.first if s.last is None else s.last) for n, s in STORIES.items()}
     foreseen = fleet.plan(specs, "--kubeconfig", as_account(READ_ONLY))
     assert fleet.outcomes(specs, foreseen) == foreseen
-    assert (foreseen["empty-pointer"], foreseen["plain-false"]) == ("roll", None)
+    assert foreseen["empty-pointer"] == "roll"
+    assert foreseen["plain-false"] is None
     assert foreseen["appended"] == "append"

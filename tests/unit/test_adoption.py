@@ -9,8 +9,8 @@ from reconciler.model.counts import MAX_COUNT
 from reconciler.model.snapshot import Key
 from reconciler.plan.adopt.service import plan_adoption
 from reconciler.spec.writer import configmap_manifest
-from tests.unit.inputs import check_files, service_text
-from tests.unit.snapshots import cluster, layout, plan, snapshot
+from tests.lab.inputs import check_files, service_text
+from tests.lab.snapshots import cluster, layout, plan, snapshot
 
 small = st.integers(0, 3)
 in_order = st.lists(small, min_size=3, max_size=3).map(sorted).map(lambda n: (n[1], n[0], n[2]))
@@ -41,7 +41,8 @@ def test_what_adopt_prints_passes_validate_and_changes_nothing(given_layouts):
         return
     printed = configmap_manifest(Key("ns", "llm-workers"), adoption.groups)
     alone = check_files({"cm": printed})
-    assert (alone.errors, alone.warnings) == ([], [])
+    assert alone.errors == []
+    assert alone.warnings == []
     service = service_text(own, enableInTreeAutoscaling=autoscaling)
     beside = check_files({"cm": printed, "service": service})
     assert beside.errors == []
@@ -53,4 +54,5 @@ def test_what_adopt_prints_passes_validate_and_changes_nothing(given_layouts):
 
 def test_a_service_with_more_groups_than_a_spec_may_have_is_not_adopted():
     adoption = plan_adoption(snapshot({}, cluster({f"g{n}": (1, 1, 1) for n in range(1001)})))
-    assert (adoption.groups, "more than 1,000 groups" in adoption.notes[0]) == ((), True)
+    assert adoption.groups == ()
+    assert "more than 1,000 groups" in adoption.notes[0]

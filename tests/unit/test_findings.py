@@ -8,7 +8,7 @@ from reconciler.model.counts import Counts
 from reconciler.model.desired import Diagnostic, Source, Spec
 from reconciler.model.layout import Group
 from reconciler.model.snapshot import Role
-from tests.unit.snapshots import LONG_AGO, NOW, cluster, layout, plan, snapshot, spec
+from tests.lab.snapshots import LONG_AGO, NOW, cluster, layout, plan, snapshot, spec
 
 ONE = {"gpu": (1, 1, 1)}
 ACTIVE = ((Role.ACTIVE, "c"),)
@@ -36,7 +36,8 @@ def test_a_group_that_is_nowhere_is_unknown_and_the_nearest_is_suggested():
 def test_a_group_that_only_the_service_has_so_far_is_known():
     both = ONE | {"new": (1, 1, 1)}
     result = plan(snapshot(both, cluster(ONE), layout=layout(both)))
-    assert (result.findings, result.skipped) == ((), ('The active cluster c has no group "new".',))
+    assert result.findings == ()
+    assert result.skipped == ('The active cluster c has no group "new".',)
 
 
 NOTHING = {}

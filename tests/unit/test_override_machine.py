@@ -3,7 +3,7 @@
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
-from tests.unit.overriding import (
+from tests.lab.overriding import (
     HOUR,
     after_run,
     ended,
@@ -14,7 +14,7 @@ from tests.unit.overriding import (
     with_spec,
     written,
 )
-from tests.unit.snapshots import NOW, cluster, snapshot
+from tests.lab.snapshots import NOW, cluster, snapshot
 
 SIZES = st.integers(0, 9)
 
@@ -107,7 +107,8 @@ class Overrides(RuleBasedStateMachine):
         assert self.size == self.oracle.after_run()
         assert after_run(self.view) == self.view
         if self.oracle.override is None:
-            assert (live(self.view)["gpu"][2], self.view.clusters[0].owed) == (4, {})
+            assert live(self.view)["gpu"][2] == 4
+            assert self.view.clusters[0].owed == {}
 
     @invariant()
     def the_bounds_admit_the_size(self):

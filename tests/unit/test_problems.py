@@ -14,7 +14,7 @@ from reconciler.model.patched import Patched
 from reconciler.model.plan import Finding, FindingKind, Hold, HoldReason
 from reconciler.model.snapshot import Writer
 from reconciler.report.render.problems import problems_of
-from tests.unit.snapshots import NOW, cluster, plan, snapshot
+from tests.lab.snapshots import NOW, cluster, plan, snapshot
 
 ONE, TWO, FOUR = ({"gpu": (n, 0, 8)} for n in (1, 2, 4))
 
@@ -86,7 +86,8 @@ def test_a_drain_goes_on_counting_while_ray_does_not_answer():
         outcome(snapshot(TWO, cluster([group]))), Hold(HoldReason.RAY_UNREACHABLE, "")
     )
     _, drain = problems_of(service, NOW.timestamp())
-    assert (drain.alert, drain.subject["worker"]) == (Alert.DRAIN_STUCK, "a")
+    assert drain.alert == Alert.DRAIN_STUCK
+    assert drain.subject["worker"] == "a"
 
 
 def test_a_step_that_fails_is_persistent_although_a_limit_holds_the_rest():

@@ -20,7 +20,7 @@ from reconciler.model.outcome import Report, ServiceOutcome
 from reconciler.report.publish.logs import configure_logging, log_failure
 from reconciler.report.render.status_table import status_table
 from reconciler.report.render.wrap import wrap
-from tests.unit.snapshots import NOW, cluster, plan, snapshot
+from tests.lab.snapshots import NOW, cluster, plan, snapshot
 
 COMMAND = "`raydrift resume llm -n ns`"
 SENTENCE = f"At 2030-01-01T02:00:00Z the usual counts return. To end it sooner, run {COMMAND}."
@@ -117,7 +117,9 @@ def test_a_pipe_ignores_the_width(capsys, monkeypatch):
     say(SENTENCE, "Done.", indent=2)
     print_table(paused_report(), NOW)
     first, second, header, *_ = capsys.readouterr().out.splitlines()
-    assert (first, second, len(header)) == (f"  {SENTENCE}", "  Done.", 94)
+    assert first == f"  {SENTENCE}"
+    assert second == "  Done."
+    assert len(header) == 94
 
 
 @pytest.mark.parametrize(
