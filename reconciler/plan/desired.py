@@ -33,8 +33,7 @@ def desire(case: Circumstances) -> list[Desired]:
         name, override = group.name, overrides.get(group.name)
         is_draining = any(each.startswith(DRAIN_MARK) for each in group.live.to_delete or ())
         is_under_way = is_draining or is_replacing or name in cluster.replacements
-        is_selected = policy.groups is None or name in policy.groups
-        if is_selected and (name in in_spec or override or is_under_way):
+        if name in in_spec or override or is_under_way:
             counts = {**in_spec.get(name, {}), **(override.counts if override else {})}
             if group.autoscaling:
                 counts.pop(Field.REPLICAS, None)
@@ -60,4 +59,5 @@ def _observe(case: Circumstances) -> list[ObservedGroup]:
             names_workers=names_workers,
         )
         for position, live in enumerate(layout.groups)
+        if case.policy.groups is None or live.name in case.policy.groups
     ]

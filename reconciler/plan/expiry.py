@@ -1,5 +1,6 @@
 """The pause and the overrides that are in force, and the pods that will go when each ends."""
 
+from dataclasses import replace
 from datetime import datetime
 
 from reconciler.model.policy import Policy
@@ -21,10 +22,12 @@ def expiries(
 
     def pods_lost(moment: datetime, only: str | None = None) -> int:
         """Counts the pods that runs will remove from `moment` on, of one group or of all."""
-        lost = 0
+        lost, groups = 0, policy.groups
+        if only is not None:
+            groups = frozenset([only]) if groups is None else groups & {only}
         for role, cluster in snapshot.managed if may_shrink else ():
-            case = Circumstances(snapshot, role, cluster, policy, moment)
-            facts = gather_facts([d for d in desire(case) if only in {None, d.observed.name}], case)
+            case = Circumstances(snapshot, role, cluster, replace(policy, groups=groups), moment)
+            facts = gather_facts(desire(case), case)
             for move in () if facts.standstills else want(facts, case):
                 lost += max(0, -move.group.pods_gained(move.to))
         return lost

@@ -26,6 +26,8 @@ def test_a_run_pushes_exactly_the_documented_series(ns, raydrift, metrics):
     cluster = service | {"raycluster": "llm-active"}
     group = cluster | {"role": "active", "group": "gpu"}
     now = pytest.approx((start + time.time()) / 2, abs=(time.time() - start) / 2)
+    none_runs = metrics().find("problem")[0].labels["cause"]
+    assert none_runs.startswith("The service wants 2 worker pods, and none runs.")
     expected = [
         ("desired_replicas", group | {"field": "maxReplicas"}, 4),
         ("desired_replicas", group | {"field": "replicas"}, 2),
@@ -35,11 +37,13 @@ def test_a_run_pushes_exactly_the_documented_series(ns, raydrift, metrics):
         ("last_run_success", {}, 1),
         ("last_run_timestamp_seconds", {}, now),
         ("last_success_timestamp_seconds", {}, now),
+        ("last_working_run_timestamp_seconds", {}, now),
         ("live_replicas", group | {"field": "maxReplicas"}, 4),
         ("live_replicas", group | {"field": "replicas"}, 2),
         ("patch_timestamp_seconds", cluster, now),
         ("patches", {"result": "applied"}, 1),
         ("patches", {"result": "failed"}, 0),
+        ("problem", service | {"reason": "down", "runbook": "down", "cause": none_runs}, 100),
         ("read_failed", {"rayservice_namespace": ""}, 0),
         (
             "run_duration_seconds",

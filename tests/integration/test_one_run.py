@@ -53,6 +53,7 @@ def test_a_patched_cluster_is_otherwise_identical(ns, raydrift):
     found = ns.get("RayCluster", "llm-active")
     assert "raydrift" in {entry["manager"] for entry in found["metadata"]["managedFields"]}
     expected["spec"]["workerGroupSpecs"][1].update(replicas=2, minReplicas=2, maxReplicas=2)
+    del found["metadata"]["annotations"]["raydrift.io/patched"]
     for key in ("resourceVersion", "generation", "managedFields"):
         del expected["metadata"][key], found["metadata"][key]
     assert found == expected
@@ -146,6 +147,11 @@ def test_a_cluster_gets_one_patch_of_only_what_differs(ns, api, raydrift):
     assert [step for step in patch.json if step["op"] != "test"] == [
         {"op": "add", "path": "/spec/workerGroupSpecs/0/replicas", "value": 2},
         {"op": "add", "path": "/spec/workerGroupSpecs/1/maxReplicas", "value": 5},
+        {
+            "op": "add",
+            "path": "/metadata/annotations/raydrift.io~1patched",
+            "value": '{"counts":{"a":{"replicas":2},"b":{"maxReplicas":5}}}',
+        },
     ]
 
 

@@ -125,7 +125,7 @@ def test_many_namespaces_are_listed_at_once_and_a_namesake_is_left_out(ns, api, 
     assert ready == sorted(f"{each.name}/llm is ready." for each in namespaces)
     planned = raydrift("diff", "-f", file, "-o", "json", status=0).json["services"]
     assert {each["namespace"] for each in planned} == {each.name for each in namespaces}
-    assert api.seen("/namespaces/") == []
+    assert api.seen("/namespaces/(?!.*/cronjobs)") == []  # those are of other tests' releases
 
     namespaces[3].desire(gpu=(0, 0, 5))
     which, why = raydrift("wait", "-f", file, timeout(4), status=5).stdout.splitlines()

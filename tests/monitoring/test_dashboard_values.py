@@ -82,6 +82,7 @@ def test_every_panel_and_variable_gives_the_right_values(ns, raydrift, stack):
     ns.managed("watched", desired={"gpu": (1, 1, 8)}, annotations={"raydrift.io/mode": "observe"})
     ns.worker("refused-0", "pending", cluster="refused-active")
     ns.managed("typo", desired={"gpu": (1, 2, 1)})
+    ns.worker("typo-0", cluster="typo-active")
     ns.managed("disagrees", live={"gpu": TWO}, desired={"gpu": TWO})
     ns.set_counts("disagrees", ONE, kind="RayService")
     with refusing(ns, "refused-active"):
@@ -90,12 +91,17 @@ def test_every_panel_and_variable_gives_the_right_values(ns, raydrift, stack):
     none = dict.fromkeys(["calm", "refused", "watched", "disagrees"], 0)
     no_graphs = {title: [None] * len(lines) for title, lines in graphs.items()}
     new = pytest.approx(0, abs=60)
-    rank = stack.gateway.metrics(ns.name).by("rayservice", "problem")
+    problems = stack.gateway.metrics(ns.name).find("problem")
+    rank = {each.labels["rayservice"]: each.value for each in problems if "alert" in each.labels}
+    down = dict.fromkeys(["watched down", "disagrees down"], 100)  # they have no pod
     assert everything(stack) == about_the_run() | no_graphs | {
         "Managed": [5],
         "Drifting": [1],
-        "Needs someone": [{"refused failed": new, "typo invalid": new}],
-        "Every problem": [{"refused failed": rank["refused"], "typo invalid": rank["typo"]}],
+        "Needs someone": [{"refused failed": new, "typo invalid": new} | dict.fromkeys(down, new)],
+        "Every problem": [
+            {"refused failed": rank["refused"], "refused down": 100, "typo invalid": rank["typo"]}
+            | down
+        ],
         "What differs": [
             {
                 "refused gpu replicas 3 1": 1,
@@ -120,7 +126,10 @@ def test_every_panel_and_variable_gives_the_right_values(ns, raydrift, stack):
             {"calm": 0, "disagrees": 0, "watched": 3, "typo": 4, "refused": 6}
         ],
     }
-    assert to_do(stack) == [("refused", "RayDriftPersistent"), ("typo", "RayDriftInvalidSpec")]
+    first, *between, last = to_do(stack)
+    assert first == ("refused", "RayDriftPersistent")
+    assert sorted(between) == [("disagrees", "Down"), ("watched", "Down")]
+    assert last == ("typo", "RayDriftInvalidSpec")
     refused = everything(stack, service="refused")
     assert {title: refused[title] for title in graphs} == {
         "Drift": [1, 1],

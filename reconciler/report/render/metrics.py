@@ -13,6 +13,7 @@ from prometheus_client.registry import Collector
 from prometheus_client.samples import Sample
 
 from reconciler.base.text import printable, shorten
+from reconciler.model.alerts import Alert
 from reconciler.model.health import HealthState
 from reconciler.model.outcome import Report, ServiceOutcome
 from reconciler.model.plan import ClusterPlan, GroupPlan
@@ -161,15 +162,20 @@ def _pods_lost(service: ServiceOutcome) -> Series:
 
 
 def _problems(service: ServiceOutcome) -> Series:
+    # A service that was not compared keeps the series of the last push.
+    health = health_of(service.snapshot, datetime.now(UTC)) if service.compared else None
+    health_rank = _RANK_OF_HEALTH.get(health.state) if health else None
     for each in problems_of(service, time.time())[:MOST_LINES]:
         cause = printable(shorten(each.cause, _LONGEST_CAUSE))
         about = {"alert": each.alert, "reason": each.reason, "runbook": each.alert.lower()}
-        yield _labels(service, **about, cause=cause, **each.subject), each.rank
-    health = health_of(service.snapshot, datetime.now(UTC))
-    if health and health.state in _RANK_OF_HEALTH:
+        # Wrong counts are the likely cause of bad health, so their runbook comes before its own.
+        explains_health = each.alert in {Alert.PERSISTENT, Alert.FLAPPING} and each.rank > 0
+        rank = each.rank + (health_rank or 0) * explains_health
+        yield _labels(service, **about, cause=cause, **each.subject), rank
+    if health and health_rank is not None:
         cause = printable(shorten(health.summary, _LONGEST_CAUSE))
-        about = {"reason": health.state.value, "runbook": health.state.value, "cause": cause}
-        yield _labels(service, **about), _RANK_OF_HEALTH[health.state]
+        state = health.state.value
+        yield _labels(service, reason=state, runbook=state, cause=cause), health_rank
 
 
 def _state(service: ServiceOutcome) -> Series:
