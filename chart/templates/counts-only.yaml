@@ -39,8 +39,11 @@ spec:
       expression: variables.action in ['CREATE /v1/events/', 'UPDATE /v1/events/']
     - name: execs
       expression: variables.action == 'CONNECT /v1/pods/exec'
-    - name: probe  {{- /* The command sends both with less indentation, for a shorter URL. */}}
-      expression: {{ (.Files.Get "files/probe.txt" | replace "    " " ") | toJson | toJson }}
+    {{- /* The command sends these with less indentation and other quotes, for a shorter URL. */}}
+    {{- range $name, $file := dict "probe" "probe" "metricsProbe" "metrics_probe" }}
+    - name: {{ $name }}
+      expression: {{ $.Files.Get (printf "files/%s.txt" $file) | replace "    " " " | replace "\"" "'" | toJson | toJson }}
+    {{- end }}
     - name: launch
       expression: {{ (.Files.Get "files/launch.txt" | replace "    " " ") | toJson | toJson }}
     - {name: new, expression: dyn(object)}
@@ -99,15 +102,17 @@ spec:
         !variables.execs || request.name.matches('-head(-[a-z0-9]{5})?$')
         && !variables.new.?stdin.orValue(false) && !variables.new.?tty.orValue(false)
     - message: >-
-        raydrift may exec only the program in its chart. If this is a run, its image and the chart
+        raydrift may exec only the programs in its chart. If this is a run, its image and the chart
         are of different versions
       reason: Forbidden
       expression: >-
         !variables.execs || variables.new.command != null && size(variables.new.command) >= 5
         && variables.new.command[0] == '/bin/bash' && variables.new.command[1] == '-c'
-        && variables.new.command[2] == variables.launch && variables.new.command[3] == variables.probe
-        && variables.new.command[4].matches('^[0-9]+$')
-        && size(variables.new.command.filter(word, !word.matches('^(idle|busy):[0-9a-f]+$'))) == 5
+        && variables.new.command[2] == variables.launch && variables.new.command[4].matches('^[0-9]+$')
+        && (variables.new.command[3] == variables.probe
+        && size(variables.new.command.filter(word, !word.matches('^(idle|busy|[0-9]+):[0-9a-f]+$'))) == 5
+        || variables.new.command[3] == variables.metricsProbe
+        && size(variables.new.command.filter(word, !word.matches('^([0-9.]+|[[][0-9a-f:]+[]]):[0-9]+$'))) == 5)
 ---
 apiVersion: {{ $api }}
 kind: ValidatingAdmissionPolicyBinding

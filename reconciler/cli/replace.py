@@ -28,7 +28,13 @@ from reconciler.model.replacement import DEFAULT_MAX_SURGE, MOST_SURGE, Replacem
 from reconciler.model.step import Effect
 from reconciler.model.strictness import Strictness
 from reconciler.model.workers import Worker
-from reconciler.plan.replacing import Selection, lacking_for_replacement, workers_of
+from reconciler.plan.replacing import (
+    Selection,
+    adds_a_spare,
+    lacking_for_replacement,
+    runs_see_no_pods,
+    workers_of,
+)
 from reconciler.plan.runs import why_no_run_mends
 from reconciler.report.publish.logs import log_failures
 from reconciler.report.render.policy import policy_text
@@ -42,7 +48,7 @@ _LEAST_TIME = timedelta(hours=1)  # for runs to carry on, however short the comm
 _MOST_TIME = timedelta(days=365)
 
 
-@click.command(short_help="Replace workers without losing a request.")
+@click.command(short_help="Have new workers take over from old ones.")
 @click.argument("name", type=ServiceName())
 @click.argument("pods", metavar="[POD]...", nargs=-1, type=ObjectName())
 @click.option("--group", callback=not_blank, help="The workers of this group.")
@@ -71,8 +77,9 @@ def replace(  # noqa: PLR0913 - one argument for each option
 ) -> ExitStatus:
     """Have new worker pods take over from these. A spare comes first if the work needs one.
 
-    An old worker goes only once it is empty, and then the counts are the desired ones again. If
-    this command stops, the CronJob carries on. The exit status is 5 if some workers are left.
+    An old worker goes only once it is empty, and then the counts are the desired ones again. A
+    worker stays if Serve would cut its requests, and the hold gives the timeout to set. If this
+    command stops, the CronJob carries on. The exit status is 5 if some workers are left.
 
     \b
     Example:
@@ -99,7 +106,9 @@ def replace(  # noqa: PLR0913 - one argument for each option
     request = Replacement(frozenset(worker.name for worker in old), until, max_surge)
     groups = frozenset(worker.group for worker in old)  # other drift is left to the CronJob
     policy = dataclasses.replace(policy, replacement=request, groups=groups)
-    if (ended := _preview(reader, scope, policy, dry_run=dry_run)) is not None:
+    sees_no_pods = runs_see_no_pods(before.plan.service)
+    ended = _preview(reader, scope, policy, dry_run=dry_run, sees_no_pods=sees_no_pods)
+    if ended is not None:
         return ended
     if clock.stopped:
         raise OutOfTimeError(f"{clock.stopped} Nothing was changed.")
@@ -131,16 +140,24 @@ def _refusal_status(report: Report) -> ExitStatus:
 
 
 def _preview(
-    reader: "FleetReader", scope: "Scope", policy: Policy, *, dry_run: bool
+    reader: "FleetReader", scope: "Scope", policy: Policy, *, dry_run: bool, sees_no_pods: bool
 ) -> ExitStatus | None:
     """Ends a dry run or a blocked replacement with its plan and a status. None means go ahead."""
     from reconciler.controller.fleet_pass import one_pass
 
-    report = one_pass(reader, scope, dataclasses.replace(policy, may_ask_ray=dry_run), Effect.PLAN)
-    frozen = any(plan.frozen for service in report.services for plan in service.plan.clusters)
-    if not (dry_run or frozen):
+    asks_ray = dry_run or sees_no_pods
+    report = one_pass(reader, scope, dataclasses.replace(policy, may_ask_ray=asks_ray), Effect.PLAN)
+    plans = [plan for service in report.services for plan in service.plan.clusters]
+    strands = sees_no_pods and any(map(adds_a_spare, plans))
+    if not (dry_run or strands or any(plan.frozen for plan in plans)):
         return None
     print_table(report, reader.api.now())
+    if strands:
+        say(
+            "This takes a spare. If this command stopped, the CronJob could not take the spare "
+            "back, since with scaleDown `any` it may not list Pods. Set the chart's scaleDown to "
+            "graceful or idle-first, or first add an idle worker with `raydrift scale`."
+        )
     say("Nothing was changed.")
     return _refusal_status(report) or (ExitStatus.OK if dry_run else ExitStatus.UNMET)
 

@@ -1,6 +1,7 @@
 """`raydrift run`."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -94,11 +95,10 @@ def run(  # noqa: PLR0913 - one argument for each group of options
     gateway = Pushgateway(pushgateway, installation, username, **files) if pushgateway else None
     return Run(
         lambda deadline: connect(access, deadline, names, policy),
-        policy,
+        replace(policy, is_hook=hook),
         clock,
         strictness,
         gateway if pushes else None,
         dry_run=dry_run,
         allow_push_failure=allow_push_failure,
-        hook=hook,
     ).execute()

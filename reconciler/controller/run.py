@@ -46,7 +46,6 @@ class Run:
     gateway: Pushgateway | None = None
     dry_run: bool = False
     allow_push_failure: bool = False
-    hook: bool = False
 
     def execute(self) -> ExitStatus:
         report, missing, recorder = self._work()
@@ -77,13 +76,18 @@ class Run:
         except Exception as error:  # noqa: BLE001 - the metrics must still say that the run failed
             return Report(unread={None: explain(error)}, nothing_read=True), {}, None
         if self.clock.wait:
-            if self.hook:  # to learn whether a CronJob goes on; options that were given still win
+            if (
+                self.policy.is_hook
+            ):  # to learn whether a CronJob goes on; options that were given still win
                 reader = replace(reader, finder=reader.finder or InstallationFinder())
             report, missing = self.passes(
-                reader, scope, self.clock.wait, lacking_for_release if self.hook else lacking
+                reader,
+                scope,
+                self.clock.wait,
+                lacking_for_release if self.policy.is_hook else lacking,
             )
             times = self.clock.renew()
-            if self.hook and not (missing or report.failed):
+            if self.policy.is_hook and not (missing or report.failed):
                 record_releases(replace(reader.api, deadline=times.work), report)
             return report, missing, self._recorder(reader, times)
         # A run that is monitored also repeats, so what a stale list hides is found a minute later.
@@ -130,10 +134,10 @@ class Run:
         return _with_earlier_patches(last or Report(), applied), missing
 
     def _recorder(self, reader: FleetReader, times: Timetable) -> Recorder:
-        return Recorder(replace(reader.api, deadline=times.closing), hook=self.hook)
+        return Recorder(replace(reader.api, deadline=times.closing), hook=self.policy.is_hook)
 
     def _for_hook(self, report: Report, reader: FleetReader) -> Report:
-        return as_a_hook_sees(report, reader.api.now()) if self.hook else report
+        return as_a_hook_sees(report, reader.api.now()) if self.policy.is_hook else report
 
     def _push(self, report: Report, gateway: Pushgateway) -> bool:
         facts, deadline = RunFacts(time.time(), self.clock.elapsed), self.clock.times.push

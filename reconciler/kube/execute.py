@@ -23,7 +23,7 @@ from reconciler.net.failures import SilenceError
 from reconciler.net.http import Reply, Request
 
 _OUTPUT, _ERRORS, _STATUS = 1, 2, 3  # the first byte of each message
-_PLAIN = "(),:/*!$@'"  # a query may have these as they are, which keeps a program's URL short
+_PLAIN = "(),:/*!$@'="  # a query may have these as they are, which keeps a program's URL short
 _MOST_BYTES = 16 << 20
 _UPGRADE = {
     "Connection": "Upgrade",

@@ -19,6 +19,7 @@ class ObservedGroup:
     position: int  # its index in the cluster's `workerGroupSpecs`
     autoscaling: bool
     workers: tuple[Worker, ...] | None  # None if Pods may not be listed
+    evicted: tuple[Replica, ...] = ()  # they are shutting down, and KubeRay still counts them
     pods_created: bool  # KubeRay has made the cluster's pods, so an absent one is really missing
     pods_beyond_spec: int  # of the whole cluster, by KubeRay's own count
     names_workers: bool  # in this scale-down mode raydrift picks the workers that go, not KubeRay
@@ -39,6 +40,11 @@ class ObservedGroup:
         return by_replica(self.staying, self.live.pods_per_replica)
 
     @property
+    def occupied(self) -> int:
+        """The places in the group's count that are taken. The autoscaler counts no evicted pod."""
+        return len(self.replicas or ()) + (0 if self.autoscaling else len(self.evicted))
+
+    @property
     def marked(self) -> set[str]:
         """The group's pods whose drain may have begun."""
         names = (name for name in self.live.to_delete or () if name.startswith(DRAIN_MARK))
@@ -54,10 +60,11 @@ class ObservedGroup:
             return min(live.size + beyond, max(0, live.maximum))
         if self.workers is None or not self.pods_created:
             return live.size
-        pods = self.staying
-        if not (
-            self.names_workers or self.autoscaling
-        ):  # KubeRay counts every pod that is not named
+        if self.autoscaling:
+            pods = self.staying
+        elif self.names_workers:
+            pods = [*self.staying, *(worker for each in self.evicted for worker in each)]
+        else:  # KubeRay counts every pod that is not named
             pods = [each for each in self.workers if each.name not in (self.live.to_delete or ())]
         existing = math.ceil(len(pods) / max(1, self.live.pods_per_replica))
         if self.live.pods_per_replica > 1:  # some may lack a host

@@ -176,6 +176,11 @@ class ClusterPlan:
         return any(group.replacing for group in self.groups)
 
     @property
+    def is_urgent(self) -> bool:
+        """Whether the plan changes the counts of a group whose evicted workers wait for that."""
+        return any(group.observed.evicted and group.moves for group in self.groups)
+
+    @property
     def records(self) -> bool:
         """Whether the plan changes the cluster's record of overrides or of replacements."""
         return self.owed != self.cluster.owed or self.replacements != self.cluster.replacements
@@ -215,6 +220,7 @@ class ServicePlan:
     warnings: tuple[str, ...] = ()
     skipped: tuple[str, ...] = ()  # what is left alone although nothing is wrong, and why
     findings: tuple[Finding, ...] = ()
+    unprotected: tuple[str, ...] = ()  # what to change, so that an eviction loses no request
     expiries: tuple[Expiry, ...] = ()
     future: ClusterPlan | None = None  # under `diff -f`: the cluster that KubeRay will make
 

@@ -29,6 +29,7 @@ class Policy:
     may_ask_ray: bool = True  # False for `wait`, which only reads: asking Ray takes an exec
     groups: frozenset[str] | None = None  # only these, for `scale` and `replace`
     replacement: Replacement | None = None  # what `replace` asks for, of any group
+    is_hook: bool = False  # it runs with a release, and maybe no other run follows
     foretells: bool = False  # it plans what the CronJobs will do, and not what this command may
 
     @property

@@ -8,6 +8,9 @@ from typing import NamedTuple
 
 Amounts = Mapping[str, float]  # by the name of a Ray resource
 
+FIRST_TO_MOVE_REPLICAS = (2, 60)  # before this Ray, Serve takes no notice of a drain
+DEFAULT_TIMEOUT = 20  # Serve's graceful_shutdown_timeout_s
+
 
 class NodeState(Enum):
     IDLE = auto()
@@ -54,6 +57,16 @@ class Need(NamedTuple):
     selectors: tuple[Selector, ...] = ((),)  # its own and its fallbacks, of which one must match
 
 
+class Requests(NamedTuple):
+    """How long the requests of one Serve replica take, and may take. All times are in seconds."""
+
+    timeout: float  # its graceful_shutdown_timeout_s
+    is_timeout_set: bool  # by the user
+    longest: float = 0  # a request of its deployment took at least this long
+    at_most: float = 0  # the longest that this request may have taken, where Serve says
+    doubt: str = ""  # why they cannot be shown to end within the timeout
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class Work:
     what: str
@@ -63,7 +76,8 @@ class Work:
     needs: tuple[Need, ...] = ()
     apart: bool = False  # each of its needs must be met on a different node
     serve_state: str | None = "RUNNING"  # of a Serve replica; None if Serve did not say
-    deployment: str = ""  # of a Serve replica
+    deployment: str = ""  # of a Serve replica, as APPLICATION/DEPLOYMENT
+    requests: tuple[Requests, ...] = ()  # of a Serve replica, or of each one of a gang
 
 
 @dataclass(frozen=True, slots=True)
@@ -103,3 +117,4 @@ class Drain:
     pod: str
     node: str
     idle: bool  # if so, Ray refuses the drain should the node have got work since
+    deadline: datetime | None = None  # if its pod is shutting down: when that is killed

@@ -117,6 +117,7 @@ class Service:
     has_served: bool = True  # since it was created or resumed
     applications: tuple[Application, ...] = ()  # only those that are not RUNNING
     lacks_serve_port: bool = False
+    unprotected: tuple[str, ...] = ()  # what its spec lacks for an eviction to lose no request
     serve_config: str = ""
     deletion_delay: int = 60
     last_switch: datetime | None = None  # when those names last changed, going by the status

@@ -8,8 +8,8 @@ from reconciler.model.outcome import Report, ServiceOutcome
 from reconciler.model.plan import FindingKind, HoldReason
 from reconciler.model.rollout import Rollout
 
-ANY_HOLD, ROLL, WARNING = "held", "roll", "warning"
-CONDITIONS = (ANY_HOLD, ROLL, WARNING, *map(str, HoldReason), *map(str, FindingKind))
+ANY_HOLD, ROLL, WARNING, UNPROTECTED = "held", "roll", "warning", "unprotected"
+CONDITIONS = (ANY_HOLD, ROLL, WARNING, UNPROTECTED, *map(str, HoldReason), *map(str, FindingKind))
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,3 +41,5 @@ def _conditions_beside_holds(service: ServiceOutcome) -> Iterator[str]:
         yield ROLL
     if plan.warnings:
         yield WARNING
+    if plan.unprotected:
+        yield UNPROTECTED

@@ -13,6 +13,7 @@ from reconciler.model.policy import Installation
 from reconciler.model.snapshot import Application, Cluster, Key, Role, Service, UnreadyHead, Writer
 from reconciler.observe.decode_condition import decode_condition
 from reconciler.observe.decode_layout import decode_layout
+from reconciler.observe.protection import why_unprotected
 from reconciler.rules import holds
 from reconciler.rules.annotations import (
     CLUSTER_LIMITS,
@@ -58,11 +59,13 @@ def decode_service(raw: Json, installations: tuple[Installation, ...] = ()) -> S
     switched = upgrade.get("lastTransitionTime") if upgrade else status.get("lastUpdateTime")
     ready, deleting = condition(status, "Ready"), "deletionTimestamp" in meta
     unready = ready if ready.get("status") == "False" else {}
+    layout = decode_layout(spec.get("rayClusterConfig") or {})
     return Service(
         key=decode_key(raw),
         uid=meta["uid"],
         settings=read_settings(meta["name"], meta.get("annotations") or {}, labels),
-        layout=decode_layout(spec.get("rayClusterConfig") or {}),
+        layout=layout,
+        unprotected=why_unprotected(spec, layout),
         named=tuple((role, name) for name, role in names.items()),
         deleting=deleting,
         finalizers=tuple(meta.get("finalizers") or ()) if deleting else (),

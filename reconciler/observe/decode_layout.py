@@ -7,7 +7,7 @@ from sys import intern
 
 from reconciler.model.counts import CRD_DEFAULTS, FIELDS, Counts
 from reconciler.model.layout import Compute, Group, Layout, Toleration
-from reconciler.rules.base import Json
+from reconciler.rules.base import Json, dig
 from reconciler.rules.quantities import amount
 from reconciler.rules.shape import (
     Resources,
@@ -33,10 +33,24 @@ def decode_layout(spec: Json) -> Layout:
     return Layout(
         groups=tuple(map(_group, spec.get("workerGroupSpecs") or ())),
         autoscaling=bool(spec.get("enableInTreeAutoscaling")),
+        autoscaler_v2=_has_autoscaler_v2(spec, head),
         head_tolerations=_tolerations(pod_of(head)),
         head_offer=_sizes(head)[2],
         head_image=_image(head),
         head_container=ray_container(head),
+    )
+
+
+def variables_of(group: Json) -> dict[str, str | None]:
+    """Gives the variables of Ray's container. One that comes from elsewhere is None."""
+    ray = (pod_of(group).get("containers") or [{}])[0]
+    return {each.get("name"): each.get("value") for each in ray.get("env") or ()}
+
+
+def _has_autoscaler_v2(spec: Json, head: Json) -> bool:
+    return bool(spec.get("enableInTreeAutoscaling")) and (
+        dig(spec, "autoscalerOptions", "version") == "v2"
+        or str(variables_of(head).get("RAY_enable_autoscaler_v2")).lower() in {"1", "true"}
     )
 
 

@@ -11,6 +11,7 @@ from reconciler.model.ray import RayAnswer
 from reconciler.model.snapshot import Cluster, Role, Service, Snapshot
 from reconciler.model.workers import Worker
 from reconciler.plan.ray_view import RayView
+from reconciler.rules.times import is_in_force
 
 
 @dataclass(frozen=True)
@@ -40,13 +41,18 @@ class Circumstances:
 
     @property
     def mode(self) -> ScaleDown:
-        """The scale-down mode. A replacement is always `graceful`, so that no request is lost."""
+        """The scale-down mode. Until its time is over, a replacement is always `graceful`."""
         replacements = (self.policy.replacement, *self.cluster.replacements.values())
-        if any(each and each.pods for each in replacements):
+        if any(each and each.pods and is_in_force(each.until, self.now) for each in replacements):
             return ScaleDown.GRACEFUL
-        mode = self.service.settings.scale_down or self.policy.scale_down
         # When a spare is taken back, KubeRay must not take a busy worker in its place.
-        return ScaleDown.IDLE_FIRST if mode is ScaleDown.ANY and self.cluster.replacements else mode
+        if self.usual_mode is ScaleDown.ANY and self.cluster.replacements:
+            return ScaleDown.IDLE_FIRST
+        return self.usual_mode
+
+    @property
+    def usual_mode(self) -> ScaleDown:
+        return self.service.settings.scale_down or self.policy.scale_down
 
     @cached_property
     def ray(self) -> RayView | None:

@@ -86,11 +86,11 @@ def _group_plan(target: GroupTarget, case: Circumstances) -> GroupPlan:
 
 
 def _is_at_rest(desired: Desired, case: Circumstances) -> bool:
-    """Whether the group has no drift, override, replacement or pod to delete."""
-    live = desired.observed.live
+    """Whether the group has no drift, override, replacement, eviction or pod to delete."""
+    group, live = desired.observed, desired.observed.live
     is_replaced = case.policy.replacement or live.name in case.cluster.replacements
     has_drifted = live.counts.differences(desired.counts)
-    return not (has_drifted or is_replaced or desired.overridden or live.to_delete)
+    return not (has_drifted or is_replaced or desired.overridden or live.to_delete or group.evicted)
 
 
 def _unchanged_group(desired: Desired) -> GroupPlan:

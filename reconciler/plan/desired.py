@@ -8,6 +8,7 @@ from reconciler.model.counts import Field
 from reconciler.model.desired import Overridden, ScaleDown
 from reconciler.model.observed_group import ObservedGroup
 from reconciler.plan.circumstances import Circumstances
+from reconciler.plan.evictions import evicted_replicas
 from reconciler.plan.overrides.counts import overridden
 from reconciler.rules.removal import DRAIN_MARK
 
@@ -26,10 +27,10 @@ def desire(case: Circumstances) -> list[Desired]:
     cluster, policy = case.cluster, case.policy
     in_spec = {group.name: group.counts for group in case.snapshot.desired.groups}
     overrides = overridden(case.snapshot, cluster, case.now, policy.groups)
+    groups, found = _observe(case), []
     # A replacement may reach any group, through a model that spans workers.
-    is_replacing = policy.replacement is not None and bool(policy.replacement.pods)
-    found = []
-    for group in _observe(case):
+    is_replacing = policy.replacement is not None or any(group.evicted for group in groups)
+    for group in groups:
         name, override = group.name, overrides.get(group.name)
         is_draining = any(each.startswith(DRAIN_MARK) for each in group.live.to_delete or ())
         is_under_way = is_draining or is_replacing or name in cluster.replacements
@@ -54,6 +55,9 @@ def _observe(case: Circumstances) -> list[ObservedGroup]:
             position=position,
             autoscaling=layout.autoscaling,
             workers=None if workers is None else tuple(by_group[live.name]),
+            evicted=evicted_replicas(
+                live, by_group[live.name], case.now, has_spares=live.name in cluster.replacements
+            ),
             pods_created=bool(workers) or cluster.available_workers is not None,
             pods_beyond_spec=beyond,
             names_workers=names_workers,

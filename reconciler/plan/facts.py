@@ -5,12 +5,14 @@ from dataclasses import dataclass, replace
 from datetime import timedelta
 
 from reconciler.model.counts import Counts
+from reconciler.model.desired import ScaleDown
 from reconciler.model.observed_group import ObservedGroup
 from reconciler.model.plan import Hold
 from reconciler.model.ray import LeftToTheRun, OnDrain
 from reconciler.model.replacement import Replacement
 from reconciler.plan.circumstances import Circumstances
 from reconciler.plan.desired import Desired
+from reconciler.plan.evictions import companions, deadline_of
 from reconciler.plan.ray_view import Activity, RayView
 from reconciler.plan.standstills import standstills
 from reconciler.rules.removal import Replica
@@ -26,13 +28,35 @@ class GroupFacts:
     to_replace: list[Replica]
     drained: list[Replica]  # their drain has begun or ended, so they are lost in any case
     without_spares: Counts  # the live counts, less what a replacement has added
+    lapsed: frozenset[str]  # marked pods that a replacement left to a mode that cannot ask Ray
+
+    @property
+    def observed(self) -> ObservedGroup:
+        return self.desired.observed
+
+    @property
+    def usual(self) -> Counts:
+        """The counts that the group has once any replacement has ended."""
+        return self.without_spares.merged(self.desired.counts)
+
+    @property
+    def extra(self) -> int:
+        """The extra replicas that the live counts run, or let the autoscaler run."""
+        group = self.observed
+        room = group.live.counts.room(group.autoscaling)
+        return room - self.without_spares.room(group.autoscaling)
 
     @property
     def spares(self) -> int:
-        """The extra replicas that the live counts run, or let the autoscaler run."""
-        group = self.desired.observed
-        room = group.live.counts.room(group.autoscaling)
-        return room - self.without_spares.room(group.autoscaling)
+        """The extra replicas, beyond the successors of evicted ones."""
+        autoscaling, evicted = self.observed.autoscaling, len(self.observed.evicted)
+        # During a shrink, an evicted replica keeps its place in the old count.
+        shrink = max(0, self.without_spares.room(autoscaling) - self.usual.room(autoscaling))
+        return max(0, self.extra - max(0, evicted - shrink))
+
+    @property
+    def spares_in_use(self) -> int:
+        return self.spares if self.replacement and self.replacement.pods else 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,15 +82,18 @@ def gather_facts(desired: Sequence[Desired], case: Circumstances) -> Facts:
     groups = []
     for each in desired:
         group, record = each.observed, replacements.get(each.observed.name)
+        lapsed = frozenset[str]()
+        if record and case.mode is not ScaleDown.GRACEFUL:
+            lapsed, record = frozenset(group.marked), replace(record, pods=frozenset())
         to_replace = _replicas_in(group, record) if record else []
         usual = record.without_spares(group.live.counts) if record else group.live.counts
         drained = _drained(group, ray) if ray else []
-        groups.append(GroupFacts(each, record, to_replace, drained, usual))
+        groups.append(GroupFacts(each, record, to_replace, drained, usual, lapsed))
     return Facts(groups, holds, ray, ray is not None and _no_drain_is_pending(case, ray))
 
 
 def _replacement_of(group: ObservedGroup, case: Circumstances) -> Replacement | None:
-    """Joins the recorded replacement and the requested one, without the pods that have gone."""
+    """Joins the recorded replacement, the requested one and any eviction, without gone pods."""
     record, request = case.cluster.replacements.get(group.name), case.policy.replacement
     existing = {worker.name for worker in group.staying}
     if record and group.workers is not None:
@@ -77,7 +104,11 @@ def _replacement_of(group: ObservedGroup, case: Circumstances) -> Replacement | 
         record = replace(record, pods=record.pods | more, until=until, max_surge=surge)
     # Once its time is over, only drains that have begun go on. Without autoscaling, marks tell.
     if record and not (group.autoscaling or is_in_force(record.until, case.now)):
-        return replace(record, pods=record.pods & group.marked)
+        record = replace(record, pods=record.pods & group.marked)
+    if group.evicted:  # its time lasts as long as these pods
+        until = max(map(deadline_of, group.evicted))
+        record = record or Replacement(frozenset(), until)
+        return record if record.pods else replace(record, until=until)
     return record
 
 
@@ -102,12 +133,17 @@ def _corrected_by_ray(
     work = ray.work_on(worker for worker in ray.workers if worker.name in pods)
     anchors = {node for each in work if each.on_drain is OnDrain.MOVES for node in each.anchors}
     pods |= {worker.name for worker in ray.workers if ray.node_ids([worker]) & anchors}
-    for_another_group = replace(next(iter(replacements.values())), added={}, written={})
+    latest = max(replacements.values(), key=lambda each: each.until)
+    for_another_group = replace(latest, added={}, written={})
+    with_evicted = companions([each for group in groups for each in group.evicted], ray)
     for group in groups:
         own = frozenset(worker.name for worker in group.staying if worker.name in pods)
+        along = {worker.name for worker in group.staying} & with_evicted
         is_known = group.workers is not None and group.replicas is not None
-        if is_known and (own or group.name in replacements):
-            yield group.name, replace(replacements.get(group.name, for_another_group), pods=own)
+        if is_known and (own or along or group.name in replacements):
+            record = replacements.get(group.name, for_another_group)
+            surge = max(record.max_surge, len(along))
+            yield group.name, replace(record, pods=own | along, max_surge=surge)
 
 
 def _replicas_in(group: ObservedGroup, replacement: Replacement) -> list[Replica]:

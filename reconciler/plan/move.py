@@ -18,7 +18,7 @@ class Move:
 
     @property
     def group(self) -> ObservedGroup:
-        return self.facts.desired.observed
+        return self.facts.observed
 
     @property
     def name(self) -> str:
@@ -41,6 +41,11 @@ class Move:
     def lowers(self) -> bool:
         """Whether it allows fewer workers than before, however many exist."""
         return self.group.is_lowered_by(self.to)
+
+    @property
+    def surplus(self) -> int:
+        """The replicas that exist beyond `to`, if it is a lower count."""
+        return max(0, self.group.occupied - self.to.size) if self.lowers else 0
 
     def ending_at(self, counts: Counts) -> "Move":
         return Move(self.facts, self.wanted, counts)

@@ -31,7 +31,7 @@ def _replacement_after(target: GroupTarget) -> Replacement | None:
     facts, live, counts = target.move.facts, target.move.live, target.move.to
     if (record := facts.replacement) is None:
         return None
-    usual, had = facts.without_spares.merged(facts.desired.counts), record.added_in(live)
+    usual, had = facts.usual, record.added_in(live)
 
     def spare_part(field: Field) -> int:
         """Gives how much of this count is for spares, after the patch."""

@@ -22,6 +22,11 @@ from reconciler.plan.overrides.counts import errors_outside_overrides, overridde
 from reconciler.plan.overrides.unrecorded import unrestored_counts
 from reconciler.plan.rollout import after_rollout
 
+_SEES_NO_PODS = (
+    "Set the chart's scaleDown to graceful or idle-first: with `any` a run may not list Pods, "
+    "so it sees no eviction."
+)
+
 
 def plan_service(
     snapshot: Snapshot,
@@ -65,6 +70,7 @@ def plan_service(
             *find_worker_problems(snapshot, now),
             *find_reverts(clusters, now),
         ),
+        unprotected=service.unprotected + (_SEES_NO_PODS,) * (policy.scale_down is ScaleDown.ANY),
         expiries=expiries(snapshot, policy, now, is_valid=not errors),
         future=future,
     )

@@ -23,7 +23,11 @@ def next_step(outcome: ServiceOutcome, last: LastStep, effect: Effect, clock: fl
     """Names the next step, or None if this pass can do no more. `clock` is monotonic time."""
     if isinstance(last, MarkPods) and outcome.patches[-1].result is Result.APPLIED:
         return AskRay(last.plan.cluster, tuple(last.plan.drains))
-    if asking := next((plan for plan in outcome.to_patch if plan.asks_ray), None):
+    # A plan without Ray's answer is safe, so an evicted worker's successor does not wait for one.
+    writes = effect in {Effect.WRITE, Effect.WRITE_IN_BULK}
+    is_urgent = writes and any(plan.is_urgent for plan in outcome.to_patch)
+    asking = next((plan for plan in outcome.to_patch if plan.asks_ray), None)
+    if asking and not is_urgent:
         return AskRay(asking.cluster)
     if effect is Effect.PLAN:
         return None
@@ -64,7 +68,8 @@ def _patch(outcome: ServiceOutcome, effect: Effect) -> Step | None:
     if not outcome.to_patch:
         return None
     # The cluster with the fewest tries, so that a stuck one does not keep the other waiting.
-    plan = min(outcome.to_patch, key=lambda each: len(outcome.patches_of(each.cluster)))
+    writing = (each for each in outcome.to_patch if each.is_urgent or not each.asks_ray)
+    plan = min(writing, key=lambda each: len(outcome.patches_of(each.cluster)))
     if len(outcome.patches_of(plan.cluster)) >= MOST_PATCHES:
         raise RaydriftError(
             f"Gave up after {MOST_PATCHES} tries, because the counts kept changing; "

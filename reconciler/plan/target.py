@@ -41,9 +41,10 @@ def idle_first(moves: Sequence[Move]) -> Target:
     def target_of(move: Move) -> GroupTarget:
         if move.group.autoscaling or not move.group.names_workers:
             return GroupTarget(move)
-        replicas = least_useful_first((move.lowers and move.group.replicas) or ())
-        surplus = replicas[: max(0, len(replicas) - move.to.size)]
-        return with_deletions(move, pods_of(surplus), move.group.marked)
+        lapsed, replicas = move.facts.lapsed, least_useful_first(move.group.replicas or ())
+        # A worker whose drain has begun is never Ready, and can be given no work.
+        replicas.sort(key=lambda each: any(w.ready or w.name not in lapsed for w in each))
+        return with_deletions(move, pods_of(replicas[: move.surplus]), move.group.marked - lapsed)
 
     return Target([*map(target_of, moves)])
 
@@ -53,7 +54,7 @@ def only_marking(target: GroupTarget) -> GroupTarget:
     still, group = target.move.ending_at(target.move.live), target.move.group
     if not target.drains or group.autoscaling:  # the autoscaler removes a drained pod by itself
         return GroupTarget(still, target.drains)
-    marked = group.marked | {drain.pod for drain in target.drains}
+    marked = group.marked | {drain.pod for drain in target.drains if not drain.deadline}
     # Written even if it is the same, so that the patch tests the list before Ray is told.
     names = with_deletions(still, (), marked).to_delete or group.live.to_delete
     return GroupTarget(still, target.drains, to_delete=names)
@@ -77,6 +78,6 @@ def with_deletions(
 
     names = [*filter(is_kept, written), *(mark for mark in marks if mark not in written)]
     if move.lowers:
-        names += ending_unnamed(group.workers, written)
+        names += ending_unnamed(group.workers, [*written, *pods_of(group.evicted)])
     to_delete = (*names, *going)
     return GroupTarget(move, drains, tuple(going), None if to_delete == written else to_delete)

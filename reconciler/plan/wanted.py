@@ -12,40 +12,55 @@ from reconciler.plan.ray_view import Activity, RayView
 
 
 def want(facts: Facts, case: Circumstances) -> list[Move]:
-    """Adds each group's spares. Until Ray has been asked, a group keeps its present spares."""
-    wanted, ray = [_with_present_spares(group) for group in facts.groups], facts.ray
-    if ray is None or ray.answer is None or not facts.replaces:
-        return wanted
-    choices, limit = choose(wanted, ray), case.policy.max_workers
+    """Adds each group's spares. Until Ray has been asked, only an evicted worker gets a new one."""
+    ray, limit = facts.ray, case.policy.max_workers
+    wanted = [_with_spares(g, _successors(g, case) + g.spares_in_use) for g in facts.groups]
+    choices = choose(wanted, ray) if ray and ray.answer is not None and facts.replaces else {}
 
     def is_too_many(candidate: Move) -> bool:
         counts = {m.name: m.to for m in wanted if not m.shrinks} | {candidate.name: candidate.to}
         return limit is not None and workers_over_limit(case.cluster, counts, limit) is not None
 
     for number, group in enumerate(facts.groups):
-        observed = group.desired.observed
-        if group.replacement is None or observed.workers is None:
+        if group.replacement is None or group.observed.workers is None:
             continue
-        choice = choices[observed.name]
-        having = partial(_with_spares, group, in_use=_in_use(group, choice, ray))
-        most = group.replacement.max_surge
-        spares = _spares_needed(having(group.spares), most, choice, ray, facts)
+        choice, successors = choices.get(group.observed.name), _successors(group, case)
+        having, spares = partial(_with_spares, group), group.spares_in_use
+        if ray and choice:
+            having = partial(having, in_use=_in_use(group, choice, ray))
+            most = group.replacement.max_surge
+            spares = _spares_needed(having(successors + group.spares), most, choice, ray, facts)
         # Fewer will do, unless nothing could move. Then the limit's hold says why.
-        least = max(1, group.spares + (not choice.chosen))
-        while spares > least and is_too_many(having(spares)):
-            spares -= 1
-        wanted[number] = having(spares)
+        total, least = successors + spares, max(1, group.extra + bool(choice and not choice.chosen))
+        while total > least and is_too_many(having(total)):
+            total -= 1
+        wanted[number] = _for_autoscaler_v1(having(total), case)
     return wanted
 
 
-def _with_present_spares(group: GroupFacts) -> Move:
-    spares = group.spares if group.replacement and group.replacement.pods else 0
-    return _with_spares(group, spares, len(group.desired.observed.replicas or ()))
+def _successors(group: GroupFacts, case: Circumstances) -> int:
+    """Counts the extra replicas that the group's evicted ones need."""
+    observed, evicted = group.observed, len(group.observed.evicted)
+    usual = group.usual.room(observed.autoscaling)
+    if case.policy.is_hook:  # it only keeps the places that they have
+        evicted = min(evicted, observed.live.counts.room(observed.autoscaling) - usual)
+    if observed.autoscaling:  # the maximum may have room for them and their successors
+        evicted = min(evicted, observed.occupied + 2 * evicted - usual)
+    return max(0, evicted)
+
+
+def _for_autoscaler_v1(move: Move, case: Circumstances) -> Move:
+    """Raises `replicas` too. Version 1 counts no evicted pod, so its own raise brings no pod."""
+    layout, evicted = case.cluster.layout, len(move.group.evicted)
+    if not (evicted and layout.autoscaling) or layout.autoscaler_v2 or case.policy.is_hook:
+        return move
+    counts = {**move.wanted, Field.REPLICAS: min(move.facts.usual.size + evicted, move.to.maximum)}
+    return Move(move.facts, counts, move.live.merged(counts))
 
 
 def _in_use(group: GroupFacts, choice: Choice, ray: RayView) -> int:
     """Counts the replicas that no shrink may take: all of them, while any work lacks room."""
-    replicas = group.desired.observed.replicas or ()
+    replicas = group.observed.replicas or ()
     if choice.lacking_room or choice.stranded:
         return len(replicas)
     return sum(not ray.holds_no_work(each) for each in replicas)
@@ -60,7 +75,7 @@ def _spares_needed(move: Move, most: int, choice: Choice, ray: RayView, facts: F
     more = 0
     if not group.autoscaling:
         others = (w for replica in replicas if replica not in choice.busy for w in replica)
-        exist = len(replicas) >= max(move.live.size, move.to.size)
+        exist = group.occupied >= max(move.live.size, move.to.size)
         if exist and all(map(ray.is_up, others)):
             # The successor of an empty one is as good as a spare.
             empty = sum(each in (*choice.gone, *choice.idle) for each in to_replace)
@@ -70,22 +85,28 @@ def _spares_needed(move: Move, most: int, choice: Choice, ray: RayView, facts: F
     elif group.live.pods_per_replica == 1:
         needs = [workers_needed(each, ray) for each in choice.lacking_room]
         needed = max(*needs, min(most, sum(needs)), len(choice.stranded))
-        more = max(0, needed - max(0, move.to.maximum - len(replicas)))
+        more = max(0, needed - max(0, move.to.maximum - len(replicas) - len(group.evicted)))
     return min(most, move.facts.spares + more)
 
 
-def _with_spares(group: GroupFacts, spares: int, in_use: int) -> Move:
+def _with_spares(group: GroupFacts, spares: int, in_use: int = MAX_COUNT) -> Move:
     """Puts the spares on top of the desired size, or of the replicas in use if those are more.
 
     Under autoscaling only the maximum rises, and the autoscaler brings the spare.
     """
-    desired, before = group.desired, group.without_spares
-    live, autoscaling = desired.observed.live.counts, desired.observed.autoscaling
-    usual = before.merged(desired.counts)
-    base = max(usual.room(autoscaling), min(in_use, before.room(autoscaling)))
+    observed, usual = group.observed, group.usual
+    live, autoscaling = observed.live.counts, observed.autoscaling
+    in_use = (
+        min(in_use, len(observed.replicas or ()))
+        if group.replacement and group.replacement.pods
+        else 0
+    )
+    base = max(usual.room(autoscaling), min(in_use, group.without_spares.room(autoscaling)))
     size = min(MAX_COUNT, base + spares)
     raised = (Field.MAX,) if autoscaling else (Field.REPLICAS, Field.MAX)
     surge = {field: size - usual[field] for field in raised if spares and size > usual[field]}
     surged_before = group.replacement.added_in(live) if group.replacement else ()
-    counts = {f: usual[f] + surge.get(f, 0) for f in (*desired.counts, *surged_before, *surge)}
+    counts = {
+        f: usual[f] + surge.get(f, 0) for f in (*group.desired.counts, *surged_before, *surge)
+    }
     return Move(group, counts, live.merged(counts))

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from datetime import UTC, datetime
 from itertools import chain
@@ -12,14 +12,27 @@ import msgspec
 
 from reconciler.base.errors import RaydriftError
 from reconciler.base.text import printable, quote, shorten
-from reconciler.model.ray import LabelRule, Need, Node, NodeState, OnDrain, RayState, Selector, Work
+from reconciler.model.ray import (
+    DEFAULT_TIMEOUT,
+    FIRST_TO_MOVE_REPLICAS,
+    LabelRule,
+    Need,
+    Node,
+    NodeState,
+    OnDrain,
+    RayState,
+    Requests,
+    Selector,
+    Work,
+)
+from reconciler.ray.requests import Deployment, Sample, by_replica, measure
 
 _REPLY_PREFIX = b"\nraydrift "  # Ray may log to the same stream
 _REPLICA, _PROXY = "SERVE_REPLICA::", "SERVE_PROXY_ACTOR"
-_FIRST_TO_MOVE_REPLICAS = (2, 60)  # before it, Serve takes no notice of a drain
 _OBJECTS = "object_store_memory"
 _LEAST_STORED = 100 << 10  # a smaller result goes to its owner, and not into a node's store
 _MOST_SUMS = 4096
+_UNMEASURED = Requests(DEFAULT_TIMEOUT, is_timeout_set=False, doubt="Serve did not report it")
 _NOT_IN = 2  # as a LabelSelectorOperator
 _STATES = {"IDLE": NodeState.IDLE, "DRAINING": NodeState.DRAINING, "DEAD": NodeState.LEFT}
 # Ray's bookkeeping, which no task asks for by itself.
@@ -34,6 +47,7 @@ class _Node(msgspec.Struct):
     head: bool
     started: Annotated[float, msgspec.Meta(ge=0, lt=1e11)]
     labels: dict[str, str]
+    metrics: tuple[str, int]  # the host and port that serve them
     status: Literal["IDLE", "RUNNING", "DRAINING", "DEAD", "UNSPECIFIED"]
     total: _Amounts
     free: _Amounts
@@ -65,12 +79,16 @@ class _Reply(msgspec.Struct):
     actors: list[_Actor]
     groups: list[_Group]
     replicas: dict[str, str]  # their states, by the name of the actor
+    deployments: dict[str, Deployment]
     builds: list[int]  # the sizes of the task results that Serve's controller keeps
     accepted: list[str]
     refused: dict[str, str]
 
 
-def decode_ray_state(output: bytes, *, head_serves: bool) -> RayState:
+ReadMetrics = Callable[[list[str]], Iterable[Sample]]  # given the address of each worker's
+
+
+def decode_ray_state(output: bytes, read_metrics: ReadMetrics, *, head_serves: bool) -> RayState:
     try:
         reply = msgspec.json.decode(
             output.rpartition(_REPLY_PREFIX)[2].partition(b"\n")[0], type=_Reply
@@ -79,15 +97,18 @@ def decode_ray_state(output: bytes, *, head_serves: bool) -> RayState:
         raise RaydriftError("The head's reply is cut short or unreadable.") from None
     if not any(node.head and node.status != "DEAD" for node in reply.nodes.values()):
         raise RaydriftError("The head's reply lacks the head's own node, so it is not whole.")
-    listed = [*_groups(reply), *_actors(reply)]
+    moves_replicas = (
+        tuple(map(int, re.findall(r"\d+", reply.version)[:2])) >= FIRST_TO_MOVE_REPLICAS
+    )
+    requests = _requests(reply, read_metrics) if moves_replicas else {}
+    listed = [*_groups(reply, requests), *_actors(reply, requests)]
     work = (*listed, *_inferred_work(reply, listed))
     held = {node for each in work for node in each.nodes}
-    release = tuple(map(int, re.findall(r"\d+", reply.version)[:2]))
     return RayState(
         nodes=tuple(_node(reply, node_id, holds=node_id in held) for node_id in reply.nodes),
         work=work,
         version=printable(reply.version),
-        moves_replicas=release >= _FIRST_TO_MOVE_REPLICAS,
+        moves_replicas=moves_replicas,
         head_serves=head_serves,
     )
 
@@ -105,7 +126,23 @@ def _node(reply: _Reply, node_id: str, *, holds: bool) -> Node:
     return Node(node_id, raw.pod, state, started, raw.free, raw.labels, head=raw.head)
 
 
-def _groups(reply: _Reply) -> Iterator[Work]:
+def _requests(reply: _Reply, read_metrics: ReadMetrics) -> dict[str, Requests]:
+    """Measures the requests of each replica that Serve reports, by the replica's id."""
+    ids, addresses = defaultdict(list), set()
+    for actor in reply.actors:
+        if actor.name in reply.replicas and (node := reply.nodes.get(actor.node)):
+            ids[_deployment_of(actor)].append(_id_of(actor))
+            host, port = node.metrics
+            addresses.add(f"[{host}]:{port}" if ":" in host else f"{host}:{port}")
+    samples = by_replica(read_metrics(sorted(addresses)))
+    return {
+        replica: requests
+        for name, deployment in reply.deployments.items()
+        for replica, requests in measure(deployment, ids[name], samples).items()
+    }
+
+
+def _groups(reply: _Reply, requests: Mapping[str, Requests]) -> Iterator[Work]:
     """Yields the work in placement groups.
 
     A Serve replica takes its placement group along, but only if its own node is drained.
@@ -124,16 +161,13 @@ def _groups(reply: _Reply) -> Iterator[Work]:
         needs = [Need(a, (s,)) for a, s in zip(group.needs, selectors, strict=False)]
         if group.strategy == "STRICT_PACK":
             needs = [Need(_total(group.needs), (tuple(chain(*selectors)),))]
-        states = {reply.replicas.get(owner.name) for owner in owners}  # a gang has several
+        replica = _serve_replica(owners, reply, requests)
         yield replace(
-            _serve_replica(owners[0], nodes, next(iter(states - {"RUNNING"}), "RUNNING")),
-            anchors=frozenset(actor.node for actor in owners),
-            needs=tuple(needs),
-            apart=group.strategy == "STRICT_SPREAD",
+            replica, nodes=nodes, needs=tuple(needs), apart=group.strategy == "STRICT_SPREAD"
         )
 
 
-def _actors(reply: _Reply) -> Iterator[Work]:
+def _actors(reply: _Reply, requests: Mapping[str, Requests]) -> Iterator[Work]:
     groups = {group.id for group in reply.groups}
     for actor in reply.actors:
         here = frozenset([actor.node])
@@ -145,8 +179,7 @@ def _actors(reply: _Reply) -> Iterator[Work]:
                 for each in actor.fallbacks
             )
             need = Need(actor.needs, (_selector(actor.selector), *fallbacks))
-            replica = _serve_replica(actor, here, reply.replicas.get(actor.name))
-            yield replace(replica, needs=(need,))
+            yield replace(_serve_replica([actor], reply, requests), needs=(need,))
         elif actor.name.startswith(_PROXY):
             yield Work("a Serve proxy", OnDrain.ENDS, here)
         else:
@@ -215,10 +248,27 @@ def _stores_only_builds(reply: _Reply, node: _Node) -> bool:
     return used > 0 and used in sums
 
 
-def _serve_replica(actor: _Actor, nodes: frozenset[str], state: str | None) -> Work:
-    name = "/".join(actor.name.removeprefix(_REPLICA).split("#")[:-1])
-    what = f"a Serve replica of {quote(name)}"
-    return Work(what, OnDrain.MOVES, nodes, anchors=nodes, serve_state=state, deployment=name)
+def _serve_replica(actors: list[_Actor], reply: _Reply, requests: Mapping[str, Requests]) -> Work:
+    """Makes the work of one Serve replica, or of a gang of them."""
+    name, nodes = _deployment_of(actors[0]), frozenset(actor.node for actor in actors)
+    states = {reply.replicas.get(actor.name) for actor in actors}
+    return Work(
+        f"a Serve replica of {quote(name)}",
+        OnDrain.MOVES,
+        nodes,
+        anchors=nodes,
+        serve_state=next(iter(states - {"RUNNING"}), "RUNNING"),
+        deployment=name,
+        requests=tuple(requests.get(_id_of(actor), _UNMEASURED) for actor in actors),
+    )
+
+
+def _deployment_of(replica: _Actor) -> str:
+    return "/".join(replica.name.removeprefix(_REPLICA).split("#")[:-1])
+
+
+def _id_of(replica: _Actor) -> str:
+    return replica.name.rpartition("#")[2]
 
 
 def _total(parts: list[_Amounts]) -> _Amounts:

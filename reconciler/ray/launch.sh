@@ -1,5 +1,4 @@
-# Runs the program in $0 on Ray's own Python, with Ray's variables. An exec has neither if Ray is in
-# conda or a venv, or got them from a login shell. The running raylet shows both.
+# Runs the program in $0 with the raylet's Python and variables, which an exec may lack.
 python=python3
 for process in /proc/[0-9]*; do
   [[ $process/root -ef / ]] || continue

@@ -1,6 +1,6 @@
-"""Prints what Ray knows. Arguments: SECONDS, then idle:NODE or busy:NODE for each node to drain.
+"""Prints what Ray knows. Arguments: SECONDS, then (idle|busy|DEADLINE):NODE for each drain.
 
-An admission policy may pin this very text, and it travels in a URL, so keep it short.
+A policy pins this text, and it travels in a URL.
 """
 
 import json
@@ -37,6 +37,7 @@ def nodes() -> dict[str, Any]:
             "head": info.is_head_node,
             "started": info.start_time_ms / 1000,
             "labels": dict(info.labels),
+            "metrics": (info.node_manager_address, info.metrics_export_port),
             "status": autoscaler_pb2.NodeStatus.Name(state.status),
             "total": dict(state.total_resources),
             "free": dict(state.available_resources),
@@ -96,15 +97,18 @@ def dashboard(path: str) -> Any:
     return json.load(build_opener(ProxyHandler({})).open(request, timeout=seconds / 4))
 
 
-def replicas() -> dict[str, str]:
-    with suppress(Exception):  # then no replica is known to be running
-        return {
-            replica["actor_name"]: replica["state"]
-            for application in dashboard("serve/applications/")["applications"].values()
-            for deployment in application["deployments"].values()
-            for replica in deployment["replicas"]
-        }
-    return {}
+def serve() -> Any:
+    key, states, limits = "graceful_shutdown_timeout_s", {}, {}
+    with suppress(Exception):  # a replica that is left out is not drained
+        for name, app in dashboard("serve/applications/")["applications"].items():
+            given = (app.get("deployed_app_config") or {}).get("deployments", ())
+            for its, found in app["deployments"].items():
+                config = found["deployment_config"]
+                is_set = any(d["name"] == its and key in d for d in given)
+                limits[f"{name}/{its}"] = config[key], config["max_ongoing_requests"], is_set
+                for replica in found["replicas"]:
+                    states[replica["actor_name"]] = replica["state"]
+    return states, limits
 
 
 def only_stores(node: Any) -> bool:
@@ -120,15 +124,20 @@ def builds() -> list[int]:  # see decode.py
     return []
 
 
-orders = {node: o[:4] for node in nodes() for o in sys.argv[2:] if node.startswith(o[5:])}
-refused, awaited, states = {}, {}, {} if remote else replicas()
-loading = {a["node"] for a in actors() if states.get(a["name"]) in {"STARTING", "UPDATING"}}
+given = [each.split(":") for each in sys.argv[2:]]
+orders = {node: kind for node in nodes() for kind, start in given if node.startswith(start)}
+refused, awaited, (states, limits) = {}, {}, ({}, {}) if remote else serve()
+unsafe = any(
+    states.get(a["name"]) not in ("RUNNING", "PENDING_MIGRATION", "STOPPING")
+    for a in actors()
+    if a["name"].startswith("SERVE_REPLICA") and orders.get(a["node"]) == "busy"
+)
 for node, kind in orders.items():
     name = "DRAIN_NODE_REASON_" + ("IDLE_TERMINATION" if kind == "idle" else "PREEMPTION")
-    accepted, why = False, "a Serve replica has begun to load or update"
-    if kind == "idle" or not loading.intersection(orders):
-        reason = autoscaler_pb2.DrainNodeReason.Value(name)
-        accepted, why = gcs.drain_node(node, reason, "raydrift scales down", 0)
+    accepted, why = False, "Serve does not report each replica as running"
+    if kind != "busy" or not unsafe:
+        reason, until = autoscaler_pb2.DrainNodeReason.Value(name), kind.isdigit() and int(kind)
+        accepted, why = gcs.drain_node(node, reason, "raydrift", until * 1000)
     if accepted:
         awaited[node] = {"DEAD"} if kind == "idle" else {"DEAD", "DRAINING"}
     else:
@@ -145,6 +154,7 @@ account = {
     "actors": actors(),
     "groups": groups(),
     "replicas": states,
+    "deployments": limits,
     "builds": builds() if states and any(map(only_stores, seen.values())) else [],
     "accepted": list(awaited),
     "refused": refused,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from enum import Enum, auto
 from sys import intern
 
@@ -21,6 +21,7 @@ _REPLICA_LABELS = ("ray.io/worker-group-replica-name", "replicaIndex")
 _POD_GROUP_LABEL = "scheduling.x-k8s.io/pod-group"  # scheduler-plugins; Volcano's are resized
 # The status stays so until every container has started: past a postStart hook, or a sidecar's pull.
 _BEING_STARTED = ("ContainerCreating", "PodInitializing")
+_SOON = timedelta(minutes=1)
 
 
 class Phase(Enum):
@@ -48,6 +49,10 @@ class Worker:
     @property
     def ending(self) -> bool:
         return self.gone_by is not None or self.phase is Phase.ENDED
+
+    def lingers(self, now: datetime) -> bool:
+        """Whether the pod is shutting down, and either has minutes left or is stuck."""
+        return self.runs_ray and self.gone_by is not None and abs(self.gone_by - now) > _SOON
 
     @property
     def runs_ray(self) -> bool:

@@ -6,7 +6,7 @@ from urllib.parse import urlencode
 
 import pytest
 
-from reconciler.ray.head import probe_command
+from reconciler.ray.head import command_for
 from tests.lab.command import Command
 from tests.lab.conditions import READY, report_ready, workers_in_sync
 from tests.lab.control_plane import JSON_PATCH, ApiError
@@ -190,7 +190,8 @@ def test_it_can_write_only_its_own_events(plane, confined):
         assert confined.refusal(*request), request
 
 
-PROBE = probe_command()
+PROBE = command_for("probe.py")
+METRICS_PROBE = command_for("metrics_probe.py")
 HEAD = "llm-abcde-head-x7k2p"
 
 
@@ -200,6 +201,10 @@ HEAD = "llm-abcde-head-x7k2p"
     [
         (HEAD, [*PROBE, "10"], {}, True),
         ("llm-abcde-head", [*PROBE, "10", "idle:0a1b", "busy:ff"], {}, True),
+        (HEAD, [*PROBE, "10", "1893456000:0a1b"], {}, True),
+        (HEAD, [*METRICS_PROBE, "10", "10.0.0.7:8080", "[fd00::7]:8080"], {}, True),
+        (HEAD, [*METRICS_PROBE, "10", "10.0.0.7:8080/admin?"], {}, False),
+        (HEAD, [*METRICS_PROBE, "10", "busy:ff"], {}, False),
         ("llm-abcde-gpu-worker-x7k2p", [*PROBE, "10"], {}, False),
         ("llm-head-gpu-worker-x7k2p", [*PROBE, "10"], {}, False),
         (HEAD, [*PROBE, "10"], {"stdin": "true"}, False),

@@ -21,12 +21,12 @@ from tests.lab.node.release import Release
 
 @pytest.hookimpl(trylast=True)  # after pytest-randomly has shuffled
 def pytest_collection_modifyitems(items):
-    """Runs test_graceful.py as written, since another order would start more Ray workers."""
-    graceful = Path(__file__).with_name("test_graceful.py")
-    places = [place for place, item in enumerate(items) if item.path == graceful]
-    as_written = sorted((items[place] for place in places), key=lambda item: item.location[1])
-    for place, item in zip(places, as_written, strict=True):
-        items[place] = item
+    """Runs two files as written, since another order would start more Ray workers."""
+    for file in ("test_graceful.py", "test_long_replies.py"):
+        places = [place for place, item in enumerate(items) if item.path.name == file]
+        as_written = sorted((items[place] for place in places), key=lambda item: item.location[1])
+        for place, item in zip(places, as_written, strict=True):
+            items[place] = item
 
 
 @pytest.fixture(scope="session")
@@ -79,8 +79,8 @@ def install(gateway, tmp_path):
     """Installs the chart beside a service, with only its image and Pushgateway set."""
     releases = []
 
-    def install_in(ns, **values):
-        releases.append(Release(ns, f"drift-{secrets.token_hex(2)}", gateway, tmp_path))
+    def install_in(ns, pushes=True, **values):
+        releases.append(Release(ns, f"drift-{secrets.token_hex(2)}", pushes and gateway, tmp_path))
         releases[-1].apply(**values)
         return releases[-1]
 

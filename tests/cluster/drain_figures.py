@@ -1,4 +1,4 @@
-"""The figures of docs/replace.md: make test-cluster ARGS="-s tests/cluster/drain_figures.py"."""
+"""The manual's figures on drains: make test-cluster ARGS="-s tests/cluster/drain_figures.py"."""
 
 import statistics
 import time
@@ -6,7 +6,8 @@ import time
 import pytest
 
 from tests.lab.node.drain import ONLY_WORKERS, draining
-from tests.lab.node.ray import ONE, PATIENCE
+from tests.lab.node.evicting import PATIENT, STREAM, protected_service, wait_until_spares_are_back
+from tests.lab.node.ray import ONE
 from tests.lab.process import wait_until
 
 pytestmark = [pytest.mark.cluster, pytest.mark.timeout(4500)]
@@ -15,31 +16,30 @@ ROUNDS = 10
 
 
 def drain_the_replicas_node(llm):
-    """The seconds that `kubectl drain` took, and the requests until Serve is whole again."""
-    ((old, pod),) = llm.pods().items()
-    with llm.traffic() as requests:
-        wait_until(lambda: len(requests.answers) > 8, "the first answers", **PATIENCE)
-        began = time.monotonic()
-        with draining(llm.ns.plane, pod["spec"]["nodeName"], ONLY_WORKERS) as drain:
-            drain.wait_for_its_evictions()
-            wait_until(drain.has_ended, "the drain to end", seconds=600)
-            seconds = time.monotonic() - began
-            wait_until(lambda: old not in requests.answers[-8:], "new answers", **PATIENCE)
-    llm.wait_for_workers(1)
+    """The seconds that `kubectl drain` took."""
+    (pod,) = llm.pods().values()
+    began = time.monotonic()
+    with draining(llm.ns.plane, pod["spec"]["nodeName"], ONLY_WORKERS) as drain:
+        wait_until(drain.has_ended, "the drain to end", seconds=660)
+        seconds = time.monotonic() - began
+    wait_until_spares_are_back(llm, pods=1)
     assert llm.counts() == ONE
     print(f"kubectl drain took {seconds:.0f} s")
-    return seconds, requests
+    return seconds
 
 
-def test_the_node_of_the_only_replica_is_drained(second_node, llm, install):
+def test_the_node_of_the_only_replica_is_drained(second_node, plane, install):
     """The worker goes back and forth between the nodes. The CronJob keeps to its own schedule."""
-    llm.ns.desire(gpu=ONE)
-    install(llm.ns).next_run()
-    times, tallies = zip(*(drain_the_replicas_node(llm) for _ in range(ROUNDS)), strict=True)
-    lost = [len(each.lost) for each in tallies]
+    with protected_service(plane, serve=(PATIENT, {})) as llm:
+        llm.ns.desire(gpu=ONE)
+        install(llm.ns, pushes=False)
+        with llm.traffic(STREAM) as streams, llm.traffic() as short:
+            times = [drain_the_replicas_node(llm) for _ in range(ROUNDS)]
+    for kind, tally in (("streams", streams), ("short requests", short)):
+        print(
+            f"Lost {len(tally.lost)} of {len(tally.lost) + len(tally.answers)} {kind}", tally.lost
+        )
     print(
-        f"\nLost in each round {lost}: {sum(lost)} of "
-        f"{sum(lost) + sum(len(each.answers) for each in tallies)} requests; "
-        f"at most {max(each.longest_silence for each in tallies):.1f} s with no answer; the drain "
-        f"took {min(times):.0f} to {max(times):.0f} s, median {statistics.median(times):.0f} s"
+        f"At most {short.longest_silence:.1f} s with no answer; a drain took {min(times):.0f} to "
+        f"{max(times):.0f} s, median {statistics.median(times):.0f} s"
     )

@@ -8,7 +8,7 @@ import pytest
 
 from reconciler.model.ray import LabelRule, NodeState
 from reconciler.ray.decode import decode_ray_state
-from reconciler.ray.head import probe_command
+from reconciler.ray.head import command_for
 from reconciler.rules.removal import DRAIN_MARK
 from tests.lab.admission import slow_new_pods
 from tests.lab.command import Command, replace_workers
@@ -165,7 +165,11 @@ def test_on_an_older_ray(plane, install, tmp_path):
 
 
 def ask_head(llm, *drains):
-    return decode_ray_state(llm.in_head(*probe_command(), "60", *drains).encode(), head_serves=True)
+    return decode_ray_state(
+        llm.in_head(*command_for("probe.py"), "60", *drains).encode(),
+        lambda _: (),
+        head_serves=True,
+    )
 
 
 def ray_nodes(llm, *drains):

@@ -13,12 +13,13 @@ from reconciler.ray.head import ask_ray
 from tests.lab.command import timeout
 from tests.lab.identity import connect, within
 from tests.lab.proxy import forward, hang, html, reset, status
+from tests.lab.snapshots import NOW
 
 EXEC = r"GET .*/exec\?"
 WORKERS = {"w-bbbbb": "ready", "w-ccccc": "idle", "w-ddddd": "pending"}
 SUCCESS = b'\x03{"status": "Success"}'
 NO_NODES = {"version": "2.60.0", "replicas": {}, "nodes": {}, "refused": {}}
-NO_NODES |= {"actors": [], "groups": [], "accepted": [], "builds": []}
+NO_NODES |= {"actors": [], "groups": [], "accepted": [], "builds": [], "deployments": {}}
 
 
 def with_head(ns, name="llm", desired=1):
@@ -117,14 +118,14 @@ def test_a_shrink_with_no_answer_fails_the_run_although_ray_is_then_out_of_reach
 def test_many_drains_go_in_several_execs_that_each_pass_a_proxy(plane, ns, api, tmp_path):
     with_head(ns)
     head = {"pod": "h", "head": True, "started": 1, "labels": {}, "status": "IDLE"}
-    head |= {"total": {}, "free": {}, "activity": []}
+    head |= {"total": {}, "free": {}, "activity": [], "metrics": ["", 0]}
     api.on(EXEC, says(output(NO_NODES | {"nodes": {"0": head}}), SUCCESS))
     client = Api(connect(plane.write_kubeconfig(tmp_path / "config", url=api.url)), within(60))
-    drains = [Drain("pod", f"{number:04x}" * 14, idle=True) for number in range(50)]
+    drains = [Drain("pod", f"{number:04x}" * 14, False, NOW) for number in range(50)]
     assert ask_ray(client, decode_cluster(ns.get("RayCluster", "llm-active")), drains).nodes
     paths = [request.path for request in api.seen(EXEC)]
     longest_names = 3 * 63  # of the namespace, the pod and its container
-    assert sum(path.count("command=idle:") for path in paths) == 50
+    assert sum(path.count(f"command={int(NOW.timestamp())}:") for path in paths) == 50
     assert max(map(len, paths)) + longest_names < 8000
 
 

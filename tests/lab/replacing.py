@@ -29,6 +29,7 @@ class Pod:
     node: str = ""
     created: object = LONG_AGO
     pinned: bool = False  # what it serves cannot move
+    gone_by: object = None  # once it is evicted
 
 
 @dataclass
@@ -41,6 +42,9 @@ class World:
     record: str = ""
     room: bool = True  # whether new pods can be scheduled
     answers: bool = True  # whether Ray does
+    lists_pods: bool = True
+    waiting: int = 0  # Serve replicas that have no worker
+    autoscaler_v2: bool = True
     head_serves: bool = True
     failure: str = ""  # why KubeRay could not make a pod
     writer: object = None  # who last changed the groups, and when
@@ -73,10 +77,20 @@ class World:
             owed=read_owed(self.record),
             replacements=read_replacements(self.record),
         )
+        live = replace(live, layout=replace(live.layout, autoscaler_v2=self.autoscaler_v2))
+        listed = {"c": workers} if self.lists_pods else None
         desired = {"gpu": self.desired} if any(n is not None for n in self.desired) else {}
-        return snapshot(
-            desired, live, workers={"c": workers}, settings=self.settings, **self.service
-        )
+        return snapshot(desired, live, workers=listed, settings=self.settings, **self.service)
+
+    @property
+    def ending(self):
+        return {name for name, pod in self.pods.items() if pod.gone_by}
+
+    def evict(self, name, seconds=600, sigterm=True):
+        """On a SIGTERM, Ray drains its own node."""
+        pod = self.pods[name]
+        pod.gone_by = pod.gone_by or self.now + timedelta(seconds=seconds)
+        pod.drained = pod.drained or sigterm
 
     def plan(self, pods=(), max_surge=1):
         return self.service_plan(pods, max_surge).clusters[0]
@@ -84,7 +98,7 @@ class World:
     def service_plan(self, pods=(), max_surge=1):
         request = Replacement(frozenset(pods), LATER, max_surge) if pods else None
         policy = replace(self.policy, replacement=request)
-        plan = plan_service(self.snapshot, policy, self.now, {"c": Allowance()}, {"c": self._ray()})
+        plan = plan_service(self.snapshot, policy, self.now, {"c": Allowance()}, {"c": self.ray})
         assert not plan.errors
         return plan
 
@@ -102,7 +116,10 @@ class World:
     def tick(self):
         """What the others do between two runs."""
         for name, pod in list(self.pods.items()):
-            if name in self.to_delete or (self.autoscaling and pod.drained and not pod.serving):
+            is_empty = (pod.drained or not pod.up) and not pod.serving
+            if pod.gone_by and (is_empty or pod.gone_by <= self.now):
+                self.waiting += self.pods.pop(name).serving
+            elif name in self.to_delete or (self.autoscaling and pod.drained and not pod.serving):
                 assert not pod.serving, f"{name} was deleted while it served."
                 del self.pods[name]
         if self.autoscaling:  # above its maximum it first takes those that never started
@@ -111,15 +128,10 @@ class World:
                 del self.pods[name]
         for pod in self.pods.values():
             pod.up = pod.up or self.room
-        for old in (pod for pod in self.pods.values() if pod.drained and pod.serving):
-            free = (p for p in self.pods.values() if p.up and not (p.serving or p.drained))
-            if new := next(free, None):
-                old.serving, new.serving = False, True
-        wanted = self.counts.size
-        if self.autoscaling:
-            moving = sum(pod.drained and pod.serving for pod in self.pods.values())
-            wanted = min(max(self.serving + moving, self.counts.minimum), self.counts.maximum)
-        assert len(self.pods) <= self.counts.room(self.autoscaling), "KubeRay would choose."
+        self._place_replicas()
+        wanted = self._autoscale() if self.autoscaling else self.counts.size
+        counted = len(self.pods) - self.autoscaling * len(self.ending)
+        assert counted <= self.counts.room(self.autoscaling), "KubeRay would choose."
         for _ in range(wanted - len(self.pods)):
             self.pods[f"new-{next(self._numbers)}-bbbbb"] = Pod(
                 up=False, node="other", created=self.now
@@ -132,9 +144,30 @@ class World:
             plan = self.run()
         return plan
 
+    def _place_replicas(self):
+        for new in [p for p in self.pods.values() if p.up and not (p.serving or p.drained)]:
+            if self.waiting:
+                new.serving, self.waiting = True, self.waiting - 1
+            elif old := next((p for p in self.pods.values() if p.drained and p.serving), None):
+                old.serving, new.serving = False, True
+
+    def _autoscale(self):
+        """The pods that KubeRay is to have. Version 1 does not count those that are ending."""
+        moving = sum(pod.drained and pod.serving for pod in self.pods.values())
+        needed = self.serving + moving + self.waiting
+        if not self.autoscaler_v2 and self.ending:
+            needed = max(self.counts.replicas, needed - len(self.ending))
+        wanted = min(max(needed, self.counts.minimum), self.counts.maximum)
+        if self.ending:
+            self.counts = replace(self.counts, replicas=max(wanted, len(self.pods)))
+        return wanted
+
     def _patch(self, plan):
         for group in plan.groups:
             self.counts = group.target
+            lasting = {name for name in self.ending if self.pods[name].serving}
+            named = set(group.to_delete or ()) - set(self.to_delete)
+            assert not lasting & named, "KubeRay would skip the group."
             self.to_delete = self.to_delete if group.to_delete is None else group.to_delete
         self.record = write_owed(plan.owed, plan.replacements)
 
@@ -142,13 +175,19 @@ class World:
         worker = Worker(
             name, "gpu", pod.created, ready=pod.serving, started=LONG_AGO, node=pod.node
         )
+        worker = replace(
+            worker,
+            gone_by=pod.gone_by,
+            ready=pod.serving and not (pod.drained and self.head_serves),
+        )
         trouble = "" if self.room else "Unschedulable: no GPU"
         if pod.up:
             return worker
         node = pod.node if self.room else ""
         return replace(worker, phase=Phase.PENDING, started=None, trouble=trouble, node=node)
 
-    def _ray(self):
+    @property
+    def ray(self):
         if not self.answers:
             return Unreachable("No exec.")
         nodes, work = [HEAD], []

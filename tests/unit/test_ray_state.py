@@ -18,6 +18,7 @@ BUSY_WORKERS = ["Busy workers on node."]
 
 def node(status="RUNNING", activity=(), head=False, **free):
     usual = {"pod": "w", "head": head, "started": 1e9, "labels": {}, "status": status}
+    usual["metrics"] = ["10.0.0.1", 8080]
     return usual | {"total": TOTAL, "free": TOTAL | free, "activity": list(activity)}
 
 
@@ -47,7 +48,7 @@ def group(strategy="PACK", nodes=("a", "b")):
 
 def reply(a, b=None, **more):
     nodes = {"0": node("IDLE", head=True, CPU=0) | {"total": {}}, "a": a, "b": b or node("IDLE")}
-    usual = {"version": "2.60.0", "nodes": nodes, "actors": [], "groups": []}
+    usual = {"version": "2.60.0", "nodes": nodes, "actors": [], "groups": [], "deployments": {}}
     text = json.dumps(
         usual
         | {"accepted": [], "builds": [], "refused": {}, "replicas": {REPLICA: "RUNNING"}}
@@ -57,7 +58,7 @@ def reply(a, b=None, **more):
 
 
 def ray_state(*nodes, **more):
-    return decode_ray_state(reply(*nodes, **more), head_serves=True)
+    return decode_ray_state(reply(*nodes, **more), lambda _: (), head_serves=True)
 
 
 REPLICA = "SERVE_REPLICA::app#Model#x1"
@@ -223,7 +224,7 @@ def test_no_part_of_a_reply_is_taken_for_the_whole():
     whole = reply(node("IDLE"))
     for length in range(whole.rindex(b"}") + 1):
         with pytest.raises(RaydriftError, match="cut short"):
-            decode_ray_state(whole[:length], head_serves=True)
+            decode_ray_state(whole[:length], lambda _: (), head_serves=True)
     with pytest.raises(RaydriftError, match="unreadable"):
         ray_state(node("A_NEW_STATE"))
 

@@ -1,4 +1,4 @@
-"""Whatever happens during a replacement, the spares stay few and the counts return."""
+"""Whatever happens during replacements and evictions, the spares stay few and the counts return."""
 
 from dataclasses import replace
 from datetime import timedelta
@@ -15,6 +15,7 @@ EVENTS = st.one_of(
     st.tuples(st.just("run"), st.sampled_from([1, 2, 3, 12])),
     st.tuples(st.sampled_from(["tick", "tick", "room", "pause", "roll"]), st.none()),
     st.tuples(st.just("ask"), st.integers(0, 3)),
+    st.tuples(st.just("evict"), st.tuples(st.integers(0, 5), st.booleans())),
     st.tuples(st.just("resize"), st.integers(-1, 2)),
     st.tuples(st.just("wait"), st.sampled_from([1, 40])),
 )
@@ -26,6 +27,7 @@ class Story:
     def __init__(self, world, max_surge):
         self.world, self.max_surge = world, max_surge
         self.size = self.most = world.counts.replicas
+        self.evictions = 0
 
     def run(self, steps):
         self.world.run(steps=steps)
@@ -44,7 +46,7 @@ class Story:
     def roll(self, _):
         """As with keepCounts: the new cluster has the counts and the record, and only new pods."""
         world = self.world
-        fresh = {"drained": False, "node": "other", "created": LONG_AGO}
+        fresh = {"drained": False, "node": "other", "created": LONG_AGO, "gone_by": None}
         busy_first = sorted(world.pods.items(), key=lambda each: not each[1].serving)
         allowed = busy_first[: world.counts.room(world.autoscaling)]
         world.pods = {f"r{name}": replace(pod, **fresh) for name, pod in allowed}
@@ -52,10 +54,16 @@ class Story:
     def ask(self, number):
         self.world.run([f"old-{number}-bbbbb"], self.max_surge, steps=1)
 
+    def evict(self, which):
+        number, sigterm = which
+        if pods := sorted(self.world.pods):
+            self.world.evict(pods[number % len(pods)], sigterm=sigterm)
+            self.evictions += 1
+
     def resize(self, idle):
         """With fewer than none, busy workers hold the shrink back."""
         if self.world.desired != UNMANAGED:
-            self.size = max(0, self.world.serving + idle)
+            self.size = max(0, self.world.serving + self.world.waiting + idle)
             self.world.desired, self.most = (self.size, 0, self.size), max(self.most, self.size)
 
     def wait(self, minutes):
@@ -83,20 +91,24 @@ class Story:
 def test_never_more_spares_than_allowed_and_always_back(
     serving, idle, max_surge, managed, autoscaling, max_workers, events
 ):
-    """The world itself fails if a worker is deleted while it serves."""
+    """The world itself fails if a worker is named or deleted while it serves."""
     desired = (serving + idle, 0, serving + idle) if managed else UNMANAGED
     policy = Policy(max_workers=max_workers)
     world = World.of(serving, idle, desired=desired, autoscaling=autoscaling, policy=policy)
     story = Story(world, max_surge)
     for event, number in events:
         getattr(story, event)(number)
-        assert world.counts.room(autoscaling) <= story.most + max_surge
+        assert world.counts.room(autoscaling) <= story.most + max_surge + story.evictions
     world.room, world.settings = True, {}
-    assert reasons(world.settle(20)) == ["workers-busy"] * (story.size < serving)
-    size = max(story.size, serving)
+    world.settle(15)
+    world.now += timedelta(minutes=10)  # any pod that got no successor is killed by then
+    holds = reasons(world.settle(15))
+    assert holds == ["workers-busy"] * (story.size < world.serving)
+    size = max(story.size, world.serving)
     assert world.counts.room(autoscaling) == size
     assert world.counts.maximum == size
     assert world.record == ""
     assert autoscaling or len(world.pods) == size
-    assert world.serving == serving
+    assert world.serving == serving or (story.evictions and story.size < serving)
+    assert world.ending == set()
     assert not [pod for pod in world.pods.values() if pod.drained]

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from hook.move import Move, counts_of, hosts_of
 from hook.service import Service, name_of
-from hook.settings import replacements
+from hook.settings import spare_counts
 from reconciler.rules.annotations import KUBERAY_VERSION, MODE, PAUSED_UNTIL
 from reconciler.rules.base import Json, dig
 from reconciler.rules.counts import Counts
@@ -57,7 +57,7 @@ def narrow(service: Service, cluster: Json, moves: list[Move]) -> list[Move]:
             service.note("held", message, cluster=name, reason=reason)
         return []
     hold([m for m in moves if m.group.get("suspend")], "suspended", "A group is suspended.")
-    under_way = [its.get("group") for its in replacements(cluster)]
+    under_way = [g for g, usual in spare_counts(cluster, service.now).items() if usual is None]
     message = "Workers are being replaced, which only `raydrift run` carries on."
     hold([move for move in moves if move.name in under_way], "replacing", message)
     if upgrades_incrementally(service.spec) and len(service.roles) == 2:
@@ -72,6 +72,9 @@ def narrow(service: Service, cluster: Json, moves: list[Move]) -> list[Move]:
         message = "KubeRay before 1.2 recreates a pending cluster whose bounds change."
         hold(moves, "legacy-pending", message)
     pods = list_pods(service, cluster, moves) if any(move.lowers for move in moves) else []
+    # KubeRay counts such a pod, and would skip the whole group until it has gone if it were named.
+    message = "A worker is shutting down, and only `raydrift run` shrinks its group meanwhile."
+    hold([m for m in moves if m.lowers and m.has_lingering_pod(service.now)], "replacing", message)
     reshaped = [move for move in moves if move.shrinks and has_other_shape(service, name, move)]
     hold(reshaped, "reshaped", "The lower counts are meant for pods of another shape.")
     if service.scale_down != "any" and not has_given_up(progress_of(cluster), pods, service.now):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import astuple, dataclass, replace
+from datetime import datetime
 
 from reconciler.rules.base import Json, dig
 from reconciler.rules.counts import CRD_DEFAULTS, Counts, lowers
@@ -87,6 +88,10 @@ class Move:
         if self.pods is None:
             return any(name.startswith(DRAIN_MARK) for name in self.named)
         return any(DRAIN_MARK + pod.name in self.named for pod in self.pods)
+
+    def has_lingering_pod(self, now: datetime) -> bool:
+        unnamed = (pod for pod in self.pods or () if pod.name not in self.named)
+        return not self.autoscaling and any(pod.lingers(now) for pod in unnamed)
 
     def lose_at_most(self, replicas: int) -> bool:
         """Raises the target so that at most this many replicas go. Returns whether it had to."""

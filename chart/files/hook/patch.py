@@ -10,7 +10,7 @@ from hook.holds import narrow, standstills, workers_over_limit
 from hook.move import Move, counts_of
 from hook.report import ApiError, InvalidError, log
 from hook.service import Service, name_of
-from hook.settings import owed, replacements
+from hook.settings import owed, replacements, spare_counts
 from reconciler.rules.annotations import OWED
 from reconciler.rules.base import Json
 from reconciler.rules.removal import DRAIN_MARK
@@ -25,7 +25,7 @@ def patch(service: Service) -> bool:
     for cluster, moves in compared:
         try:
             patched = bool(moves) and carry_out(service, cluster, narrow(service, cluster, moves))
-            wrote |= patched or clear_ended_overrides(service, cluster)
+            wrote |= patched or clear_ended_records(service, cluster)
         except ApiError as error:  # noqa: PERF203 - one cluster must not keep the other waiting
             refusals.append(error)
     if refusals:
@@ -40,16 +40,18 @@ def compare(service: Service) -> list[tuple[Json, list[Move]]]:
     """
     own = f"RayService {service.meta['name']}", service.spec["rayClusterConfig"]
     if not service.clusters:  # the counts must suit the one that is to come
-        service.compare(*own, {})
+        service.compare(*own, {}, {})
+
+    def moves_of(cluster: Json) -> list[Move]:
+        holder, usual = f"RayCluster {name_of(cluster)}", spare_counts(cluster, service.now)
+        return service.compare(holder, cluster["spec"], owed(cluster), usual)
+
     try:
-        return [
-            (each, service.compare(f"RayCluster {name_of(each)}", each["spec"], owed(each)))
-            for each in service.clusters
-        ]
+        return [(each, moves_of(each)) for each in service.clusters]
     except InvalidError as error:
         if not service.is_paused:
             raise
-        service.compare(*own, {})
+        service.compare(*own, {}, {})
         service.note("left alone", f"{error} Mend that before the pause ends.")
         return []
 
@@ -110,9 +112,10 @@ def write(service: Service, cluster: Json, moves: list[Move]) -> bool:
     return True
 
 
-def clear_ended_overrides(service: Service, cluster: Json) -> bool:
+def clear_ended_records(service: Service, cluster: Json) -> bool:
     """Drops the counts that `services` sets from the records of overrides that have ended.
 
+    Also drops the record of a replacement whose time is over and whose spares have gone.
     Returns whether anything was written.
     """
     records, overrides = owed(cluster), service.overrides
@@ -120,11 +123,15 @@ def clear_ended_overrides(service: Service, cluster: Json) -> bool:
         if name in service.desired and not service.is_overridden(name):
             record["before"] = without(record["before"], service.desired[name])
             record["written"] = without(record["written"], service.desired[name])
-    if records == owed(cluster) or standstills(service, cluster):
+    usual = spare_counts(cluster, service.now)
+    under_way = [its for its in replacements(cluster) if usual.get(str(its.get("group"))) != {}]
+    if (records, under_way) == (owed(cluster), replacements(cluster)) or standstills(
+        service, cluster
+    ):
         return False
     # An empty record stays while the service has the entry, which `run` would else read anew.
     kept = [its for name, its in records.items() if its["before"] or name in overrides]
-    kept += replacements(cluster)
+    kept += under_way
     text = "\n".join(json.dumps(its, ensure_ascii=False, separators=(",", ":")) for its in kept)
     step = {"op": "add", "value": text} if text else {"op": "remove"}
     send(service, cluster, [{**step, "path": OWED_PATH}])

@@ -78,13 +78,14 @@ class Service:
     def is_paused(self) -> bool:
         return is_in_force(self.settings.get(PAUSED_UNTIL), self.now)
 
-    def compare(self, holder: str, spec: Json, records: Json) -> list[Move]:
+    def compare(self, holder: str, spec: Json, records: Json, usual: Json) -> list[Move]:
+        """`usual` has the counts without spares, of the groups whose replacement is over."""
         autoscaling, moves = bool(spec.get("enableInTreeAutoscaling")), []
         groups = spec.get("workerGroupSpecs") or []
         for position, group in enumerate(groups):
             name = group["groupName"]
             where = f"Group {name!r} on {holder}"
-            if name not in self.desired:
+            if name not in self.desired and not usual.get(name):
                 continue
             size = self.overrides[name].replicas if name in self.overrides else None
             size = dig(records, name, "written", "minReplicas") or size
@@ -92,9 +93,11 @@ class Service:
                 self.note("left alone", f"{where} has an override. `raydrift resume` ends it.")
                 continue
             wanted = {
-                f: n for f, n in self.desired[name].items() if f != "replicas" or not autoscaling
+                f: n
+                for f, n in self.desired.get(name, {}).items()
+                if f != "replicas" or not autoscaling
             }
-            target = counts_of({**group, **wanted})
+            target = counts_of({**group, **(usual.get(name) or {}), **wanted})
             strict = "replicas" in wanted and self.settings.get(SOURCE) != "rayservice"
             if sum(each["groupName"] == name for each in groups) > 1:
                 raise InvalidError(f"{where} exists twice.")

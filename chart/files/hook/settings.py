@@ -30,7 +30,7 @@ from reconciler.rules.annotations import (
 from reconciler.rules.base import Json, dig
 from reconciler.rules.counts import CRD_DEFAULTS
 from reconciler.rules.installations import SCALE_DOWNS
-from reconciler.rules.times import read_time
+from reconciler.rules.times import is_in_force, read_time
 
 CHOICES = {
     SOURCE: ("configmap", "rayservice"),
@@ -108,6 +108,18 @@ def owed(cluster: Json) -> Json:
 
 def replacements(cluster: Json) -> list[Json]:
     return [its for its in _owed_lines(cluster) if "replacing" in its]
+
+
+def spare_counts(cluster: Json, now: datetime) -> dict[str, Json | None]:
+    """Gives each replaced group's counts without its spares, or None until its time is over."""
+    groups = {group["groupName"]: group for group in cluster["spec"].get("workerGroupSpecs") or ()}
+    found: dict[str, Json | None] = {}
+    for its in replacements(cluster):
+        with suppress(ValueError, LookupError, TypeError, AttributeError):
+            live, written = groups[its["group"]], its["written"]
+            usual = {f: live[f] - n for f, n in its["added"].items() if live.get(f) == written[f]}
+            found[its["group"]] = None if is_in_force(read_time(its["until"]), now) else usual
+    return found
 
 
 def _owed_lines(cluster: Json) -> Iterator[Json]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from enum import IntEnum, auto
 
 from reconciler.plan.choice.obstacles import STILL_JOINING, Kind, Obstacle
+from reconciler.plan.choice.requests import cut_requests
 from reconciler.plan.choice.room import Room
 from reconciler.plan.move import Move
 from reconciler.plan.ray_view import Activity, RayView
@@ -42,6 +43,12 @@ class Choice:
         unmovable = self.unmovable.items()
         return [each for each, why in unmovable if all(one.kind is Kind.NO_ROOM for one in why)]
 
+    @property
+    def only_waits(self) -> bool:
+        """Whether the rest of the surplus can go once some passing obstacles have ended."""
+        passing = (all(one.kind is Kind.FOR_NOW for one in why) for why in self.obstacles.values())
+        return sum(passing) >= self.surplus
+
     def take(self, replica: Replica, kind: list[Replica], claim: _Claim) -> None:
         kind.append(replica)
         self.surplus = max(0, self.surplus - (claim is not _Claim.LOST))
@@ -65,8 +72,7 @@ def choose(moves: Sequence[Move], view: RayView) -> Mapping[str, Choice]:
     candidates: list[_Candidate] = []
     for move in moves:
         replicas, lost = least_useful_first(move.group.replicas or ()), move.facts.drained
-        surplus = len(replicas) - move.to.size if move.lowers else 0
-        choices[move.name] = choice = Choice(max(0, surplus - len(lost)))
+        choices[move.name] = choice = Choice(max(0, move.surplus - len(lost)))
         claims = dict.fromkeys(replicas, _Claim.SURPLUS)
         claims |= dict.fromkeys(move.facts.to_replace, _Claim.REPLACED)
         claims |= dict.fromkeys(lost, _Claim.LOST)
@@ -125,4 +131,5 @@ def _try_without(replica: Replica, view: RayView, room: Room) -> tuple[Room, lis
     if any(worker.ready for worker in replica) and not view.has_a_proxy_without(smaller.leaving):
         text = "has the last proxy behind Serve's Service, which leaves out the head"
         obstacles.append(Obstacle(Kind.OTHER, text))
+    obstacles += cut_requests(w for w in view.work_on(replica) if w.serve_state == "RUNNING")
     return smaller, list(dict.fromkeys(obstacles))

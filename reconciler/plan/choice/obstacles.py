@@ -12,6 +12,7 @@ _MOST_REASONS = 2  # for one replica
 class Kind(Enum):
     NO_ROOM = auto()  # a spare would help
     OLD_RAY = auto()
+    LONG_REQUESTS = auto()
     FOR_NOW = auto()  # it ends by itself
     OTHER = auto()
 
@@ -19,6 +20,7 @@ class Kind(Enum):
 class Obstacle(NamedTuple):
     kind: Kind  # decisions read only this
     text: str  # goes on from the replica's name, as in "... holds a Serve replica"
+    cure: str = ""  # a sentence on what the user can do
 
 
 STILL_JOINING = Obstacle(Kind.FOR_NOW, "is still joining Ray")
@@ -26,6 +28,10 @@ STILL_JOINING = Obstacle(Kind.FOR_NOW, "is still joining Ray")
 
 def describe(obstacles: Sequence[Obstacle]) -> str:
     return " and ".join(each.text for each in obstacles[:_MOST_REASONS])
+
+
+def cures(obstacles: Iterable[Iterable[Obstacle]]) -> list[str]:
+    return list(dict.fromkeys(each.cure for why in obstacles for each in why if each.cure))[:3]
 
 
 def name_of(replica: Replica) -> str:

@@ -28,11 +28,11 @@ def find_worker_problems(snapshot: Snapshot, now: datetime) -> Iterator[Finding]
             continue
         workers = snapshot.workers_of(cluster) or ()
         yield from list(_stuck_workers(cluster, workers, now)) or _missing_workers(
-            snapshot, cluster
+            snapshot, cluster, now
         )
         yield from _surplus_workers(cluster, workers, now)
         yield from _exceeded_quota(cluster)
-        yield from _stale_gang(snapshot, cluster, workers)
+        yield from _stale_gang(snapshot, cluster.without_spares, workers)
 
 
 def refusal_advice(refusal: str) -> str:
@@ -59,7 +59,7 @@ def _stuck_workers(
     # KubeRay counts a Terminating pod as available, so its own number hides these.
     stuck = {w.group: w for w in workers if w.gone_by and now - w.gone_by >= _TIME_TO_REACT}
     for name, worker in stuck.items():
-        group = cluster.layout.group(name)
+        group = cluster.without_spares.layout.group(name)
         wanted = group.pods if group else 0
         if (left := sum(each.group == name and not each.ending for each in workers)) < wanted:
             yield Finding(
@@ -71,7 +71,7 @@ def _stuck_workers(
             )
 
 
-def _missing_workers(snapshot: Snapshot, cluster: Cluster) -> Iterator[Finding]:
+def _missing_workers(snapshot: Snapshot, cluster: Cluster, now: datetime) -> Iterator[Finding]:
     if cluster.available_workers is None:
         return
     workers = snapshot.workers_of(cluster)
@@ -82,7 +82,10 @@ def _missing_workers(snapshot: Snapshot, cluster: Cluster) -> Iterator[Finding]:
         if not each.ending
     )
     available = max(0, cluster.available_workers - useless)
-    if available < (wanted := cluster.layout.pods):
+    # A successor is not missing while its predecessor serves, and a spare never is.
+    layout, usual = cluster.layout, cluster.without_spares.layout
+    leaving = sum(each.lingers(now) for each in workers or ()) if layout.autoscaling else 0
+    if available < (wanted := min(usual.pods, layout.pods - leaving)):
         count = f"{available} of {plural(wanted, 'worker pod')} available."
         yield Finding(
             FindingKind.WORKERS_MISSING, cluster.name, f"{count} {_where_to_look(cluster, workers)}"

@@ -7,10 +7,12 @@ counts at which some groups must stop. To add a hold, write such a function and 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import NamedTuple
 
 from reconciler.base.text import plural, quote, some_of
 from reconciler.model.counts import Counts
+from reconciler.model.desired import ScaleDown
 from reconciler.model.layout import Group
 from reconciler.model.observed_group import ObservedGroup
 from reconciler.model.plan import Hold, HoldReason
@@ -85,6 +87,18 @@ def _reshaped(moves: Moves, case: Circumstances) -> Verdict:
         f"RayService, so the lower counts are not meant for it. {advice}"
     )
     return Verdict(counts, Hold(HoldReason.RESHAPED, message, clears_by_itself=has_successor))
+
+
+def _unseen_spares(moves: Moves, case: Circumstances) -> Verdict | None:
+    """Keeps a spare that cannot be named, since KubeRay might take a busy worker in its place."""
+    if case.snapshot.workers is not None or case.usual_mode is not ScaleDown.ANY:
+        return None
+    held = [m for m in moves if m.facts.spares and m.lowers and not m.group.autoscaling]
+    message = (
+        "Without `list` on Pods, a run cannot tell the spare from a busy worker. Run `raydrift run "
+        f"{case.service.key}` once yourself, or set the chart's scaleDown to idle-first."
+    )
+    return Verdict(_live_counts(held), Hold(HoldReason.WORKERS_BUSY, message))
 
 
 def _bounds_out_of_order(moves: Moves, case: Circumstances) -> Verdict | None:
@@ -243,6 +257,7 @@ RULES: Sequence[Callable[[Moves, Circumstances], Verdict | None]] = (
     _incremental,
     _legacy_pending,
     _reshaped,
+    _unseen_spares,
     _bounds_out_of_order,
     _still_creating,
     _growth_first,
@@ -253,7 +268,8 @@ RULES: Sequence[Callable[[Moves, Circumstances], Verdict | None]] = (
 
 def unfinished_drains(moves: Moves) -> Verdict | None:
     """Keeps groups with marked pods from shrinking, in a plan that will not ask Ray about them."""
-    if not (pods := sorted(pod for move in moves for pod in move.group.marked)):
+    marked = {move.name: move.group.marked - move.facts.lapsed for move in moves}
+    if not (pods := sorted(chain(*marked.values()))):
         return None
     message = (
         f"A drain of {some_of(pods, ', ')} may have begun, so its group loses no other worker. "
@@ -261,7 +277,7 @@ def unfinished_drains(moves: Moves) -> Verdict | None:
         "its node as DEAD, and not before: it serves on after it is no longer Ready. If the node "
         f"is not draining, remove {DRAIN_MARK}POD from the group's workersToDelete."
     )
-    counts = {move.name: move.losing_at_most(0) for move in moves if move.group.marked}
+    counts = {move.name: move.losing_at_most(0) for move in moves if marked[move.name]}
     return Verdict(counts, Hold(HoldReason.DRAINING, message, pods=tuple(pods)))
 
 

@@ -14,11 +14,12 @@ from reconciler.model.plan import Hold, HoldReason
 from reconciler.model.workers import Phase
 from reconciler.plan.choice.drain_choice import Choice, choose, workers_needed
 from reconciler.plan.choice.obstacles import STILL_JOINING, name_of, pods_of
+from reconciler.plan.evictions import missing_drains
 from reconciler.plan.facts import Facts
+from reconciler.plan.holds.draining import draining, unreachable, why_replicas_are_unknown
 from reconciler.plan.move import Move
 from reconciler.plan.ray_view import Activity, RayView
 from reconciler.plan.target import GroupTarget, Target
-from reconciler.plan.workers.graceful import unreachable, why_replicas_are_unknown
 from reconciler.rules.removal import Replica, least_useful_first
 
 
@@ -36,7 +37,8 @@ def shrink_autoscaled(moves: Sequence[Move], facts: Facts, view: RayView) -> Tar
     groups = []
     for move, to_drain, _, _ in lowered:
         replaced = _replaced_now(move, choices[move.name], view) if choices else ()
-        groups.append(GroupTarget(move, view.drains_of(dict.fromkeys([*to_drain, *replaced]))))
+        drains = view.drains_of(dict.fromkeys([*to_drain, *replaced]))
+        groups.append(GroupTarget(move, (*drains, *missing_drains(move.group, view))))
     loses = any(each.move.shrinks or each.drains for each in groups)
     return Target(groups, [*_holds(lowered, view)], choices, loses_none=not loses)
 
@@ -56,18 +58,18 @@ def _lower_maximum(move: Move, choice: Choice | None, view: RayView) -> _Lowered
     surplus = existing - move.to.maximum
     gone = [each for each in replicas if view.all_in(each, Activity.GONE)]
     idle = [each for each in replicas if view.holds_no_work(each)]
-    draining = [each for each in replicas if Activity.DRAINING in map(view.activity, each)]
+    drained = [each for each in replicas if Activity.DRAINING in map(view.activity, each)]
     replaced = []
     if choice:
         replaced = [one for one in move.facts.to_replace if len(one) == 1 and one in choice.busy]
         idle = [each for each in idle if each in choice.chosen]
-    going = list(dict.fromkeys([*gone, *draining, *replaced, *idle]))[:surplus]
+    going = list(dict.fromkeys([*gone, *drained, *replaced, *idle]))[:surplus]
     # KubeRay deletes the whole replica of each host that the autoscaler picks, and that may be the
     # idle host of a busy one. Only hosts that never started are sure to be picked first.
     at_once = [
         replica
         for replica in going
-        if replica not in (*draining, *replaced)
+        if replica not in (*drained, *replaced)
         if len(replica) == 1 or all(worker.phase is Phase.PENDING for worker in replica)
     ]
     floor = min(existing - len(at_once), group.size)
@@ -75,7 +77,7 @@ def _lower_maximum(move: Move, choice: Choice | None, view: RayView) -> _Lowered
     reasons = [unknown] if unknown else [_why_it_stays(replica, view) for replica in staying]
     return _Lowered(
         move.ending_at(move.down_to(floor)) if len(at_once) < surplus else move,
-        to_drain=[replica for replica in going if replica not in draining],
+        to_drain=[replica for replica in going if replica not in drained],
         leaving=[replica for replica in going if replica not in at_once],
         reasons=reasons if len(going) < surplus else [],
     )
@@ -98,6 +100,7 @@ def _replaced_now(move: Move, choice: Choice, view: RayView) -> list[Replica]:
 def _next_batch(move: Move, choice: Choice, view: RayView, max_surge: int) -> list[Replica]:
     """Picks as many replicas to replace as the maximum has room for, and keeps a proxy Ready."""
     headroom = min(move.live.maximum, move.to.maximum) - len(move.group.staying)
+    headroom -= len(move.group.evicted)
     batch: list[Replica] = []
     for replica in choice.lacking_room:
         larger = [*batch, replica]
@@ -114,14 +117,13 @@ def _holds(lowered: Sequence[_Lowered], view: RayView) -> Iterator[Hold]:
     if leaving := pods_of(replica for each in lowered for replica in each.leaving):
         message = f"maxReplicas falls once the autoscaler has removed {some_of(leaving, ', ')}."
         yield Hold(HoldReason.DRAINING, message, clears_by_itself=True, pods=tuple(leaving))
-    elif moving := pods_of(one for each in facts if each.replacement for one in each.drained):
-        message = (
-            f"Work is moving off {some_of(moving, ', ')}, which cannot be undone. "
-            "The autoscaler removes each once its work runs elsewhere."
-        )
-        yield Hold(HoldReason.DRAINING, message, clears_by_itself=True, pods=tuple(moving))
+    else:
+        moving = [replica for each in facts if each.replacement for replica in each.drained]
+        yield from draining(moving, "The autoscaler removes each once it is empty.", view)
     reasons = [reason for each in lowered for reason in each.reasons]
-    if view.ray_state is None and (reasons or any(each.to_replace for each in facts)):
+    if view.ray_state is None and (
+        reasons or any(each.to_replace or each.observed.evicted for each in facts)
+    ):
         yield unreachable(view)
     elif reasons:
         advice = "It falls further as the autoscaler or Serve frees workers."

@@ -2,15 +2,16 @@
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
-from reconciler.base.text import quote, some_of
+from reconciler.base.text import some_of
 from reconciler.model.counts import Counts
 from reconciler.model.observed_group import ObservedGroup
 from reconciler.model.plan import Hold, HoldReason
-from reconciler.model.ray import OnDrain, Unreachable
 from reconciler.plan.choice.drain_choice import Choice, choose
-from reconciler.plan.choice.obstacles import Kind, describe, name_of, pods_of
+from reconciler.plan.choice.obstacles import Kind, cures, describe, name_of, pods_of
+from reconciler.plan.evictions import missing_drains
 from reconciler.plan.facts import Facts
 from reconciler.plan.findings.serve_need import NOT_IN_A_ROLL
+from reconciler.plan.holds.draining import draining, unreachable, why_replicas_are_unknown
 from reconciler.plan.move import Move
 from reconciler.plan.ray_view import RayView
 from reconciler.plan.target import GroupTarget, Target, with_deletions
@@ -30,12 +31,19 @@ def shrink_gracefully(
     groups = [_apply_choice(move, choices.get(move.name), facts, view) for move in moves]
     held_back = [old.group for old, new in zip(moves, groups, strict=True) if old.to != new.move.to]
     advice = dict.fromkeys(_ADVICE, NOT_IN_A_ROLL) if has_successor else _ADVICE
+    # In a replacement, a spare comes for such work.
+    alone = choices.values() if facts.no_drain_pending and not facts.replaces else ()
     holds = [
-        *_draining_holds(choices.values(), view),
+        *draining(
+            [replica for choice in choices.values() for replica in choice.busy],
+            "A later run removes each once it is empty, or replaces it if it is wanted again.",
+            view,
+            stranded=[node for choice in alone for node in choice.stranded],
+        ),
         *_busy_holds(held_back, choices.values(), advice),
     ]
     if view.ray_state is None:
-        needs_ray = any(move.group.marked or move.facts.to_replace for move in moves)
+        needs_ray = any(m.group.marked or m.group.evicted or m.facts.to_replace for m in moves)
         holds = [unreachable(view)] if held_back or needs_ray else []
     lost = [replica for move in moves for replica in move.facts.drained]
     loses = any(replica not in lost for choice in choices.values() for replica in choice.chosen)
@@ -47,18 +55,19 @@ def shrink_gracefully(
 def _apply_choice(move: Move, choice: Choice | None, facts: Facts, view: RayView) -> GroupTarget:
     if choice is None:  # the group is suspended
         return GroupTarget(move)
-    group, replicas = move.group, move.group.replicas
-    if group.workers is None or replicas is None:
+    group = move.group
+    if group.workers is None or group.replicas is None:
         return with_deletions(move.ending_at(move.losing_at_most(0)), (), group.marked)
     empty, lost = choice.gone + choice.idle, move.facts.drained
-    counts = _counts_after_losing(move, group.size - len(replicas) + len(empty))
-    going = empty[: max(0, len(replicas) - counts.size)]
+    counts = _counts_after_losing(move, group.size - group.occupied + len(empty))
+    going = empty[: max(0, group.occupied - counts.size)]
     # KubeRay replaces the rest of the unwanted ones. Not while the count is still to fall: a pod
     # that it makes in that moment would be surplus, and it might then delete a busy one instead.
     if counts.size <= move.live.merged(move.wanted).size or not move.lowers:
         unwanted = [*lost, *move.facts.to_replace]
         going += [replica for replica in empty if replica in unwanted and replica not in going]
     drains = view.drains_of(choice.busy + [replica for replica in choice.idle if replica in going])
+    drains += tuple(missing_drains(group, view))
     marks = set(pods_of(choice.busy + lost)) | (set() if facts.no_drain_pending else group.marked)
     return with_deletions(move.ending_at(counts), pods_of(going), marks, drains)
 
@@ -72,25 +81,6 @@ def _counts_after_losing(move: Move, replicas: int) -> Counts:
     return move.losing_at_most(max(0, replicas))
 
 
-def _draining_holds(choices: Iterable[Choice], view: RayView) -> Iterator[Hold]:
-    replicas = [replica for choice in choices for replica in choice.busy]
-    stuck = [
-        f"{name_of(replica)} holds {work.what}"
-        for replica in replicas
-        for work in view.work_on(replica)
-        if work.on_drain is OnDrain.STAYS
-    ]
-    if replicas:
-        until = f" That waits for work that does not move: {some_of(stuck)}." if stuck else ""
-        yield Hold(
-            HoldReason.DRAINING,
-            f"Work is moving off {some_of(pods_of(replicas), ', ')}. A later run removes each once "
-            f"Ray has let it go, or replaces it if it is wanted again.{until}",
-            clears_by_itself=True,
-            pods=tuple(pods_of(replicas)),
-        )
-
-
 def _busy_holds(
     held_back: Iterable[ObservedGroup], choices: Collection[Choice], advice: Mapping[Kind, str]
 ) -> Iterator[Hold]:
@@ -100,24 +90,8 @@ def _busy_holds(
     if reasons:
         kinds = {obstacle.kind for why in kept.values() for obstacle in why}
         ways = dict.fromkeys(way for kind, way in advice.items() if kind in kinds)
-        message = " ".join([f"No other worker can go: {some_of(reasons)}.", *ways])
-        yield Hold(HoldReason.WORKERS_BUSY, message)
-
-
-def why_replicas_are_unknown(group: ObservedGroup) -> str | None:
-    if group.workers is None:
-        return "the Pods could not be listed"
-    if group.replicas is None:
-        return (
-            f"the pods of group {quote(group.name)} do not say which hosts form a replica, "
-            "as they do from KubeRay 1.6"
+        only_waits = len(reasons) == len(kept) and all(each.only_waits for each in choices)
+        message = " ".join(
+            [f"No other worker can go: {some_of(reasons)}.", *ways, *cures(kept.values())]
         )
-    return None
-
-
-def unreachable(view: RayView) -> Hold:
-    cause = view.answer.cause if isinstance(view.answer, Unreachable) else "Time ran out first."
-    return Hold(
-        HoldReason.RAY_UNREACHABLE,
-        f"Ray's account of the workers could not be read, so none that runs is removed. {cause}",
-    )
+        yield Hold(HoldReason.WORKERS_BUSY, message, clears_by_itself=only_waits)

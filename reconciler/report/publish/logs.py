@@ -16,6 +16,7 @@ from reconciler.base.text import printable
 from reconciler.model.counts import Field
 from reconciler.model.outcome import Patch, Report, ServiceOutcome, State
 from reconciler.model.snapshot import Key, Service
+from reconciler.model.strictness import UNPROTECTED
 from reconciler.report.render.bounds import (
     MOST_GROUPS,
     MOST_LINES,
@@ -110,7 +111,10 @@ def log_file_warning(message: str) -> None:
 
 def log_offences(offences: Iterable[tuple[ServiceOutcome, list[str]]]) -> None:
     for service, names in offences:
-        log_failure(f"It has {', '.join(names)}, which --fail-on names.", service.key, "fail-on")
+        sentences = [f"It has {', '.join(names)}, which --fail-on names."]
+        if UNPROTECTED in names:
+            sentences += ["An eviction of a worker would lose requests.", *service.plan.unprotected]
+        log_failure(" ".join(sentences), service.key, "fail-on")
 
 
 def log_push_failure(error: Exception) -> None:

@@ -5,6 +5,7 @@ import socket
 import time
 
 from ray import serve
+from starlette.responses import StreamingResponse
 
 SECONDS_TO_LOAD, SECONDS_TO_ANSWER = 15, 1
 
@@ -14,9 +15,19 @@ class Model:
     def __init__(self):
         time.sleep(SECONDS_TO_LOAD)
 
-    async def __call__(self):
+    async def __call__(self, request):
+        if seconds := int(request.query_params.get("stream", 0)):
+            return StreamingResponse(stream(seconds))
         await asyncio.sleep(SECONDS_TO_ANSWER)
         return socket.gethostname()
+
+
+async def stream(seconds):
+    """A dot each second, as a language model sends tokens. The name shows that it is whole."""
+    for _ in range(seconds):
+        yield "."
+        await asyncio.sleep(1)
+    yield socket.gethostname()
 
 
 app = Model.bind()

@@ -51,6 +51,16 @@ _WORKERS_PLACE = {
 }
 
 
+# What the manual tells users to add to a worker's template.
+GRACE_PERIOD, _DRAIN_TIME = 600, {"name": "RAY_GRACEFUL_SHUTDOWN_DRAIN_TIMEOUT_S", "value": "590"}
+
+
+def protect(group):
+    pod = group["template"]["spec"]
+    (ray,) = pod["containers"]
+    pod["terminationGracePeriodSeconds"], ray["env"] = GRACE_PERIOD, [*ray["env"], _DRAIN_TIME]
+
+
 def _ray_node(version, cpus, ports=None):
     """Only a head has `ports`."""
     place = _HEADS_PLACE if ports else _WORKERS_PLACE
@@ -72,6 +82,7 @@ def _ray_node(version, cpus, ports=None):
 
 
 # Serve configurations: the keys of the model's deployment, and those of the whole.
+TIMEOUT = "graceful_shutdown_timeout_s"
 PLAIN = {}, {}
 ON_EITHER_CARD = {"ray_actor_options": {"num_cpus": 1, "label_selector": {"card": "in(a,b)"}}}, {}
 ON_TWO_WORKERS_WITH_NO_PROXY = (
@@ -96,6 +107,8 @@ class Serving:
         hosts=1,
         version=images.RAY_VERSION,
         serve=PLAIN,
+        edit_group=lambda group: None,
+        autoscaler="v2",
     ):
         self.ns, self._serve = ns, serve
         cards = [{"labels": {"card": card}} if movable else {} for card in "ab"]
@@ -111,10 +124,12 @@ class Serving:
                 counts_entry("spare", NONE) | _ray_node(version, int(movable)) | cards[1],
             ],
         }
+        for group in config["workerGroupSpecs"]:
+            edit_group(group)
         if movable:
             config["authOptions"] = {"mode": "token"}
         if autoscaling:
-            small = {"version": "v2", "resources": {"requests": {"cpu": "1m"}}}
+            small = {"version": autoscaler, "resources": {"requests": {"cpu": "1m"}}}
             small["idleTimeoutSeconds"] = 3600  # so that only raydrift's doing removes a worker
             config |= {"enableInTreeAutoscaling": True, "autoscalerOptions": _ACCESS_TO_RAY | small}
         ns.service("llm", config, spec={"serveConfigV2": self._serve_config(1)})
@@ -190,8 +205,7 @@ class Serving:
 
     def busy_workers(self):
         """Those on which Ray runs a replica of the model."""
-        model = self.dashboard("/api/serve/applications/")["applications"]["model"]
-        replicas = model["deployments"]["Model"]["replicas"]
+        replicas = self._model()["replicas"]
         busy = {replica["node_ip"] for replica in replicas if replica["state"] == "RUNNING"}
         return {name for name, pod in self.pods().items() if pod["status"].get("podIP") in busy}
 
@@ -216,6 +230,16 @@ class Serving:
         config = self._serve_config(replicas, *other_applications)
         self.ns.patch("RayService", "llm", {"spec": {"serveConfigV2": config}})
 
+    def set_timeout(self, seconds, replicas=1):
+        """Sets the model's graceful_shutdown_timeout_s, and waits until Serve has it."""
+        self._serve = self._serve[0] | {TIMEOUT: seconds}, self._serve[1]
+        self.scale_model(replicas)
+        wait_until(lambda: self._model()["deployment_config"][TIMEOUT] == seconds, "it", **PATIENCE)
+
+    def _model(self):
+        application = self.dashboard("/api/serve/applications/")["applications"]["model"]
+        return application["deployments"]["Model"]
+
     def wait_until_serving(self):
         def serving():
             if not (self.cluster() and self.ns.get("Service", "llm-serve-svc")):
@@ -232,8 +256,8 @@ class Serving:
         finally:
             self.ns.plane.kubectl("uncordon", NODE_NAME)
 
-    def traffic(self):
-        return traffic(self._address())
+    def traffic(self, stream=0):
+        return traffic(self._address(), stream)
 
     def _address(self):
         return self.ns.get("Service", "llm-serve-svc")["spec"]["clusterIP"]

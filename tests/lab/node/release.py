@@ -29,10 +29,9 @@ class Release:
         self.helm = Helm("helm4", folder, kubeconfig)
 
     def apply(self, **values):
-        values |= {
-            "image": {"repository": images.RAYDRIFT_REPOSITORY},
-            "pushgateway": {"url": self._gateway.url},
-        }
+        values["image"] = {"repository": images.RAYDRIFT_REPOSITORY}
+        if self._gateway:
+            values["pushgateway"] = {"url": self._gateway.url}
         self.helm("upgrade", "--install", self.name, CHART, values=values)
 
     def uninstall(self):

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 _CLIENTS = 4
 _SECONDS_FOR_AN_ANSWER = 30
-_MOST_REQUESTS_EACH = 900
+_MOST_REQUESTS_EACH = 4500
 
 
 @dataclass
@@ -23,34 +23,37 @@ class Tally:
         return max(later - earlier for earlier, later in itertools.pairwise(sorted(self.times)))
 
 
-def answer(address):
+def answer(address, stream=0):
     """The pod that answered, or else an exception. There is no second try."""
     try:
         with closing(http.client.HTTPConnection(address, 8000, _SECONDS_FOR_AN_ANSWER)) as client:
-            client.request("GET", "/")
+            client.request("GET", f"/?stream={stream}")
             reply = client.getresponse()
             text = reply.read().decode()
     except (OSError, http.client.HTTPException) as error:
         return error
-    return text if reply.status == 200 else RuntimeError(f"HTTP {reply.status}: {text}")
+    pod = text.lstrip(".")
+    return pod if reply.status == 200 and pod else RuntimeError(f"HTTP {reply.status}: {text}")
 
 
 @contextmanager
-def traffic(address):
+def traffic(address, stream=0):
+    """With `stream`, each reply lasts that many seconds, and the clients are evenly out of step."""
     tally, done = Tally(), threading.Event()
 
-    def ask():
+    def ask(number):
+        done.wait(stream * number / _CLIENTS)
         for _ in range(_MOST_REQUESTS_EACH):
             if done.is_set():
                 return
-            if isinstance(result := answer(address), str):
+            if isinstance(result := answer(address, stream), str):
                 tally.answers.append(result)
                 tally.times.append(time.monotonic())
             else:
                 tally.lost.append(f"{time.strftime('%X')} {result!r}")
                 done.wait(1)
 
-    clients = [threading.Thread(target=ask) for _ in range(_CLIENTS)]
+    clients = [threading.Thread(target=ask, args=[n]) for n in range(_CLIENTS)]
     for client in clients:
         client.start()
     try:

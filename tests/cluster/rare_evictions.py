@@ -1,0 +1,48 @@
+"""Rarer evictions. Run them with: make test-cluster ARGS=tests/cluster/rare_evictions.py."""
+
+import pytest
+
+from tests.lab.node.evicting import (
+    PATIENT,
+    evict,
+    losing_no_stream,
+    protected_service,
+    wait_until_gone,
+    wait_until_spares_are_back,
+)
+from tests.lab.node.ray import ON_TWO_WORKERS_WITH_NO_PROXY, ONE, protect
+
+pytestmark = [pytest.mark.cluster, pytest.mark.timeout(1200)]
+
+SPANNING = ON_TWO_WORKERS_WITH_NO_PROXY[0] | PATIENT, {}
+TWO = (2, 2, 2)
+
+
+def without_sigterm(group):
+    """The kubelet sends none while a preStop hook runs."""
+    protect(group)
+    (ray,) = group["template"]["spec"]["containers"]
+    ray["lifecycle"] = {"preStop": {"exec": {"command": ["sleep", "600"]}}}
+
+
+@pytest.mark.parametrize(
+    ("counts", "kind"),
+    [
+        (ONE, {"hosts": 2, "serve": SPANNING}),
+        (TWO, {"serve": SPANNING}),
+        (ONE, {"edit_group": without_sigterm, "serve": (PATIENT, {})}),
+        (ONE, {"autoscaling": True, "autoscaler": "v1", "serve": (PATIENT, {})}),
+    ],
+    ids=["two-hosts", "spanning", "no-sigterm", "autoscaler-v1"],
+)
+def test_an_eviction_loses_no_request(second_node, plane, install, counts, kind):
+    """Where the model has two workers, the evicted one is the one without its actor."""
+    with protected_service(plane, counts, **kind) as llm:
+        llm.ns.desire(gpu=(None, *counts[1:]) if "autoscaling" in kind else counts)
+        install(llm.ns, pushes=False)
+        old = set(llm.pods())
+        with losing_no_stream(llm):
+            evict(llm, min(old - llm.busy_workers() or old))
+            wait_until_gone(llm, old)
+            wait_until_spares_are_back(llm, pods=len(old))
+        assert llm.counts() == counts
