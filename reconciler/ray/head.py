@@ -23,7 +23,7 @@ from reconciler.rules.workers import CLUSTER_LABEL, HEAD_PODS
 _SHARE_OF_TIME, _MOST_SECONDS = 1 / 3, 30
 _NEEDS = "`graceful` needs `list` on pods, and `get` and `create` on pods/exec"
 # A program and its arguments travel in a URL, and many proxies refuse one above 8 kB.
-DRAINS_IN_ONE_EXEC, ADDRESSES_IN_ONE_EXEC, _ID_DIGITS = 10, 80, 12
+DRAINS_IN_ONE_EXEC, ADDRESSES_IN_ONE_EXEC, _ID_DIGITS = 8, 80, 12
 
 
 @functools.cache

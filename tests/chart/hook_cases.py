@@ -89,7 +89,7 @@ class Case:
             meta = {"labels": labels, "finalizers": ["lab.example/slow"] * ending}
             ns.worker(pod, "ready" if ending else state, f"{name}-active", **meta)
             if ending:
-                ns.delete("Pod", pod)
+                ns.evict(pod, seconds=60)
 
     def expected(self):
         after = self.after if isinstance(self.after, dict) else dict.fromkeys(BOTH, self.after)

@@ -331,3 +331,32 @@ def test_a_group_whose_workers_are_being_replaced_keeps_its_spare(ns, script):
     assert ns.counts() == TWO
     assert read_owed(left) == {}
     assert read_replacements(left) == {"gpu": replacement}
+
+
+@pytest.mark.parametrize(("replicas", "after"), [(4, (4, 0, 8)), (1, (1, 0, 1))])
+def test_it_ends_a_replacement_whose_time_is_over(ns, script, replicas, after):
+    """The release gives the maximum only where it must rise, so else the spare's is taken back."""
+    desired = (replicas, None, 8 if replicas > 1 else None)
+    workers = {"a": "ready", "b": "idle"}
+    run = script(Case((2, 0, 2), desired, workers=workers), scaleDown="idle-first")
+    raised = (Field.REPLICAS, Field.MAX)
+    over = Replacement(
+        frozenset(["llm-a"]),
+        read_time(EARLIER),
+        added=dict.fromkeys(raised, 1),
+        written=dict.fromkeys(raised, 2),
+    )
+    record = write_owed({}, {"gpu": over})
+    ns.patch("RayCluster", "llm-active", {"metadata": {"annotations": {OWED: record}}})
+    assert run().lines("held") == []
+    assert ns.counts() == after
+    assert ns.named_for_deletion(position=1) == ["llm-b"] * (replicas == 1)
+    assert OWED not in ns.get("RayCluster", "llm-active")["metadata"]["annotations"]
+
+
+def test_it_does_not_name_a_pod_that_is_shutting_down_for_minutes(ns, script):
+    run = script(Case(TWO, ONE, workers={"a": "ready", "b": "ready"}), scaleDown="idle-first")
+    ns.evict("llm-a")
+    assert "shutting down" in run().message("held", reason="replacing")
+    assert ns.counts() == TWO
+    assert ns.named_for_deletion(position=1) == []

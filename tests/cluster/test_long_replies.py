@@ -19,7 +19,7 @@ from tests.lab.node.evicting import (
     wait_until_spares_are_back,
 )
 from tests.lab.node.network import NODES
-from tests.lab.node.ray import NONE, ON_EITHER_CARD, ONE, PATIENCE, TIMEOUT
+from tests.lab.node.ray import NONE, ONE, PATIENCE, TIMEOUT
 from tests.lab.process import wait_until
 
 pytestmark = [pytest.mark.cluster, pytest.mark.timeout(1200)]
@@ -45,7 +45,7 @@ def test_an_evicted_worker_under_the_autoscaler(second_node, plane, install):
 @pytest.fixture(scope="module")
 def llm(second_node, plane):
     """Its model can run in either group, and has Serve's default timeout at first."""
-    with protected_service(plane, movable=True, serve=ON_EITHER_CARD) as service:
+    with protected_service(plane, movable=True) as service:
         yield service
 
 

@@ -34,3 +34,16 @@ def test_the_cronjob_finishes_a_replacement_whose_command_was_killed(llm, instal
     assert old not in llm.pods()
     assert requests.lost == []
     assert workers_in_sync(llm.ns)["reason"] == "InSync"
+
+
+def test_no_spare_is_added_that_the_cronjob_could_not_take_back(llm, install, direct):
+    llm.ns.desire(gpu=ONE)
+    install(llm.ns, scaleDown="any")
+    with llm.traffic():
+        arguments = ("replace", f"{llm.ns.name}/llm", "--group=gpu")
+        wait_until(
+            lambda: "This takes a spare" in direct(*arguments, "--dry-run").stdout, "its plan", 120
+        )
+        said = direct(*arguments, status=5).stdout
+    assert "with scaleDown `any` it may not list Pods" in " ".join(said.split())
+    assert llm.counts() == ONE

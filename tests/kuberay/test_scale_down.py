@@ -174,3 +174,31 @@ def test_a_service_that_kuberay_rejects_is_a_finding_with_its_words(ns, raydrift
     (finding,) = wait_until(lambda: raydrift("run").lines("finding", kind="service-refused"), "it")
     assert "ValidationFailed" in finding["message"]
     assert "headService" in finding["message"]
+
+
+def test_each_evicted_worker_gets_a_successor_also_after_a_shrink(ns, raydrift):
+    story = serving(ns, (4, 0, 4))
+    first, second, *others = sorted(story.pods("worker"))
+    ns.set_state(others[0], "idle")
+    ns.evict(first)
+    ns.desire(gpu=(2, 0, 4))
+    raydrift("run", status=0)
+    assert ns.named_for_deletion(story.name) == others[:1]
+    story.wait_for_workers(2)
+
+    ns.evict(second)
+    ns.desire(gpu=(3, 0, 4))
+    raydrift("run", status=0)
+    story.wait_for_workers(3)
+    assert story.counts() == (5, 0, 5)
+
+    lasting = story.pods("worker")
+    for pod in lasting:
+        ns.set_state(pod, "ready")
+    for pod in (first, second):
+        ns.end(pod)
+    story.wait_for_workers(5)
+    raydrift("run", "--max-scale-down=0", status=0)
+    story.wait_for_workers(3)
+    assert story.counts() == (3, 0, 4)
+    assert story.pods("worker") == lasting

@@ -82,6 +82,17 @@ class Namespace:
     def delete(self, kind, name):
         self.plane.request("DELETE", self.path(kind, name))
 
+    def evict(self, pod, seconds=600):
+        """With no kubelet, the pod then stays Terminating. Only one on a node gets that time."""
+        if not self.get("Pod", pod)["spec"].get("nodeName"):
+            binding = self.manifest("v1", "Binding", pod, target={"name": "nowhere"})
+            self.plane.request("POST", self.path("Pod", pod) + "/binding", binding)
+        self.plane.request("DELETE", f"{self.path('Pod', pod)}?gracePeriodSeconds={seconds}")
+
+    def end(self, pod):
+        """As the kubelet does once a Terminating pod's containers have ended."""
+        self.plane.request("DELETE", f"{self.path('Pod', pod)}?gracePeriodSeconds=0")
+
     def manifest(self, api_version, kind, name, meta=None, **body):
         meta = {"name": name, "namespace": self.name, **(meta or {})}
         return {"apiVersion": api_version, "kind": kind, "metadata": meta, **body}
