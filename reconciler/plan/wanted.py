@@ -32,6 +32,8 @@ def want(facts: Facts, case: Circumstances) -> list[Move]:
             spares = _spares_needed(having(successors + group.spares), most, choice, ray, facts)
         # Fewer will do, unless nothing could move. Then the limit's hold says why.
         total, least = successors + spares, max(1, group.extra + bool(choice and not choice.chosen))
+        if not group.extra and group.observed.replicas_gained(group.usual) > 0:
+            least = 0  # a growth up to the limit goes first
         while total > least and is_too_many(having(total)):
             total -= 1
         wanted[number] = _for_autoscaler_v1(having(total), case)

@@ -240,3 +240,9 @@ def test_a_shrink_beside_a_replacement_and_an_eviction_does_not_flap():
     world.evict(THIRD)
     world.run([FIRST, SECOND], max_surge=3)
     assert not world.plan().writes
+
+
+def test_a_growth_up_to_max_workers_does_not_wait_for_it():
+    world = evicted(FIRST, desired=(3, 0, 3), policy=Policy(max_workers=3))
+    assert reasons(world.run()) == ["worker-limit", "replacing"]
+    assert world.counts.replicas == 3
