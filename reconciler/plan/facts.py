@@ -49,14 +49,16 @@ class GroupFacts:
     @property
     def spares(self) -> int:
         """The extra replicas, beyond the successors of evicted ones."""
-        autoscaling, evicted = self.observed.autoscaling, len(self.observed.evicted)
-        # During a shrink, an evicted replica keeps its place in the old count.
-        shrink = max(0, self.without_spares.room(autoscaling) - self.usual.room(autoscaling))
-        return max(0, self.extra - max(0, evicted - shrink))
+        return max(0, self.extra - len(self.observed.evicted))
 
     @property
     def spares_in_use(self) -> int:
-        return self.spares if self.replacement and self.replacement.pods else 0
+        """The extra replicas that stay for as long as there are workers to replace."""
+        autoscaling, evicted = self.observed.autoscaling, len(self.observed.evicted)
+        # During a shrink, an evicted replica keeps its place in the old count, and needs no extra.
+        shrink = max(0, self.without_spares.room(autoscaling) - self.usual.room(autoscaling))
+        is_replacing = self.replacement is not None and bool(self.replacement.pods)
+        return max(0, self.extra - max(0, evicted - shrink)) if is_replacing else 0
 
 
 @dataclass(frozen=True, slots=True)

@@ -29,7 +29,7 @@ def want(facts: Facts, case: Circumstances) -> list[Move]:
         if ray and choice:
             having = partial(having, in_use=_in_use(group, choice, ray))
             most = group.replacement.max_surge
-            spares = _spares_needed(having(successors + group.spares), most, choice, ray, facts)
+            spares = _spares_needed(having(successors + spares), most, choice, ray, facts)
         # Fewer will do, unless nothing could move. Then the limit's hold says why.
         total, least = successors + spares, max(1, group.extra + bool(choice and not choice.chosen))
         if not group.extra and group.observed.replicas_gained(group.usual) > 0:
@@ -88,7 +88,7 @@ def _spares_needed(move: Move, most: int, choice: Choice, ray: RayView, facts: F
         needs = [workers_needed(each, ray) for each in choice.lacking_room]
         needed = max(*needs, min(most, sum(needs)), len(choice.stranded))
         more = max(0, needed - max(0, move.to.maximum - len(replicas) - len(group.evicted)))
-    return min(most, move.facts.spares + more)
+    return min(most, move.facts.spares_in_use + more)
 
 
 def _with_spares(group: GroupFacts, spares: int, in_use: int = MAX_COUNT) -> Move:

@@ -128,7 +128,8 @@ def _holds(lowered: Sequence[_Lowered], view: RayView) -> Iterator[Hold]:
     elif reasons:
         advice = "It falls further as the autoscaler or Serve frees workers."
         message = f"maxReplicas stays at the number that are busy: {some_of(reasons)}. {advice}"
-        yield Hold(HoldReason.WORKERS_BUSY, message)
+        joins = Activity.JOINING in map(view.activity, view.workers)
+        yield Hold(HoldReason.WORKERS_BUSY, message, clears_by_itself=joins)
 
 
 def _why_it_stays(replica: Replica, view: RayView) -> str:
