@@ -58,4 +58,5 @@ class Circumstances:
     def ray(self) -> RayView | None:
         """The workers as Ray sees them. None unless the mode is `graceful`."""
         asks_ray = self.mode is ScaleDown.GRACEFUL and self.policy.may_ask_ray
-        return RayView(self.workers, self.answer, self.now) if asks_ray else None
+        written = self.cluster.last_writer.time if self.cluster.last_writer else None
+        return RayView(self.workers, self.answer, self.now, written) if asks_ray else None

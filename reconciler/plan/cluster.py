@@ -37,7 +37,7 @@ def _plan_toward(wanted: Sequence[Move], facts: Facts, case: Circumstances) -> C
     allowed = allow(wanted, facts, case)
     target = _make_target(allowed, facts, case)
     asks_ray = case.answer is None and bool(target.holds)  # only Ray can lift a hold of that stage
-    holds = (*allowed.holds, *target.holds, *replacing_holds(target, facts, case))
+    holds = (*allowed.holds, *target.holds, *replacing_holds(target, facts.ray, case))
 
     def plan_for(groups: Sequence[GroupTarget], marking: ClusterPlan | None = None) -> ClusterPlan:
         return ClusterPlan(
@@ -64,8 +64,8 @@ def _make_target(allowed: Allowed, facts: Facts, case: Circumstances) -> Target:
     if facts.ray is None:
         return idle_first(allowed.moves)
     if case.cluster.layout.autoscaling:
-        return shrink_autoscaled(allowed.moves, facts, facts.ray)
-    return shrink_gracefully(allowed.moves, facts, facts.ray, has_successor=case.has_successor)
+        return shrink_autoscaled(allowed.moves, facts.ray)
+    return shrink_gracefully(allowed.moves, facts.ray, has_successor=case.has_successor)
 
 
 def _group_plan(target: GroupTarget, case: Circumstances) -> GroupPlan:

@@ -1,8 +1,7 @@
 """Stage 2, facts: which replicas are drained or to be replaced, and whether anything may move."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
-from datetime import timedelta
 
 from reconciler.model.counts import Counts
 from reconciler.model.desired import ScaleDown
@@ -18,8 +17,6 @@ from reconciler.plan.standstills import standstills
 from reconciler.rules.removal import Replica
 from reconciler.rules.times import is_in_force
 
-_TIME_FOR_A_DRAIN_TO_ARRIVE = timedelta(seconds=45)  # a probe ends itself after 30 seconds at most
-
 
 @dataclass(frozen=True, slots=True)
 class GroupFacts:
@@ -28,7 +25,7 @@ class GroupFacts:
     to_replace: list[Replica]
     drained: list[Replica]  # their drain has begun or ended, so they are lost in any case
     without_spares: Counts  # the live counts, less what a replacement has added
-    lapsed: frozenset[str]  # marked pods that a replacement left to a mode that cannot ask Ray
+    lapsed: set[str]  # marked pods that a replacement left to a mode that cannot ask Ray
 
     @property
     def observed(self) -> ObservedGroup:
@@ -57,7 +54,7 @@ class GroupFacts:
         autoscaling, evicted = self.observed.autoscaling, len(self.observed.evicted)
         # During a shrink, an evicted replica keeps its place in the old count, and needs no extra.
         shrink = max(0, self.without_spares.room(autoscaling) - self.usual.room(autoscaling))
-        is_replacing = self.replacement is not None and bool(self.replacement.pods)
+        is_replacing = self.replacement and self.replacement.pods
         return max(0, self.extra - max(0, evicted - shrink)) if is_replacing else 0
 
 
@@ -66,7 +63,6 @@ class Facts:
     groups: list[GroupFacts]
     standstills: tuple[Hold, ...]  # the reasons to leave the whole cluster as it is
     ray: RayView | None  # None if this plan may drain nothing
-    no_drain_pending: bool  # Ray's answer shows every drain that another run may have sent
 
     @property
     def replaces(self) -> bool:
@@ -84,14 +80,12 @@ def gather_facts(desired: Sequence[Desired], case: Circumstances) -> Facts:
     groups = []
     for each in desired:
         group, record = each.observed, replacements.get(each.observed.name)
-        lapsed = frozenset[str]()
-        if record and case.mode is not ScaleDown.GRACEFUL:
-            lapsed, record = frozenset(group.marked), replace(record, pods=frozenset())
+        lapsed = group.marked if record and case.mode is not ScaleDown.GRACEFUL else set()
         to_replace = _replicas_in(group, record) if record else []
         usual = record.without_spares(group.live.counts) if record else group.live.counts
-        drained = _drained(group, ray) if ray else []
+        drained = [r for r in group.replicas or () if ray and _is_drained(r, group.marked, ray)]
         groups.append(GroupFacts(each, record, to_replace, drained, usual, lapsed))
-    return Facts(groups, holds, ray, ray is not None and _no_drain_is_pending(case, ray))
+    return Facts(groups, holds, ray)
 
 
 def _replacement_of(group: ObservedGroup, case: Circumstances) -> Replacement | None:
@@ -105,7 +99,9 @@ def _replacement_of(group: ObservedGroup, case: Circumstances) -> Replacement | 
         until, surge = max(record.until, request.until), max(record.max_surge, request.max_surge)
         record = replace(record, pods=record.pods | more, until=until, max_surge=surge)
     # Once its time is over, only drains that have begun go on. Without autoscaling, marks tell.
-    if record and not (group.autoscaling or is_in_force(record.until, case.now)):
+    if record and case.mode is not ScaleDown.GRACEFUL:
+        record = replace(record, pods=frozenset())
+    elif record and not (group.autoscaling or is_in_force(record.until, case.now)):
         record = replace(record, pods=record.pods & group.marked)
     if group.evicted:  # its time lasts as long as these pods
         until = max(map(deadline_of, group.evicted))
@@ -153,21 +149,6 @@ def _replicas_in(group: ObservedGroup, replacement: Replacement) -> list[Replica
     return [each for each in group.replicas or () if any(w.name in replacement.pods for w in each)]
 
 
-def _drained(group: ObservedGroup, ray: RayView) -> list[Replica]:
-    return [
-        replica
-        for replica in group.replicas or ()
-        if any(
-            ray.activity(worker) is Activity.DRAINING
-            or (ray.activity(worker) is Activity.GONE and worker.name in group.marked)
-            for worker in replica
-        )
-    ]
-
-
-def _no_drain_is_pending(case: Circumstances, ray: RayView) -> bool:
-    """Whether Ray's answer is sure to show every drain that any run has sent."""
-    # Another run may have just marked a pod, and its drain may reach Ray after Ray was read.
-    writer = case.cluster.last_writer
-    just_written = writer and writer.time and ray.read - writer.time < _TIME_FOR_A_DRAIN_TO_ARRIVE
-    return ray.ray_state is not None and not just_written
+def _is_drained(replica: Replica, marked: Set[str], ray: RayView) -> bool:
+    has_left = any(w.name in marked and ray.activity(w) is Activity.GONE for w in replica)
+    return has_left or ray.any_in(replica, Activity.DRAINING)

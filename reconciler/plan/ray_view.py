@@ -9,6 +9,7 @@ from reconciler.model.ray import Drain, Node, NodeState, RayAnswer, RayState, Wo
 from reconciler.model.workers import Phase, Worker
 
 _TIME_TO_JOIN = timedelta(minutes=2)
+_TIME_FOR_A_DRAIN_TO_ARRIVE = timedelta(seconds=45)  # a probe ends itself after 30 seconds at most
 
 
 class Activity(Enum):
@@ -23,11 +24,20 @@ class Activity(Enum):
 class RayView:
     """A cluster's worker pods together with Ray's answer, which is None until Ray is asked."""
 
-    def __init__(self, workers: Iterable[Worker], answer: RayAnswer | None, now: datetime) -> None:
+    def __init__(
+        self,
+        workers: Iterable[Worker],
+        answer: RayAnswer | None,
+        now: datetime,
+        written: datetime | None = None,
+    ) -> None:
         self.workers = tuple(workers)
         self.answer = answer
         self.ray_state = answer if isinstance(answer, RayState) else None
         self.read = (self.ray_state and self.ray_state.asked) or now
+        # A run that has just `written` the cluster may have marked a pod, and not yet drained it.
+        just_written = written and self.read - written < _TIME_FOR_A_DRAIN_TO_ARRIVE
+        self.no_drain_pending = self.ray_state is not None and not just_written
         self._nodes: defaultdict[str, list[Node]] = defaultdict(list)
         for node in self.ray_state.nodes if self.ray_state else ():
             if not node.head:
@@ -65,6 +75,9 @@ class RayView:
 
     def all_in(self, workers: Iterable[Worker], *activities: Activity) -> bool:
         return all(self.activity(worker) in activities for worker in workers)
+
+    def any_in(self, workers: Iterable[Worker], activity: Activity) -> bool:
+        return activity in map(self.activity, workers)
 
     def holds_no_work(self, workers: Iterable[Worker]) -> bool:
         return self.all_in(workers, Activity.GONE, Activity.IDLE)

@@ -29,7 +29,7 @@ def want(facts: Facts, case: Circumstances) -> list[Move]:
         if ray and choice:
             having = partial(having, in_use=_in_use(group, choice, ray))
             most = group.replacement.max_surge
-            spares = _spares_needed(having(successors + spares), most, choice, ray, facts)
+            spares = _spares_needed(having(successors + spares), most, choice, ray)
         # Fewer will do, unless nothing could move. Then the limit's hold says why.
         total, least = successors + spares, max(1, group.extra + bool(choice and not choice.chosen))
         if not group.extra and group.observed.replicas_gained(group.usual) > 0:
@@ -68,7 +68,7 @@ def _in_use(group: GroupFacts, choice: Choice, ray: RayView) -> int:
     return sum(not ray.holds_no_work(each) for each in replicas)
 
 
-def _spares_needed(move: Move, most: int, choice: Choice, ray: RayView, facts: Facts) -> int:
+def _spares_needed(move: Move, most: int, choice: Choice, ray: RayView) -> int:
     """Counts the spares that the group should have, up to `most`."""
     # A spare is added only while no other is starting. Spares stay until the old workers are empty.
     group, to_replace, replicas = move.group, move.facts.to_replace, move.group.replicas or []
@@ -82,7 +82,7 @@ def _spares_needed(move: Move, most: int, choice: Choice, ray: RayView, facts: F
             # The successor of an empty one is as good as a spare.
             empty = sum(each in (*choice.gone, *choice.idle) for each in to_replace)
             # Just after a drain, a new replica may have its room before Ray says where it runs.
-            is_stranded = facts.no_drain_pending and bool(choice.stranded)
+            is_stranded = ray.no_drain_pending and bool(choice.stranded)
             more = max(len(choice.lacking_room) - empty, is_stranded)
     elif group.live.pods_per_replica == 1:
         needs = [workers_needed(each, ray) for each in choice.lacking_room]
@@ -98,17 +98,12 @@ def _with_spares(group: GroupFacts, spares: int, in_use: int = MAX_COUNT) -> Mov
     """
     observed, usual = group.observed, group.usual
     live, autoscaling = observed.live.counts, observed.autoscaling
-    in_use = (
-        min(in_use, len(observed.replicas or ()))
-        if group.replacement and group.replacement.pods
-        else 0
-    )
-    base = max(usual.room(autoscaling), min(in_use, group.without_spares.room(autoscaling)))
+    in_use = min(in_use, len(observed.replicas or ()), group.without_spares.room(autoscaling))
+    base = max(usual.room(autoscaling), in_use if group.to_replace else 0)
     size = min(MAX_COUNT, base + spares)
     raised = (Field.MAX,) if autoscaling else (Field.REPLICAS, Field.MAX)
     surge = {field: size - usual[field] for field in raised if spares and size > usual[field]}
     surged_before = group.replacement.added_in(live) if group.replacement else ()
-    counts = {
-        f: usual[f] + surge.get(f, 0) for f in (*group.desired.counts, *surged_before, *surge)
-    }
+    fields = (*group.desired.counts, *surged_before, *surge)
+    counts = {field: usual[field] + surge.get(field, 0) for field in fields}
     return Move(group, counts, live.merged(counts))

@@ -120,10 +120,9 @@ def _choose_in_ray(candidates: list[_Candidate], view: RayView, room: Room) -> N
 
 
 def _try_without(replica: Replica, view: RayView, room: Room) -> tuple[Room, list[Obstacle]]:
-    activities = set(map(view.activity, replica))
-    if Activity.JOINING in activities:
+    if view.any_in(replica, Activity.JOINING):
         return room, [STILL_JOINING]
-    if Activity.UNKNOWN in activities:
+    if view.any_in(replica, Activity.UNKNOWN):
         return room, [Obstacle(Kind.OTHER, "cannot be matched to a Ray node")]
     if not (nodes := view.node_ids(replica) - room.leaving):
         return room, []

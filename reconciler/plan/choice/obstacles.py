@@ -11,7 +11,6 @@ _MOST_REASONS = 2  # for one replica
 
 class Kind(Enum):
     NO_ROOM = auto()  # a spare would help
-    OLD_RAY = auto()
     LONG_REQUESTS = auto()
     FOR_NOW = auto()  # it ends by itself
     OTHER = auto()
@@ -30,8 +29,8 @@ def describe(obstacles: Sequence[Obstacle]) -> str:
     return " and ".join(each.text for each in obstacles[:_MOST_REASONS])
 
 
-def cures(obstacles: Iterable[Iterable[Obstacle]]) -> list[str]:
-    return list(dict.fromkeys(each.cure for why in obstacles for each in why if each.cure))[:3]
+def cures(obstacles: Iterable[Obstacle]) -> list[str]:
+    return list(dict.fromkeys(each.cure for each in obstacles if each.cure))[:3]
 
 
 def name_of(replica: Replica) -> str:

@@ -12,6 +12,11 @@ _IMPLICIT = "node:__internal_implicit_resource_"
 _STOPPED_AT_ONCE = {"STARTING": "still loading", "UPDATING": "being updated"}
 _SAFE_TO_DRAIN = ("RUNNING", "PENDING_MIGRATION", "STOPPING")
 _SLACK = 1e-4  # Ray's own precision
+_MAKE_ROOM = "Lower Serve's replicas, or add room for them."
+_WITH_AN_OLD_RAY = (
+    "Lower Serve's replicas until a worker is idle, or roll the cluster with the new counts, or "
+    "upgrade Ray. To take a worker and lose its requests, ask for `idle-first`."
+)
 
 _Places = tuple[tuple[str, Amounts], ...]
 
@@ -49,14 +54,14 @@ class Room:
         obstacles = []
         for work in (each for each in self.ray_state.work if each.nodes & going):
             if why := self._why_it_stays(work, leaving):
-                obstacles.append(Obstacle(why.kind, f"holds {work.what}, {why.text}"))
+                obstacles.append(why._replace(text=f"holds {work.what}, {why.text}"))
             elif work not in places and work not in displaced:
                 displaced.append(work)
         for work in sorted(displaced, key=lambda each: _hardest(each, nodes), reverse=True):
             if (found := self._place(work, nodes)) is None:
                 verb = "holds" if work.nodes & going else "is needed for"
                 text = f"{verb} {work.what}, for which no other worker has room"
-                obstacles.append(Obstacle(Kind.NO_ROOM, text))
+                obstacles.append(Obstacle(Kind.NO_ROOM, text, _MAKE_ROOM))
             else:
                 places[work] = found
         return Room(self.ray_state, nodes, leaving, places), obstacles
@@ -74,7 +79,7 @@ class Room:
             return Obstacle(Kind.OTHER, "which a drain does not move")
         if work.on_drain is OnDrain.MOVES and not self.ray_state.moves_replicas:
             text = f"which Serve moves only from Ray 2.60 on (this is {self.ray_state.version})"
-            return Obstacle(Kind.OLD_RAY, text)
+            return Obstacle(Kind.OTHER, text, _WITH_AN_OLD_RAY)
         if state := _STOPPED_AT_ONCE.get(work.serve_state or ""):
             return Obstacle(Kind.FOR_NOW, f"which is {state}, so a drain would stop it at once")
         if work.serve_state not in _SAFE_TO_DRAIN:

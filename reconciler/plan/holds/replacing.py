@@ -2,16 +2,16 @@
 
 from collections.abc import Iterator
 from datetime import timedelta
-from typing import NamedTuple
+from functools import partial
+from itertools import chain
 
 from reconciler.base.text import plural, quote, some_of
 from reconciler.model.plan import Hold, HoldReason
 from reconciler.model.replacement import Replacement
 from reconciler.plan.choice.drain_choice import Choice
-from reconciler.plan.choice.obstacles import Kind, cures, describe, name_of, pods_of
+from reconciler.plan.choice.obstacles import Kind, Obstacle, cures, describe, name_of, pods_of
 from reconciler.plan.circumstances import Circumstances
 from reconciler.plan.evictions import deadline_of
-from reconciler.plan.facts import Facts
 from reconciler.plan.findings.workers import cannot_create
 from reconciler.plan.move import Move
 from reconciler.plan.ray_view import RayView
@@ -20,45 +20,36 @@ from reconciler.rules.times import format_time
 
 _TIME_FOR_A_NODE_TO_COME = timedelta(minutes=10)  # from Karpenter or the cluster autoscaler
 
-
-class _Wait(NamedTuple):
-    sentences: list[str]
-    clears_by_itself: bool = False  # later runs get past it with nobody's help
+_held = partial(Hold, HoldReason.REPLACING)
+_passing = partial(Hold, HoldReason.REPLACING, clears_by_itself=True)
 
 
-def replacing_holds(target: Target, facts: Facts, case: Circumstances) -> Iterator[Hold]:
-    """Describes the replacements under way. This hold only informs, and changes no count."""
-    waits, view = [], facts.ray
+def replacing_holds(target: Target, view: RayView | None, case: Circumstances) -> Iterator[Hold]:
+    """Describes the replacements under way. These holds only inform, and change no count."""
+    parts, obstacles = [], list[Obstacle]()
     for group in target.groups:
-        if (record := group.move.facts.replacement) is None:
-            continue
-        if group.move.group.evicted:
-            waits.append(_evictions(group.move, case))
-        if record.pods or not group.move.group.evicted:
-            waits.append(_Wait([_what_is_replaced(group.move, record)], clears_by_itself=True))
-        if view and view.ray_state and record.pods:
-            choice = target.choices.get(group.move.name, Choice(surplus=0))
-            wait = _obstacle(group, choice, view, facts, case.cluster.failure)
-            waits.append(wait or _Wait(_next_step(group, choice, view), clears_by_itself=True))
-            yield from _long_requests(choice)
-    if waits:
-        message = " ".join(sentence for wait in waits for sentence in wait.sentences)
-        yield Hold(HoldReason.REPLACING, message, all(wait.clears_by_itself for wait in waits))
+        move, record = group.move, group.move.facts.replacement
+        if move.group.evicted:
+            parts.append(_evictions(move, case))
+        if record and (record.pods or not move.group.evicted):
+            parts.append(_passing(_what_is_replaced(move, record)))
+        if record and record.pods and view and view.ray_state:
+            choice = target.choices.get(move.name, Choice(surplus=0))
+            parts += filter(
+                None, [_obstacle(group, choice, view, case) or _next_step(group, choice, view)]
+            )
+            obstacles += chain(*choice.unmovable.values())
+    if advice := cures(each for each in obstacles if each.kind is Kind.LONG_REQUESTS):
+        yield Hold(HoldReason.WORKERS_BUSY, " ".join(["Serve would cut requests.", *advice]))
+    if parts:
+        yield _held(" ".join(p.message for p in parts), all(p.clears_by_itself for p in parts))
 
 
-def _long_requests(choice: Choice) -> Iterator[Hold]:
-    if advice := cures(choice.unmovable.values()):
-        message = " ".join(["Serve would cut requests of the workers to replace.", *advice])
-        yield Hold(HoldReason.WORKERS_BUSY, message)
-
-
-def _evictions(move: Move, case: Circumstances) -> _Wait:
+def _evictions(move: Move, case: Circumstances) -> Hold:
     """Says which workers are shutting down, and what keeps their successors from running."""
     group, ends = move.group, {each: deadline_of(each) for each in move.group.evicted}
-    when = some_of(
-        [f"{name_of(each)} until {format_time(end)}" for each, end in ends.items()], ", "
-    )
-    sentences = [f"Group {quote(move.name)} needs a successor for what is shutting down: {when}."]
+    going = [f"{name_of(each)} is shutting down until {format_time(ends[each])}" for each in ends]
+    sentences = [f"Group {quote(move.name)} needs a successor: {some_of(going)}."]
     sentences += [f"{w.name} is {w.trouble.rstrip('.')}." for w in group.staying if w.trouble][:1]
     if case.cluster.failure:
         sentences.append(f"{cannot_create(case.cluster.failure)}.")
@@ -68,7 +59,7 @@ def _evictions(move: Move, case: Circumstances) -> _Wait:
         f"`kubectl delete pod {worker.name} -n {case.cluster.key.namespace} --force`."
         for worker in stuck[:1]
     )
-    return _Wait(sentences, clears_by_itself=not stuck)
+    return _held(" ".join(sentences), clears_by_itself=not stuck)
 
 
 def _what_is_replaced(move: Move, record: Replacement) -> str:
@@ -82,22 +73,23 @@ def _what_is_replaced(move: Move, record: Replacement) -> str:
 
 
 def _obstacle(
-    target: GroupTarget, choice: Choice, view: RayView, facts: Facts, failure: str
-) -> _Wait | None:
-    """Says what blocks the group's replacement. `failure` is KubeRay's, for the cluster."""
-    move = target.move
+    target: GroupTarget, choice: Choice, view: RayView, case: Circumstances
+) -> Hold | None:
+    """Says what blocks the group's replacement."""
+    move, failure = target.move, case.cluster.failure
     if move.group.replicas is None:
-        why = "Its pods do not say which hosts form a replica, as they do from KubeRay 1.6."
-        return _Wait([why])
+        return _held("Its pods do not say which hosts form a replica, as they do from KubeRay 1.6.")
     if move.group.autoscaling and (found := _autoscaler_obstacles(move, choice)):
-        return _Wait(found[:1])
+        return _held(found[0])
     if choice.lacking_room or choice.stranded:
         if failure and move.group.occupied < move.live.size:
-            return _Wait([f"The old workers serve on while {cannot_create(failure)}."])
-        return _why_no_room_comes(target, choice, view, facts)
+            return _held(f"The old workers serve on while {cannot_create(failure)}.")
+        return _why_no_room_comes(target, choice, view)
     reasons = [f"{name_of(each)} {describe(why)}." for each, why in choice.unmovable.items()]
     kinds = {obstacle.kind for why in choice.unmovable.values() for obstacle in why}
-    return _Wait(reasons[:3], clears_by_itself=kinds == {Kind.FOR_NOW}) if reasons else None
+    return (
+        _held(" ".join(reasons[:3]), clears_by_itself=kinds == {Kind.FOR_NOW}) if reasons else None
+    )
 
 
 def _autoscaler_obstacles(move: Move, choice: Choice) -> list[str]:
@@ -115,23 +107,21 @@ def _autoscaler_obstacles(move: Move, choice: Choice) -> list[str]:
     ]
 
 
-def _why_no_room_comes(
-    target: GroupTarget, choice: Choice, view: RayView, facts: Facts
-) -> _Wait | None:
+def _why_no_room_comes(target: GroupTarget, choice: Choice, view: RayView) -> Hold | None:
     move, group = target.move, target.move.group
     for worker in group.staying:
         if worker.trouble and worker.name not in pods_of(move.facts.to_replace):
             is_new = view.read - worker.created < _TIME_FOR_A_NODE_TO_COME
             why = f"The old workers serve on while {worker.name} is {worker.trouble}."
-            return _Wait([why], clears_by_itself=is_new and not worker.node)
+            return _held(why, clears_by_itself=is_new and not worker.node)
     may_grow = group.autoscaling and len(group.staying) < move.live.maximum
     frees_room = may_grow if choice.stranded else bool(choice.chosen)
     if move.moves or target.drains or frees_room or _workers_to_come(move, choice, view):
         return None
     advice = " If it needs more new workers at once, raise --max-surge." * bool(move.facts.spares)
-    if not (choice.lacking_room or facts.no_drain_pending):  # its successor may have that room
-        return _Wait(["Ray shows no room yet for the work that is moving."], clears_by_itself=True)
-    return _Wait([f"The work of the old workers has no room on the others.{advice}"])
+    if not (choice.lacking_room or view.no_drain_pending):  # its successor may have that room
+        return _passing("Ray shows no room yet for the work that is moving.")
+    return _held(f"The work of the old workers has no room on the others.{advice}")
 
 
 def _workers_to_come(move: Move, choice: Choice, view: RayView) -> list[str]:
@@ -142,11 +132,12 @@ def _workers_to_come(move: Move, choice: Choice, view: RayView) -> list[str]:
     return [w.name for w in others if not view.is_up(w)] + ["KubeRay to make a pod"] * absent
 
 
-def _next_step(target: GroupTarget, choice: Choice, view: RayView) -> list[str]:
+def _next_step(target: GroupTarget, choice: Choice, view: RayView) -> Hold | None:
     if drains := sorted({drain.pod for drain in target.drains}):
-        return [f"Next is the drain of {some_of(drains, ', ')}."]
-    if not (choice.lacking_room or choice.stranded):
-        return []
-    if coming := _workers_to_come(target.move, choice, view):
-        return [f"It waits for {some_of(coming, ', ')}."]
-    return ["The work fits on no other worker, so a spare comes first."] * target.move.moves
+        return _passing(f"Next is the drain of {some_of(drains, ', ')}.")
+    lacks_room = choice.lacking_room or choice.stranded
+    if lacks_room and (coming := _workers_to_come(target.move, choice, view)):
+        return _passing(f"It waits for {some_of(coming, ', ')}.")
+    if lacks_room and target.move.moves:
+        return _passing("The work fits on no other worker, so a spare comes first.")
+    return None

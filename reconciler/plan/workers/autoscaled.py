@@ -15,7 +15,6 @@ from reconciler.model.workers import Phase
 from reconciler.plan.choice.drain_choice import Choice, choose, workers_needed
 from reconciler.plan.choice.obstacles import STILL_JOINING, name_of, pods_of
 from reconciler.plan.evictions import missing_drains
-from reconciler.plan.facts import Facts
 from reconciler.plan.holds.draining import draining, unreachable, why_replicas_are_unknown
 from reconciler.plan.move import Move
 from reconciler.plan.ray_view import Activity, RayView
@@ -30,9 +29,9 @@ class _Lowered(NamedTuple):
     reasons: Sequence[str] = ()  # why no more can go
 
 
-def shrink_autoscaled(moves: Sequence[Move], facts: Facts, view: RayView) -> Target:
+def shrink_autoscaled(moves: Sequence[Move], view: RayView) -> Target:
     """Makes the target of a cluster with autoscaling, from its allowed moves."""
-    choices = choose(moves, view) if facts.replaces else {}
+    choices = choose(moves, view) if any(move.facts.replacement for move in moves) else {}
     lowered = [_lower_maximum(move, choices.get(move.name), view) for move in moves]
     groups = []
     for move, to_drain, _, _ in lowered:
@@ -58,7 +57,7 @@ def _lower_maximum(move: Move, choice: Choice | None, view: RayView) -> _Lowered
     surplus = existing - move.to.maximum
     gone = [each for each in replicas if view.all_in(each, Activity.GONE)]
     idle = [each for each in replicas if view.holds_no_work(each)]
-    drained = [each for each in replicas if Activity.DRAINING in map(view.activity, each)]
+    drained = [each for each in replicas if view.any_in(each, Activity.DRAINING)]
     replaced = []
     if choice:
         replaced = [one for one in move.facts.to_replace if len(one) == 1 and one in choice.busy]
@@ -121,21 +120,19 @@ def _holds(lowered: Sequence[_Lowered], view: RayView) -> Iterator[Hold]:
         moving = [replica for each in facts if each.replacement for replica in each.drained]
         yield from draining(moving, "The autoscaler removes each once it is empty.", view)
     reasons = [reason for each in lowered for reason in each.reasons]
-    if view.ray_state is None and (
-        reasons or any(each.to_replace or each.observed.evicted for each in facts)
-    ):
+    needs_ray = reasons or any(each.to_replace or each.observed.evicted for each in facts)
+    if view.ray_state is None and needs_ray:
         yield unreachable(view)
     elif reasons:
         advice = "It falls further as the autoscaler or Serve frees workers."
         message = f"maxReplicas stays at the number that are busy: {some_of(reasons)}. {advice}"
-        joins = Activity.JOINING in map(view.activity, view.workers)
-        yield Hold(HoldReason.WORKERS_BUSY, message, clears_by_itself=joins)
+        yield Hold(HoldReason.WORKERS_BUSY, message, view.any_in(view.workers, Activity.JOINING))
 
 
 def _why_it_stays(replica: Replica, view: RayView) -> str:
     if view.all_in(replica, Activity.IDLE):
         return f"{name_of(replica)} is needed for work that is moving"
-    if Activity.JOINING in map(view.activity, replica):
+    if view.any_in(replica, Activity.JOINING):
         return f"{name_of(replica)} {STILL_JOINING.text}"
     held = [work.what for work in view.work_on(replica)] or ["unknown work"]
     more = f" and {plural(len(held) - 1, 'other thing')}" if len(held) > 1 else ""

@@ -1,46 +1,36 @@
 """`graceful`: a count falls only by workers that have no work and can get no more."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import chain
 
 from reconciler.base.text import some_of
 from reconciler.model.counts import Counts
 from reconciler.model.observed_group import ObservedGroup
 from reconciler.model.plan import Hold, HoldReason
 from reconciler.plan.choice.drain_choice import Choice, choose
-from reconciler.plan.choice.obstacles import Kind, cures, describe, name_of, pods_of
+from reconciler.plan.choice.obstacles import cures, describe, name_of, pods_of
 from reconciler.plan.evictions import missing_drains
-from reconciler.plan.facts import Facts
 from reconciler.plan.findings.serve_need import NOT_IN_A_ROLL
 from reconciler.plan.holds.draining import draining, unreachable, why_replicas_are_unknown
 from reconciler.plan.move import Move
 from reconciler.plan.ray_view import RayView
 from reconciler.plan.target import GroupTarget, Target, with_deletions
 
-_ADVICE = {
-    Kind.NO_ROOM: "Lower Serve's replicas, or add room for them.",
-    Kind.OLD_RAY: "Lower Serve's replicas until a worker is idle, or roll the cluster with the new "
-    "counts, or upgrade Ray. To take a worker and lose its requests, ask for `idle-first`.",
-}
+_THEN = "A later run removes each once it is empty, or replaces it if it is wanted again."
 
 
-def shrink_gracefully(
-    moves: Sequence[Move], facts: Facts, view: RayView, *, has_successor: bool
-) -> Target:
+def shrink_gracefully(moves: Sequence[Move], view: RayView, *, has_successor: bool) -> Target:
     """Makes the target of a cluster without autoscaling, from its allowed moves."""
     choices = choose([move for move in moves if not move.group.live.suspend], view)
-    groups = [_apply_choice(move, choices.get(move.name), facts, view) for move in moves]
+    groups = [_apply_choice(move, choices.get(move.name), view) for move in moves]
     held_back = [old.group for old, new in zip(moves, groups, strict=True) if old.to != new.move.to]
-    advice = dict.fromkeys(_ADVICE, NOT_IN_A_ROLL) if has_successor else _ADVICE
-    # In a replacement, a spare comes for such work.
-    alone = choices.values() if facts.no_drain_pending and not facts.replaces else ()
+    busy = [replica for choice in choices.values() for replica in choice.busy]
+    # In a replacement, a spare comes for work that has lost its room.
+    stays = view.no_drain_pending and not any(move.facts.replacement for move in moves)
+    stranded = [node for choice in choices.values() for node in choice.stranded if stays]
     holds = [
-        *draining(
-            [replica for choice in choices.values() for replica in choice.busy],
-            "A later run removes each once it is empty, or replaces it if it is wanted again.",
-            view,
-            stranded=[node for choice in alone for node in choice.stranded],
-        ),
-        *_busy_holds(held_back, choices.values(), advice),
+        *draining(busy, _THEN, view, stranded),
+        *_busy_holds(held_back, choices.values(), has_successor=has_successor),
     ]
     if view.ray_state is None:
         needs_ray = any(m.group.marked or m.group.evicted or m.facts.to_replace for m in moves)
@@ -52,7 +42,7 @@ def shrink_gracefully(
     return Target(groups, holds, choices, loses_none=not loses)
 
 
-def _apply_choice(move: Move, choice: Choice | None, facts: Facts, view: RayView) -> GroupTarget:
+def _apply_choice(move: Move, choice: Choice | None, view: RayView) -> GroupTarget:
     if choice is None:  # the group is suspended
         return GroupTarget(move)
     group = move.group
@@ -68,7 +58,7 @@ def _apply_choice(move: Move, choice: Choice | None, facts: Facts, view: RayView
         going += [replica for replica in empty if replica in unwanted and replica not in going]
     drains = view.drains_of(choice.busy + [replica for replica in choice.idle if replica in going])
     drains += tuple(missing_drains(group, view))
-    marks = set(pods_of(choice.busy + lost)) | (set() if facts.no_drain_pending else group.marked)
+    marks = set(pods_of(choice.busy + lost)) | (set() if view.no_drain_pending else group.marked)
     return with_deletions(move.ending_at(counts), pods_of(going), marks, drains)
 
 
@@ -82,16 +72,14 @@ def _counts_after_losing(move: Move, replicas: int) -> Counts:
 
 
 def _busy_holds(
-    held_back: Iterable[ObservedGroup], choices: Collection[Choice], advice: Mapping[Kind, str]
+    held_back: Iterable[ObservedGroup], choices: Collection[Choice], *, has_successor: bool
 ) -> Iterator[Hold]:
     kept = {replica: why for choice in choices for replica, why in choice.obstacles.items()}
     reasons = [f"{name_of(replica)} {describe(why)}" for replica, why in kept.items()]
     reasons += filter(None, map(why_replicas_are_unknown, held_back))
     if reasons:
-        kinds = {obstacle.kind for why in kept.values() for obstacle in why}
-        ways = dict.fromkeys(way for kind, way in advice.items() if kind in kinds)
+        advice = cures(chain(*kept.values()))
+        message = f"No other worker can go: {some_of(reasons)}."
+        message = " ".join([message, *([NOT_IN_A_ROLL] if advice and has_successor else advice)])
         only_waits = len(reasons) == len(kept) and all(each.only_waits for each in choices)
-        message = " ".join(
-            [f"No other worker can go: {some_of(reasons)}.", *ways, *cures(kept.values())]
-        )
         yield Hold(HoldReason.WORKERS_BUSY, message, clears_by_itself=only_waits)
