@@ -14,7 +14,14 @@ from tests.lab.admission import slow_new_pods
 from tests.lab.command import Command, replace_workers
 from tests.lab.namespace import Namespace
 from tests.lab.node import images
-from tests.lab.node.ray import ON_EITHER_CARD, ON_TWO_WORKERS_WITH_NO_PROXY, PATIENCE, Serving
+from tests.lab.node.ray import (
+    ON_EITHER_CARD,
+    ON_TWO_WORKERS_WITH_NO_PROXY,
+    PATIENCE,
+    PLAIN,
+    TIMEOUT,
+    Serving,
+)
 from tests.lab.node.release import Release
 from tests.lab.process import wait_until
 
@@ -50,7 +57,9 @@ def size(replicas):
 
 
 @contextmanager
-def serving(plane, workers=1, **kind):
+def serving(plane, workers=1, serve=PLAIN, **kind):
+    """Its timeout is set, so that no story waits for Serve's metrics to show short requests."""
+    kind["serve"] = serve[0] | {TIMEOUT: 20}, serve[1]
     llm = Serving(Namespace(plane, f"graceful-{secrets.token_hex(2)}"), size(workers), **kind)
     yield llm
     llm.ns.delete("RayService", "llm")

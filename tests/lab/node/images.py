@@ -1,5 +1,6 @@
 """The node's images, as archives for containerd, and the Ray that its pods mount."""
 
+import fcntl
 import os
 import sys
 
@@ -24,6 +25,14 @@ ARCHIVES = {
 
 
 def build_all():
+    """Several sandboxes may run at once, so one builds at a time, and no archive is absent."""
+    (TOOLS / "images").mkdir(parents=True, exist_ok=True)
+    with (TOOLS / "images.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        _build_all()
+
+
+def _build_all():
     ray_library(RAY_VERSION)
     ray_library(OLD_RAY_VERSION)
     print("Building the image", file=sys.stderr, flush=True)
@@ -33,8 +42,10 @@ def build_all():
     buildah("commit", "--rm", container, PAUSE)
     buildah.build(os.environ.get("BASE_IMAGE") or BOOTSTRAP, "--layers", f"--tag={RAYDRIFT}")
     for name, archive in ARCHIVES.items():
-        archive.unlink(missing_ok=True)
-        buildah("push", name, f"docker-archive:{archive}:{name}")
+        new = archive.with_suffix(".new")
+        new.unlink(missing_ok=True)
+        buildah("push", name, f"docker-archive:{new}:{name}")
+        new.replace(archive)
 
 
 def ray_library(version):
