@@ -39,3 +39,16 @@ def test_a_failed_event_does_not_fail_the_run(ns, api, raydrift, metrics, fault)
     api.on("/events", fault)
     assert raydrift("run", status=0).message("events lost").startswith("1 Event not recorded.")
     assert metrics().states() == {"llm": "patched"}
+
+
+def test_a_change_names_the_writer_it_overrode_and_the_revision_of_its_source(ns, raydrift):
+    ns.managed()
+    ns.managed("own", annotations={"raydrift.io/source": "rayservice"})
+    result = raydrift("run", status=0)
+    revision = ns.get("ConfigMap", "llm-workers")["metadata"]["resourceVersion"]
+    assert {(c["overrode"], c["source"], c["revision"]) for c in result.lines("changed")} == {
+        ("kuberay-operator", "configmap/llm-workers", revision),
+        ("kuberay-operator", "rayservice/own", "1"),
+    }
+    ending = f"(overrode kuberay-operator, from configmap/llm-workers at revision {revision})"
+    assert any(message.endswith(ending) for message in ns.events("DriftCorrected"))
