@@ -50,9 +50,8 @@ def annotate(
                 raise
         else:
             return service
-        if _has_annotations(
-            reader.api, key, annotations
-        ):  # after a lost reply, a retry conflicts with itself
+        # After a lost reply, a retry conflicts with its own first try.
+        if _has_annotations(reader.api, key, annotations):
             return service
         if (fresh := reader.service(key)) is None:
             raise InvalidError(not_managed(key.name, [key.namespace], reader.selector))
