@@ -1,11 +1,10 @@
 """A report as Prometheus gauges."""
 
-import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import partial
-from itertools import chain
+from itertools import chain, starmap
 from typing import cast
 
 from prometheus_client.metrics_core import Metric
@@ -58,15 +57,17 @@ class ReportCollector(Collector):
     def collect(self) -> Iterator[Metric]:
         families = list(self._run_families())
         if self.with_services:
-            families += [
-                (name, text, chain.from_iterable(map(series, self.report.services)))
-                for name, (text, series) in SERVICE_METRICS.items()
-            ]
+            families += self._service_families()
         for name, text, series in families:
             metric = Metric(name, text, "gauge")
             both = chain(series, self.kept.get(name, ()))
-            metric.samples = cast("list[Sample]", _samples(name, both))
+            metric.samples = cast("list[Sample]", starmap(partial(Sample, name), both))
             yield metric
+
+    def _service_families(self) -> Iterator[tuple[str, str, Series]]:
+        for name, (text, series) in SERVICE_METRICS.items():
+            of_one = partial(series, now=self.facts.finished) if name == PROBLEM else series
+            yield name, text, chain.from_iterable(map(of_one, self.report.services))
 
     def _run_families(self) -> Iterator[tuple[str, str, Series]]:
         success, facts = not self.report.failed, self.facts
@@ -95,10 +96,6 @@ def _unread(report: Report) -> Series:
     yield {NAMESPACE_LABEL: ""}, int(report.nothing_read)
     if not report.nothing_read:
         yield from (({NAMESPACE_LABEL: name}, 1) for name in report.unread if name)
-
-
-def _samples(name: str, series: Series) -> Iterator[Sample]:
-    return (Sample(name, labels, value) for labels, value in series)
 
 
 def _labels(service: ServiceOutcome, **more: str) -> Labels:
@@ -161,11 +158,12 @@ def _pods_lost(service: ServiceOutcome) -> Series:
         yield _labels(service, of=what), sum(expiry.pods_lost for expiry in expiries)
 
 
-def _problems(service: ServiceOutcome) -> Series:
+def _problems(service: ServiceOutcome, now: float) -> Series:
+    moment = datetime.fromtimestamp(now, UTC)
     # A service that was not compared keeps the series of the last push.
-    health = health_of(service.snapshot, datetime.now(UTC)) if service.compared else None
+    health = health_of(service.snapshot, moment) if service.compared else None
     health_rank = _RANK_OF_HEALTH.get(health.state) if health else None
-    for each in problems_of(service, time.time())[:MOST_LINES]:
+    for each in problems_of(service, now)[:MOST_LINES]:
         cause = printable(shorten(each.cause, _LONGEST_CAUSE))
         about = {"alert": each.alert, "reason": each.reason, "runbook": each.alert.lower()}
         # Wrong counts are the likely cause of bad health, so their runbook comes before its own.
@@ -208,7 +206,7 @@ def _patch_failures(service: ServiceOutcome) -> Series:
     return [(_labels(service, raycluster=cluster), 1) for cluster in sorted(clusters)]
 
 
-SERVICE_METRICS: dict[str, tuple[str, Callable[[ServiceOutcome], Series]]] = {
+SERVICE_METRICS: dict[str, tuple[str, Callable[..., Series]]] = {
     "raydrift_desired_replicas": ("A managed count, as desired.", _desired),
     "raydrift_live_replicas": ("A managed count, as the run left it.", _live),
     "raydrift_drift_detected": ("Counts that differed before the run.", _detected),
