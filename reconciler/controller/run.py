@@ -92,7 +92,7 @@ class Run:
             return self._for_hook(logged_pass(reader, scope, self.policy, None), reader), {}, None
         recorder = self._recorder(reader, times)
         report = logged_pass(reader, scope, self.policy, recorder.events)
-        recorder.conditions.write_changed(report, self.policy)
+        recorder.write_conditions(report, self.policy)
         return self._for_hook(report, reader), {}, recorder
 
     def passes(
@@ -116,7 +116,7 @@ class Run:
             report = logged_pass(working, scope, self.policy, recorder.events, shrink_permits)
             if self.clock.stopped and applied and not report.services:
                 return None  # the signal came before it had read any, so the last pass stands
-            recorder.conditions.write_changed(report, self.policy)
+            recorder.write_conditions(report, self.policy)
             shrinks[:] = shrink_permits.shrinks(report.services, time.monotonic())
             for service in report.services:
                 applied[service.key] += service.applied
