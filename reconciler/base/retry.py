@@ -1,6 +1,5 @@
 """Retries with jittered backoff, inside a deadline."""
 
-import email.utils
 import math
 import time
 from collections.abc import Callable
@@ -8,6 +7,7 @@ from typing import TypeVar
 
 import structlog
 import tenacity
+import urllib3
 
 from reconciler.base.deadline import Deadline
 from reconciler.base.errors import TransientError
@@ -57,12 +57,10 @@ def is_transient(status: int) -> bool:
 
 def parse_retry_after(header: str | None) -> float | None:
     """Returns the seconds to wait for a Retry-After header, which holds seconds or a date."""
-    if not header:
+    try:
+        return urllib3.Retry().parse_retry_after(header or "")
+    except urllib3.exceptions.InvalidHeader:
         return None
-    if header.isdecimal():
-        return float(header)
-    date = email.utils.parsedate_tz(header)
-    return max(0.0, email.utils.mktime_tz(date) - time.time()) if date else None
 
 
 def _error(state: tenacity.RetryCallState) -> TransientError:

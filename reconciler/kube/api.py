@@ -1,7 +1,7 @@
 """The API server's verbs, with paging and retries."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import TypeVar
 from urllib.parse import urlencode
@@ -38,7 +38,7 @@ _METHODS = {"list": "GET", "get": "GET", "create": "POST", "patch": "PATCH"}
 class _Request:
     action: Action
     name: str | None = None
-    query: Mapping[str, object] | None = None
+    query: Mapping[str, object] = field(default_factory=dict)
     body: Json | list[Json] | None = None
     accept: str = _JSON
     patience: float | None = None
@@ -46,15 +46,15 @@ class _Request:
 
     def as_http(self) -> Request:
         path = self.action.resource.path(self.action.namespace, self.name)
-        given = {key: value for key, value in (self.query or {}).items() if value}
+        query = {"fieldManager": None if self.body is None else FIELD_MANAGER, **self.query}
+        given = {key: value for key, value in query.items() if value}
         target, method = f"{path}?{urlencode(given)}" if given else path, _METHODS[self.action.verb]
         if self.body is None:
             return Request(method, target, {"Accept": self.accept})
         # The API server compares the bytes of a JSON Patch's `test`, so they are spelled as Go
         # spells them. The space after the type keeps the client from spelling them anew.
         headers = {"Accept": self.accept, "Content-Type": f"{self.body_type} "}
-        body = as_go_writes(self.body)
-        return Request(method, target, headers, body)
+        return Request(method, target, headers, as_go_writes(self.body))
 
 
 @dataclass(frozen=True, slots=True)
@@ -102,12 +102,9 @@ class Api:
 
     def may_list_everywhere(self, resource: Resource) -> bool:
         """Whether this account may list the resource in all namespaces. Asks for one object."""
-        query = {"limit": 1}
+        action = Action("list", resource, None)
         try:
-            self._send(
-                _Request(Action("list", resource, None), query=query, accept=_ONLY_METADATA),
-                Reply.read,
-            )
+            self._send(_Request(action, query={"limit": 1}, accept=_ONLY_METADATA), Reply.read)
         except RefusedError:
             return False
         return True
@@ -121,20 +118,16 @@ class Api:
             raise
 
     def create(self, resource: Resource, namespace: str, body: Json) -> Json:
-        query = {"fieldManager": FIELD_MANAGER}
-        return self._send(
-            _Request(Action("create", resource, namespace), None, query, body), _object
-        )
+        return self._send(_Request(Action("create", resource, namespace), body=body), _object)
 
     def merge(self, resource: Resource, key: tuple[str, str], body: Json) -> Json:
         """Sends a merge patch. It may be retried, so it must not depend on an earlier read."""
-        action, query = Action("patch", resource, key[0]), {"fieldManager": FIELD_MANAGER}
-        return self._send(_Request(action, key[1], query, body, body_type=_MERGE_PATCH), _object)
+        action = Action("patch", resource, key[0])
+        return self._send(_Request(action, key[1], body=body, body_type=_MERGE_PATCH), _object)
 
     def apply(self, resource: Resource, key: tuple[str, str], body: Json) -> Json:
         """Sends a server-side apply, which leaves the fields of other writers as they are."""
-        action = Action("patch", resource, key[0])
-        query = {"fieldManager": FIELD_MANAGER, "force": "true"}
+        action, query = Action("patch", resource, key[0]), {"force": "true"}
         return self._send(_Request(action, key[1], query, body, body_type=_APPLY), _object)
 
     def patch_once(
@@ -142,7 +135,7 @@ class Api:
     ) -> Json:
         """Sends a JSON Patch, with no retry: after a wait, its plan may be out of date."""
         action = Action("patch", resource, key[0])
-        query = {"fieldManager": FIELD_MANAGER, "dryRun": "All" if dry_run else None}
+        query = {"dryRun": "All" if dry_run else None}
         # A tenth of the time is left, to learn whether a patch with no answer has landed.
         patience = min(_PATCH_PATIENCE, self.deadline.check() * 0.9)
         request = _Request(action, key[1], query, body, patience=patience, body_type=_JSON_PATCH)
@@ -159,7 +152,7 @@ class Api:
         token, restarts = None, 0
         while True:
             start = {"continue": token} if token else {"resourceVersion": self.cached and "0"}
-            page = replace(request, query={**(request.query or {}), "limit": PAGE_ITEMS, **start})
+            page = replace(request, query={**request.query, "limit": PAGE_ITEMS, **start})
             try:
                 more, metadata = self._send(page, lambda reply: read_list(reply.chunks, convert))
             except RefusedError as error:

@@ -24,17 +24,14 @@ def read_list(chunks: Iterable[bytes], convert: Callable[[Json], T]) -> tuple[li
     items: list[T] = []
     opening, text, enough = "", "", 0
 
-    def take(raw: Json) -> None:
-        items.append(convert(raw))
-
     for piece in codecs.iterdecode(chunks, "utf-8", "replace"):
         text += piece
         if not opening and (begin := _ITEMS_BEGIN.search(text)):
             opening, text = text[: begin.end()], text[begin.end() :]
         if opening and len(text) >= enough:
-            text = _convert_whole_items(text, take)
+            text = _convert_whole_items(text, convert, items)
             enough = 2 * len(text)  # or a large item would be parsed anew for each small chunk
-    text = _convert_whole_items(text, take) if opening else text
+    text = _convert_whole_items(text, convert, items) if opening else text
     try:
         without_items = json.loads(opening + text)
         is_whole = not without_items["items"]
@@ -45,13 +42,13 @@ def read_list(chunks: Iterable[bytes], convert: Callable[[Json], T]) -> tuple[li
     return items, without_items["metadata"]
 
 
-def _convert_whole_items(text: str, take: Callable[[Json], None]) -> str:
-    """Passes each complete item in the text to `take`, and returns the text that is left."""
+def _convert_whole_items(text: str, convert: Callable[[Json], T], items: list[T]) -> str:
+    """Adds each complete item in the text to `items`, and returns the text that is left."""
     end = 0
     while (gap := _BETWEEN_ITEMS.match(text, end)) and text.startswith("{", end := gap.end()):
         try:
             raw, end = _DECODER.raw_decode(text, end)
         except ValueError:
             break
-        take(raw)
+        items.append(convert(raw))
     return text[end:]

@@ -56,7 +56,6 @@ class Reply:
     status: int
     headers: Mapping[str, str]  # their names match in any case
     chunks: Iterator[bytes]
-    raw: urllib3.BaseHTTPResponse
 
     def read(self, most: int = 16 << 20) -> bytes:
         """Returns the body, cut off after `most` bytes. Any object or schema fits the default."""
@@ -114,7 +113,7 @@ class HttpClient:
             try:
                 if response.status == 407 and self._proxy:
                     raise proxy_login_refused(self._proxy)
-                yield Reply(response.status, response.headers, chunks(), response)
+                yield Reply(response.status, response.headers, chunks())
             finally:
                 response.close()  # a connection whose reply was read whole is back in the pool
                 response.release_conn()
