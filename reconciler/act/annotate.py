@@ -1,7 +1,6 @@
 """Writes a pause or an override on a RayService, with a person's credentials. No run does this."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 
 from reconciler.base.errors import InvalidError, OutOfTimeError, RaydriftError, TransientError
 from reconciler.kube.api import Api
@@ -20,7 +19,7 @@ _WHO_AM_I_SECONDS = 5
 
 def who_am_i(api: Api) -> str:
     """Returns the caller's name, or "" if the server does not say, as before Kubernetes 1.28."""
-    api = replace(api, deadline=api.deadline.within(_WHO_AM_I_SECONDS), attempts=1)
+    api = api.briefly(_WHO_AM_I_SECONDS)
     review = {"apiVersion": f"{SELF_REVIEWS.group}/v1", "kind": "SelfSubjectReview"}
     try:
         answer = api.deadline.call(lambda: api.create(SELF_REVIEWS, "", review))

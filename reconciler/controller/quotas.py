@@ -22,7 +22,7 @@ def with_quota_warnings(api: Api, report: Report) -> Report:
     for service in report.services:
         if changes := growth_of(service):
             growth[service.key.namespace][service.key] = changes
-    api = replace(api, deadline=api.deadline.within(_MOST_SECONDS), attempts=1)
+    api = api.briefly(_MOST_SECONDS)
 
     def check(namespace: str) -> list[tuple[Key, str]]:
         quotas = api.list_all(QUOTAS, namespace, _quota_lines)

@@ -3,7 +3,6 @@
 import time
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import replace
 from typing import NamedTuple
 
 from reconciler.base.deadline import Deadline
@@ -54,27 +53,25 @@ def judge(
 
     A service in `applied` must have the pods of its manifest, even if its rolls are off.
     """
-    lacks, unsure = [], {}
+    snapshots, lacks, unsure = {}, {}, []
     for outcome in services:
-        snapshot, service, lines = outcome.snapshot, outcome.snapshot.service, lacking(outcome)
-        if service.key in applied:
-            lines += changes_needing_rolls(snapshot)
-        if not lines and (service.may_await_kuberay if service.rolls else service.key in applied):
-            unsure[service.key] = snapshot
-        lacks.append((snapshot, lines))
-    unrolled = side_by_side(
-        lambda key: _older_spec_messages(api, unsure[key]),
-        unsure,
-        lambda key: key.namespace,
-        api.deadline,
-    )
-    for snapshot, lines in lacks:
-        found = unrolled.get(snapshot.service.key, [])
-        lines.extend([str(found)] if isinstance(found, RaydriftError) else found)
-    api = replace(api, deadline=api.deadline.within(_SECONDS_TO_EXPLAIN), attempts=1)
-    for snapshot, lines in [each for each in lacks if each[1]][:_MOST_EXPLAINED]:
-        lines.extend(_reported_causes(api, snapshot))
-    return {snapshot.service.key: lines for snapshot, lines in lacks}
+        key, service = outcome.key, outcome.snapshot.service
+        snapshots[key], lacks[key] = outcome.snapshot, lacking(outcome)
+        if key in applied:
+            lacks[key] += changes_needing_rolls(outcome.snapshot)
+        if not lacks[key] and (service.may_await_kuberay if service.rolls else key in applied):
+            unsure.append(key)
+
+    def check(key: Key) -> list[str]:
+        return _older_spec_messages(api, snapshots[key])
+
+    for key, found in side_by_side(check, unsure, lambda key: key.namespace, api.deadline).items():
+        lacks[key] = [str(found)] if isinstance(found, RaydriftError) else found
+
+    brief = api.briefly(_SECONDS_TO_EXPLAIN)
+    for key in [key for key, lines in lacks.items() if lines][:_MOST_EXPLAINED]:
+        lacks[key] += _reported_causes(brief, snapshots[key])
+    return lacks
 
 
 def _older_spec_messages(api: Api, snapshot: Snapshot) -> list[str]:

@@ -64,6 +64,10 @@ class Api:
     attempts: int = ATTEMPTS
     cached: bool = False  # lists come from the API server's cache, and may be stale
 
+    def briefly(self, seconds: float) -> "Api":
+        """Returns an Api for reads that a command can do without: one try, within these seconds."""
+        return replace(self, deadline=self.deadline.within(seconds), attempts=1)
+
     def authenticate(self) -> None:
         self.transport.authenticate()
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection
 from contextlib import suppress
-from dataclasses import replace
 
 from reconciler.base.errors import RaydriftError
 from reconciler.kube.api import Api
@@ -17,8 +16,7 @@ _MOST_SECONDS = 3  # no write rests on the answer
 
 def suspended_among(api: Api, cronjobs: Collection[Key]) -> set[Key]:
     """Returns the CronJobs that are suspended. One that is missing or unreadable is left out."""
-    seconds = min(_MOST_SECONDS, api.deadline.remaining / 4)
-    api = replace(api, deadline=api.deadline.within(seconds), attempts=1)
+    api = api.briefly(min(_MOST_SECONDS, api.deadline.remaining / 4))
     found: list[Key | None] = []
     if len(cronjobs) <= _MOST_GETS:
         for key in cronjobs:

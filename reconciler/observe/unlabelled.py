@@ -28,7 +28,7 @@ def lacking_the_label(reader: FleetReader, scope: Scope) -> dict[Key, str]:
     """Gives advice for each service that has no label, although its ConfigMap has."""
     if reader.selector != DEFAULT_SELECTOR:
         return {}
-    api = replace(reader.api, deadline=reader.api.deadline.within(_MOST_SECONDS), attempts=1)
+    api = reader.api.briefly(_MOST_SECONDS)
     namespaces = list(scope.places)[:_MOST_NAMESPACES]
     results = side_by_side(
         lambda each: _unlabelled_services(api, each), namespaces, lambda _: None, api.deadline
