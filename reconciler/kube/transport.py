@@ -17,7 +17,7 @@ from reconciler.base.errors import RaydriftError
 from reconciler.kube.clock import ServerClock
 from reconciler.kube.credentials import Credentials
 from reconciler.kube.loader import Login
-from reconciler.net.failures import SilenceError, Wording
+from reconciler.net.failures import Wording
 from reconciler.net.http import HttpClient, Reply, Request
 from reconciler.net.proxy import address_of, proxy_for
 from reconciler.net.tls import Certificate
@@ -30,7 +30,6 @@ class Transport:
         self._lock = threading.Lock()
         # By client certificate: a connection keeps the one that it began with.
         self._clients: dict[Certificate | None, HttpClient] = {}
-        self._silences: dict[str, int] = {}  # how many in a row, for each target
 
     def authenticate(self) -> None:
         """Renew the login now if it is nearly due, so that the next requests need not wait."""
@@ -45,18 +44,15 @@ class Transport:
         headers = HTTPHeaderDict(self._credentials.impersonation, **request.headers)
         if authorization := login.authorization:
             headers["Authorization"] = authorization
-        silences = self._silences.pop(request.target, 0)
-        patience = patience or _default_patience(deadline, silences)
+        request, growing = replace(request, headers=headers), patience is None
+        # By default a third of the time, so that a request that hangs can be tried again.
+        patience = patience or min(max(2.0, deadline.length / 3), 30.0)
         client, sent = self._client_for(login), time.time()
-        try:
-            with client.open(replace(request, headers=headers), deadline, patience) as reply:
-                self.clock.adjust(reply.headers.get("Date"), sent)
-                if reply.status == 401:
-                    self._credentials.refused(login)
-                yield reply
-        except SilenceError:
-            self._silences[request.target] = silences + 1
-            raise
+        with client.open(request, deadline, patience, growing=growing) as reply:
+            self.clock.adjust(reply.headers.get("Date"), sent)
+            if reply.status == 401:
+                self._credentials.refused(login)
+            yield reply
 
     def _client_for(self, login: Login) -> HttpClient:
         with self._lock:
@@ -83,11 +79,3 @@ def _new_client(login: Login) -> HttpClient:
             "A CA, a client certificate or its key is not valid; check the kubeconfig, "
             "or log in again."
         ) from None
-
-
-def _default_patience(deadline: Deadline, silences: int) -> float:
-    """Allows a silence of a third of the time, so that a request that hangs can be tried again.
-
-    It doubles with each silence, since the server may only be slow to begin a large list.
-    """
-    return min(max(2.0, deadline.length / 3), 30.0) * 2.0**silences

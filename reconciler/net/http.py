@@ -16,7 +16,7 @@ from kubernetes import client
 
 from reconciler import __version__
 from reconciler.base.deadline import Deadline
-from reconciler.net.failures import Wording, describe_failure, proxy_login_refused
+from reconciler.net.failures import SilenceError, Wording, describe_failure, proxy_login_refused
 from reconciler.net.proxy import (
     address_of,
     basic_authorization,
@@ -88,9 +88,18 @@ class HttpClient:
         proxy = parse_proxy(configuration.proxy) if configuration.proxy else None
         self._proxy = address_of(proxy.geturl()) if proxy else None
         self._client = _open_client(configuration, proxy, certificate)
+        self._silences: dict[str, int] = {}  # how many in a row, for each target
 
     @contextmanager
-    def open(self, request: Request, deadline: Deadline, patience: float) -> Iterator[Reply]:
+    def open(
+        self, request: Request, deadline: Deadline, patience: float, *, growing: bool
+    ) -> Iterator[Reply]:
+        """Sends a request and yields the reply. The server may be silent for `patience` seconds.
+
+        If `growing`, that doubles with each silence, since the server may only be slow to begin.
+        """
+        silences = self._silences.pop(request.target, 0)
+        patience *= 2**silences if growing else 1
         # Noted now, so that a reply under way when a signal cuts the deadline is still read.
         give_up = time.monotonic() + (left := deadline.check())
         headers = urllib3.HTTPHeaderDict(_HEADERS)
@@ -119,7 +128,10 @@ class HttpClient:
                 response.release_conn()
         except (urllib3.exceptions.HTTPError, OSError, client.ApiException) as error:
             deadline.check()
-            raise describe_failure(error, self._wording, self._proxy) from None
+            failure = describe_failure(error, self._wording, self._proxy)
+            if isinstance(failure, SilenceError):
+                self._silences[request.target] = silences + 1
+            raise failure from None
 
 
 def _open_client(

@@ -14,7 +14,7 @@ from reconciler.base.deadline import Deadline
 from reconciler.base.errors import RaydriftError, TransientError, UsageError
 from reconciler.base.retry import is_transient, parse_retry_after, with_retries
 from reconciler.base.text import printable, quote, shorten
-from reconciler.net.failures import SilenceError, Wording
+from reconciler.net.failures import Wording
 from reconciler.net.http import HttpClient, Reply, Request, new_configuration
 from reconciler.net.proxy import basic_authorization, login_in, proxy_for, public_url
 from reconciler.report.publish.exposition import as_gzip, as_text
@@ -73,14 +73,14 @@ class Pushgateway:
     def read(self, consume: Callable[[Iterable[bytes]], T], deadline: Deadline) -> T:
         """Streams the lines of all the gateway's metrics to `consume`, and returns its result."""
         request = Request("GET", "/metrics", self._login())
-        client = self._client()
+        client, patience = self._client(), _patience(deadline)
 
-        def attempt(patience: float) -> T:
-            with client.open(request, deadline, patience) as reply:
+        def attempt() -> T:
+            with client.open(request, deadline, patience, growing=True) as reply:
                 self._check(reply, b"")
                 return consume(reply.lines(_LONGEST_LINE))
 
-        return _with_growing_patience(attempt, deadline)
+        return with_retries(attempt, deadline, _ATTEMPTS)
 
     @property
     def _full_url(self) -> str:
@@ -94,19 +94,20 @@ class Pushgateway:
         client = self._client()
         headers = {**empty.headers, "Content-Encoding": "gzip"}
         request = packed = replace(empty, headers=headers, body=as_gzip(metrics))
+        patience = _patience(deadline)
 
-        def attempt(patience: float) -> None:
+        def attempt() -> None:
             nonlocal request
-            with client.open(request, deadline, patience) as reply:
+            with client.open(request, deadline, patience, growing=True) as reply:
                 said = reply.read(_LONGEST_ANSWER)
             # Before 1.5 a gateway parses gzip as if it were text, answers 400 and stores nothing.
             unread = reply.status in {400, 415} and not said.startswith(_INCONSISTENT)
             if unread and request is packed:
                 request = replace(empty, body=as_text(metrics))
-                return attempt(patience)
+                return attempt()
             return self._check(reply, said)
 
-        _with_growing_patience(attempt, deadline)
+        with_retries(attempt, deadline, _ATTEMPTS)
 
     def _client(self) -> HttpClient:
         url = self._base_url
@@ -150,19 +151,9 @@ class Pushgateway:
         return {"Authorization": basic_authorization(username.strip(), password)}
 
 
-def _with_growing_patience(attempt: Callable[[float], T], deadline: Deadline) -> T:
-    """Retries `attempt`. The first try may take a third of the time, and the next all the rest."""
-    patience = max(0.5, deadline.remaining / 3)
-
-    def patient_attempt() -> T:
-        nonlocal patience
-        try:
-            return attempt(patience)
-        except SilenceError:
-            patience = deadline.remaining
-            raise
-
-    return with_retries(patient_attempt, deadline, _ATTEMPTS)
+def _patience(deadline: Deadline) -> float:
+    """Gives the first try a third of the time. Doubled after a silence, that is all the rest."""
+    return max(0.5, deadline.remaining / 3)
 
 
 def _advice(status: int, body: bytes) -> str:
