@@ -18,10 +18,9 @@ from reconciler.report.render.remarks import (
     hold_remarks,
     no_run_remarks,
     opening_remarks,
-    signed,
     totals,
 )
-from reconciler.report.render.table import next_run
+from reconciler.report.render.table import rows_of
 from reconciler.report.render.wrap import wrap
 
 _MOST_CHARACTERS = 60_000  # GitHub refuses a comment above 65,536
@@ -73,13 +72,10 @@ def _section(service: ServiceOutcome) -> str:
 def _rows(plan: ClusterPlan) -> Iterator[str]:
     where = f"{_code(plan.cluster.name)} ({plan.role})"
     for group in plan.groups:
-        pods = group.observed.pods_gained(group.wanted)
         first = [where, _code(group.name)]
-        cost = [signed(pods), signed(pods * group.live.gpus_per_pod)]
-        for field in group.drift:
-            counts = [str(group.live.counts[field]), str(group.wanted[field])]
-            yield f"| {' | '.join([*first, field, *counts, *cost, next_run(group, field)])} |"
-            first = cost = ["", ""]
+        for row in rows_of(group):
+            yield f"| {' | '.join([*first, row.field, *row.numbers, row.action])} |"
+            first = ["", ""]
 
 
 def _code(text: str) -> str:

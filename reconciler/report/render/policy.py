@@ -1,8 +1,7 @@
 """Whose policy a command obeyed, in words."""
 
 from reconciler.base.text import plural, printable, some_of
-from reconciler.model.outcome import Report, ServiceOutcome
-from reconciler.plan.runs import why_none_is_scheduled
+from reconciler.model.outcome import Report
 
 
 def policy_text(report: Report) -> str:
@@ -18,8 +17,3 @@ def policy_text(report: Report) -> str:
     elif without := sum(not installations for installations in managers):
         parts.append(f"none was found for {plural(without, 'service')}, where the defaults apply")
     return "; ".join(parts)
-
-
-def why_no_run_comes(outcome: ServiceOutcome, report: Report) -> str | None:
-    """Says why no CronJob patches a service that has opted in."""
-    return why_none_is_scheduled(outcome.plan.service, report.policy_problems)

@@ -82,16 +82,14 @@ def totals(report: Report) -> str:
 
 
 def _next_run(report: Report) -> Iterator[str]:
-    served: list[ServiceOutcome] = []
-    left: list[ServiceOutcome] = []
-    for each in report.services:
-        (left if why_no_run_mends(each.plan.service, report.policy_problems) else served).append(
-            each
-        )
+    def is_left(service: ServiceOutcome) -> bool:
+        return bool(why_no_run_mends(service.plan.service, report.policy_problems))
+
+    served = [each for each in report.services if not is_left(each)]
     if any(map(_has_drifted, served)):
         added, removed = _pods_moved(served)
         yield f"The next run adds {added} and removes {removed}."
-    if left := list(filter(_has_drifted, left)):
+    if left := [each for each in report.services if is_left(each) and _has_drifted(each)]:
         yield f"No run will mend {some_of([str(each.key) for each in left], ', ')}."
         if any(each.plan.moves for each in left):
             added, removed = _pods_moved(left)

@@ -13,8 +13,8 @@ from reconciler.model.plan import FindingKind
 from reconciler.model.snapshot import Cluster
 from reconciler.model.workers import WorkerTotals
 from reconciler.plan.health import health_of
+from reconciler.plan.runs import why_none_is_scheduled
 from reconciler.report.render.diff_json import diff_json
-from reconciler.report.render.policy import why_no_run_comes
 from reconciler.report.render.remarks import STATES, Remark
 
 _AS_IN_DIFF = (
@@ -130,7 +130,7 @@ def _remarks_on(standing: Standing, report: Report) -> Iterator[Remark]:
     told = published and published.reason in {Reason.PATCH_FAILED, Reason.HELD} and plan.moves
     if published and told and all(each.message != published.message for each in found):
         yield Remark("last run", published.message)
-    if why := why_no_run_comes(service, report):
+    if why := why_none_is_scheduled(plan.service, report.policy_problems):
         yield Remark("no run" if plan.service.installations else "not covered", why)
 
 

@@ -28,14 +28,14 @@ _INDENT = 4  # of the rows
 _LONGEST_GROUP = 24  # a longer name gets a line of its own
 
 
-class _Row(NamedTuple):
+class Row(NamedTuple):
     group: str
     field: str
     numbers: tuple[str, ...]  # live, desired, pods and GPUs
     action: str
 
 
-_HEADER = _Row("GROUP", "FIELD", ("LIVE", "DESIRED", "PODS", "GPUS"), "NEXT RUN")
+_HEADER = Row("GROUP", "FIELD", ("LIVE", "DESIRED", "PODS", "GPUS"), "NEXT RUN")
 
 
 class _Columns(NamedTuple):
@@ -44,7 +44,7 @@ class _Columns(NamedTuple):
     group: int
     numbers: tuple[int, ...]
 
-    def line(self, row: _Row) -> str:
+    def line(self, row: Row) -> str:
         numbers = " ".join(map(str.rjust, row.numbers, self.numbers))
         group = wcwidth.ljust(row.group, self.group)
         return f"{' ' * _INDENT}{group} {row.field:<11} {numbers}  {row.action}"
@@ -81,7 +81,7 @@ def diff_table(
 def _columns_within(report: Report, width: int) -> _Columns | None:
     """The roomiest columns that fit. None if not even the narrowest do."""
     groups = (g for s in report.services for c in s.plan.clusters for g in c.groups)
-    rows = [_HEADER, *(row for group in groups for row in _rows(group))]
+    rows = [_HEADER, *(row for group in groups for row in rows_of(group))]
 
     def spare(columns: _Columns) -> int:
         return width - max(len(columns.line(row._replace(group=""))) for row in rows)
@@ -120,19 +120,19 @@ def _cluster_heading(plan: ClusterPlan, now: datetime) -> str:
     return heading
 
 
-def _rows(group: GroupPlan) -> Iterator[_Row]:
+def rows_of(group: GroupPlan) -> Iterator[Row]:
     """Yields a row for each count that differs. Only the first has the group's name and cost."""
     name, pods = printable(group.name), group.observed.pods_gained(group.wanted)
     cost = (signed(pods), signed(pods * group.live.gpus_per_pod))
     for field in group.drift:
         numbers = (str(group.live.counts[field]), str(group.wanted[field]), *cost)
-        yield _Row(name, field, numbers, next_run(group, field))
+        yield Row(name, field, numbers, _next_run(group, field))
         name, cost = "", ("", "")
 
 
 def _group_lines(group: GroupPlan, columns: _Columns | None, width: int | None) -> Iterator[str]:
     shrinks = group.observed.pods_gained(group.wanted) < 0
-    for row in _rows(group):
+    for row in rows_of(group):
         name_fits = columns is not None and wcwidth.width(row.group) <= columns.group
         if row.group and not name_fits:
             yield from wrap(row.group, _INDENT, width)
@@ -145,19 +145,19 @@ def _group_lines(group: GroupPlan, columns: _Columns | None, width: int | None) 
         yield from wrap(f"removes {', '.join(group.remove)}", _INDENT + 2, width)
 
 
-def _in_words(row: _Row) -> str:
+def _in_words(row: Row) -> str:
     """A row for a terminal that is too narrow for columns."""
     live, desired, pods, gpus = row.numbers
     cost = f", pods {pods}, GPUs {gpus}" if pods else ""
     return f"{row.field}: live {live}, desired {desired}{cost}; next run: {row.action}"
 
 
-def next_run(group: GroupPlan, field: Field) -> str:
+def _next_run(group: GroupPlan, field: Field) -> str:
     if group.target[field] == group.wanted[field]:
         return "patch"
-    return (
-        "hold" if group.target[field] == group.live.counts[field] else f"to {group.target[field]}"
-    )
+    if group.target[field] == group.live.counts[field]:
+        return "hold"
+    return f"to {group.target[field]}"
 
 
 def _remarks(remarks: Iterable[Remark], width: int | None) -> Iterator[str]:
