@@ -40,30 +40,28 @@ class Verdict:
     warnings: list[Located] = field(default_factory=list)
 
 
-@dataclass(frozen=True, slots=True)
-class _ServiceInFile:
-    found: FileService
-    service: Service
+_Services = dict[FileService, Service]  # each manifest, decoded
 
 
 def judge(inventory: Inventory) -> Verdict:
     verdict = Verdict(errors=[*inventory.errors], warnings=[*inventory.warnings])
-    services = [_ServiceInFile(found, service_from(found, "")) for found in inventory.services]
-    managed = [each for each in services if each.found.opts_in]
+    services = {found: service_from(found, "") for found in inventory.services}
+    managed = [found for found in services if found.opts_in]
     users = _users_of_configmaps(services, inventory.configmaps, verdict)
-    served = {user.found for each in users.values() for user in each}
-    lacking = [each for each in managed if each.service.configmap and each.found not in served]
+    served = {found for each in users.values() for found in each}
+    lacking = {f: services[f] for f in managed if services[f].configmap and f not in served}
+
     for bare in inventory.bare_specs:
-        _check_spec(bare, [], verdict)
+        _check_spec(bare, {}, verdict)
     alone = inventory.manifests == 1 and not inventory.bare_specs
     for configmap in inventory.configmaps:
         if configmap in users or configmap.looks_like_spec or alone:
-            _check_spec(configmap.read(), users.get(configmap, []), verdict)
+            _check_spec(configmap.read(), users.get(configmap, {}), verdict)
         elif configmap.labelled and (lacking or not managed):  # else it is a common label
             cause = f"ConfigMap {configmap.name} has the label {ENABLED}, but no key {SPEC_KEY}"
             verdict.warnings.append(Located(configmap.file, Diagnostic(configmap.line, cause)))
-    for each in services:
-        _check_service(each, verdict)
+    for found, service in services.items():
+        _check_service(found, service, verdict)
     spare = [each for each in inventory.configmaps if each.looks_like_spec and each not in users]
     _report_missing(lacking, spare, verdict)
     verdict.warnings += _repeats(inventory, users)
@@ -76,19 +74,18 @@ def judge(inventory: Inventory) -> Verdict:
 
 
 def _users_of_configmaps(
-    services: list[_ServiceInFile], configmaps: list[FileConfigMap], verdict: Verdict
-) -> dict[FileConfigMap, list[_ServiceInFile]]:
-    by_manifest = {each.found: each for each in services}
+    services: _Services, configmaps: list[FileConfigMap], verdict: Verdict
+) -> dict[FileConfigMap, _Services]:
     wanted = {
-        each.found: each.service.configmap.name
-        for each in services
-        if each.service.configmap and (each.found.opts_in or not each.found.opts_out)
+        found: service.configmap.name
+        for found, service in services.items()
+        if service.configmap and (found.opts_in or not found.opts_out)
     }
-    users: dict[FileConfigMap, list[_ServiceInFile]] = {}
+    users: dict[FileConfigMap, _Services] = {}
     for tie in ties(wanted, configmaps):
         for found, configmap in tie.pairs():
             if found.opts_in or configmap.looks_like_spec:
-                users.setdefault(configmap, []).append(by_manifest[found])
+                users.setdefault(configmap, {})[found] = services[found]
         if tie.is_crowded:
             cause = (
                 f"it is one of {len(tie.services)} services that may use any of "
@@ -99,18 +96,18 @@ def _users_of_configmaps(
     return users
 
 
-def _check_spec(found: FileSpec, users: list[_ServiceInFile], verdict: Verdict) -> None:
+def _check_spec(found: FileSpec, users: _Services, verdict: Verdict) -> None:
     spec = found.spec
     errors, warnings = [*spec.errors], [*spec.warnings]
-    for user in () if spec.errors else users:
-        if user.found.errors:
+    for user, service in users.items():
+        if spec.errors or user.errors:
             continue
-        its_errors, its_warnings = _as_a_run_would(user.service, spec)
+        its_errors, its_warnings = _as_a_run_would(service, spec)
         warnings += its_warnings
-        if user.found.opts_in:
+        if user.opts_in:
             errors += its_errors
         else:
-            later = f" (an error once RayService {user.found.name} is managed)"
+            later = f" (an error once RayService {user.name} is managed)"
             warnings += (replace(error, cause=error.cause + later) for error in its_errors)
     if not users:
         warnings += _outside_own_bounds(spec)
@@ -120,8 +117,7 @@ def _check_spec(found: FileSpec, users: list[_ServiceInFile], verdict: Verdict) 
     verdict.warnings += map(found.locate, warnings)
 
 
-def _check_service(user: _ServiceInFile, verdict: Verdict) -> None:
-    found, service = user.found, user.service
+def _check_service(found: FileService, service: Service, verdict: Verdict) -> None:
     if (label := found.labels.get(ENABLED, "true")) not in {"true", "false"}:
         cause = f'the label {ENABLED} is {quote(label)}, but only "true" opts in'
         verdict.warnings.append(found.locate(Diagnostic(None, cause)))
@@ -178,22 +174,20 @@ def _outside_own_bounds(spec: Spec) -> Iterator[Diagnostic]:
             )
 
 
-def _report_missing(
-    lacking: list[_ServiceInFile], spare: list[FileConfigMap], verdict: Verdict
-) -> None:
+def _report_missing(lacking: _Services, spare: list[FileConfigMap], verdict: Verdict) -> None:
     names: dict[str | None, list[str]] = defaultdict(list)
     for configmap in spare if lacking else ():
         for namespace in (configmap.namespace, ANY_NAMESPACE):
             names[namespace].append(configmap.name)
     indexes = {namespace: ConfigMapNames(each) for namespace, each in names.items()}
-    for user in lacking:
-        near = (indexes[each] for each in namespaces_for(user.found) if each in indexes)
-        found = [index.renamings(user.service) for index in near]
-        cause = f"its ConfigMap {user.service.settings.configmap} is not in these files"
+    for user, service in lacking.items():
+        near = (indexes[each] for each in namespaces_for(user) if each in indexes)
+        found = [index.renamings(service) for index in near]
+        cause = f"its ConfigMap {service.settings.configmap} is not in these files"
         if first := sorted({name for each in found for name in each[:MOST_NAMED]}):
             cause += f"; {renaming_advice(first)}"
         certain = any(is_generated(name) for each in found for name in each)
-        located = user.found.locate(Diagnostic(None, cause))
+        located = user.locate(Diagnostic(None, cause))
         (verdict.errors if certain else verdict.warnings).append(located)
 
 
