@@ -17,7 +17,7 @@ from reconciler.plan.limits import workers_over_limit
 from reconciler.plan.outcome import first_outcome
 from reconciler.plan.overrides.counts import with_overrides
 from reconciler.plan.wanted import want
-from reconciler.spec.reader import nearest
+from reconciler.rules.spelling import nearest
 
 
 def plan_scale(

@@ -10,9 +10,10 @@ from typing import Any
 from reconciler.base.text import printable, quote, shorten
 from reconciler.model.counts import CRD_DEFAULTS, FIELDS
 from reconciler.model.desired import Diagnostic
+from reconciler.rules.spelling import fold
 from reconciler.spec.document import Node, typing_slip
 from reconciler.spec.manifests import Manifest
-from reconciler.spec.reader import GROUPS_KEY, HOSTS_KEY, NAME_KEY, fold
+from reconciler.spec.reader import GROUPS_KEY, HOSTS_KEY, NAME_KEY
 from reconciler.spec.values import entries, scalar
 
 # A type, a list of one shape, or shapes by key. `*` is any key, and None is any value.

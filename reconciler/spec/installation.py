@@ -5,15 +5,7 @@ from dataclasses import replace
 
 from reconciler.model.desired import ScaleDown
 from reconciler.model.snapshot import Key
-from reconciler.rules.installations import (
-    POLICY_KEY,
-    POLICY_LABEL,
-    PUBLIC_NAMESPACE,
-    Installation,
-    read_published,
-)
-
-__all__ = ["POLICY_KEY", "POLICY_LABEL", "PUBLIC_NAMESPACE", "cronjob_of", "read_installation"]
+from reconciler.rules.installations import Installation, read_published
 
 
 def read_installation(text: str, namespace: str) -> tuple[str | None, Installation]:

@@ -8,13 +8,14 @@ from typing import Any, NamedTuple
 
 from reconciler.base.text import printable, quote
 from reconciler.model.desired import Diagnostic, Spec
-from reconciler.spec.annotations import ENABLED, PREFIX
+from reconciler.rules.annotations import ENABLED, PREFIX
+from reconciler.rules.installations import POLICY_KEY, POLICY_LABEL
+from reconciler.rules.spelling import fold
 from reconciler.spec.applied import Applied
 from reconciler.spec.configmap import SPEC_KEY, read_configmap, spec_key
 from reconciler.spec.document import DocumentError, normalise
-from reconciler.spec.installation import POLICY_KEY, POLICY_LABEL
 from reconciler.spec.manifests import LOOKS_LIKE_SPEC, Manifest, has_manifests, may_be_ours
-from reconciler.spec.reader import GROUPS_KEY, NAME_KEY, fold, read_spec
+from reconciler.spec.reader import GROUPS_KEY, NAME_KEY, read_spec
 from reconciler.spec.serve import NO_SERVE_PORT, lacks_serve_port, refusals
 from reconciler.spec.stream import Piece, pieces
 from reconciler.spec.values import descend, entries, text_of
@@ -209,9 +210,8 @@ def _port_warnings(manifest: Manifest) -> Iterator[Diagnostic]:
     for ray in descend(head, "containers").children[:1]:
         ports = descend(ray, "ports")
         names = [text_of(descend(port, "name")) for port in ports.children]
-        if lacks_serve_port(
-            names, has_own_service=manifest.node("spec", "serveService").is_mapping
-        ):
+        has_own_service = manifest.node("spec", "serveService").is_mapping
+        if lacks_serve_port(names, has_own_service=has_own_service):
             yield Diagnostic(manifest.line_of(ports), NO_SERVE_PORT)
 
 
@@ -241,7 +241,7 @@ def _configmap(manifest: Manifest) -> FileConfigMap:
 
 
 def _spec_in(configmap: Manifest) -> Callable[[], FileSpec]:
-    """Reads the spec when it is first asked for. Until then, only its text is kept."""
+    """Reads the spec when it is first asked for. Until then, no other text is kept."""
     file, name, namespace = configmap.file, configmap.name, configmap.namespace
     nodes = entries(configmap.node("binaryData")) | entries(configmap.node("data"))
     if errors := tuple(
@@ -254,17 +254,16 @@ def _spec_in(configmap: Manifest) -> Callable[[], FileSpec]:
     holder = nodes[chosen] if chosen else configmap.root
     line, keeps_lines = configmap.line_of(holder), holder.style == "|"
     data, binary_data = (
-        {key: text for key, text in configmap.texts(part).items() if chosen in {key, None}}
+        {key: text if key == chosen else "" for key, text in configmap.texts(part).items()}
         for part in ("data", "binaryData")
     )
-    if chosen is None:
+
+    @functools.cache
+    def read() -> FileSpec:
         spec = read_configmap(name, data, binary_data)
-        return lambda: FileSpec(file, spec, name, namespace, line, keeps_lines)
-    return functools.cache(
-        lambda: FileSpec(
-            file, read_configmap(name, data, binary_data), name, namespace, line, keeps_lines
-        )
-    )
+        return FileSpec(file, spec, name, namespace, line, keeps_lines)
+
+    return read
 
 
 def _repeated_keys(configmap: Manifest) -> Iterator[Located]:

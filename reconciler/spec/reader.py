@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from reconciler.base.text import quote
 from reconciler.model.counts import FIELDS, Field
 from reconciler.model.desired import DesiredGroup, Diagnostic, Spec
-from reconciler.rules import spelling
+from reconciler.rules.spelling import LONGEST_KEY, fold, nearest
 from reconciler.spec.document import DocumentError, Node, normalise, parse_documents, typing_slip
 from reconciler.spec.numbers import parse_count
 
@@ -36,8 +36,6 @@ _TEMPLATE_BLANKS = {"<no value>", "<nil>"}  # how Go templates print a missing v
 # Curly quotes, invisible spaces and undecodable bytes make a name that only looks right.
 _PASTE_DAMAGE = re.compile("[\u00a0\u2000-\u200f\u2018-\u201f\u202f\u2060\u3000\ufeff\ufffd]")
 
-
-fold, nearest = spelling.fold, spelling.nearest
 
 _TOP_KEYS = {fold(GROUPS_KEY): GROUPS_KEY}
 _GROUP_KEYS = {fold(key): key for key in GROUP_KEYS}
@@ -197,7 +195,7 @@ class _Reader:
         return merged
 
     def _unknown(self, key: Node, known: Mapping[str, str]) -> None:
-        text = (key.text or "")[: spelling.LONGEST_KEY]
+        text = (key.text or "")[:LONGEST_KEY]
         if slip := typing_slip(text):
             advice = slip
         elif known is _TOP_KEYS and fold(text) in _GROUP_KEYS:

@@ -9,7 +9,7 @@ from reconciler.model.desired import Diagnostic, Spec
 from reconciler.model.layout import Layout
 from reconciler.model.plan import Finding, FindingKind
 from reconciler.model.snapshot import Snapshot
-from reconciler.spec.reader import nearest
+from reconciler.rules.spelling import nearest
 
 _MOST_COMPARISONS = 200  # of names, to suggest one: each is slow
 
