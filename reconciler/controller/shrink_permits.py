@@ -2,12 +2,11 @@
 
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from reconciler.model.outcome import ServiceOutcome
 from reconciler.model.policy import Policy
-from reconciler.model.snapshot import Cluster, Key, Snapshot
+from reconciler.model.snapshot import Key, Snapshot
 from reconciler.plan.permits import Permits, in_permit_order, permits_used
 
 _WINDOW_SECONDS = 60
@@ -27,23 +26,18 @@ class Shrink(NamedTuple):
     lost: Counter[str]  # replicas, by group
 
 
-@dataclass(slots=True)
-class _Queue:
-    holders: set[str] = field(default_factory=set)  # the UIDs of clusters with a permit
-    waiting: deque[Cluster] = field(default_factory=deque)
-
-
 class ShrinkPermits:
     """The permits of one pass. Under --wait, the shrinks of the last minute keep theirs."""
 
     def __init__(self, policy: Policy, earlier: Iterable[Shrink] = (), clock: float = 0) -> None:
         self._policy = policy
         self._earlier = [each for each in earlier if clock - each.time < _WINDOW_SECONDS]
-        self._queues: defaultdict[_Pool, _Queue] = defaultdict(_Queue)
+        self._holders: defaultdict[_Pool, set[str]] = defaultdict(set)  # clusters, by UID
+        self._waiting: defaultdict[_Pool, deque[str]] = defaultdict(deque)
         self._permits: dict[str, Counter[str]] = {}
         self._owners: dict[str, Key] = {}  # of each cluster that has lined up; it does so once
         for shrink in self._earlier:
-            self._queues[shrink.pool].holders.add(shrink.cluster_uid)
+            self._holders[shrink.pool].add(shrink.cluster_uid)
             self._permits.setdefault(shrink.cluster_uid, Counter()).update(shrink.lost)
 
     def permits_of(self, snapshot: Snapshot) -> Permits:
@@ -59,15 +53,15 @@ class ShrinkPermits:
                     pools[cluster.uid], self._owners[cluster.uid] = self._pool(outcome), outcome.key
                     wanting.append(cluster)
         for cluster in in_permit_order(wanting):
-            self._queues[pools[cluster.uid]].waiting.append(cluster)
+            self._waiting[pools[cluster.uid]].append(cluster.uid)
 
     def hand_out(self) -> set[Key]:
         """Gives each free permit to the next in the queue. Returns the services that got one."""
         served = set()
-        for pool, queue in self._queues.items():
-            while queue.waiting and len(queue.holders) < pool.size:
-                uid = queue.waiting.popleft().uid
-                queue.holders.add(uid)
+        for pool, waiting in self._waiting.items():
+            while waiting and len(self._holders[pool]) < pool.size:
+                uid = waiting.popleft()
+                self._holders[pool].add(uid)
                 self._permits[uid] = Counter()
                 served.add(self._owners[uid])
         return served
@@ -77,8 +71,8 @@ class ShrinkPermits:
         kept = {*permits_used(outcome), *(shrink.cluster_uid for shrink in self._earlier)}
         for uid in given.keys() - kept:
             del self._permits[uid]
-            for queue in self._queues.values():
-                queue.holders.discard(uid)
+            for holders in self._holders.values():
+                holders.discard(uid)
 
     def shrinks(self, outcomes: Iterable[ServiceOutcome], clock: float) -> list[Shrink]:
         """Returns the earlier shrinks and those of these outcomes, for the next pass to count."""
