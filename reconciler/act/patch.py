@@ -1,6 +1,7 @@
 """Sends one patch, once, and says what became of it."""
 
 import time
+from dataclasses import replace
 
 from reconciler.act.json_patch import build_patch, missed_counts
 from reconciler.base.errors import OutOfTimeError, RaydriftError, TransientError
@@ -26,15 +27,10 @@ def send_patch(
         result = _result_of(error)
         if dry_run and result is Result.UNKNOWN:
             result = Result.REFUSED  # whatever happened, nothing was written
-        is_transient = isinstance(error, TransientError)
-        return Patch(
-            plan,
-            result,
-            time.time(),
-            cause=str(error),
-            final=not is_transient and result is not Result.CONFLICT,
-            retry_after=error.retry_after if isinstance(error, TransientError) else None,
-        )
+        patch = Patch(plan, result, time.time(), cause=str(error))
+        if isinstance(error, TransientError):
+            return replace(patch, retry_after=error.retry_after)
+        return replace(patch, final=result is not Result.CONFLICT)
     if missed := missed_counts(plan, after):
         cause = (
             f"The patch was changed on its way in ({'; '.join(missed[:6])}); look for a "
@@ -49,7 +45,6 @@ def _result_of(error: RaydriftError) -> Result:
         failed_test = error.status == 422 and error.detail == _FAILED_TEST
         raced = failed_test or error.reason in {"Conflict", "NotFound"}
         return Result.CONFLICT if raced else Result.REFUSED
-    unanswered = isinstance(error, TransientError | OutOfTimeError)
-    return (
-        Result.UNKNOWN if unanswered and not isinstance(error, PostponedError) else Result.REFUSED
-    )
+    if isinstance(error, PostponedError):
+        return Result.REFUSED
+    return Result.UNKNOWN if isinstance(error, TransientError | OutOfTimeError) else Result.REFUSED

@@ -45,10 +45,8 @@ def services_reached(
         key for key, each in manifests.configmaps.items() if each.meant_as_spec or each.labelled
     ]
     namesakes = (Key(key.namespace, key.name.removesuffix(usual_configmap(""))) for key in specs)
-    likely, wanted = (
-        _by_place([*manifests.services, *namesakes], at_once),
-        _by_place(specs, at_once),
-    )
+    likely = _by_place([*manifests.services, *namesakes], at_once)
+    wanted = _by_place(specs, at_once)
 
     def reached(place: str | None) -> list[Service]:
         found = preview.reached(place, frozenset(map(str, likely[place])))

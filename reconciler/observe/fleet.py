@@ -89,14 +89,12 @@ class FleetReader:
         for cluster, claimants in claimed:
             for key in claimants:
                 clusters[key][cluster.uid] = cluster
+        workers, pod_failure = None, None
         try:
-            workers, pod_failure = (
-                reading_workers.result(self.api.deadline.length * _POD_WAIT),
-                None,
-            )
+            workers = reading_workers.result(self.api.deadline.length * _POD_WAIT)
         except (RaydriftError, TimeoutError) as error:
             # Only a shrink needs the Pods, and it reads its own.
-            workers, pod_failure = None, str(error) or "The list of Pods is too slow."
+            pod_failure = str(error) or "The list of Pods is too slow."
         listing = Listing([], [], pod_failure)
         for service in services:
             its_clusters = tuple(clusters[service.key].values())

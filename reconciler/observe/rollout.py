@@ -100,17 +100,14 @@ def _other_outcomes(
     if not _rolls(new.after(origin)):
         return
     known = Structs(structs.version, only_known=True)
-    yield (
-        _Config(hashed(new.hashed, known), new.rolls).after(hashed(origin, known)),
-        _UNKNOWN_FIELDS,
-    )
+    only_known = _Config(hashed(new.hashed, known), new.rolls)
+    yield only_known.after(hashed(origin, known)), _UNKNOWN_FIELDS
     # What only the operator has altered leaves no doubt, since it hashes what is applied.
     last = application.last_manifest
     if last and live.hashed == origin != hashed(round_trip(_config_of(last)), structs):
         yield new.after(_Config.of(last, structs).hashed), _ALTERED
-    if _rolls(live.after(origin)) and not dig(
-        application.result, "spec", "upgradeStrategy", "type"
-    ):
+    strategy = dig(application.result, "spec", "upgradeStrategy", "type")
+    if _rolls(live.after(origin)) and not strategy:
         yield None, _NO_ROLL_SO_FAR
 
 

@@ -46,15 +46,13 @@ class Application:
         }
         result = with_spec(live | {"metadata": meta}, merged("spec"))
         last = history.last_applied
+        on_record = last or history.server_side
+        unedited = last and not history.edited
         return cls(
             live=live,
             result=result,
-            bare_result=None
-            if last or history.server_side
-            else with_spec(result, manifest.get("spec")),
-            last_manifest=with_spec(last, last.get("spec"))
-            if last and not history.edited
-            else None,
+            bare_result=None if on_record else with_spec(result, manifest.get("spec")),
+            last_manifest=with_spec(last, last.get("spec")) if unedited else None,
             has_defaults=schema is not None,
         )
 
