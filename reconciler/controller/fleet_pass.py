@@ -53,7 +53,7 @@ def one_pass(  # noqa: PLR0913 - only a run gives the last two
                 fleet.start_new_services()
     finally:
         jobs.close()
-    return _report(reader, scope, policy, survey, fleet.outcomes.values())
+    return fleet.report(survey)
 
 
 @dataclass(slots=True)
@@ -92,6 +92,24 @@ class _Pass:
         ):
             self.in_bulk.update(set(keys) - self.running)
         self._start(keys)
+
+    def report(self, survey: Survey) -> Report:
+        reader, scope, policy = self.reader, self.scope, self.policy
+        outcomes = (*self.outcomes.values(), *survey.without_spec)
+        kept = [each for each in outcomes if not each.gone or each.patches]
+        if policy.foretells:
+            kept = [each.with_warnings(overlap_warnings(each, policy)) for each in kept]
+        absent = () if survey.unread else not_found(reader, scope, (each.key for each in kept))
+        found_none = policy.foretells and not (kept or scope.names or survey.unread)
+        return Report(
+            services=tuple(sorted(kept, key=lambda outcome: outcome.key)),
+            unread=survey.unread,
+            nothing_read=len(survey.unread) == len(scope.places),
+            pod_failures=frozenset(survey.pod_failures),
+            not_found=tuple(absent),
+            unlabelled=tuple(lacking_the_label(reader, scope).values()) if found_none else (),
+            policy_problems=frozenset(reader.finder.problems) if reader.finder else None,
+        )
 
     def _start(self, keys: Iterable[Key]) -> None:
         for key in keys:
@@ -160,26 +178,3 @@ def _newly_written(before: ServiceOutcome, after: ServiceOutcome) -> Iterator[Pa
     for position, patch in enumerate(after.patches):
         if patch.after and not (position < len(before.patches) and before.patches[position].after):
             yield patch
-
-
-def _report(
-    reader: FleetReader,
-    scope: Scope,
-    policy: Policy,
-    survey: Survey,
-    outcomes: Iterable[ServiceOutcome],
-) -> Report:
-    kept = [each for each in (*outcomes, *survey.without_spec) if not each.gone or each.patches]
-    if policy.foretells:
-        kept = [each.with_warnings(overlap_warnings(each, policy)) for each in kept]
-    absent = () if survey.unread else not_found(reader, scope, (each.key for each in kept))
-    found_none = policy.foretells and not (kept or scope.names or survey.unread)
-    return Report(
-        services=tuple(sorted(kept, key=lambda outcome: outcome.key)),
-        unread=survey.unread,
-        nothing_read=len(survey.unread) == len(scope.places),
-        pod_failures=frozenset(survey.pod_failures),
-        not_found=tuple(absent),
-        unlabelled=tuple(lacking_the_label(reader, scope).values()) if found_none else (),
-        policy_problems=frozenset(reader.finder.problems) if reader.finder else None,
-    )
