@@ -20,7 +20,7 @@ from reconciler.cli.options import ServiceName, access_options, check_names_or_a
 from reconciler.cli.output import say
 from reconciler.model.desired import Source
 from reconciler.model.snapshot import Key, Service, Snapshot
-from reconciler.spec.annotations import DEFAULT_SELECTOR, SOURCE
+from reconciler.rules.annotations import DEFAULT_SELECTOR, SOURCE
 from reconciler.spec.writer import configmap_manifest
 
 if TYPE_CHECKING:

@@ -18,7 +18,8 @@ from reconciler.model.desired import ScaleDown
 from reconciler.model.policy import DEFAULT_MAX_SHRINKS, SETTINGS, Policy
 from reconciler.model.strictness import CONDITIONS, ROLL, Strictness
 from reconciler.report.publish.logs import FORMATS, LEVELS, configure_logging
-from reconciler.spec.annotations import DEFAULT_SELECTOR, is_object_name
+from reconciler.rules.annotations import DEFAULT_SELECTOR
+from reconciler.spec.annotations import is_object_name
 from reconciler.spec.duration import read_duration
 
 Command = Callable[..., Any]

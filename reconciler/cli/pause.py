@@ -22,8 +22,8 @@ from reconciler.plan.overrides.counts import ended, still_needed
 from reconciler.plan.runs import by_why_no_run_mends
 from reconciler.report.publish.logs import log_failure
 from reconciler.report.render.terms import override_text, term_text
-from reconciler.rules.times import is_in_force
-from reconciler.spec.annotations import OVERRIDE, PAUSE_NOTE, PAUSED_UNTIL, format_time
+from reconciler.rules.annotations import OVERRIDE, PAUSE_NOTE, PAUSED_UNTIL
+from reconciler.rules.times import format_time, is_in_force
 from reconciler.spec.temporary import write_overrides, write_pause_note
 
 if TYPE_CHECKING:

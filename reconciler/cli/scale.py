@@ -29,7 +29,7 @@ from reconciler.report.publish.logs import log_failures
 from reconciler.report.render.policy import policy_text
 from reconciler.report.render.scale import how_it_ends, lost_meanwhile, scale_results
 from reconciler.report.render.terms import override_text
-from reconciler.spec.annotations import OVERRIDE
+from reconciler.rules.annotations import OVERRIDE
 from reconciler.spec.temporary import write_overrides
 
 if TYPE_CHECKING:

@@ -16,7 +16,8 @@ from reconciler.model.snapshot import Cluster, Role, Service, Snapshot
 from reconciler.observe.files import service_from
 from reconciler.plan.checks import layouts_of, spec_errors, spec_warnings
 from reconciler.plan.findings.clusters import find_problems, unknown_groups
-from reconciler.spec.annotations import ENABLED, is_object_name
+from reconciler.rules.annotations import ENABLED
+from reconciler.spec.annotations import is_object_name
 from reconciler.spec.configmap import SPEC_KEY
 from reconciler.spec.desired import desired_spec
 from reconciler.spec.inventory import FileConfigMap, FileService, FileSpec, Inventory, Located

@@ -18,6 +18,7 @@ from reconciler.rules.annotations import (
     CLUSTER_LIMITS,
     COPIED_GROUPS,
     COUNTS_FROM,
+    ENABLED,
     KUBERAY_VERSION,
     OWED,
     PATCHED,
@@ -28,7 +29,7 @@ from reconciler.rules.base import Json, condition, dig
 from reconciler.rules.creation import failure_of, last_write
 from reconciler.rules.shape import has_rolls_on, pod_of
 from reconciler.rules.times import read_status_time
-from reconciler.spec.annotations import ENABLED, read_settings
+from reconciler.spec.annotations import read_settings
 from reconciler.spec.configmap import read_configmap
 from reconciler.spec.owed import read_owed, read_replacements
 from reconciler.spec.patched import read_patched

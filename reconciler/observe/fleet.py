@@ -30,8 +30,9 @@ from reconciler.observe.decode import (
 )
 from reconciler.observe.installations import Coverage, InstallationFinder
 from reconciler.observe.named import Names, are_few, bare, list_named
+from reconciler.rules.annotations import DEFAULT_SELECTOR
 from reconciler.rules.workers import CLUSTER_LABEL, WORKER_PODS, read_worker
-from reconciler.spec.annotations import DEFAULT_SELECTOR, is_object_name
+from reconciler.spec.annotations import is_object_name
 from reconciler.spec.configmap import missing_configmap
 from reconciler.spec.desired import desired_spec
 from reconciler.spec.renamed import ConfigMapNames

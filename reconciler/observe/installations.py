@@ -11,8 +11,8 @@ from reconciler.model.policy import Installation, in_charge
 from reconciler.model.snapshot import Key
 from reconciler.observe.cronjobs import suspended_among
 from reconciler.observe.decode import decode_key
+from reconciler.rules.annotations import DEFAULT_SELECTOR
 from reconciler.rules.installations import POLICY_KEY, POLICY_LABEL, PUBLIC_NAMESPACE
-from reconciler.spec.annotations import DEFAULT_SELECTOR
 from reconciler.spec.installation import cronjob_of, read_installation
 from reconciler.spec.selector import matcher
 

@@ -11,7 +11,8 @@ from reconciler.kube.resources import CLUSTERS, CONFIGMAPS, PODS, SERVICES
 from reconciler.model.snapshot import Key, Service
 from reconciler.observe.files import service_from
 from reconciler.observe.named import FEW
-from reconciler.spec.annotations import ENABLED, is_object_name
+from reconciler.rules.annotations import ENABLED
+from reconciler.spec.annotations import is_object_name
 from reconciler.spec.inventory import FileConfigMap, FileService, Inventory
 
 

@@ -18,8 +18,9 @@ from reconciler.observe.kuberay.schema import read_schema
 from reconciler.observe.manifests import Manifests
 from reconciler.observe.named import FEW, Names, is_named, list_named
 from reconciler.observe.rollout import rollout
+from reconciler.rules.annotations import DEFAULT_SELECTOR
 from reconciler.rules.selector import Labels
-from reconciler.spec.annotations import DEFAULT_SELECTOR, is_object_name
+from reconciler.spec.annotations import is_object_name
 from reconciler.spec.selector import matcher
 
 _Touched = tuple[Service, Application | None]

@@ -11,7 +11,8 @@ from reconciler.model.snapshot import Key
 from reconciler.observe.decode import decode_key
 from reconciler.observe.fleet import FleetReader
 from reconciler.observe.scope import Scope
-from reconciler.spec.annotations import DEFAULT_SELECTOR, ENABLED, read_settings
+from reconciler.rules.annotations import DEFAULT_SELECTOR, ENABLED
+from reconciler.spec.annotations import read_settings
 
 _MOST_SECONDS, _MOST_NAMESPACES = 3, 20  # only advice rests on these reads
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from reconciler.base.text import printable, quote
 from reconciler.model.plan import Hold, HoldReason
 from reconciler.plan.circumstances import Circumstances
+from reconciler.rules.annotations import MODE
 from reconciler.rules.holds import standstill_reasons
-from reconciler.rules.times import is_in_force
-from reconciler.spec.annotations import MODE, format_time
+from reconciler.rules.times import format_time, is_in_force
 
 
 def standstills(case: Circumstances) -> Iterator[Hold]:

@@ -9,9 +9,7 @@ from typing import TypeVar
 from reconciler.base.text import quote
 from reconciler.model.desired import Mode, ScaleDown, Settings, Source
 from reconciler.rules.annotations import (
-    ANNOTATIONS,
     CONFIGMAP,
-    DEFAULT_SELECTOR,
     ENABLED,
     MODE,
     OVERRIDE,
@@ -28,25 +26,8 @@ from reconciler.rules.annotations import (
     unknown_annotations,
     usual_configmap,
 )
-from reconciler.rules.times import format_time, read_time
+from reconciler.rules.times import read_time
 from reconciler.spec.temporary import read_overrides, read_pause_note
-
-__all__ = [
-    "ANNOTATIONS",
-    "CONFIGMAP",
-    "DEFAULT_SELECTOR",
-    "ENABLED",
-    "MODE",
-    "OVERRIDE",
-    "PAUSED_UNTIL",
-    "PAUSE_NOTE",
-    "PREFIX",
-    "SCALE_DOWN",
-    "SOURCE",
-    "format_time",
-    "is_object_name",
-    "read_settings",
-]
 
 T = TypeVar("T")
 E = TypeVar("E", bound=StrEnum)

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from reconciler.model.snapshot import Service
-from reconciler.spec.annotations import CONFIGMAP
+from reconciler.rules.annotations import CONFIGMAP
 
 _HASH = re.compile(r"-[24-9bcdfghkmt]{10}$")  # Kustomize spells it without vowels, 0, 1 and 3
 _LONGEST_NAME = 253

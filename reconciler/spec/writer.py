@@ -7,7 +7,7 @@ import yaml
 
 from reconciler.model.desired import DesiredGroup
 from reconciler.model.snapshot import Key
-from reconciler.spec.annotations import ENABLED
+from reconciler.rules.annotations import ENABLED
 from reconciler.spec.configmap import SPEC_KEY
 from reconciler.spec.reader import GROUPS_KEY, HOSTS_KEY, NAME_KEY
 

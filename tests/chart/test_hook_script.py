@@ -10,8 +10,8 @@ from reconciler.model.counts import Field
 from reconciler.model.plan import HoldReason
 from reconciler.model.replacement import Replacement
 from reconciler.model.temporary import Owed
+from reconciler.rules.annotations import ANNOTATIONS
 from reconciler.rules.times import read_time
-from reconciler.spec.annotations import ANNOTATIONS
 from reconciler.spec.owed import OWED, read_owed, read_replacements, write_owed
 from tests.chart.hook_cases import AUTOSCALING, CASES, FOUR, ONE, TWO, Case, names_of
 from tests.chart.rule_cases import EARLIER, LABELS, LATER, SELECTORS, override

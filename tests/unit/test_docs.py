@@ -9,7 +9,7 @@ from reconciler.model.condition import Reason
 from reconciler.model.outcome import Report, State
 from reconciler.model.plan import FindingKind, HoldReason
 from reconciler.report.render.metrics import ReportCollector, RunFacts
-from reconciler.spec.annotations import ANNOTATIONS
+from reconciler.rules.annotations import ANNOTATIONS
 from reconciler.spec.reader import GROUP_KEYS
 from tests.lab.tools import ROOT
 

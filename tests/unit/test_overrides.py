@@ -10,7 +10,9 @@ from hypothesis import strategies as st
 from reconciler.model.counts import Counts
 from reconciler.model.snapshot import Writer
 from reconciler.plan.overrides.counts import still_needed
-from reconciler.spec.annotations import OVERRIDE, format_time, read_settings
+from reconciler.rules.annotations import OVERRIDE
+from reconciler.rules.times import format_time
+from reconciler.spec.annotations import read_settings
 from reconciler.spec.temporary import read_overrides, write_overrides
 from tests.lab.overriding import (
     HOUR,

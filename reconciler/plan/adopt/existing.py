@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from reconciler.base.text import quote, some_of
 from reconciler.model.configmap import Contents
-from reconciler.spec.annotations import ENABLED
+from reconciler.rules.annotations import ENABLED
 from reconciler.spec.configmap import SPEC_KEY
 
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"  # an apply renews it

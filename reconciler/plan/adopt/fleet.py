@@ -14,7 +14,8 @@ from reconciler.plan.adopt.service import (
     plan_adoption,
     why_own_counts_cannot_rule,
 )
-from reconciler.spec.annotations import CONFIGMAP, ENABLED, is_object_name
+from reconciler.rules.annotations import CONFIGMAP, ENABLED
+from reconciler.spec.annotations import is_object_name
 from reconciler.spec.configmap import SPEC_KEY
 from reconciler.spec.renamed import ConfigMapNames, renaming_advice
 from reconciler.spec.writer import spec_line

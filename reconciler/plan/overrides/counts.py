@@ -16,8 +16,7 @@ from reconciler.model.temporary import Override, Term
 from reconciler.plan.checks import Layouts, spec_errors
 from reconciler.plan.overrides.unrecorded import unrecorded_debts
 from reconciler.plan.rollout import after_rollout
-from reconciler.rules.times import is_in_force
-from reconciler.spec.annotations import format_time
+from reconciler.rules.times import format_time, is_in_force
 
 Values = Mapping[Field, int]
 

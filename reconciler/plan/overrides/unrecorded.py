@@ -10,7 +10,7 @@ from reconciler.base.text import quote
 from reconciler.model.counts import Field
 from reconciler.model.snapshot import Cluster, Service, Snapshot
 from reconciler.model.temporary import Override
-from reconciler.spec.annotations import format_time
+from reconciler.rules.times import format_time
 
 # Format 2 does not say whether an override that has ended gave its counts back. Later than this,
 # or after any write, someone may have set the live counts on purpose, so they are left alone.

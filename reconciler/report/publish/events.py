@@ -14,7 +14,7 @@ from reconciler.model.outcome import Patch, Report, Result
 from reconciler.model.snapshot import Service
 from reconciler.report.publish.outbox import AT_ONCE, Outbox
 from reconciler.rules.annotations import FIELD_MANAGER
-from reconciler.spec.annotations import format_time
+from reconciler.rules.times import format_time
 
 CORRECTED = "DriftCorrected"
 DRAINING = "WorkersDraining"

@@ -16,7 +16,7 @@ from reconciler.model.snapshot import Service
 from reconciler.report.publish.events import HELD, EventRecorder
 from reconciler.report.publish.outbox import Outbox
 from reconciler.report.render.condition import condition_of, hold_text, new_holds
-from reconciler.spec.annotations import format_time
+from reconciler.rules.times import format_time
 
 _log = structlog.get_logger()
 

@@ -12,7 +12,7 @@ from reconciler.model.workers import WorkerTotals
 from reconciler.plan.health import health_of
 from reconciler.plan.rollout import new_workers, reset_workers
 from reconciler.report.render.policy import policy_text
-from reconciler.spec.annotations import format_time
+from reconciler.rules.times import format_time
 
 
 def diff_json(report: Report, now: datetime) -> dict[str, Any]:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from reconciler.base.text import plural, printable, quote
 from reconciler.model.temporary import Expiry, Override, Term
-from reconciler.spec.annotations import format_time
+from reconciler.rules.times import format_time
 
 
 def term_text(term: Term) -> str:
