@@ -241,7 +241,7 @@ def _configmap(manifest: Manifest) -> FileConfigMap:
 
 
 def _spec_in(configmap: Manifest) -> Callable[[], FileSpec]:
-    """Reads the spec when it is first asked for. Until then, no other text is kept."""
+    """Reads the spec when it is first asked for. Until then, only its text is kept."""
     file, name, namespace = configmap.file, configmap.name, configmap.namespace
     nodes = entries(configmap.node("binaryData")) | entries(configmap.node("data"))
     if errors := tuple(
@@ -254,16 +254,17 @@ def _spec_in(configmap: Manifest) -> Callable[[], FileSpec]:
     holder = nodes[chosen] if chosen else configmap.root
     line, keeps_lines = configmap.line_of(holder), holder.style == "|"
     data, binary_data = (
-        {key: text if key == chosen else "" for key, text in configmap.texts(part).items()}
+        {key: text for key, text in configmap.texts(part).items() if chosen in {key, None}}
         for part in ("data", "binaryData")
     )
-
-    @functools.cache
-    def read() -> FileSpec:
+    if chosen is None:  # its error is made now, so that its many keys need not stay in memory
         spec = read_configmap(name, data, binary_data)
-        return FileSpec(file, spec, name, namespace, line, keeps_lines)
-
-    return read
+        return lambda: FileSpec(file, spec, name, namespace, line, keeps_lines)
+    return functools.cache(
+        lambda: FileSpec(
+            file, read_configmap(name, data, binary_data), name, namespace, line, keeps_lines
+        )
+    )
 
 
 def _repeated_keys(configmap: Manifest) -> Iterator[Located]:
