@@ -30,8 +30,9 @@ from reconciler.observe.decode import (
 )
 from reconciler.observe.installations import Coverage, InstallationFinder
 from reconciler.observe.named import Names, are_few, bare, list_named
+from reconciler.rules.annotations import DEFAULT_SELECTOR
 from reconciler.rules.workers import CLUSTER_LABEL, WORKER_PODS, read_worker
-from reconciler.spec.annotations import DEFAULT_SELECTOR, is_object_name
+from reconciler.spec.annotations import is_object_name
 from reconciler.spec.configmap import missing_configmap
 from reconciler.spec.desired import desired_spec
 from reconciler.spec.renamed import ConfigMapNames
@@ -89,14 +90,12 @@ class FleetReader:
         for cluster, claimants in claimed:
             for key in claimants:
                 clusters[key][cluster.uid] = cluster
+        workers, pod_failure = None, None
         try:
-            workers, pod_failure = (
-                reading_workers.result(self.api.deadline.length * _POD_WAIT),
-                None,
-            )
+            workers = reading_workers.result(self.api.deadline.length * _POD_WAIT)
         except (RaydriftError, TimeoutError) as error:
             # Only a shrink needs the Pods, and it reads its own.
-            workers, pod_failure = None, str(error) or "The list of Pods is too slow."
+            pod_failure = str(error) or "The list of Pods is too slow."
         listing = Listing([], [], pod_failure)
         for service in services:
             its_clusters = tuple(clusters[service.key].values())

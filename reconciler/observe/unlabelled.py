@@ -11,7 +11,8 @@ from reconciler.model.snapshot import Key
 from reconciler.observe.decode import decode_key
 from reconciler.observe.fleet import FleetReader
 from reconciler.observe.scope import Scope
-from reconciler.spec.annotations import DEFAULT_SELECTOR, ENABLED, read_settings
+from reconciler.rules.annotations import DEFAULT_SELECTOR, ENABLED
+from reconciler.spec.annotations import read_settings
 
 _MOST_SECONDS, _MOST_NAMESPACES = 3, 20  # only advice rests on these reads
 
@@ -28,7 +29,7 @@ def lacking_the_label(reader: FleetReader, scope: Scope) -> dict[Key, str]:
     """Gives advice for each service that has no label, although its ConfigMap has."""
     if reader.selector != DEFAULT_SELECTOR:
         return {}
-    api = replace(reader.api, deadline=reader.api.deadline.within(_MOST_SECONDS), attempts=1)
+    api = reader.api.briefly(_MOST_SECONDS)
     namespaces = list(scope.places)[:_MOST_NAMESPACES]
     results = side_by_side(
         lambda each: _unlabelled_services(api, each), namespaces, lambda _: None, api.deadline
