@@ -40,11 +40,12 @@ bench: $(READY) ## Measure time, requests and memory; ARGS names the cases
 
 lint: $(READY) ## Check style, private names, types, import layers and generated files
 	$(BIN)/ruff check .
-	$(BIN)/ruff check --preview --select SLF001,PLC2701 reconciler dashboards chart/files/hook
+	$(BIN)/ruff check --preview --select SLF001,PLC2701 reconciler dashboards docs chart/files/hook
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
 	$(BIN)/python -m dashboards.generate --check
+	$(BIN)/python -m docs.generate --check
 	@cmp -s $(PROBE) && cmp -s $(LAUNCH) || { echo 'The probe in chart/files is out of date; run `make generate`.'; exit 1; }
 	@diff -rq -x __pycache__ $(RULES) $(CHART_RULES) || { echo 'The rules in chart/files are out of date; run `make generate`.'; exit 1; }
 
@@ -52,7 +53,8 @@ tools: $(READY) ## Fetch the servers and build the operator now, and not at thei
 	$(BIN)/python -m tests.lab.tools
 	$(BIN)/python -m tests.lab.kuberay
 
-generate: $(READY) ## Write the dashboard, and the chart's copies of it, the alerts, the probe and the rules
+generate: $(READY) ## Write the reference pages, the dashboard, the alerts, and the chart's copies
+	$(BIN)/python -m docs.generate
 	$(BIN)/python -m dashboards.generate
 	cp $(PROBE)
 	cp $(LAUNCH)

@@ -126,7 +126,7 @@ securityContext:
   capabilities:
     drop: [ALL]
 
-# From the figures in docs/performance.md. A CPU limit would only stretch a short run.
+# From the figures in docs/contributing.md. A CPU limit would only stretch a short run.
 resources:
   requests:
     cpu: 100m

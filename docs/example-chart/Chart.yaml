@@ -4,5 +4,5 @@ description: A RayService whose worker counts follow helm upgrade and helm rollb
 version: 0.1.0
 dependencies:
   - name: raydrift
-    version: ">=0.3.0"
+    version: ">=0.4.0"
     repository: file://../../chart

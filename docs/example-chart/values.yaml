@@ -1,5 +1,6 @@
 global:
-  rayImage: rayproject/ray:2.46.0
+  rayImage: rayproject/ray:2.60.0
+  rayVersion: 2.60.0  # of that image
 
 serveConfig:
   applications: []
@@ -12,8 +13,8 @@ raydrift:
       name: "{{ .Release.Name }}"
       groups:
         gpu: {replicas: 1, minReplicas: 0, maxReplicas: 8}
-  # No raydrift image is needed. To mend drift between releases too, turn the CronJob on and set
-  # image.repository.
+  # No raydrift image is needed. To mend drift between releases too, and to give evicted workers
+  # their successors, turn the CronJob on and set image.repository.
   cronJob:
     enabled: false
   hook:

@@ -50,12 +50,12 @@ def _folder(_context: click.Context, _option: click.Parameter, path: str | None)
     default=Source.CONFIGMAP.value,
     callback=lambda _context, _option, text: Source(text),
     show_default=True,
-    help="Where the desired counts are to be. With rayservice there is no ConfigMap.",
+    help="Where to keep the desired counts.",
 )
 @click.option(
     "--allow-drift",
     is_flag=True,
-    help="With --source rayservice: also adopt a service whose live counts a run will change.",
+    help="With --source rayservice: adopt a service even if its live counts differ from its own.",
 )
 @access_options(fleet=True, selector=False)
 def adopt(  # noqa: PLR0913 - one argument for each option
@@ -69,8 +69,7 @@ def adopt(  # noqa: PLR0913 - one argument for each option
 ) -> None:
     """Print ConfigMaps with the live counts of RayServices, so that managing them changes nothing.
 
-    With --source rayservice, a service's own counts become the desired ones, and it prints the
-    commands for that. Without --allow-drift it refuses one whose live counts differ from its own.
+    With --source rayservice, it prints commands that make a service's own counts the desired ones.
 
     It writes nothing to the cluster, and overwrites no file. It refuses a service whose ConfigMap
     exists and holds anything but a spec.

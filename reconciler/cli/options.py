@@ -135,14 +135,13 @@ def access_options(
                 raise click.UsageError("This command works in one namespace; give -n once.")
             return command(access=access, **given)
 
-        namespace_help = "Namespace. Default: the context's or the pod's."
         everywhere = option("--all-namespaces", "-A", is_flag=True, help="Look in every namespace.")
         labels = option(
             "--selector",
             "-l",
             default=DEFAULT_SELECTOR,
             callback=not_blank,
-            help=f"Label selector. Default: {DEFAULT_SELECTOR}, and the installations'.",
+            help=f"Labels of the services. Default: {DEFAULT_SELECTOR}, and installations' own.",
         )
         return _options(
             with_access,
@@ -151,7 +150,7 @@ def access_options(
                 "-n",
                 type=ObjectName(),
                 multiple=True,
-                help=namespace_help + (" Repeatable." if fleet else ""),
+                help="Default: the context's or the pod's. Repeatable wherever -A works.",
             ),
             *([everywhere] if fleet else []),
             *([labels] if selector else []),
@@ -255,7 +254,7 @@ def policy_options(command: Command) -> Command:
             type=_Condition(CONDITIONS),
             metavar="WHAT",
             multiple=True,
-            help="Exit status 5 on `held`, `warning`, a hold's reason, a finding's kind, or, "
-            "for `diff -f`, `roll`. Repeatable.",
+            help="Exit with 5 if a service has this hold or finding, any hold (`held`) or any "
+            "`warning`, is `unprotected`, or under `diff -f` would `roll`. Repeatable.",
         ),
     )

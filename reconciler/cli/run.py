@@ -36,7 +36,7 @@ def _installation(_context: click.Context, _option: click.Parameter, name: str) 
     "--wait",
     metavar="SECONDS",
     callback=seconds,
-    help="Run and wait in turns until the workers are there, for this long at most.",
+    help="Repeat the run until the services are ready, for this long at most.",
 )
 @option("--hook", is_flag=True, help="As the chart's hook: judge only what the release changed.")
 @policy_options
@@ -47,12 +47,12 @@ def _installation(_context: click.Context, _option: click.Parameter, name: str) 
     default="default",
     callback=_installation,
     show_default=True,
-    help="Tells this installation's metrics from others'.",
+    help="The `installation` label of the metrics.",
 )
-@option("--pushgateway-username", "username", help="For basic authentication.")
-@option("--pushgateway-password-file", "password_file", **_FILE, help="Its password.")
-@option("--pushgateway-token-file", "token_file", **_FILE, help="A bearer token.")
-@option("--pushgateway-ca-file", "ca_file", **_FILE, help="The CA of its certificate.")
+@option("--pushgateway-username", "username", help="A user for basic authentication.")
+@option("--pushgateway-password-file", "password_file", **_FILE, help="That user's password.")
+@option("--pushgateway-token-file", "token_file", **_FILE, help="A token for the Pushgateway.")
+@option("--pushgateway-ca-file", "ca_file", **_FILE, help="The Pushgateway's CA.")
 @option("--allow-push-failure", is_flag=True, help="A failed push does not fail the run.")
 def run(  # noqa: PLR0913 - one argument for each group of options
     *,
@@ -73,10 +73,9 @@ def run(  # noqa: PLR0913 - one argument for each group of options
 
     A mode or limit that is not given is that of the installation that manages the service.
 
-    With --wait it goes on until the services are ready, as `raydrift wait` judges that. The limits
-    then hold for each minute, and --timeout for each pass.
+    With --wait, the limits apply to each minute, and --timeout to each repetition.
 
-    Every option can also be set as RAYDRIFT_<OPTION>, such as RAYDRIFT_MAX_SCALE_DOWN=1.
+    Every option can also be set by a variable, such as RAYDRIFT_MAX_SCALE_DOWN=1.
 
     \b
     Example:

@@ -71,7 +71,7 @@ def scale(  # noqa: PLR0913 - one argument for each group of options
 ) -> ExitStatus:
     """Override the replicas of worker groups for a while, and apply that at once.
 
-    Bounds widen to admit N. Under autoscaling N is the minimum. Runs keep the size through a roll,
+    Bounds widen to admit N. Under autoscaling, N is the minimum. Runs keep the size through a roll,
     and take it back at the end. `raydrift resume` ends it sooner.
 
     It obeys the mode and the limits of the installation that manages the service, and refuses a

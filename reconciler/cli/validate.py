@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     "paths", metavar="PATH...", nargs=-1, required=True, type=click.Path(readable=False)
 )
 @click.option("--strict", is_flag=True, help="Fail on warnings too.")
-@click.option("--output", "-o", type=click.Choice(["json"]), help="Print JSON for programs.")
+@click.option("--output", "-o", type=click.Choice(["json"]), help="JSON for programs.")
 def validate(*, paths: tuple[str, ...], strict: bool, output: str | None) -> ExitStatus:
     """Check desired specs without a cluster, and name the file, line and cause of every error.
 

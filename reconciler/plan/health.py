@@ -27,7 +27,7 @@ _NO_REASON = "Unknown"  # KubeRay's word for a head pod that no kubelet has repo
 _TIME_TO_PLACE_A_HEAD = timedelta(seconds=60)
 _MAKE_ROOM = Cause(
     "Add nodes or quota, or have both clusters share the pool as in "
-    '"A stuck roll" in docs/status.md: no edit of Serve\'s config reaches the old cluster'
+    '"A stuck roll" in docs/guides/roll.md: no edit of Serve\'s config reaches the old cluster'
 )
 _CORRECT_IT = Cause(
     "The old cluster keeps the traffic until you correct that, or revert the change"

@@ -1,4 +1,4 @@
-"""The Applications of docs/gitops.md, under label tracking. No name is its release's."""
+"""The Applications of docs/guides/gitops.md, under label tracking. No name is its release's."""
 
 import secrets
 
@@ -60,7 +60,7 @@ def a_minute_passes(ns, folder):
 
 
 def test_with_no_hook_each_sync_ends_at_once_and_health_follows_the_runs(ns, repository, tmp_path):
-    subchart = subchart_values("install.md") | {"hook": {"enabled": False}, "maxWorkers": 8}
+    subchart = subchart_values("guides/install.md") | {"hook": {"enabled": False}, "maxWorkers": 8}
     app = Model(ns, repository, subchart)
     labels = ns.get("RayService", "llm")["metadata"]["labels"]
     assert labels["app.kubernetes.io/instance"] == app.manifest["metadata"]["name"]
@@ -100,7 +100,7 @@ def test_with_no_hook_each_sync_ends_at_once_and_health_follows_the_runs(ns, rep
 
 
 def test_a_revert_overtakes_a_sync_that_fails(ns, repository, tmp_path):
-    app = Model(ns, repository, subchart_values("install.md") | {"maxWorkers": 8})
+    app = Model(ns, repository, subchart_values("guides/install.md") | {"maxWorkers": 8})
     a_minute_passes(ns, tmp_path)
 
     repository.commit(app.with_replicas(20))
@@ -120,7 +120,7 @@ def test_a_revert_overtakes_a_sync_that_fails(ns, repository, tmp_path):
 @pytest.mark.parametrize("hook", ["script", "image"])
 def test_a_hook_with_no_cronjob_lands_each_count(ns, repository, hook):
     """Nothing could renew a condition before the hook, so there must be none to wait for."""
-    app = Model(ns, repository, subchart_values("gitops.md") if hook == "image" else None)
+    app = Model(ns, repository, subchart_values("guides/gitops.md") if hook == "image" else None)
     for replicas in (2, 3):
         repository.commit(app.with_replicas(replicas))
         app.becomes(HEALTHY)

@@ -1,4 +1,4 @@
-"""The figures of docs/scale-down.md: make test-cluster ARGS="-s tests/cluster/figures.py"."""
+"""Figures of docs/guides/scale-down.md: make test-cluster ARGS="-s tests/cluster/figures.py"."""
 
 import pytest
 

@@ -17,7 +17,9 @@ from tests.lab.tools import ROOT
 @pytest.fixture
 def complete(direct, tmp_path):
     """Types some text and Tab into a shell that is set up as the manual says; returns the line."""
-    (setup,) = re.findall(r"(?m)^eval .*bash_source.*", (ROOT / "docs/commands.md").read_text())
+    (setup,) = re.findall(
+        r"(?m)^eval .*bash_source.*", (ROOT / "docs/reference/commands.md").read_text()
+    )
     (tmp_path / "rc").write_text(f"""{setup}\nbind -x '"\\C-t": echo "<<$READLINE_LINE>>"'\n""")
     environment = clean_environment(tmp_path, KUBECONFIG=str(direct.environment["KUBECONFIG"]))
     environment["PATH"] = f"{RAYDRIFT.parent}:{environment['PATH']}"

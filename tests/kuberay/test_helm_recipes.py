@@ -3,14 +3,13 @@
 import shutil
 
 import pytest
-import yaml
 
 from reconciler import __version__
 from tests.lab.control_plane import controller_manager
 from tests.lab.helm import CHART
 from tests.lab.inputs import service_text
 from tests.lab.kuberay import promote, start_workers, wait_for_workers
-from tests.lab.namespace import FIELDS, cluster_spec
+from tests.lab.namespace import cluster_spec
 from tests.lab.process import wait_until
 from tests.lab.recipes import DOCS, following, run_waiting_jobs
 
@@ -46,7 +45,6 @@ def test_a_newcomer_gets_from_the_install_to_a_first_change(follow, ns):
     recipe = follow("Getting started")
     recipe.write("llm.yaml", service_text({"gpu": (2, 1, 8)}, labels={}))
     recipe.shell('kubectl apply -f llm.yaml -n "$NS"')
-    (recipe.folder / "chart").symlink_to(CHART)
     for program in ("docker", "pip"):  # tests/packaging builds the image and the wheel
         recipe.stand_in_for(program)
     image = f"{recipe.variables['IMAGE']}:{__version__}"
@@ -56,11 +54,7 @@ def test_a_newcomer_gets_from_the_install_to_a_first_change(follow, ns):
     cluster = promote(ns, "llm")
     assert "in-sync" in recipe.step().stdout
 
-    edit = yaml.safe_load(recipe.blocks[0][1])
-    (group,) = edit["spec"]["rayClusterConfig"]["workerGroupSpecs"]
-    counts = {group["groupName"]: tuple(group[field] for field in FIELDS)}
-    recipe.write("llm.yaml", service_text(counts, **edit["metadata"]))
-    assert "service-disagrees" not in recipe.prints_what_is_shown()
+    assert "service-disagrees" in recipe.prints_what_is_shown()
     assert ns.counts(cluster) == (2, 1, 8)
 
     recipe.step()
@@ -71,12 +65,12 @@ def test_a_newcomer_gets_from_the_install_to_a_first_change(follow, ns):
 
 
 def test_a_rollback_leaves_nothing_that_0_1_0_calls_invalid(follow, ns):
-    recipe = follow("Upgrading and rolling back raydrift", TAG="new")
+    recipe = follow("Upgrade raydrift", TAG="new")
     for name in ("llm", "paused"):
         ns.service(name, cluster_spec({"gpu": (2, 2, 2)}))
     ns.desire("llm", gpu=(2, None, None))
     ns.desire("paused", gpu=(3, 3, 3))
-    recipe.shell('helm install raydrift "$CLONE/chart" -n "$NS" --set image.tag=old,maxWorkers=50')
+    recipe.shell('helm install raydrift ./chart -n "$NS" --set image.tag=old,maxWorkers=50')
     llm, paused = (promote(ns, name) for name in ("llm", "paused"))
     recipe.step()
     assert cronjob_container(ns)["image"] == "raydrift:new"
@@ -86,6 +80,7 @@ def test_a_rollback_leaves_nothing_that_0_1_0_calls_invalid(follow, ns):
     recipe.shell('raydrift scale llm gpu=6 --for 1h -n "$NS"')
     recipe.shell('raydrift pause paused --for 1h -n "$NS"')
     wait_for_workers(ns, llm, 6)
+    recipe = follow("Rolling back to 0.2.0 or 0.1.0")
     recipe.step()
     assert ns.counts(llm) == (2, 2, 2)
     assert ns.counts(paused) == (2, 2, 2)
@@ -97,21 +92,30 @@ def test_a_rollback_leaves_nothing_that_0_1_0_calls_invalid(follow, ns):
     assert cronjob_container(ns)["image"] == "raydrift:old"
 
 
-def test_helm_lands_new_counts_and_their_rollback(follow, ns):
-    recipe = follow("Helm with the service's own counts")
-    recipe.step()
+def test_helm_lands_new_counts_and_their_rollback(follow, ns, helm_version):
+    recipe = follow("Land counts with a release")
+    service = service_text({"gpu": (2, 1, 8)}, annotations={"raydrift.io/source": "rayservice"})
+    template = service.replace("replicas: 2", "replicas: {{ .Values.replicas }}")
+    recipe.write("llm/templates/rayservice.yaml", template)
+    recipe.write("llm/Chart.yaml", "{apiVersion: v2, name: llm, version: 1.0.0}")
+    recipe.write("llm/values.yaml", recipe.blocks[0][1])
+    shutil.copytree(CHART, recipe.folder / "llm/charts/raydrift")
+    apply = "--server-side=false" * (helm_version == "helm4")
+    recipe.shell(f'helm install llm ./llm -n "$NS" {apply} --set replicas=2')
     cluster = promote(ns, "llm")
-    for before, after in ((2, 4), (4, 2)):
-        wait_for_workers(ns, cluster, before)
-        recipe.step()
-        assert ns.counts(cluster) == (after, 1, 8)
+
+    wait_for_workers(ns, cluster, 2)
+    recipe.step()
+    assert ns.counts(cluster) == (4, 1, 8)
+    wait_for_workers(ns, cluster, 4)
+    recipe.shell('helm rollback llm -n "$NS"')
+    assert ns.counts(cluster) == (2, 1, 8)
     wait_for_workers(ns, cluster, 2)
     assert len(ns.all("RayCluster")) == 1
 
 
 def test_two_releases_of_the_example_each_scale_their_own_service(follow, ns, helm_version):
     recipe = follow("The example chart")
-    shutil.copytree(CHART, recipe.folder / "chart")
     shutil.copytree(DOCS / "example-chart", recipe.folder / "docs" / "example-chart")
     recipe.step()
     recipe.shell('helm install other docs/example-chart -n "$NS"')  # with Helm's own defaults

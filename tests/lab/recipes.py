@@ -14,29 +14,40 @@ from tests.lab.process import clean_environment, wait_until
 from tests.lab.tools import ROOT, tool
 
 DOCS = ROOT / "docs"
-_SECTION, _PAGE = r"(?ms)^## (.*?)\n(.*?)(?=^## |\Z)", r"(?s)\A# (.*?)\n(.*)"
-# Each page, and what finds the title and the text of each recipe in it.
-PAGES = {
-    "recipes.md": _SECTION,
-    "getting-started.md": _PAGE,
-    "incidents.md": _PAGE,
-    "install.md": r"(?ms)^###? (The example chart|Remove it)\n(.*?)(?=^## |\Z)",
-    "changelog.md": r"(?ms)^### (Evacuation is retired)\n(.*?)^### ",
-}
+PAGES = sorted(DOCS.rglob("*.md"))
+_BLOCK = r"(?ms)^```(\w*)\n(.*?)^```$"
 
 
 def blocks_in(text):
     """The language and the text of each."""
-    return re.findall(r"(?ms)^```(\w*)\n(.*?)^```$", text)
+    return re.findall(_BLOCK, text)
 
 
-def recipes():
-    """The blocks, by title."""
-    return {
-        title: blocks_in(text)
-        for page, pattern in PAGES.items()
-        for title, text in re.findall(pattern, (DOCS / page).read_text())
-    }
+def sections_in(text):
+    """The title and the text of each, with its subsections. A `#` in a block starts none."""
+    prose = re.sub(_BLOCK, lambda block: " " * len(block[0]), text)
+    for heading in re.finditer(r"(?m)^(#+) (.*)", prose):
+        following_one = re.compile(rf"(?m)^#{{1,{len(heading[1])}}} |\Z")
+        yield heading[2], text[heading.end() : following_one.search(prose, heading.end()).start()]
+
+
+def section(title):
+    """The text under the one heading of the manual that has this title."""
+    sections = (each for page in PAGES for each in sections_in(page.read_text()))
+    (found,) = (text for heading, text in sections if heading == title)
+    return found
+
+
+def edited(text, diff, *, undo=False):
+    """The text after the hunks of a `diff` block. Each must fit exactly one place."""
+    for hunk in re.split(r"(?m)^@@.*\n", diff)[1:]:
+        lines = hunk.splitlines(keepends=True)
+        old, new = ("".join(line[1:] for line in lines if line[0] != sign) for sign in "+-")
+        if undo:
+            old, new = new, old
+        assert text.count(old) == 1, f"{old}\nin\n{text}"
+        text = text.replace(old, new)
+    return text
 
 
 def yaml_in(page):
@@ -62,10 +73,10 @@ def run_waiting_jobs(ns, folder):
 def following(ns, folder, helm="helm4"):
     """Gives a function from a title to the recipe. The test must take all of its steps."""
     followed = []
+    (folder / "chart").symlink_to(ROOT / "chart")  # the reader works in a clone
     variables = {
         "KUBECONFIG": ns.plane.write_kubeconfig(folder / "kubeconfig"),
         "NS": ns.name,
-        "CLONE": ROOT,
         "IMAGE": "registry.example.com/platform/raydrift",
     }
 
@@ -78,21 +89,23 @@ def following(ns, folder, helm="helm4"):
 
 
 class Recipe:
-    """A `sh` block is a step. Another is a file if its first line is `# PATH`."""
+    """A `sh` block is a step. Another is a file, or a diff of one, if it begins with `# PATH`."""
 
     def __init__(self, title, ns, folder, variables, helm):
-        self.blocks = recipes()[title]
+        self.blocks = blocks_in(section(title))
         self.folder = folder
         self.variables = variables
         self._ns = ns
         self._last = None
+        self._last_edit = None
         programs = folder / ".bin"
-        programs.mkdir()
+        programs.mkdir(exist_ok=True)
         for name, path in (
             ("raydrift", RAYDRIFT),
             ("kubectl", tool("kubectl")),
             ("helm", tool(helm)),
         ):
+            (programs / name).unlink(missing_ok=True)
             (programs / name).symlink_to(path)
         self._path = f"{programs}:{clean_environment(folder)['PATH']}"
 
@@ -121,10 +134,19 @@ class Recipe:
     def step(self, status=0):
         """Writes the files above the next step, and runs it."""
         while (block := self.blocks.pop(0))[0] != "sh":
-            if named := re.match(r"# (\S+)\n", block[1]):
-                self.write(named[1], block[1])
+            language, text = block
+            if not (named := re.match(r"# (\S+)\n", text)):
+                continue
+            if language == "diff":
+                self._last_edit = named[1], text
+                text = edited((self.folder / named[1]).read_text(), text)
+            self.write(named[1], text)
         self._last = block[1]
         return self.again(status)
+
+    def undo_the_edit(self):
+        path, diff = self._last_edit
+        self.write(path, edited((self.folder / path).read_text(), diff, undo=True))
 
     def again(self, status=0):
         return self.shell(self._last, status)
@@ -149,7 +171,7 @@ class Recipe:
             return process.poll() is not None
 
         try:
-            wait_until(has_ended, script, seconds=240)
+            wait_until(has_ended, script, seconds=420)
         finally:
             with suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)

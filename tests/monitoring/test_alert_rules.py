@@ -9,7 +9,7 @@ import re
 import pytest
 import yaml
 
-from reconciler.model.alerts import ALERT_FOR, Alert
+from reconciler.model.alerts import Alert
 from reconciler.model.outcome import Report
 from reconciler.report.render.metrics import ReportCollector, RunFacts
 from tests.lab import promtool
@@ -198,17 +198,3 @@ def test_the_rules_name_only_what_a_run_can_push():
     text = "".join(rule["expr"] for rule in RULES.values())
     pushed = {metric.name for metric in ReportCollector(Report(), RunFacts(0, 0)).collect()}
     assert set(re.findall(r"raydrift_\w+", text)) <= pushed
-
-
-def test_the_manual_gives_each_alerts_severity_and_delay():
-    page = (ROOT / "docs/monitoring.md").read_text()
-    rows = re.findall(r"(?m)^\| \[`(RayDrift\w+)`\]\S+ \| (\w+) \| (\w+) \|", page)
-    rules = [(name, rule["labels"]["severity"], rule["for"]) for name, rule in RULES.items()]
-    assert rows == [rule for rule in rules if rule[0] != DISAGREES]
-
-
-@pytest.mark.parametrize(("name", "alert"), ALERT_FOR.items())
-def test_the_manual_gives_each_hold_and_finding_its_alert(name, alert):
-    page = (ROOT / "docs/monitoring.md").read_text()
-    (row,) = re.findall(rf"(?m)^\| .* \| .*`{name}`.* \|$", page)
-    assert (alert if isinstance(alert, Alert) else "None, on purpose") in row

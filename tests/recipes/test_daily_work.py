@@ -34,8 +34,8 @@ def workers_come(ns):
 
 def test_a_pull_request_shows_its_cost_and_fails_above_the_limit(follow, ns):
     ns.managed(live={"gpu": (2, 1, 32)}, desired={"gpu": (2, 1, 32)})
-    recipe = follow("A pull-request check")
-    recipe.shell('helm install raydrift "$CLONE/chart" -n "$NS" --set maxWorkers=16')
+    recipe = follow("Check a pull request")
+    recipe.shell('helm install raydrift ./chart -n "$NS" --set maxWorkers=16')
     versions = ns.versions()
     recipe.write("rendered.yaml", rendered(8))
     assert "The next run adds 6 pods (6 GPUs)" in recipe.step().stdout
@@ -46,7 +46,7 @@ def test_a_pull_request_shows_its_cost_and_fails_above_the_limit(follow, ns):
 
 def test_a_deploy_ends_when_its_workers_run(follow, ns, raydrift):
     ns.managed(live={"gpu": (2, 1, 32)}, desired={"gpu": (2, 1, 32)})
-    recipe = follow("A deploy that waits")
+    recipe = follow("Wait for a deploy")
     with workers_come(ns):
         recipe.write("rendered.yaml", rendered(3))
         with ThreadPoolExecutor() as pool:
@@ -66,7 +66,7 @@ def test_a_deploy_ends_when_its_workers_run(follow, ns, raydrift):
 def test_an_incident_leaves_nothing_behind(follow, ns):
     ns.managed()
     # There is no Ray to ask which workers are idle.
-    recipe = follow("Scaling and pausing in an incident", RAYDRIFT_SCALE_DOWN="idle-first")
+    recipe = follow("Scale, pause and resume", RAYDRIFT_SCALE_DOWN="idle-first")
     with workers_come(ns):
         recipe.step()
         assert len(ns.all("Pod")) == 6

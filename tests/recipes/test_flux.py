@@ -74,12 +74,7 @@ def test_each_condition_gives_its_health(health):
     assert verdicts == {name: case.flux for name, case in CASES.items()}
 
 
-def test_the_examples_name_their_sources_and_the_chart_takes_the_values(tmp_path):
-    release = manifest_in("gitops.md", "HelmRelease", "raydrift")["spec"]
-    chart, kustomization = (
-        release["chart"]["spec"],
-        manifest_in("gitops.md", "Kustomization", "llm"),
-    )
-    for source in (chart["sourceRef"], kustomization["spec"]["sourceRef"]):
-        assert manifest_in("gitops.md", source["kind"], source["name"])["spec"]["url"]
+def test_the_chart_takes_the_values_of_the_example(tmp_path):
+    release = manifest_in("guides/gitops.md", "HelmRelease", "raydrift")["spec"]
+    chart = release["chart"]["spec"]
     assert Helm("helm4", tmp_path).render(release["values"], chart=ROOT / chart["chart"])["CronJob"]

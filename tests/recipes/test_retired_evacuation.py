@@ -37,7 +37,6 @@ def ns(serving):
 def recipe(follow, plane, ns):
     """With one worker that serves."""
     recipe = follow("Evacuation is retired")
-    (recipe.folder / "chart").symlink_to(CHART)
     ns.managed(desired={"gpu": ONE})
     with nodes(plane, 1) as (node,):
         worker_on(ns, node, BUSY, index=0)

@@ -13,8 +13,8 @@ from tests.lab.recipes import following
 
 
 def test_an_operator_upgrade_waits_for_agreeing_counts_and_is_mended(follow, ns):
-    recipe = follow("Upgrading the operator", KUBERAY="kuberay")
-    recipe.shell('helm install raydrift "$CLONE/chart" -n "$NS"')
+    recipe = follow("Upgrade KubeRay", KUBERAY="kuberay")
+    recipe.shell('helm install raydrift ./chart -n "$NS"')
     chart = "kuberay/helm-chart/kuberay-operator"
     recipe.write(f"{chart}/Chart.yaml", "{apiVersion: v2, name: kuberay-operator, version: 1.0.0}")
     recipe.shell(f'helm install kuberay-operator {chart} -n "$NS"')
@@ -40,8 +40,8 @@ def test_a_cronjob_that_kubectl_suspended_stays_so_through_an_upgrade(ns, tmp_pa
         return ns.get("CronJob", "raydrift")["spec"]
 
     with following(ns, tmp_path, helm) as follow:
-        recipe = follow("Stopping all patching")
-        recipe.shell('helm install raydrift "$CLONE/chart" -n "$NS"')
+        recipe = follow("Stop all patching")
+        recipe.shell('helm install raydrift ./chart -n "$NS"')
         recipe.step()
         recipe.step()
         assert cronjob()["suspend"]
@@ -50,7 +50,7 @@ def test_a_cronjob_that_kubectl_suspended_stays_so_through_an_upgrade(ns, tmp_pa
         assert not cronjob()["suspend"]
         assert "'--no-observe'" in str(cronjob())
 
-        upgrade = 'helm upgrade raydrift "$CLONE/chart" -n "$NS" --set suspend='
+        upgrade = 'helm upgrade raydrift ./chart -n "$NS" --set suspend='
         recipe.shell(f"{upgrade}true{' --force-conflicts' * (helm == 'helm4')}")
         assert cronjob()["suspend"]
         recipe.shell(f"{upgrade}false")
@@ -67,7 +67,7 @@ def test_a_node_is_drained_once_its_head_and_its_workers_have_moved(follow, plan
         ns.worker("new-worker", node=node)
 
     with nodes(plane, 2) as (old, new), ThreadPoolExecutor() as pool:
-        recipe = follow("Upgrading the nodes", NODE=old)
+        recipe = follow("Drain a node", NODE=old)
         ns.managed(desired={"gpu": (1, 1, 1)})
         report_ready(ns)
         ns.worker("old-worker", node=old)
@@ -91,14 +91,15 @@ def test_a_node_is_drained_once_its_head_and_its_workers_have_moved(follow, plan
 def test_an_uninstall_leaves_neither_an_override_nor_the_condition(follow, ns):
     ns.managed(live={"gpu": (2, 2, 2)})
     report_ready(ns)
-    recipe = follow("Remove it", PUSHGATEWAY="unused")
+    recipe = follow("Remove raydrift", PUSHGATEWAY="unused")
     recipe.stand_in_for("curl")
-    recipe.shell('helm install raydrift "$CLONE/chart" -n "$NS"')
+    recipe.shell('helm install raydrift ./chart -n "$NS"')
     recipe.shell('raydrift scale llm gpu=6 --for 1h -n "$NS"')
     recipe.step()
     recipe.step()
     assert workers_in_sync(ns)
     assert f"/installation/{ns.name}.raydrift" in recipe.step().stdout
+    recipe.step()
     assert ns.counts() == (2, 2, 2)
     assert ns.get("RayService", "llm")["status"]["conditions"] == [READY]
 
@@ -106,11 +107,13 @@ def test_an_uninstall_leaves_neither_an_override_nor_the_condition(follow, ns):
 def test_a_rollback_leaves_no_held_condition(follow, ns):
     ns.managed(annotations={"raydrift.io/paused-until": "2999-01-01T00:00:00Z"})
     report_ready(ns)
-    recipe = follow("Upgrading and rolling back raydrift", TAG="new")
-    recipe.shell('helm install raydrift "$CLONE/chart" -n "$NS"')
+    recipe = follow("Upgrade raydrift", TAG="new")
+    recipe.shell('helm install raydrift ./chart -n "$NS"')
     recipe.step()
-    recipe.step()
+    rollback = follow("Rolling back to 0.2.0 or 0.1.0")
+    rollback.step()
     assert workers_in_sync(ns)["reason"] == "Held"
-    recipe.step()
+    rollback.step()
+    follow("Remove the condition").step()
     assert workers_in_sync(ns) is None
     recipe.shell('helm uninstall raydrift -n "$NS"')

@@ -45,7 +45,7 @@ def test_a_clusters_annotation_is_read_up_to_its_limit_and_not_kept_past_it(key,
 
 @pytest.mark.parametrize(("key", "limit"), (SERVICE_LIMITS | CLUSTER_LIMITS).items())
 def test_the_manual_states_each_limit(key, limit):
-    section = (ROOT / "docs/spec.md").read_text().partition("## Limits")[2]
+    section = (ROOT / "docs/reference/spec.md").read_text().partition("## Limits")[2]
     assert re.search(rf"`{key}`.* \| {limit:,} characters", section)
 
 

@@ -8,6 +8,7 @@ metadata:
 spec:
   serveConfigV2: {{ toYaml .Values.serveConfig | quote }}
   rayClusterConfig:
+    rayVersion: {{ .Values.global.rayVersion | quote }}
     headGroupSpec:
       rayStartParams: {num-cpus: "0"}
       template:
@@ -27,8 +28,11 @@ spec:
         rayStartParams: {}
         template:
           spec:
+            # With the variable below, an evicted worker serves on until its successor is ready.
+            terminationGracePeriodSeconds: 600
             containers:
               - name: ray
                 image: {{ .Values.global.rayImage | quote }}
+                env: [{name: RAY_GRACEFUL_SHUTDOWN_DRAIN_TIMEOUT_S, value: "590"}]
                 resources:
                   limits: {nvidia.com/gpu: "1"}

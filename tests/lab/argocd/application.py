@@ -5,23 +5,24 @@ import json
 from tests.lab.argocd.servers import API_VERSION, NAMESPACE
 from tests.lab.control_plane import path_of
 from tests.lab.process import clean_environment, run, wait_until
-from tests.lab.recipes import DOCS, blocks_in, manifest_in, run_waiting_jobs
+from tests.lab.recipes import PAGES, blocks_in, manifest_in, run_waiting_jobs
 from tests.lab.tools import ROOT, tool
 
 
 def run_from_the_manual(plane, word, namespace="serving"):
     """The block of commands that has this word."""
-    (block,) = (text for _, text in blocks_in((DOCS / "gitops.md").read_text()) if word in text)
-    environment = clean_environment(plane.folder, KUBECONFIG=str(plane.kubeconfig))
+    blocks = (text for page in PAGES for _, text in blocks_in(page.read_text()))
+    (block,) = (text for text in blocks if word in text)
+    environment = clean_environment(plane.folder, KUBECONFIG=str(plane.kubeconfig), NS=namespace)
     environment["PATH"] = f"{tool('kubectl').parent}:{environment['PATH']}"
-    run("sh", "-ec", block.replace("-n serving", f"-n {namespace}"), cwd=ROOT, env=environment)
+    run("sh", "-ec", block, cwd=ROOT, env=environment)
 
 
 class Application:
     def __init__(self, name, ns, repository):
         self.ns = ns
         self.repository = repository
-        manifest = manifest_in("gitops.md", "Application", name)
+        manifest = manifest_in("guides/gitops.md", "Application", name)
         manifest["metadata"]["name"] += f"-{ns.name}"
         manifest["spec"]["source"]["repoURL"] = repository.url
         manifest["spec"]["destination"]["namespace"] = ns.name
