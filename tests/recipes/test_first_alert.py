@@ -47,8 +47,8 @@ def test_a_mistake_in_the_configmap_fires_an_alert_and_changes_no_count(
         recipe.step()
         run_the_cronjob("mistaken")
         (description,) = wait_until(descriptions, "the alert to fire")
-        assert "replcias" in description
-        assert "line 3" in description
+        assert "minReplcias" in description
+        assert "line 4" in description
 
         recipe.step()
         run_the_cronjob("mended")
