@@ -44,8 +44,8 @@ lint: $(READY) ## Check style, private names, types, import layers and generated
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
-	$(BIN)/python -m dashboards.generate --check
 	$(BIN)/python -m docs.generate --check
+	$(BIN)/python -m dashboards.generate --check
 	@cmp -s $(PROBE) && cmp -s $(LAUNCH) || { echo 'The probe in chart/files is out of date; run `make generate`.'; exit 1; }
 	@diff -rq -x __pycache__ $(RULES) $(CHART_RULES) || { echo 'The rules in chart/files are out of date; run `make generate`.'; exit 1; }
 
