@@ -13,7 +13,7 @@ _ADD_OR_LOWER = "Add workers, or lower Serve's replicas."
 _LOWER_FIRST = "Lower Serve's replicas first."
 NOT_IN_A_ROLL = (
     "In a roll, no edit of Serve's config reaches this cluster. Keep the counts until the roll "
-    'has ended, or see "A stuck roll" in docs/status.md.'
+    'has ended, or see "A stuck roll" in docs/guides/roll.md.'
 )
 
 
