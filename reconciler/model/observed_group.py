@@ -8,6 +8,7 @@ from reconciler.model.counts import Counts
 from reconciler.model.layout import Group
 from reconciler.model.workers import Worker
 from reconciler.rules.counts import lowers
+from reconciler.rules.creation import pods_to_come
 from reconciler.rules.removal import DRAIN_MARK, Replica, by_replica, staying
 
 
@@ -43,6 +44,12 @@ class ObservedGroup:
     def occupied(self) -> int:
         """The places in the group's count that are taken. The autoscaler counts no evicted pod."""
         return len(self.replicas or ()) + (0 if self.autoscaling else len(self.evicted))
+
+    @property
+    def pods_to_come(self) -> int:
+        """The pods that KubeRay has yet to create."""
+        live, workers = self.live, self.workers or ()
+        return pods_to_come(live.counts, live.pods_per_replica, workers, live.to_delete or ())
 
     @property
     def marked(self) -> set[str]:

@@ -1,13 +1,12 @@
 """Stage 4, allowed: the wanted counts, as far as the holds and the limits allow."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from reconciler.model.counts import Counts
 from reconciler.model.plan import Hold
 from reconciler.plan.circumstances import Circumstances
 from reconciler.plan.facts import Facts
-from reconciler.plan.holds.rules import RULES, needs_permit, unfinished_drains
+from reconciler.plan.holds.rules import RULES, may_lose, unfinished_drains
 from reconciler.plan.move import Move
 
 
@@ -23,15 +22,11 @@ def allow(wanted: Sequence[Move], facts: Facts, case: Circumstances) -> Allowed:
     moves, holds = list(wanted), list[Hold]()
     if facts.standstills and (facts.replaces or any(move.moves for move in moves)):
         moves, holds = [move.ending_at(move.live) for move in moves], [*facts.standstills]
-    for rule in RULES:
-        verdict = rule(moves, case)
-        if verdict and any(verdict.counts.get(move.name, move.to) != move.to for move in moves):
-            moves, holds = _narrowed(moves, verdict.counts), [*holds, verdict.hold]
-    # This hold is always reported: somebody has to finish the drain.
-    if facts.ray is None and (verdict := unfinished_drains(moves)):
-        moves, holds = _narrowed(moves, verdict.counts), [*holds, verdict.hold]
-    return Allowed(moves, holds, any(needs_permit(move, case) for move in moves))
-
-
-def _narrowed(moves: Sequence[Move], counts: Mapping[str, Counts]) -> list[Move]:
-    return [move.ending_at(counts.get(move.name, move.to)) for move in moves]
+    for rule in (*RULES, unfinished_drains) if facts.ray is None else RULES:
+        if verdict := rule(moves, case):
+            narrowed = [move.ending_at(verdict.counts.get(move.name, move.to)) for move in moves]
+            # A hold that names pods is always reported: somebody has to finish their drain.
+            if verdict.hold.pods or any(a.to != b.to for a, b in zip(moves, narrowed, strict=True)):
+                moves, holds = narrowed, [*holds, verdict.hold]
+    needs_permit = any(m.group.replicas_gained(m.to) < -may_lose(m, case, 0) for m in moves)
+    return Allowed(moves, holds, needs_permit)

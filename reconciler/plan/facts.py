@@ -37,6 +37,11 @@ class GroupFacts:
         return self.without_spares.merged(self.desired.counts)
 
     @property
+    def already_lost(self) -> int:
+        """The drained replicas. Under autoscaling that is 0: the autoscaler replaces them."""
+        return 0 if self.observed.autoscaling else len(self.drained)
+
+    @property
     def extra(self) -> int:
         """The extra replicas that the live counts run, or let the autoscaler run."""
         group = self.observed
@@ -63,10 +68,7 @@ class Facts:
     groups: list[GroupFacts]
     standstills: tuple[Hold, ...]  # the reasons to leave the whole cluster as it is
     ray: RayView | None  # None if this plan may drain nothing
-
-    @property
-    def replaces(self) -> bool:
-        return any(group.replacement for group in self.groups)
+    replaces: bool  # some group has a replacement or an eviction
 
 
 def gather_facts(desired: Sequence[Desired], case: Circumstances) -> Facts:
@@ -85,7 +87,7 @@ def gather_facts(desired: Sequence[Desired], case: Circumstances) -> Facts:
         usual = record.without_spares(group.live.counts) if record else group.live.counts
         drained = [r for r in group.replicas or () if ray and _is_drained(r, group.marked, ray)]
         groups.append(GroupFacts(each, record, to_replace, drained, usual, lapsed))
-    return Facts(groups, holds, ray)
+    return Facts(groups, holds, ray, bool(replacements))
 
 
 def _replacement_of(group: ObservedGroup, case: Circumstances) -> Replacement | None:

@@ -14,7 +14,6 @@ from reconciler.base.text import plural, quote, some_of
 from reconciler.model.counts import Counts
 from reconciler.model.desired import ScaleDown
 from reconciler.model.layout import Group
-from reconciler.model.observed_group import ObservedGroup
 from reconciler.model.plan import Hold, HoldReason
 from reconciler.model.snapshot import Role
 from reconciler.model.workers import Phase, Worker
@@ -22,7 +21,7 @@ from reconciler.plan.circumstances import Circumstances
 from reconciler.plan.limits import workers_over_limit
 from reconciler.plan.move import Move
 from reconciler.plan.ray_view import Activity, RayView
-from reconciler.rules.creation import Progress, has_given_up, pods_to_come
+from reconciler.rules.creation import Progress, has_given_up
 from reconciler.rules.holds import moves_bounds, only_a_higher_maximum
 from reconciler.rules.removal import DRAIN_MARK
 from reconciler.rules.shape import is_reshaped
@@ -37,11 +36,15 @@ class Verdict(NamedTuple):
     hold: Hold
 
 
+def _staying(moves: Moves, hold: Hold) -> Verdict:
+    return Verdict({move.name: move.live for move in moves}, hold)
+
+
 def _suspended_groups(moves: Moves, _case: Circumstances) -> Verdict:
     held = [move for move in moves if move.group.live.suspend and move.moves]
     names = ", ".join(quote(move.name) for move in held)
     message = f"Group {names} is suspended. Unset its suspend, and the counts follow."
-    return Verdict(_live_counts(held), Hold(HoldReason.SUSPENDED, message))
+    return _staying(held, Hold(HoldReason.SUSPENDED, message))
 
 
 def _incremental(moves: Moves, case: Circumstances) -> Verdict | None:
@@ -63,9 +66,7 @@ def _legacy_pending(moves: Moves, case: Circumstances) -> Verdict | None:
         "KubeRay before 1.2 recreates a pending cluster whose bounds change. "
         "Wait until it is active, or upgrade KubeRay."
     )
-    return Verdict(
-        _live_counts(moves), Hold(HoldReason.LEGACY_PENDING, message, clears_by_itself=True)
-    )
+    return _staying(moves, Hold(HoldReason.LEGACY_PENDING, message, clears_by_itself=True))
 
 
 def _reshaped(moves: Moves, case: Circumstances) -> Verdict:
@@ -98,7 +99,7 @@ def _unseen_spares(moves: Moves, case: Circumstances) -> Verdict | None:
         "Without `list` on Pods, a run cannot tell the spare from a busy worker. Run `raydrift run "
         f"{case.service.key}` once yourself, or set the chart's scaleDown to idle-first."
     )
-    return Verdict(_live_counts(held), Hold(HoldReason.WORKERS_BUSY, message))
+    return _staying(held, Hold(HoldReason.WORKERS_BUSY, message))
 
 
 def _bounds_out_of_order(moves: Moves, case: Circumstances) -> Verdict | None:
@@ -128,7 +129,7 @@ def _bounds_out_of_order(moves: Moves, case: Circumstances) -> Verdict | None:
         f"Once the bounds are in order, KubeRay would choose which surplus workers of group "
         f"{some_of(exposed, ', ')} go. First raise its live replicas to those that run."
     )
-    return Verdict(_live_counts(moves), Hold(HoldReason.WORKERS_BUSY, message)) if exposed else None
+    return _staying(moves, Hold(HoldReason.WORKERS_BUSY, message)) if exposed else None
 
 
 def _still_creating(moves: Moves, case: Circumstances) -> Verdict | None:
@@ -137,25 +138,16 @@ def _still_creating(moves: Moves, case: Circumstances) -> Verdict | None:
         move
         for move in moves
         if move.group.names_workers and move.lowers and not move.group.autoscaling
-        if _pods_to_come(move.group) > 0 and any(w.runs_ray for w in move.group.staying)
+        if move.group.pods_to_come > 0 and any(w.runs_ray for w in move.group.staying)
     ]
     if not at_risk or _kuberay_has_given_up(case):
         return None
-    pods = [f"{plural(_pods_to_come(m.group), 'pod')} of group {quote(m.name)}" for m in at_risk]
+    pods = [f"{plural(m.group.pods_to_come, 'pod')} of group {quote(m.name)}" for m in at_risk]
     message = (
         f"KubeRay may still be creating {some_of(pods)}. With a lower count it "
         "would then choose which to delete, so the count falls once it has finished or failed."
     )
-    return Verdict(
-        _live_counts(at_risk), Hold(HoldReason.WAITING_FOR_WORKERS, message, clears_by_itself=True)
-    )
-
-
-def _pods_to_come(group: ObservedGroup) -> int:
-    live = group.live
-    return pods_to_come(
-        live.counts, live.pods_per_replica, group.workers or (), live.to_delete or ()
-    )
+    return _staying(at_risk, Hold(HoldReason.WAITING_FOR_WORKERS, message, clears_by_itself=True))
 
 
 def _kuberay_has_given_up(case: Circumstances) -> bool:
@@ -172,7 +164,7 @@ def _growth_first(moves: Moves, case: Circumstances) -> Verdict | None:
         return None
     # The growth may be waiting for the very quota that the shrink gives back.
     grows = any(move.group.replicas_gained(move.to) > 0 for move in moves)
-    blocked = any(_pods_to_come(move.group) > 0 for move in moves)
+    blocked = any(move.group.pods_to_come > 0 for move in moves)
     if blocked and not grows and _kuberay_has_given_up(case):
         return None
     up = Counter(each.group for each in ray.workers if ray.is_up(each))
@@ -210,7 +202,7 @@ def _certain_shrink(move: Move, ray: RayView, at_least: int = 0) -> Counts:
     if group.workers is None and group.autoscaling:
         return replace(move.to, maximum=max(move.to.maximum, move.live.maximum))
     pending = sum(all(map(never_started, replica)) for replica in group.replicas or ())
-    return move.losing_at_most(max(at_least, _already_lost(move) + pending))
+    return move.losing_at_most(max(at_least, move.facts.already_lost + pending))
 
 
 def _scale_down(moves: Moves, case: Circumstances) -> Verdict | None:
@@ -231,7 +223,7 @@ def _scale_down(moves: Moves, case: Circumstances) -> Verdict | None:
             f"At most {plural(policy.max_shrinks, 'cluster')} may lose workers in a run. "
             "Wait for later runs, or raise --max-shrinks."
         )
-    counts = {move.name: move.losing_at_most(_may_lose(move, case, most)) for move in moves}
+    counts = {move.name: move.losing_at_most(may_lose(move, case, most)) for move in moves}
     return Verdict(
         counts, Hold(HoldReason.SCALE_DOWN_LIMIT, message, clears_by_itself=not forbidden)
     )
@@ -249,7 +241,7 @@ def _worker_limit(moves: Moves, case: Circumstances) -> Verdict | None:
         "Lower the desired counts, or raise the limit."
     )
     # All of it: a move between groups must not lose the old workers without gaining the new.
-    return Verdict(_live_counts(moves), Hold(HoldReason.WORKER_LIMIT, message))
+    return _staying(moves, Hold(HoldReason.WORKER_LIMIT, message))
 
 
 RULES: Sequence[Callable[[Moves, Circumstances], Verdict | None]] = (
@@ -266,7 +258,7 @@ RULES: Sequence[Callable[[Moves, Circumstances], Verdict | None]] = (
 )
 
 
-def unfinished_drains(moves: Moves) -> Verdict | None:
+def unfinished_drains(moves: Moves, _case: Circumstances) -> Verdict | None:
     """Keeps groups with marked pods from shrinking, in a plan that will not ask Ray about them."""
     marked = {move.name: move.group.marked - move.facts.lapsed for move in moves}
     if not (pods := sorted(chain(*marked.values()))):
@@ -281,24 +273,11 @@ def unfinished_drains(moves: Moves) -> Verdict | None:
     return Verdict(counts, Hold(HoldReason.DRAINING, message, pods=tuple(pods)))
 
 
-def needs_permit(move: Move, case: Circumstances) -> bool:
-    return move.group.replicas_gained(move.to) < -_may_lose(move, case, 0)
-
-
-def _may_lose(move: Move, case: Circumstances, limit: int) -> int:
+def may_lose(move: Move, case: Circumstances, limit: int) -> int:
     """Counts the replicas that the group may lose, if `limit` is the most for one run."""
     # Taking back a spare, or what this run has added, is no loss under the limits.
     gained = case.allowance.gained.get(move.name, 0)
     credit = max(gained, move.facts.spares + min(0, gained))  # negative after this run's losses
     if credit > 0:  # only replicas that exist
         credit = max(0, credit - max(0, move.live.size - move.group.size))
-    return max(_already_lost(move), limit + credit)
-
-
-def _already_lost(move: Move) -> int:
-    """Counts the drained replicas. Under autoscaling that is 0: the autoscaler replaces them."""
-    return 0 if move.group.autoscaling else len(move.facts.drained)
-
-
-def _live_counts(moves: Moves) -> dict[str, Counts]:
-    return {move.name: move.live for move in moves}
+    return max(move.facts.already_lost, limit + credit)

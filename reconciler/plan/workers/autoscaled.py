@@ -84,12 +84,9 @@ def _lower_maximum(move: Move, choice: Choice | None, view: RayView) -> _Lowered
 
 def _replaced_now(move: Move, choice: Choice, view: RayView) -> list[Replica]:
     """Picks the replaced replicas to drain. The autoscaler adds a worker for their work."""
-    facts = move.facts
-    if facts.replacement is None:
-        return []
-    going = [*choice.idle]
+    facts, going = move.facts, [*choice.idle]
     # With a host that has emptied, KubeRay would delete the others of its replica, busy or not.
-    if move.group.live.pods_per_replica == 1 and not move.shrinks:
+    if move.group.live.pods_per_replica == 1 and facts.replacement and not move.shrinks:
         going += choice.busy
         if not any(each in (*facts.to_replace, *facts.drained) for each in going):
             going = _next_batch(move, choice, view, facts.replacement.max_surge)
