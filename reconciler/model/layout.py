@@ -61,7 +61,7 @@ class Layout:
 
     groups: tuple[Group, ...]
     autoscaling: bool = False
-    autoscaler_v2: bool = False
+    autoscaler_v1: bool = False
     head_tolerations: tuple[Toleration, ...] = ()
     head_offer: Compute = NO_COMPUTE
     head_image: str = ""

@@ -33,7 +33,7 @@ def decode_layout(spec: Json) -> Layout:
     return Layout(
         groups=tuple(map(_group, spec.get("workerGroupSpecs") or ())),
         autoscaling=bool(spec.get("enableInTreeAutoscaling")),
-        autoscaler_v2=_has_autoscaler_v2(spec, head),
+        autoscaler_v1=_has_autoscaler_v1(spec, head),
         head_tolerations=_tolerations(pod_of(head)),
         head_offer=_sizes(head)[2],
         head_image=_image(head),
@@ -43,14 +43,18 @@ def decode_layout(spec: Json) -> Layout:
 
 def variables_of(group: Json) -> dict[str, str | None]:
     """Gives the variables of Ray's container. One that comes from elsewhere is None."""
-    ray = (pod_of(group).get("containers") or [{}])[0]
-    return {each.get("name"): each.get("value") for each in ray.get("env") or ()}
+    listed = (pod_of(group).get("containers") or [{}])[0].get("env")
+    return {
+        str(dig(each, "name")): None if dig(each, "valueFrom") else str(dig(each, "value"))
+        for each in (listed if isinstance(listed, list) else ())  # a manifest may hold anything
+    }
 
 
-def _has_autoscaler_v2(spec: Json, head: Json) -> bool:
+def _has_autoscaler_v1(spec: Json, head: Json) -> bool:
+    """Whether the spec asks for version 1. Under KubeRay, Ray's own default is version 2."""
     return bool(spec.get("enableInTreeAutoscaling")) and (
-        dig(spec, "autoscalerOptions", "version") == "v2"
-        or str(variables_of(head).get("RAY_enable_autoscaler_v2")).lower() in {"1", "true"}
+        dig(spec, "autoscalerOptions", "version") == "v1"
+        or str(variables_of(head).get("RAY_enable_autoscaler_v2")).lower() in {"0", "false"}
     )
 
 

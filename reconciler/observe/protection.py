@@ -16,8 +16,8 @@ _DRAIN_TIME = "RAY_GRACEFUL_SHUTDOWN_DRAIN_TIMEOUT_S"
 _USUAL_SECONDS = 30  # of a pod's grace period, and of Ray's drain
 _TIME_FOR_A_SUCCESSOR = 180  # the least for a run to come, a pod to start and a model to load
 _ADVISED_SECONDS = 600  # as much as the cluster autoscaler allows
-_TIMEOUTS = re.compile(r"""(?m)^[^#\n]*?graceful_shutdown_timeout_s["']?: *(\d{1,6})""")
-_RELEASE = re.compile(r"(?:ray(?:-ml|-llm)?:)?(\d{1,4})\.(\d{1,4})\.")
+_TIMEOUTS = re.compile(r"""#.*|graceful_shutdown_timeout_s["']?: *(\d{1,6})""")  # or a comment
+_RELEASE = re.compile(r"(?:ray(?:-ml|-llm)?:)?(\d{1,4})\.(\d{1,4})\b")
 
 
 def why_unprotected(spec: Json, layout: Layout) -> tuple[str, ...]:
@@ -28,7 +28,7 @@ def why_unprotected(spec: Json, layout: Layout) -> tuple[str, ...]:
 def _gaps(spec: Json, layout: Layout) -> Iterator[str]:
     config, serve = spec.get("rayClusterConfig") or {}, spec.get("serveConfigV2") or ""
     timeouts = _TIMEOUTS.findall(serve) if "graceful_shutdown_timeout_s" in serve else ()
-    timeout = max([DEFAULT_TIMEOUT, *map(int, timeouts)])
+    timeout = max([DEFAULT_TIMEOUT, *map(int, filter(None, timeouts))])
     for raw, group in zip(config.get("workerGroupSpecs") or (), layout.groups, strict=True):
         yield from _gaps_of_group(raw, f"group {quote(group.name)}", timeout)
         found = _RELEASE.match(group.image) or _RELEASE.match(str(config.get("rayVersion")))
@@ -45,8 +45,8 @@ def _gaps_of_group(raw: Json, which: str, timeout: int) -> Iterator[str]:
     advised = int(grace) if grace >= needed + 10 else max(_ADVISED_SECONDS, 2 * needed)
     if grace < needed:
         yield f"Give the pod template of {which} `terminationGracePeriodSeconds: {advised}`."
-    if drain is not None and amount(str(drain)) < needed:
+    if drain is not None and not needed <= amount(drain) <= max(grace, advised):
         yield f'Give the Ray container of {which} the variable {_DRAIN_TIME}="{advised - 10}".'
     before_the_stop = dig((pod.get("containers") or [{}])[0], "lifecycle", "preStop", "exec")
-    if re.search(r"\bray stop\b", " ".join(map(str, dig(before_the_stop, "command") or ()))):
+    if before_the_stop and re.search(r"\bray\W+stop\b", str(before_the_stop)):
         yield f"Remove `ray stop` from the preStop hook of {which}: it ends Ray before any drain."

@@ -11,6 +11,7 @@ from reconciler.model.ray import RayAnswer
 from reconciler.model.snapshot import Cluster, Role, Service, Snapshot
 from reconciler.model.workers import Worker
 from reconciler.plan.ray_view import RayView
+from reconciler.rules.removal import DRAIN_MARK, TIME_FOR_A_LAST_DRAIN
 from reconciler.rules.times import is_in_force
 
 
@@ -42,9 +43,12 @@ class Circumstances:
     @property
     def mode(self) -> ScaleDown:
         """The scale-down mode. Until its time is over, a replacement is always `graceful`."""
+        named = (name for group in self.cluster.layout.groups for name in group.to_delete or ())
         replacements = (self.policy.replacement, *self.cluster.replacements.values())
-        if any(each and each.pods and is_in_force(each.until, self.now) for each in replacements):
-            return ScaleDown.GRACEFUL
+        if ends := [each.until for each in replacements if each and each.pods]:
+            has_drain = any(name.startswith(DRAIN_MARK) for name in named)
+            if is_in_force(max(ends), self.now - TIME_FOR_A_LAST_DRAIN * has_drain):
+                return ScaleDown.GRACEFUL
         # When a spare is taken back, KubeRay must not take a busy worker in its place.
         if self.usual_mode is ScaleDown.ANY and self.cluster.replacements:
             return ScaleDown.IDLE_FIRST

@@ -55,9 +55,7 @@ def _observe(case: Circumstances) -> list[ObservedGroup]:
             position=position,
             autoscaling=layout.autoscaling,
             workers=None if workers is None else tuple(by_group[live.name]),
-            evicted=evicted_replicas(
-                live, by_group[live.name], case.now, has_spares=live.name in cluster.replacements
-            ),
+            evicted=evicted_replicas(live, by_group[live.name], case),
             pods_created=bool(workers) or cluster.available_workers is not None,
             pods_beyond_spec=beyond,
             names_workers=names_workers,

@@ -11,20 +11,23 @@ from datetime import datetime
 from reconciler.model.layout import Group
 from reconciler.model.observed_group import ObservedGroup
 from reconciler.model.ray import Drain, OnDrain
-from reconciler.model.workers import Worker
+from reconciler.model.workers import Phase, Worker
+from reconciler.plan.circumstances import Circumstances
 from reconciler.plan.ray_view import RayView
 from reconciler.rules.removal import Replica, by_replica, staying
 
 
 def evicted_replicas(
-    group: Group, workers: Sequence[Worker], now: datetime, *, has_spares: bool
+    group: Group, workers: Sequence[Worker], case: Circumstances
 ) -> tuple[Replica, ...]:
     """Lists the replicas that are shutting down, and still take up a place in the group's count.
 
     One that will be gone in a minute needs no help. But a spare stays until its pod has gone.
     """
-    ending = {w for w in workers if w.gone_by and w.runs_ray and (has_spares or w.lingers(now))}
-    if not ending:
+    cluster, has_spares = case.cluster, group.name in case.cluster.replacements
+    deleted = (each for each in workers if each.gone_by and each.phase is not Phase.ENDED)
+    ending = {each for each in deleted if has_spares or each.lingers(case.now)}
+    if not ending or cluster.suspended or case.service.suspended:
         return ()
     named, hosts = set(group.to_delete or ()), group.pods_per_replica
     evicted = [
@@ -35,7 +38,8 @@ def evicted_replicas(
         if not any(worker.name in named for worker in replica)
     ]
     # A pod that a shrink removed has no place left in the count.
-    places = group.counts.size - len(by_replica(staying(workers, named, hosts), hosts) or ())
+    count = max(group.counts.size, group.counts.replicas * cluster.layout.autoscaling)
+    places = count - len(by_replica(staying(workers, named, hosts), hosts) or ())
     return tuple(evicted[: max(0, places)])
 
 

@@ -49,6 +49,20 @@ class GroupFacts:
         return room - self.without_spares.room(group.autoscaling)
 
     @property
+    def successors(self) -> int:
+        """The extra replicas that the evicted ones need."""
+        group, evicted = self.observed, len(self.observed.evicted)
+        if group.autoscaling:  # the maximum may have room for them and their successors
+            return max(0, min(evicted, group.occupied + 2 * evicted - self.usual.maximum))
+        return evicted
+
+    @property
+    def successors_in_place(self) -> int:
+        """The part of `successors` that the live counts have room for already."""
+        live, autoscaling = self.observed.live.counts, self.observed.autoscaling
+        return max(0, min(self.successors, live.room(autoscaling) - self.usual.room(autoscaling)))
+
+    @property
     def spares(self) -> int:
         """The extra replicas, beyond the successors of evicted ones."""
         return max(0, self.extra - len(self.observed.evicted))
@@ -135,7 +149,8 @@ def _corrected_by_ray(
     pods |= {worker.name for worker in ray.workers if ray.node_ids([worker]) & anchors}
     latest = max(replacements.values(), key=lambda each: each.until)
     for_another_group = replace(latest, added={}, written={})
-    with_evicted = companions([each for group in groups for each in group.evicted], ray)
+    evicted = [each for group in groups for each in group.evicted if not case.policy.is_hook]
+    with_evicted = companions(evicted, ray)
     for group in groups:
         own = frozenset(worker.name for worker in group.staying if worker.name in pods)
         along = {worker.name for worker in group.staying} & with_evicted

@@ -16,7 +16,6 @@ from reconciler.plan.facts import gather_facts
 from reconciler.plan.limits import workers_over_limit
 from reconciler.plan.outcome import first_outcome
 from reconciler.plan.overrides.counts import with_overrides
-from reconciler.plan.wanted import want
 from reconciler.rules.spelling import nearest
 
 
@@ -60,7 +59,9 @@ def _check_size(snapshot: Snapshot, policy: Policy, now: datetime) -> None:
     to_come = Role.PENDING, Cluster(service.key, "", now, service.layout)
     for role, cluster in snapshot.managed or [to_come]:
         case = Circumstances(snapshot, role, cluster, policy, now)
-        counts = {move.name: move.to for move in want(gather_facts(desire(case), case), case)}
+        counts = {
+            each.observed.name: each.usual for each in gather_facts(desire(case), case).groups
+        }
         if workers := workers_over_limit(cluster, counts, limit):
             names = ", ".join(printable(each.name) for each in service.installations)
             given = "max_workers" in policy.given

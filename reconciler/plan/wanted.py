@@ -4,7 +4,9 @@ from functools import partial
 
 from reconciler.model.counts import MAX_COUNT, Field
 from reconciler.plan.choice.drain_choice import Choice, choose, workers_needed
+from reconciler.plan.choice.obstacles import pods_of
 from reconciler.plan.circumstances import Circumstances
+from reconciler.plan.evictions import companions
 from reconciler.plan.facts import Facts, GroupFacts
 from reconciler.plan.limits import workers_over_limit
 from reconciler.plan.move import Move
@@ -14,7 +16,7 @@ from reconciler.plan.ray_view import Activity, RayView
 def want(facts: Facts, case: Circumstances) -> list[Move]:
     """Adds each group's spares. Until Ray has been asked, only an evicted worker gets a new one."""
     ray, limit = facts.ray, case.policy.max_workers
-    wanted = [_with_spares(g, _successors(g, case) + g.spares_in_use) for g in facts.groups]
+    wanted = [_with_spares(g, g.successors_in_place + g.spares_in_use) for g in facts.groups]
     choices = choose(wanted, ray) if ray and ray.answer is not None and facts.replaces else {}
 
     def is_too_many(candidate: Move) -> bool:
@@ -24,37 +26,27 @@ def want(facts: Facts, case: Circumstances) -> list[Move]:
     for number, group in enumerate(facts.groups):
         if group.replacement is None or group.observed.workers is None:
             continue
-        choice, successors = choices.get(group.observed.name), _successors(group, case)
+        # After a hook, no run may come to take a successor's place back.
+        successors = group.successors_in_place if case.policy.is_hook else group.successors
         having, spares = partial(_with_spares, group), group.spares_in_use
-        if ray and choice:
+        least = group.successors_in_place + spares
+        if ray and (choice := choices.get(group.observed.name)) and group.to_replace:
             having = partial(having, in_use=_in_use(group, choice, ray))
             most = group.replacement.max_surge
             spares = _spares_needed(having(successors + spares), most, choice, ray)
-        # Fewer will do, unless nothing could move. Then the limit's hold says why.
-        total, least = successors + spares, max(1, group.extra + bool(choice and not choice.chosen))
-        if not group.extra and group.observed.replicas_gained(group.usual) > 0:
-            least = 0  # a growth up to the limit goes first
+            least = max(1, least + (not choice.chosen))
+        # Fewer will do, unless no worker to replace could move. Then the limit's hold says why.
+        total = successors + spares
         while total > least and is_too_many(having(total)):
             total -= 1
         wanted[number] = _for_autoscaler_v1(having(total), case)
     return wanted
 
 
-def _successors(group: GroupFacts, case: Circumstances) -> int:
-    """Counts the extra replicas that the group's evicted ones need."""
-    observed, evicted = group.observed, len(group.observed.evicted)
-    usual = group.usual.room(observed.autoscaling)
-    if case.policy.is_hook:  # it only keeps the places that they have
-        evicted = min(evicted, observed.live.counts.room(observed.autoscaling) - usual)
-    if observed.autoscaling:  # the maximum may have room for them and their successors
-        evicted = min(evicted, observed.occupied + 2 * evicted - usual)
-    return max(0, evicted)
-
-
 def _for_autoscaler_v1(move: Move, case: Circumstances) -> Move:
     """Raises `replicas` too. Version 1 counts no evicted pod, so its own raise brings no pod."""
     layout, evicted = case.cluster.layout, len(move.group.evicted)
-    if not (evicted and layout.autoscaling) or layout.autoscaler_v2 or case.policy.is_hook:
+    if not (evicted and layout.autoscaler_v1) or case.policy.is_hook:
         return move
     counts = {**move.wanted, Field.REPLICAS: min(move.facts.usual.size + evicted, move.to.maximum)}
     return Move(move.facts, counts, move.live.merged(counts))
@@ -84,6 +76,10 @@ def _spares_needed(move: Move, most: int, choice: Choice, ray: RayView) -> int:
             # Just after a drain, a new replica may have its room before Ray says where it runs.
             is_stranded = ray.no_drain_pending and bool(choice.stranded)
             more = max(len(choice.lacking_room) - empty, is_stranded)
+        if choice.stranded or (choice.unmovable and not choice.chosen):
+            # An evicted model has no time to wait for one new worker after another.
+            along = companions(group.evicted, ray).intersection(pods_of(to_replace))
+            more = max(more, len(along) - move.facts.spares_in_use)
     elif group.live.pods_per_replica == 1:
         needs = [workers_needed(each, ray) for each in choice.lacking_room]
         needed = max(*needs, min(most, sum(needs)), len(choice.stranded))
@@ -98,7 +94,8 @@ def _with_spares(group: GroupFacts, spares: int, in_use: int = MAX_COUNT) -> Mov
     """
     observed, usual = group.observed, group.usual
     live, autoscaling = observed.live.counts, observed.autoscaling
-    in_use = min(in_use, len(observed.replicas or ()), group.without_spares.room(autoscaling))
+    places = group.without_spares.room(autoscaling) - len(observed.evicted)
+    in_use = min(in_use, len(observed.replicas or ()), places)
     base = max(usual.room(autoscaling), in_use if group.to_replace else 0)
     size = min(MAX_COUNT, base + spares)
     raised = (Field.MAX,) if autoscaling else (Field.REPLICAS, Field.MAX)

@@ -69,7 +69,7 @@ def _longest_ended(series: _Series) -> tuple[float, float] | None:
     least = max(
         sum(series.get("processing_latency_ms_sum", ())) / count,
         *series.get("max_processing_latency_ms", ()),  # of the past minute
-        *(end for end, within in buckets.items() if within < count),
+        *(end for end, within in buckets.items() if within < count and end < math.inf),
         0,
     )
     most = min((end for end, within in buckets.items() if within >= count), default=math.inf)

@@ -52,7 +52,8 @@ class Worker:
 
     def lingers(self, now: datetime) -> bool:
         """Whether the pod is shutting down, and either has minutes left or is stuck."""
-        return self.runs_ray and self.gone_by is not None and abs(self.gone_by - now) > _SOON
+        is_far_off = self.gone_by is not None and abs(self.gone_by - now) > _SOON
+        return is_far_off and self.phase is not Phase.ENDED
 
     @property
     def runs_ray(self) -> bool:

@@ -333,12 +333,20 @@ def test_a_group_whose_workers_are_being_replaced_keeps_its_spare(ns, script):
     assert read_replacements(left) == {"gpu": replacement}
 
 
-@pytest.mark.parametrize(("replicas", "after"), [(4, (4, 0, 8)), (1, (1, 0, 1))])
-def test_it_ends_a_replacement_whose_time_is_over(ns, script, replicas, after):
+@pytest.mark.parametrize(
+    ("replicas", "after", "more"),
+    [
+        (4, (4, 0, 8), {}),
+        (1, (1, 0, 1), {}),
+        (1, (1, 0, 1), {"annotations": {"raydrift.io/scale-down": "any"}}),
+        (1, (1, 0, 1), {"group": {"scaleStrategy": {"workersToDelete": ["draining:llm-a"]}}}),
+    ],
+)
+def test_it_ends_a_replacement_whose_time_is_over(ns, script, replicas, after, more):
     """The release gives the maximum only where it must rise, so else the spare's is taken back."""
     desired = (replicas, None, 8 if replicas > 1 else None)
     workers = {"a": "ready", "b": "idle"}
-    run = script(Case((2, 0, 2), desired, workers=workers), scaleDown="idle-first")
+    run = script(Case((2, 0, 2), desired, workers=workers, **more), scaleDown="idle-first")
     raised = (Field.REPLICAS, Field.MAX)
     over = Replacement(
         frozenset(["llm-a"]),
@@ -360,3 +368,11 @@ def test_it_does_not_name_a_pod_that_is_shutting_down_for_minutes(ns, script):
     assert "shutting down" in run().message("held", reason="replacing")
     assert ns.counts() == TWO
     assert ns.named_for_deletion(position=1) == []
+
+
+def test_a_growth_does_not_wait_for_a_replacement(ns, script):
+    run = script(Case(live=TWO, desired=FOUR))
+    record = write_owed({}, {"gpu": Replacement(frozenset(["old"]), read_time(LATER))})
+    ns.patch("RayCluster", "llm-active", {"metadata": {"annotations": {OWED: record}}})
+    run()
+    assert ns.counts() == FOUR

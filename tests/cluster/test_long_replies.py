@@ -28,7 +28,8 @@ TWO = (2, 2, 2)
 
 
 def test_an_evicted_worker_under_the_autoscaler(second_node, plane, install):
-    with protected_service(plane, autoscaling=True, serve=(PATIENT, {})) as llm:
+    """No version is given, so it is Ray's default."""
+    with protected_service(plane, autoscaling=True, autoscaler=None, serve=(PATIENT, {})) as llm:
         llm.ns.desire(gpu=(None, 1, 1))
         install(llm.ns, pushes=False)
         (old,) = llm.pods()

@@ -44,7 +44,7 @@ class World:
     answers: bool = True  # whether Ray does
     lists_pods: bool = True
     waiting: int = 0  # Serve replicas that have no worker
-    autoscaler_v2: bool = True
+    autoscaler_v1: bool = False
     head_serves: bool = True
     failure: str = ""  # why KubeRay could not make a pod
     writer: object = None  # who last changed the groups, and when
@@ -77,7 +77,9 @@ class World:
             owed=read_owed(self.record),
             replacements=read_replacements(self.record),
         )
-        live = replace(live, layout=replace(live.layout, autoscaler_v2=self.autoscaler_v2))
+        live = replace(
+            live, layout=replace(live.layout, autoscaler_v1=self.autoscaling and self.autoscaler_v1)
+        )
         listed = {"c": workers} if self.lists_pods else None
         desired = {"gpu": self.desired} if any(n is not None for n in self.desired) else {}
         return snapshot(desired, live, workers=listed, settings=self.settings, **self.service)
@@ -92,20 +94,25 @@ class World:
         pod.gone_by = pod.gone_by or self.now + timedelta(seconds=seconds)
         pod.drained = pod.drained or sigterm
 
-    def plan(self, pods=(), max_surge=1):
-        return self.service_plan(pods, max_surge).clusters[0]
+    def plan(self, pods=(), max_surge=1, asked=True):
+        return self.service_plan(pods, max_surge, asked).clusters[0]
 
-    def service_plan(self, pods=(), max_surge=1):
+    def service_plan(self, pods=(), max_surge=1, asked=True):
         request = Replacement(frozenset(pods), LATER, max_surge) if pods else None
         policy = replace(self.policy, replacement=request)
-        plan = plan_service(self.snapshot, policy, self.now, {"c": Allowance()}, {"c": self.ray})
+        answers = {"c": self.ray} if asked else {}
+        plan = plan_service(self.snapshot, policy, self.now, {"c": Allowance()}, answers)
         assert not plan.errors
         return plan
 
     def run(self, pods=(), max_surge=1, steps=12):
         """With few `steps` it is a run that was killed. Gives the last plan."""
+        asked = False  # as in a real run, Ray is asked only once a plan waits for that
         for step in range(steps):
-            if not (plan := self.plan(pods, max_surge)).writes:
+            plan = self.plan(pods, max_surge, asked)
+            if plan.asks_ray and not plan.is_urgent:
+                asked, plan = True, self.plan(pods, max_surge)
+            if not plan.writes:
                 return plan
             self._patch(plan.marking or plan)
             for drain in plan.drains if step < steps - 1 else ():
@@ -155,7 +162,7 @@ class World:
         """The pods that KubeRay is to have. Version 1 does not count those that are ending."""
         moving = sum(pod.drained and pod.serving for pod in self.pods.values())
         needed = self.serving + moving + self.waiting
-        if not self.autoscaler_v2 and self.ending:
+        if self.autoscaler_v1 and self.ending:
             needed = max(self.counts.replicas, needed - len(self.ending))
         wanted = min(max(needed, self.counts.minimum), self.counts.maximum)
         if self.ending:

@@ -135,6 +135,8 @@ def test_a_cronjob_that_may_not_ask_ray_keeps_the_spare_of_a_begun_drain(recipe,
     recipe.step(status=1)
 
     recipe.step()
-    assert "pods/exec" in run_the_cronjob(recipe, ns).message("held", reason="ray-unreachable")
+    assert "cannot tell the spare" in run_the_cronjob(recipe, ns).message(
+        "held", reason="workers-busy"
+    )
     assert ns.counts() == WITH_SPARE
     assert ns.named_for_deletion() == [DRAIN_MARK + BUSY]

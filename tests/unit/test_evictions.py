@@ -12,10 +12,12 @@ from reconciler.model.plan import Allowance
 from reconciler.model.policy import Policy
 from reconciler.model.ray import Need, OnDrain, Work
 from reconciler.model.step import AskRay, Effect, ReadAgain, SendPatch
+from reconciler.model.workers import Phase
+from reconciler.observe.decode_layout import decode_layout
 from reconciler.plan.service import plan_service
 from reconciler.plan.step import next_step
 from reconciler.report.render.problems import problems_of
-from tests.lab.draining import DRAINING, GPU, IDLE, SERVING, Summary, fleet, plan, summary
+from tests.lab.draining import ABSENT, DRAINING, GPU, IDLE, SERVING, Summary, fleet, plan, summary
 from tests.lab.replacing import LATER, World
 from tests.lab.snapshots import NOW, reasons
 
@@ -120,11 +122,11 @@ def test_none_is_added_where_kuberay_has_made_the_successor_itself():
 
 
 @pytest.mark.parametrize(
-    ("v2", "maximum", "during"),
-    [(True, 1, (1, 0, 2)), (True, 5, (1, 0, 5)), (False, 1, (2, 0, 2)), (False, 5, (2, 0, 5))],
+    ("v1", "maximum", "during"),
+    [(False, 1, (1, 0, 2)), (False, 5, (1, 0, 5)), (True, 1, (2, 0, 2)), (True, 5, (2, 0, 5))],
 )
-def test_under_the_autoscaler(v2, maximum, during):
-    world = evicted(FIRST, maximum=maximum, autoscaling=True, autoscaler_v2=v2)
+def test_under_the_autoscaler(v1, maximum, during):
+    world = evicted(FIRST, maximum=maximum, autoscaling=True, autoscaler_v1=v1)
     world.run()
     assert world.counts == Counts(*during)
     assert world.settle().holds == ()
@@ -194,11 +196,11 @@ def test_the_patch_comes_before_the_question_to_ray():
     assert isinstance(step(Effect.WRITE), AskRay)
 
 
-def one_model(kinds, leaving, hosts=1):
-    """It spans the first two workers, and its actor is on the first."""
+def one_model(kinds, leaving, hosts=1, span=2):
+    """It spans the first workers, and its actor is on the first of them."""
     workers, ray_state = fleet(hosts, gpu=kinds)
-    both, first = (frozenset(each.name for each in workers[:n]) for n in (2, 1))
-    model = Work("the model", OnDrain.MOVES, both, first, (Need(GPU),) * 2, apart=True)
+    both, first = (frozenset(each.name for each in workers[:n]) for n in (span, 1))
+    model = Work("the model", OnDrain.MOVES, both, first, (Need(GPU),) * span, apart=True)
     workers = tuple(replace(w, gone_by=DEADLINE) if w.name == leaving else w for w in workers)
     return workers, replace(ray_state, work=(model,))
 
@@ -246,3 +248,66 @@ def test_a_growth_up_to_max_workers_does_not_wait_for_it():
     world = evicted(FIRST, desired=(3, 0, 3), policy=Policy(max_workers=3))
     assert reasons(world.run()) == ["worker-limit", "replacing"]
     assert world.counts.replicas == 3
+
+
+@pytest.mark.parametrize("autoscaling", [False, True])
+def test_a_held_shrink_beside_a_replacement_and_an_eviction_adds_no_more_than_they_need(
+    autoscaling,
+):
+    world = evicted(FIRST, serving=2, desired=(1, 0, 1), room=False, autoscaling=autoscaling)
+    world.run([SECOND])
+    world.settle(5)
+    assert world.counts.maximum <= 3
+
+
+@pytest.mark.parametrize("leaving", [0, 1])
+@pytest.mark.parametrize(("is_hook", "size"), [(False, 8), (True, 4)])
+def test_a_model_on_four_workers_gets_all_its_new_ones_at_once(leaving, is_hook, size):
+    kinds = [DRAINING if n == leaving else SERVING for n in range(4)]
+    model = one_model(kinds, f"draining-{leaving}", span=4)
+    assert summary(plan(*model, {"gpu": 4}, is_hook=is_hook)).sizes == (size,)
+
+
+def two_groups(first, second, leaving):
+    workers, ray_state = fleet(a=first, b=second)
+    return tuple(
+        replace(w, gone_by=DEADLINE) if w.group in leaving else w for w in workers
+    ), ray_state
+
+
+@pytest.mark.parametrize(
+    ("second", "leaving", "desired", "sizes"),
+    [([DRAINING], "ab", 1, (2, 1)), ([SERVING], "a", 2, (1, 2)), ([IDLE] * 3, "a", 1, (1, 1))],
+    ids=["one of two gets the place", "a growth goes first", "a shrink makes room"],
+)
+def test_a_successor_beyond_max_workers_holds_no_other_group(second, leaving, desired, sizes):
+    planned = plan(*two_groups([DRAINING], second, leaving), {"a": 1, "b": desired}, max_workers=3)
+    assert summary(planned).sizes == sizes
+    assert "worker-limit" in reasons(planned)
+
+
+def test_a_suspended_service_needs_none():
+    assert evicted(FIRST, service={"suspended": True}).plan().holds == ()
+
+
+def test_a_pod_whose_ray_has_exited_gets_one_while_its_sidecar_lingers():
+    workers, ray_state = fleet(gpu=[ABSENT])
+    exited = replace(workers[0], gone_by=DEADLINE, phase=Phase.CRASHING, started=None)
+    assert summary(plan((exited,), ray_state, {"gpu": 1})).sizes == (2,)
+
+
+def test_a_silent_ray_does_not_make_an_eviction_held():
+    holds = evicted(FIRST, answers=False).run().holds
+    assert [hold.reason for hold in holds] == ["ray-unreachable", "replacing"]
+    assert all(hold.clears_by_itself for hold in holds)
+
+
+@pytest.mark.parametrize(
+    ("version", "variable", "is_v1"),
+    [(None, None, False), ("v2", None, False), ("v1", None, True), (None, "false", True)],
+)
+def test_the_autoscaler_is_version_2_unless_the_spec_says_otherwise(version, variable, is_v1):
+    ray = {"env": [{"name": "RAY_enable_autoscaler_v2", "value": variable}] if variable else []}
+    spec = {"enableInTreeAutoscaling": True, "autoscalerOptions": {"version": version}}
+    spec["headGroupSpec"] = {"template": {"spec": {"containers": [ray]}}}
+    assert decode_layout(spec).autoscaler_v1 == is_v1

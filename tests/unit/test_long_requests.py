@@ -70,6 +70,7 @@ def test_a_worker_is_drained(samples, deployment):
         (metrics([45]), set_to(30), "Serve cuts them after 30 s", 90),
         (metrics(earlier=[45]), set_to(30), "have taken 45 s or more", 90),
         (metrics(SHORT, earlier=[200]), set_to(90), "have taken 120 s or more", 300),
+        (metrics(SHORT, earlier=[100]), set_to(60), "have taken 60 s or more", 120),
         (metrics(SHORT, earlier=[900]), DEFAULT, "have taken 600 s or more", 1200),
         (metrics(SHORT) + metrics([45], replica="other"), DEFAULT, "have taken 45 s", 90),
         (metrics(SHORT, earlier=[45]), DEFAULT, "one took 10 s or more", 60),

@@ -7,6 +7,7 @@ from reconciler.observe.protection import why_unprotected
 
 VARIABLE = "RAY_GRACEFUL_SHUTDOWN_DRAIN_TIMEOUT_S"
 GRACE_PERIOD = "`terminationGracePeriodSeconds: 600`"
+TWO_TIMEOUTS = '[{"graceful_shutdown_timeout_s": 30}, {"graceful_shutdown_timeout_s": 600}]'
 RAY_STOP = {"preStop": {"exec": {"command": ["/bin/sh", "-c", "ray stop"]}}}
 
 
@@ -25,7 +26,7 @@ def gaps(grace=600, drain="590", version="2.60.0", ray=None, replicas=1, **spec)
         {},
         {"version": None, "ray": {"image": "example/model:1.2.3"}},
         {"version": "2.9.0", "ray": {"image": "rayproject/ray-llm:2.61.0-py311"}},
-        {"ray": {"env": [{"name": VARIABLE, "valueFrom": {}}]}},
+        {"ray": {"env": [{"name": VARIABLE, "valueFrom": {"fieldRef": {}}}]}},
         {"serveConfigV2": "graceful_shutdown_timeout_s: 120\n# graceful_shutdown_timeout_s: 900"},
         {"excludeHeadPodFromServeSvc": True, "replicas": 2},
     ],
@@ -41,7 +42,12 @@ def test_it_is_protected(given):
         ({"drain": None}, [f'{VARIABLE}="590"']),
         ({"drain": "0", "grace": 900}, [f'{VARIABLE}="890"']),
         ({"drain": "100", "grace": 120}, [GRACE_PERIOD, f'{VARIABLE}="590"']),
-        ({"serveConfigV2": '{"graceful_shutdown_timeout_s": 600}'}, ["1560`", '"1550"']),
+        ({"serveConfigV2": TWO_TIMEOUTS}, ["1560`", '"1550"']),
+        ({"drain": "3600"}, [f'{VARIABLE}="590"']),
+        ({"ray": {"env": [{"name": VARIABLE}]}}, [VARIABLE]),
+        ({"ray": {"env": {VARIABLE: "590"}, "lifecycle": {"preStop": {"exec": 5}}}}, [VARIABLE]),
+        ({"ray": {"env": [f"{VARIABLE}=590", {"name": ["a"]}]}}, [VARIABLE]),
+        ({"version": "2.46"}, ["Upgrade Ray from 2.46"]),
         ({"version": "2.59.1"}, ["Upgrade Ray from 2.59"]),
         ({"ray": {"image": "rayproject/ray:2.9.0"}}, ["Upgrade Ray from 2.9"]),
         ({"ray": {"lifecycle": RAY_STOP}}, ["Remove `ray stop`"]),

@@ -88,6 +88,15 @@ class Story:
     max_workers=None,
     events=[("ask", 0), ("ask", 1), ("resize", 0), ("ask", 2)],
 )
+@example(  # a maximum that falls below the pods that exist must not hide an evicted one
+    serving=2,
+    idle=1,
+    max_surge=1,
+    managed=True,
+    autoscaling=True,
+    max_workers=None,
+    events=[("resize", -1), ("evict", (0, False)), ("run", 3), ("ask", 1)],
+)
 def test_never_more_spares_than_allowed_and_always_back(
     serving, idle, max_surge, managed, autoscaling, max_workers, events
 ):

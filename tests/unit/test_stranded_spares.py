@@ -10,7 +10,7 @@ from reconciler.model.outcome import ServiceOutcome
 from reconciler.model.policy import Policy
 from reconciler.plan.readiness import lacking_counts
 from reconciler.report.render.condition import condition_of
-from tests.lab.replacing import World
+from tests.lab.replacing import LATER, World
 from tests.lab.snapshots import NOW
 
 OLD, SPARE = "old-0-bbbbb", "new-0-bbbbb"
@@ -96,3 +96,11 @@ def test_a_shrinks_drain_whose_room_was_taken_is_held():
     world.pods[OLD].drained = True
     assert "whose room was taken" in world.plan().holds[0].message
     assert reason_of_the_condition(world) == "Held"
+
+
+def test_a_drain_that_began_at_the_last_moment_is_left_an_hour_to_finish():
+    world = with_a_spare()
+    world.run()
+    leave_to_a_cronjob(world, ScaleDown.IDLE_FIRST)
+    world.now = LATER + timedelta(minutes=59)
+    assert not world.plan().writes

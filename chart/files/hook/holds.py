@@ -59,7 +59,7 @@ def narrow(service: Service, cluster: Json, moves: list[Move]) -> list[Move]:
     hold([m for m in moves if m.group.get("suspend")], "suspended", "A group is suspended.")
     under_way = [g for g, usual in spare_counts(cluster, service.now).items() if usual is None]
     message = "Workers are being replaced, which only `raydrift run` carries on."
-    hold([move for move in moves if move.name in under_way], "replacing", message)
+    hold([m for m in moves if m.name in under_way and m.lowers], "replacing", message)
     if upgrades_incrementally(service.spec) and len(service.roles) == 2:
         allowed = [replace(m, target=only_a_higher_maximum(m.live, m.target)) for m in moves]
         if allowed != moves:
@@ -75,13 +75,27 @@ def narrow(service: Service, cluster: Json, moves: list[Move]) -> list[Move]:
     # KubeRay counts such a pod, and would skip the whole group until it has gone if it were named.
     message = "A worker is shutting down, and only `raydrift run` shrinks its group meanwhile."
     hold([m for m in moves if m.lowers and m.has_lingering_pod(service.now)], "replacing", message)
+    message = "Without `list` on Pods, the spare cannot be told from a busy worker."
+    hold(
+        [
+            m
+            for m in moves
+            if m.lowers and m.ends_replacement and m.pods is None and not m.autoscaling
+        ],
+        "workers-busy",
+        message,
+    )
     reshaped = [move for move in moves if move.shrinks and has_other_shape(service, name, move)]
     hold(reshaped, "reshaped", "The lower counts are meant for pods of another shape.")
     if service.scale_down != "any" and not has_given_up(progress_of(cluster), pods, service.now):
         message = "KubeRay may still be creating pods, and would then choose which to delete."
         hold([m for m in moves if m.lacks_pods], "waiting-for-workers", message)
     if service.scale_down != "graceful":
-        draining = [move for move in moves if move.shrinks and move.is_draining]
+        draining = [
+            move
+            for move in moves
+            if move.shrinks and move.is_draining and not move.ends_replacement
+        ]
         hold(draining, "draining", "A drain has begun, which only `graceful` finishes.")
     limit_losses(service, cluster, moves)
     return moves

@@ -33,6 +33,7 @@ class Move:
     group: Json
     autoscaling: bool
     target: Counts
+    ends_replacement: bool = False  # the group's replacement is over, and so is any drain of it
     pods: list[Worker] | None = None  # None if they were not listed
     going: list[Replica] | None = None  # the replicas that Ray lets go, if it has a say
 

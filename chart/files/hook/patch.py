@@ -93,6 +93,8 @@ def write(service: Service, cluster: Json, moves: list[Move]) -> bool:
             continue
         pods = move.pods_to_delete() if move.lowers else []
         ended = service.run.undrained | {DRAIN_MARK + pod for pod in pods}
+        lapsed = move.ends_replacement and service.scale_down != "graceful"
+        ended |= {name for name in move.named if lapsed and name.startswith(DRAIN_MARK)}
         if (names := [name for name in move.named if name not in ended] + pods) != move.named:
             steps.append(move.workers_to_delete_step(names))
         if pods:

@@ -8,7 +8,7 @@ from hook.api import ray_path
 from hook.move import Move, counts_of
 from hook.report import InvalidError
 from hook.run import Run
-from hook.settings import Override, desired_counts, read_settings
+from hook.settings import Override, desired_counts, read_settings, replacements
 from reconciler.rules.annotations import (
     CLUSTER_LIMITS,
     OVERRIDE,
@@ -49,6 +49,8 @@ class Service:
             if name := dig(raw, "status", f"{role}ServiceStatus", "rayClusterName"):
                 self.roles.setdefault(name, role)
         self.clusters = [cluster for name in self.roles if (cluster := self.own_cluster(name))]
+        if self.scale_down == "any" and any(map(replacements, self.clusters)):
+            self.scale_down = "idle-first"  # KubeRay must not take a busy worker for a spare
         if not self.roles:
             self.note("left alone", "The service's status names no cluster yet.")
 
@@ -110,5 +112,5 @@ class Service:
                     "takes back. Or give minReplicas in `services`.",
                 )
             elif target != counts_of(group):
-                moves.append(Move(position, group, autoscaling, target))
+                moves.append(Move(position, group, autoscaling, target, bool(usual.get(name))))
         return moves

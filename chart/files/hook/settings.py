@@ -30,6 +30,7 @@ from reconciler.rules.annotations import (
 from reconciler.rules.base import Json, dig
 from reconciler.rules.counts import CRD_DEFAULTS
 from reconciler.rules.installations import SCALE_DOWNS
+from reconciler.rules.removal import DRAIN_MARK, TIME_FOR_A_LAST_DRAIN
 from reconciler.rules.times import is_in_force, read_time
 
 CHOICES = {
@@ -118,7 +119,9 @@ def spare_counts(cluster: Json, now: datetime) -> dict[str, Json | None]:
         with suppress(ValueError, LookupError, TypeError, AttributeError):
             live, written = groups[its["group"]], its["written"]
             usual = {f: live[f] - n for f, n in its["added"].items() if live.get(f) == written[f]}
-            found[its["group"]] = None if is_in_force(read_time(its["until"]), now) else usual
+            has_drain = DRAIN_MARK in str(live.get("scaleStrategy"))
+            is_on = is_in_force(read_time(its["until"]), now - TIME_FOR_A_LAST_DRAIN * has_drain)
+            found[its["group"]] = None if is_on else usual
     return found
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from datetime import timedelta
 
 from reconciler.rules.workers import Phase, Worker
 
@@ -11,6 +12,8 @@ Replica = tuple[Worker, ...]
 # Before a pod's name in `workersToDelete`, it says that Ray must be asked about that pod. No pod
 # can have such a name, so KubeRay deletes nothing for it.
 DRAIN_MARK = "draining:"
+# How long after a replacement's end its last drain is left to finish, where Ray cannot be asked.
+TIME_FOR_A_LAST_DRAIN = timedelta(hours=1)
 
 
 def staying(workers: Sequence[Worker], to_delete: Iterable[str], hosts: int) -> list[Worker]:

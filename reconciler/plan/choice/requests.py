@@ -17,7 +17,7 @@ def cut_requests(moving: Iterable[Work]) -> Iterator[Obstacle]:
     """Gives an obstacle for each Serve replica whose requests may outlast its timeout."""
     for work in moving:
         for each in work.requests:
-            if each.longest > each.timeout:
+            if each.longest >= each.timeout:
                 why = f"have taken {each.longest:.0f} s or more"
             elif each.doubt and not each.is_timeout_set:
                 why = f"are of unknown length ({each.doubt})"

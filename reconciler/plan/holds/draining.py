@@ -39,9 +39,11 @@ def why_replicas_are_unknown(group: ObservedGroup) -> str | None:
     return None
 
 
-def unreachable(view: RayView) -> Hold:
+def unreachable(view: RayView, *, is_needed: bool) -> Hold:
+    """Reports that Ray gave no answer. An eviction alone ends without one."""
     cause = view.answer.cause if isinstance(view.answer, Unreachable) else "Time ran out first."
     return Hold(
         HoldReason.RAY_UNREACHABLE,
         f"Ray's account of the workers could not be read, so none that runs is removed. {cause}",
+        clears_by_itself=not is_needed,
     )

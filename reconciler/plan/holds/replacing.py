@@ -31,6 +31,7 @@ def replacing_holds(target: Target, view: RayView | None, case: Circumstances) -
         move, record = group.move, group.move.facts.replacement
         if move.group.evicted:
             parts.append(_evictions(move, case))
+            yield from _successors_over_the_limit(move, case)
         if record and (record.pods or not move.group.evicted):
             parts.append(_passing(_what_is_replaced(move, record)))
         if record and record.pods and view and view.ray_state:
@@ -60,6 +61,16 @@ def _evictions(move: Move, case: Circumstances) -> Hold:
         for worker in stuck[:1]
     )
     return _held(" ".join(sentences), clears_by_itself=not stuck)
+
+
+def _successors_over_the_limit(move: Move, case: Circumstances) -> Iterator[Hold]:
+    room, limit = move.facts.usual.room(move.group.autoscaling), case.policy.max_workers
+    wanted = move.live.merged(move.wanted).room(move.group.autoscaling)
+    if limit is not None and not case.policy.is_hook and wanted < room + move.facts.successors:
+        message = (
+            f"--max-workers {limit} leaves no room for a successor in group {quote(move.name)}."
+        )
+        yield Hold(HoldReason.WORKER_LIMIT, f"{message} Raise the limit.")
 
 
 def _what_is_replaced(move: Move, record: Replacement) -> str:

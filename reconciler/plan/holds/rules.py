@@ -168,6 +168,7 @@ def _growth_first(moves: Moves, case: Circumstances) -> Verdict | None:
     if blocked and not grows and _kuberay_has_given_up(case):
         return None
     up = Counter(each.group for each in ray.workers if ray.is_up(each))
+    up.update(each.group for move in moves for replica in move.group.evicted for each in replica)
     coming = {
         group.name: f"group {quote(group.name)} has {up[group.name]} of {plural(pods, 'worker')}"
         for group in cluster.layout.with_counts({move.name: move.to for move in moves}).groups

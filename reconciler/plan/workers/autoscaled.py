@@ -117,9 +117,9 @@ def _holds(lowered: Sequence[_Lowered], view: RayView) -> Iterator[Hold]:
         moving = [replica for each in facts if each.replacement for replica in each.drained]
         yield from draining(moving, "The autoscaler removes each once it is empty.", view)
     reasons = [reason for each in lowered for reason in each.reasons]
-    needs_ray = reasons or any(each.to_replace or each.observed.evicted for each in facts)
-    if view.ray_state is None and needs_ray:
-        yield unreachable(view)
+    is_needed = bool(reasons) or any(each.to_replace for each in facts)
+    if view.ray_state is None and (is_needed or any(each.observed.evicted for each in facts)):
+        yield unreachable(view, is_needed=is_needed)
     elif reasons:
         advice = "It falls further as the autoscaler or Serve frees workers."
         message = f"maxReplicas stays at the number that are busy: {some_of(reasons)}. {advice}"

@@ -33,8 +33,9 @@ def shrink_gracefully(moves: Sequence[Move], view: RayView, *, has_successor: bo
         *_busy_holds(held_back, choices.values(), has_successor=has_successor),
     ]
     if view.ray_state is None:
-        needs_ray = any(m.group.marked or m.group.evicted or m.facts.to_replace for m in moves)
-        holds = [unreachable(view)] if held_back or needs_ray else []
+        is_needed = bool(held_back) or any(m.group.marked or m.facts.to_replace for m in moves)
+        is_wanted = is_needed or any(move.group.evicted for move in moves)
+        holds = [unreachable(view, is_needed=is_needed)] if is_wanted else []
     lost = [replica for move in moves for replica in move.facts.drained]
     loses = any(replica not in lost for choice in choices.values() for replica in choice.chosen)
     # Until KubeRay has made its pods, a group loses what its spec loses.

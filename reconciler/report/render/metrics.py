@@ -186,8 +186,8 @@ def _invalid(service: ServiceOutcome) -> Series:
 
 def _holds(service: ServiceOutcome) -> Series:
     for cluster in service.plan.clusters:
-        for hold in cluster.holds:
-            yield _labels(service, raycluster=cluster.cluster.name, reason=hold.reason.value), 1
+        for reason in dict.fromkeys(hold.reason for hold in cluster.holds):  # as in `_findings`
+            yield _labels(service, raycluster=cluster.cluster.name, reason=reason.value), 1
 
 
 def _findings(service: ServiceOutcome) -> Series:

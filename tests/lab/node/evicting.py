@@ -17,8 +17,10 @@ def protected_service(plane, gpu=ONE, **kind):
     """Its workers have the grace period that the manual advises."""
     ns = Namespace(plane, f"evict-{secrets.token_hex(2)}")
     yield Serving(ns, gpu, **{"edit_group": protect} | kind)
-    ns.delete("RayService", "llm")
+    # Else its pods could stay for their whole grace period. The label admits no new Ray pod.
+    plane.kubectl("label", "namespace", ns.name, "pod-security.kubernetes.io/enforce=restricted")
     plane.kubectl("delete", "pods", "--all", "--grace-period=1", "--wait=false", "-n", ns.name)
+    ns.delete("RayService", "llm")
 
 
 @contextmanager
