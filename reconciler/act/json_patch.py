@@ -45,7 +45,7 @@ def build_patch(plan: ClusterPlan, owner_uid: str, policy: Policy, now: datetime
     guards += (
         _to_delete_guard(move.observed.position, move.live)
         for move in moving.values()
-        if move.to_delete is not None or (move.lowers and not move.autoscaling)
+        if move.to_delete is not None or (move.lowers and not cluster.layout.autoscaling)
     )
     names = [_to_delete_write(move) for move in moving.values() if move.to_delete is not None]
     tests = [{"op": "test", "path": path, "value": value} for path, value in guards]
@@ -67,7 +67,7 @@ def missed_counts(plan: ClusterPlan, cluster: Cluster) -> list[str]:
         if found and group.to_delete not in {None, found.to_delete or ()}:
             missed.append(f"{_TO_DELETE} is not as it was sent")
         for field in FIELDS:
-            if field is Field.REPLICAS and group.autoscaling:
+            if field is Field.REPLICAS and cluster.layout.autoscaling:
                 continue
             if found is None or found.counts[field] != group.target[field]:
                 actual = found.counts[field] if found else "gone"

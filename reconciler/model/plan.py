@@ -13,7 +13,6 @@ from reconciler.model.ray import Drain
 from reconciler.model.replacement import Replacement
 from reconciler.model.snapshot import Cluster, Role, Service
 from reconciler.model.temporary import Expiry, Owed
-from reconciler.model.workers import Worker
 
 
 @dataclass(frozen=True, slots=True)
@@ -136,14 +135,6 @@ class GroupPlan:
     def live(self) -> Group:
         return self.observed.live
 
-    @property
-    def autoscaling(self) -> bool:
-        return self.observed.autoscaling
-
-    @property
-    def workers(self) -> tuple[Worker, ...] | None:
-        return self.observed.workers
-
 
 @dataclass(frozen=True, slots=True)
 class ClusterPlan:
@@ -170,10 +161,6 @@ class ClusterPlan:
     @property
     def drains(self) -> list[Drain]:
         return [drain for group in self.groups for drain in group.drains]
-
-    @property
-    def replaces(self) -> bool:
-        return any(group.replacing for group in self.groups)
 
     @property
     def is_urgent(self) -> bool:

@@ -8,9 +8,10 @@ from reconciler.plan.allowed import Allowed, allow
 from reconciler.plan.circumstances import Circumstances
 from reconciler.plan.desired import Desired, desire
 from reconciler.plan.facts import Facts, gather_facts
+from reconciler.plan.holds.draining import unreachable
 from reconciler.plan.holds.replacing import replacing_holds
 from reconciler.plan.move import Move
-from reconciler.plan.records import records_after, sources_of
+from reconciler.plan.records import group_plan, records_after
 from reconciler.plan.target import GroupTarget, Target, idle_first, only_marking
 from reconciler.plan.wanted import want
 from reconciler.plan.workers.autoscaled import shrink_autoscaled
@@ -36,14 +37,18 @@ def _plan_toward(wanted: Sequence[Move], facts: Facts, case: Circumstances) -> C
     """Runs the last two stages, and turns their result into the cluster's plan."""
     allowed = allow(wanted, facts, case)
     target = _make_target(allowed, facts, case)
-    asks_ray = case.answer is None and bool(target.holds)  # only Ray can lift a hold of that stage
-    holds = (*allowed.holds, *target.holds, *replacing_holds(target, facts.ray, case))
+    by_ray = target.holds
+    if facts.ray and facts.ray.ray_state is None:
+        is_held = [move.to for move in allowed.moves] != [each.move.to for each in target.groups]
+        by_ray = [*unreachable(allowed.moves, facts.ray, is_held=is_held)]
+    asks_ray = case.answer is None and bool(by_ray)
+    holds = (*allowed.holds, *by_ray, *replacing_holds(target, facts.ray, case))
 
     def plan_for(groups: Sequence[GroupTarget], marking: ClusterPlan | None = None) -> ClusterPlan:
         return ClusterPlan(
             case.cluster,
             case.role,
-            tuple(_group_plan(group, case) for group in groups),
+            tuple(group_plan(group, case.snapshot) for group in groups),
             *records_after(() if facts.standstills else groups, case.cluster),
             holds=holds,
             lacks_permit=not case.allowance.permitted,
@@ -62,27 +67,10 @@ def _make_target(allowed: Allowed, facts: Facts, case: Circumstances) -> Target:
     if facts.standstills:
         return Target([*map(GroupTarget, allowed.moves)])
     if facts.ray is None:
-        return idle_first(allowed.moves)
+        return Target([*map(idle_first, allowed.moves)])
     if case.cluster.layout.autoscaling:
         return shrink_autoscaled(allowed.moves, facts.ray)
     return shrink_gracefully(allowed.moves, facts.ray, has_successor=case.has_successor)
-
-
-def _group_plan(target: GroupTarget, case: Circumstances) -> GroupPlan:
-    move, facts, desired = target.move, target.move.facts, target.move.facts.desired
-    return GroupPlan(
-        observed=desired.observed,
-        desired=desired.counts,
-        overridden=desired.overridden,
-        without_spares=facts.without_spares,
-        wanted=move.live.merged(move.wanted),
-        target=move.to,
-        sources=sources_of(move, case.snapshot),
-        replacing=facts.replacement is not None,
-        drains=target.drains,
-        remove=target.remove,
-        to_delete=target.to_delete,
-    )
 
 
 def _is_at_rest(desired: Desired, case: Circumstances) -> bool:

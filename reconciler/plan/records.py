@@ -1,14 +1,14 @@
-"""Works out from the targets what a cluster must record, and where each count came from."""
+"""Reads off the targets each group's plan, and what the cluster must record."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import replace
 
 from reconciler.model.counts import FIELDS, Counts, Field
 from reconciler.model.desired import Overridden, Provenance
+from reconciler.model.plan import GroupPlan
 from reconciler.model.replacement import Replacement
 from reconciler.model.snapshot import Cluster, Snapshot
 from reconciler.model.temporary import Owed
-from reconciler.plan.move import Move
 from reconciler.plan.target import GroupTarget
 from reconciler.rules.times import format_time
 
@@ -54,8 +54,9 @@ def _owed_after(override: Overridden, counts: Counts, left: Replacement | None) 
     return Owed(override.until, override.before, {f: counts[f] for f in override.before})
 
 
-def sources_of(move: Move, snapshot: Snapshot) -> Mapping[Field, Provenance]:
-    """Says for each count whether the spec, an override or a replacement sets it."""
+def group_plan(target: GroupTarget, snapshot: Snapshot) -> GroupPlan:
+    """Makes the group's plan, and says whether the spec, an override or a spare sets each count."""
+    move = target.move
     service, desired, record = snapshot.service, move.facts.desired, move.facts.replacement
     spec = Provenance(f"rayservice/{service.key.name}", str(service.generation))
     if configmap := service.configmap:
@@ -68,4 +69,16 @@ def sources_of(move: Move, snapshot: Snapshot) -> Mapping[Field, Provenance]:
         rises_beyond = move.to[field] > move.live[field] >= desired.counts.get(field, 0)
         if record and (rises_beyond or field not in drift):
             sources[field] = Provenance("replacement", format_time(record.until))
-    return sources
+    return GroupPlan(
+        observed=desired.observed,
+        desired=desired.counts,
+        overridden=desired.overridden,
+        without_spares=move.facts.without_spares,
+        wanted=move.live.merged(move.wanted),
+        target=move.to,
+        sources=sources,
+        replacing=record is not None,
+        drains=target.drains,
+        remove=target.remove,
+        to_delete=target.to_delete,
+    )

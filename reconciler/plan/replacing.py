@@ -67,7 +67,7 @@ def lacking_for_replacement(outcome: ServiceOutcome, pods: Set[str]) -> list[str
     missing: list[str] = []
     for plan in outcome.plan.clusters:
         cluster = plan.cluster
-        if plan.replaces:
+        if any(group.replacing for group in plan.groups):
             missing += (f"{cluster.name}: hold {h.reason}: {h.message}" for h in plan.holds)
         sizes = {group.name: group.live.counts.size for group in plan.groups}
         missing += lacking_workers(cluster, outcome.snapshot.workers_of(cluster), sizes)

@@ -14,7 +14,7 @@ def scale_warnings(plan: ServicePlan, sizes: Mapping[str, int]) -> Iterator[str]
     # `plan` has the new overrides, and none of them is applied yet.
     for group in (g for cluster in plan.clusters[:1] for g in cluster.groups if g.name in sizes):
         size, name = sizes[group.name], quote(group.name)
-        if group.autoscaling and group.observed.size > size:
+        if group.observed.autoscaling and group.observed.size > size:
             yield (
                 f"Group {name} autoscales, so {size} is only its minimum, and it has "
                 f"{plural(group.observed.size, 'replica')} now. The autoscaler removes only idle "

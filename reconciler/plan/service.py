@@ -18,6 +18,7 @@ from reconciler.plan.findings.clusters import find_problems
 from reconciler.plan.findings.reverts import find_reverts
 from reconciler.plan.findings.serve_need import shortfalls
 from reconciler.plan.findings.workers import find_worker_problems
+from reconciler.plan.holds.draining import why_replicas_are_unknown
 from reconciler.plan.overrides.counts import errors_outside_overrides, overridden
 from reconciler.plan.overrides.unrecorded import unrestored_counts
 from reconciler.plan.rollout import after_rollout
@@ -130,14 +131,9 @@ def _overridden_counts(snapshot: Snapshot, now: datetime) -> Iterator[str]:
 
 def _unnamed_losses(plan: ClusterPlan) -> Iterator[str]:
     """Warns of each shrink in which KubeRay, and not raydrift, chooses the workers that go."""
-    for group in plan.groups:
+    for group in () if plan.cluster.layout.autoscaling else plan.groups:
         shrinks = group.observed.replicas_gained(group.target) < 0
-        if shrinks and not group.autoscaling and not group.remove and group.workers != ():
-            why = (
-                "raydrift could not list Pods; grant `list` on pods"
-                if group.workers is None
-                else "its pods do not say which hosts form a replica; KubeRay 1.6 labels them"
-            )
+        if shrinks and (why := why_replicas_are_unknown(group.observed)):
             yield (
                 f"KubeRay chooses which workers of group {quote(group.name)} leave RayCluster "
                 f"{plan.cluster.name}, and may take busy ones, because {why}."

@@ -35,18 +35,14 @@ class Target:
     loses_none: bool = False  # by Ray's answer, no worker goes that is not drained already
 
 
-def idle_first(moves: Sequence[Move]) -> Target:
+def idle_first(move: Move) -> GroupTarget:
     """Makes a target that removes the least useful workers, if raydrift chooses them."""
-
-    def target_of(move: Move) -> GroupTarget:
-        if move.group.autoscaling or not move.group.names_workers:
-            return GroupTarget(move)
-        lapsed, replicas = move.facts.lapsed, least_useful_first(move.group.replicas or ())
-        # A worker whose drain has begun is never Ready, and can be given no work.
-        replicas.sort(key=lambda each: any(w.ready or w.name not in lapsed for w in each))
-        return with_deletions(move, pods_of(replicas[: move.surplus]), move.group.marked - lapsed)
-
-    return Target([*map(target_of, moves)])
+    if move.group.autoscaling or not move.group.names_workers:
+        return GroupTarget(move)
+    lapsed, replicas = move.facts.lapsed, least_useful_first(move.group.replicas or ())
+    # A worker whose drain has begun is never Ready, and can be given no work.
+    replicas.sort(key=lambda each: any(w.ready or w.name not in lapsed for w in each))
+    return with_deletions(move, pods_of(replicas[: move.surplus]), move.group.marked - lapsed)
 
 
 def only_marking(target: GroupTarget) -> GroupTarget:

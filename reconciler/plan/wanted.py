@@ -31,7 +31,9 @@ def want(facts: Facts, case: Circumstances) -> list[Move]:
         having, spares = partial(_with_spares, group), group.spares_in_use
         least = group.successors_in_place + spares
         if ray and (choice := choices.get(group.observed.name)) and group.to_replace:
-            having = partial(having, in_use=_in_use(group, choice, ray))
+            if not (choice.lacking_room or choice.stranded):  # or else even idle ones are needed
+                busy = [r for r in group.observed.replicas or () if not ray.holds_no_work(r)]
+                having = partial(having, in_use=len(busy))
             most = group.replacement.max_surge
             spares = _spares_needed(having(successors + spares), most, choice, ray)
             least = max(1, least + (not choice.chosen))
@@ -50,14 +52,6 @@ def _for_autoscaler_v1(move: Move, case: Circumstances) -> Move:
         return move
     counts = {**move.wanted, Field.REPLICAS: min(move.facts.usual.size + evicted, move.to.maximum)}
     return Move(move.facts, counts, move.live.merged(counts))
-
-
-def _in_use(group: GroupFacts, choice: Choice, ray: RayView) -> int:
-    """Counts the replicas that no shrink may take: all of them, while any work lacks room."""
-    replicas = group.observed.replicas or ()
-    if choice.lacking_room or choice.stranded:
-        return len(replicas)
-    return sum(not ray.holds_no_work(each) for each in replicas)
 
 
 def _spares_needed(move: Move, most: int, choice: Choice, ray: RayView) -> int:

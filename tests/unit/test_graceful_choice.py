@@ -280,7 +280,7 @@ def test_no_busy_worker_and_no_part_of_a_replica_is_ever_named(hosts, data):
     planned = plan(workers, answer, desired, hosts, max_scale_down=limit)
     drains = {drain.pod: drain for drain in planned.drains}
     for group in planned.groups:
-        named = [worker for worker in group.workers if worker.name in group.remove]
+        named = [worker for worker in group.observed.workers if worker.name in group.remove]
         for pod in group.remove:
             is_empty = kind_of(pod) in (
                 {PENDING, DRAINED, ABSENT} if answer is ray_state else {PENDING}
@@ -289,7 +289,7 @@ def test_no_busy_worker_and_no_part_of_a_replica_is_ever_named(hosts, data):
         if hosts > 1:
             assert len(named) == hosts * len({worker.replica for worker in named})
         # So KubeRay has no choice of its own to make.
-        assert len(group.workers) - len(named) <= group.target.size * hosts
+        assert len(group.observed.workers) - len(named) <= group.target.size * hosts
         assert group.target.size >= desired[group.name]
     assert not any(kind_of(pod) == ACTOR for pod in drains)
     to_place = sum(kind_of(pod) in {SERVING, TASKS} for pod in drains)

@@ -90,7 +90,11 @@ def test_every_step_is_valid_and_within_the_scale_down_limit(view, policy, no_sh
             assert all(0 <= change.new <= MAX_COUNT for change in group.changes_to(target))
             if target.replicas != live.replicas:
                 assert target.minimum <= target.replicas <= target.maximum
-            left = min(running(live), target.maximum) if group.autoscaling else running(target)
+            left = (
+                min(running(live), target.maximum)
+                if group.observed.autoscaling
+                else running(target)
+            )
             assert allowance is None or running(live) - left <= allowance
 
 

@@ -260,7 +260,7 @@ def test_whole_replicas_go_within_the_limit_and_the_counts_are_those_of_any(
         hosts
     }
     if hosts == 1 and any(name.startswith(READY) for name in group.remove):
-        assert all(each.ready for each in group.workers if each.name not in group.remove)
+        assert all(each.ready for each in group.observed.workers if each.name not in group.remove)
 
 
 def test_pods_that_are_ending_count_as_losses_where_they_will_not_be_named():

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum, auto
 
-from reconciler.plan.choice.obstacles import STILL_JOINING, Kind, Obstacle
+from reconciler.plan.choice.obstacles import STILL_JOINING, Kind, Obstacle, all_are
 from reconciler.plan.choice.requests import cut_requests
 from reconciler.plan.choice.room import Room
 from reconciler.plan.move import Move
@@ -40,14 +40,12 @@ class Choice:
     @property
     def lacking_room(self) -> list[Replica]:
         """The replicas to replace whose only obstacle is that no other worker has room."""
-        unmovable = self.unmovable.items()
-        return [each for each, why in unmovable if all(one.kind is Kind.NO_ROOM for one in why)]
+        return [each for each, why in self.unmovable.items() if all_are(Kind.NO_ROOM, why)]
 
     @property
     def only_waits(self) -> bool:
         """Whether the rest of the surplus can go once some passing obstacles have ended."""
-        passing = (all(one.kind is Kind.FOR_NOW for one in why) for why in self.obstacles.values())
-        return sum(passing) >= self.surplus
+        return sum(all_are(Kind.FOR_NOW, why) for why in self.obstacles.values()) >= self.surplus
 
     def take(self, replica: Replica, kind: list[Replica], claim: _Claim) -> None:
         kind.append(replica)

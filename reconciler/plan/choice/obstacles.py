@@ -25,6 +25,10 @@ class Obstacle(NamedTuple):
 STILL_JOINING = Obstacle(Kind.FOR_NOW, "is still joining Ray")
 
 
+def all_are(kind: Kind, obstacles: Iterable[Obstacle]) -> bool:
+    return all(each.kind is kind for each in obstacles)
+
+
 def describe(obstacles: Sequence[Obstacle]) -> str:
     return " and ".join(each.text for each in obstacles[:_MOST_REASONS])
 

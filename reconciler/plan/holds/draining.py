@@ -7,6 +7,7 @@ from reconciler.model.observed_group import ObservedGroup
 from reconciler.model.plan import Hold, HoldReason
 from reconciler.model.ray import OnDrain, Unreachable
 from reconciler.plan.choice.obstacles import name_of, pods_of
+from reconciler.plan.move import Move
 from reconciler.plan.ray_view import RayView
 from reconciler.rules.removal import Replica
 
@@ -30,7 +31,7 @@ def draining(
 
 def why_replicas_are_unknown(group: ObservedGroup) -> str | None:
     if group.workers is None:
-        return "the Pods could not be listed"
+        return "raydrift could not list Pods (grant `list` on pods)"
     if group.replicas is None:
         return (
             f"the pods of group {quote(group.name)} do not say which hosts form a replica, "
@@ -39,11 +40,11 @@ def why_replicas_are_unknown(group: ObservedGroup) -> str | None:
     return None
 
 
-def unreachable(view: RayView, *, is_needed: bool) -> Hold:
-    """Reports that Ray gave no answer. An eviction alone ends without one."""
+def unreachable(moves: Sequence[Move], view: RayView, *, is_held: bool) -> Iterator[Hold]:
+    """Reports that Ray gave no answer, if the moves need one. An eviction ends without it."""
+    marked = any(move.group.marked and not move.group.autoscaling for move in moves)
+    is_needed = is_held or marked or any(move.facts.to_replace for move in moves)
     cause = view.answer.cause if isinstance(view.answer, Unreachable) else "Time ran out first."
-    return Hold(
-        HoldReason.RAY_UNREACHABLE,
-        f"Ray's account of the workers could not be read, so none that runs is removed. {cause}",
-        clears_by_itself=not is_needed,
-    )
+    if is_needed or any(move.group.evicted for move in moves):
+        message = "Ray's account of the workers could not be read, so none that runs is removed."
+        yield Hold(HoldReason.RAY_UNREACHABLE, f"{message} {cause}", clears_by_itself=not is_needed)

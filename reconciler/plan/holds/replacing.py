@@ -9,10 +9,19 @@ from reconciler.base.text import plural, quote, some_of
 from reconciler.model.plan import Hold, HoldReason
 from reconciler.model.replacement import Replacement
 from reconciler.plan.choice.drain_choice import Choice
-from reconciler.plan.choice.obstacles import Kind, Obstacle, cures, describe, name_of, pods_of
+from reconciler.plan.choice.obstacles import (
+    Kind,
+    Obstacle,
+    all_are,
+    cures,
+    describe,
+    name_of,
+    pods_of,
+)
 from reconciler.plan.circumstances import Circumstances
 from reconciler.plan.evictions import deadline_of
 from reconciler.plan.findings.workers import cannot_create
+from reconciler.plan.holds.draining import why_replicas_are_unknown
 from reconciler.plan.move import Move
 from reconciler.plan.ray_view import RayView
 from reconciler.plan.target import GroupTarget, Target
@@ -36,9 +45,7 @@ def replacing_holds(target: Target, view: RayView | None, case: Circumstances) -
             parts.append(_passing(_what_is_replaced(move, record)))
         if record and record.pods and view and view.ray_state:
             choice = target.choices.get(move.name, Choice(surplus=0))
-            parts += filter(
-                None, [_obstacle(group, choice, view, case) or _next_step(group, choice, view)]
-            )
+            parts += _obstacles(group, choice, view, case.cluster.failure)
             obstacles += chain(*choice.unmovable.values())
     if advice := cures(each for each in obstacles if each.kind is Kind.LONG_REQUESTS):
         yield Hold(HoldReason.WORKERS_BUSY, " ".join(["Serve would cut requests.", *advice]))
@@ -83,72 +90,49 @@ def _what_is_replaced(move: Move, record: Replacement) -> str:
     )
 
 
-def _obstacle(
-    target: GroupTarget, choice: Choice, view: RayView, case: Circumstances
-) -> Hold | None:
-    """Says what blocks the group's replacement."""
-    move, failure = target.move, case.cluster.failure
+def _obstacles(target: GroupTarget, choice: Choice, view: RayView, failure: str) -> Iterator[Hold]:
+    """Says what the group's replacement waits for. `failure` is KubeRay's, for the cluster."""
+    move = target.move
     if move.group.replicas is None:
-        return _held("Its pods do not say which hosts form a replica, as they do from KubeRay 1.6.")
-    if move.group.autoscaling and (found := _autoscaler_obstacles(move, choice)):
-        return _held(found[0])
-    if choice.lacking_room or choice.stranded:
-        if failure and move.group.occupied < move.live.size:
-            return _held(f"The old workers serve on while {cannot_create(failure)}.")
-        return _why_no_room_comes(target, choice, view)
-    reasons = [f"{name_of(each)} {describe(why)}." for each, why in choice.unmovable.items()]
-    kinds = {obstacle.kind for why in choice.unmovable.values() for obstacle in why}
-    return (
-        _held(" ".join(reasons[:3]), clears_by_itself=kinds == {Kind.FOR_NOW}) if reasons else None
-    )
+        yield _held(f"It cannot go on, because {why_replicas_are_unknown(move.group)}.")
+    elif move.group.autoscaling and (why := next(_beyond_the_autoscaler(move, choice), None)):
+        yield _held(why)
+    elif choice.lacking_room or choice.stranded:
+        yield _wait_for_room(target, choice, view, failure)
+    else:
+        for replica, kept in list(choice.unmovable.items())[:3]:
+            yield _held(f"{name_of(replica)} {describe(kept)}.", all_are(Kind.FOR_NOW, kept))
 
 
-def _autoscaler_obstacles(move: Move, choice: Choice) -> list[str]:
+def _beyond_the_autoscaler(move: Move, choice: Choice) -> Iterator[str]:
     """Describes the replicas to replace that the autoscaler cannot be trusted to remove."""
-    found = [
-        f"{name_of(each)} runs no Ray, so the autoscaler may leave it. Delete that pod."
-        for each in choice.gone
-        if not each[0].runs_ray or each[0].trouble
-        if each in (*move.facts.to_replace, *move.facts.drained)
-    ]
-    return found + [
-        f"{name_of(each)} is busy, and the autoscaler would remove all its hosts once one is empty."
-        for each in move.facts.to_replace
-        if len(each) > 1 and each not in (*choice.gone, *choice.idle)
-    ]
+    for each in (*move.facts.to_replace, *move.facts.drained):
+        if each in choice.gone and (not each[0].runs_ray or each[0].trouble):
+            yield f"{name_of(each)} runs no Ray, so the autoscaler may leave it. Delete that pod."
+    for each in move.facts.to_replace:
+        if len(each) > 1 and each not in (*choice.gone, *choice.idle):
+            why = "the autoscaler would remove all its hosts once one is empty"
+            yield f"{name_of(each)} is busy, and {why}."
 
 
-def _why_no_room_comes(target: GroupTarget, choice: Choice, view: RayView) -> Hold | None:
+def _wait_for_room(target: GroupTarget, choice: Choice, view: RayView, failure: str) -> Hold:
     move, group = target.move, target.move.group
+    lacks_pods = group.occupied < move.live.size
+    if failure and lacks_pods:
+        return _held(f"The old workers serve on while {cannot_create(failure)}.")
     for worker in group.staying:
         if worker.trouble and worker.name not in pods_of(move.facts.to_replace):
             is_new = view.read - worker.created < _TIME_FOR_A_NODE_TO_COME
             why = f"The old workers serve on while {worker.name} is {worker.trouble}."
             return _held(why, clears_by_itself=is_new and not worker.node)
+    others = (w for w in group.staying if w.name not in pods_of(choice.chosen))
+    if coming := [worker.name for worker in others if not view.is_up(worker)]:
+        return _passing(f"It waits for {some_of(coming, ', ')}.")
     may_grow = group.autoscaling and len(group.staying) < move.live.maximum
     frees_room = may_grow if choice.stranded else bool(choice.chosen)
-    if move.moves or target.drains or frees_room or _workers_to_come(move, choice, view):
-        return None
-    advice = " If it needs more new workers at once, raise --max-surge." * bool(move.facts.spares)
+    if move.moves or target.drains or frees_room or (lacks_pods and not group.autoscaling):
+        return _passing("The work fits on no other worker, so a new one comes first.")
     if not (choice.lacking_room or view.no_drain_pending):  # its successor may have that room
         return _passing("Ray shows no room yet for the work that is moving.")
+    advice = " If it needs more new workers at once, raise --max-surge." * bool(move.facts.spares)
     return _held(f"The work of the old workers has no room on the others.{advice}")
-
-
-def _workers_to_come(move: Move, choice: Choice, view: RayView) -> list[str]:
-    """Lists the new workers that are not in Ray yet."""
-    replicas = move.group.replicas or ()
-    others = (w for each in replicas if each not in choice.chosen for w in each)
-    absent = not move.group.autoscaling and move.group.occupied < move.live.size
-    return [w.name for w in others if not view.is_up(w)] + ["KubeRay to make a pod"] * absent
-
-
-def _next_step(target: GroupTarget, choice: Choice, view: RayView) -> Hold | None:
-    if drains := sorted({drain.pod for drain in target.drains}):
-        return _passing(f"Next is the drain of {some_of(drains, ', ')}.")
-    lacks_room = choice.lacking_room or choice.stranded
-    if lacks_room and (coming := _workers_to_come(target.move, choice, view)):
-        return _passing(f"It waits for {some_of(coming, ', ')}.")
-    if lacks_room and target.move.moves:
-        return _passing("The work fits on no other worker, so a spare comes first.")
-    return None

@@ -15,7 +15,7 @@ from reconciler.model.workers import Phase
 from reconciler.plan.choice.drain_choice import Choice, choose, workers_needed
 from reconciler.plan.choice.obstacles import STILL_JOINING, name_of, pods_of
 from reconciler.plan.evictions import missing_drains
-from reconciler.plan.holds.draining import draining, unreachable, why_replicas_are_unknown
+from reconciler.plan.holds.draining import draining, why_replicas_are_unknown
 from reconciler.plan.move import Move
 from reconciler.plan.ray_view import Activity, RayView
 from reconciler.plan.target import GroupTarget, Target
@@ -109,18 +109,14 @@ def _next_batch(move: Move, choice: Choice, view: RayView, max_surge: int) -> li
 
 
 def _holds(lowered: Sequence[_Lowered], view: RayView) -> Iterator[Hold]:
-    facts = [each.move.facts for each in lowered]
     if leaving := pods_of(replica for each in lowered for replica in each.leaving):
         message = f"maxReplicas falls once the autoscaler has removed {some_of(leaving, ', ')}."
         yield Hold(HoldReason.DRAINING, message, clears_by_itself=True, pods=tuple(leaving))
     else:
-        moving = [replica for each in facts if each.replacement for replica in each.drained]
+        facts = (each.move.facts for each in lowered if each.move.facts.replacement)
+        moving = [replica for each in facts for replica in each.drained]
         yield from draining(moving, "The autoscaler removes each once it is empty.", view)
-    reasons = [reason for each in lowered for reason in each.reasons]
-    is_needed = bool(reasons) or any(each.to_replace for each in facts)
-    if view.ray_state is None and (is_needed or any(each.observed.evicted for each in facts)):
-        yield unreachable(view, is_needed=is_needed)
-    elif reasons:
+    if reasons := [reason for each in lowered for reason in each.reasons]:
         advice = "It falls further as the autoscaler or Serve frees workers."
         message = f"maxReplicas stays at the number that are busy: {some_of(reasons)}. {advice}"
         yield Hold(HoldReason.WORKERS_BUSY, message, view.any_in(view.workers, Activity.JOINING))

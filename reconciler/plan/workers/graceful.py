@@ -11,7 +11,7 @@ from reconciler.plan.choice.drain_choice import Choice, choose
 from reconciler.plan.choice.obstacles import cures, describe, name_of, pods_of
 from reconciler.plan.evictions import missing_drains
 from reconciler.plan.findings.serve_need import NOT_IN_A_ROLL
-from reconciler.plan.holds.draining import draining, unreachable, why_replicas_are_unknown
+from reconciler.plan.holds.draining import draining, why_replicas_are_unknown
 from reconciler.plan.move import Move
 from reconciler.plan.ray_view import RayView
 from reconciler.plan.target import GroupTarget, Target, with_deletions
@@ -32,10 +32,6 @@ def shrink_gracefully(moves: Sequence[Move], view: RayView, *, has_successor: bo
         *draining(busy, _THEN, view, stranded),
         *_busy_holds(held_back, choices.values(), has_successor=has_successor),
     ]
-    if view.ray_state is None:
-        is_needed = bool(held_back) or any(m.group.marked or m.facts.to_replace for m in moves)
-        is_wanted = is_needed or any(move.group.evicted for move in moves)
-        holds = [unreachable(view, is_needed=is_needed)] if is_wanted else []
     lost = [replica for move in moves for replica in move.facts.drained]
     loses = any(replica not in lost for choice in choices.values() for replica in choice.chosen)
     # Until KubeRay has made its pods, a group loses what its spec loses.
@@ -44,10 +40,8 @@ def shrink_gracefully(moves: Sequence[Move], view: RayView, *, has_successor: bo
 
 
 def _apply_choice(move: Move, choice: Choice | None, view: RayView) -> GroupTarget:
-    if choice is None:  # the group is suspended
-        return GroupTarget(move)
     group = move.group
-    if group.workers is None or group.replicas is None:
+    if choice is None or why_replicas_are_unknown(group):  # a suspended group has no choice
         return with_deletions(move.ending_at(move.losing_at_most(0)), (), group.marked)
     empty, lost = choice.gone + choice.idle, move.facts.drained
     counts = _counts_after_losing(move, group.size - group.occupied + len(empty))

@@ -95,7 +95,7 @@ def _holds(plan: ClusterPlan) -> list[dict[str, str]]:
 
 
 def _group(group: GroupPlan) -> dict[str, Any]:
-    pods = group.observed.pods_gained(group.wanted)
+    pods, workers = group.observed.pods_gained(group.wanted), group.observed.workers
     return {
         "name": group.name,
         "live": _counts(group.live.counts),
@@ -104,7 +104,7 @@ def _group(group: GroupPlan) -> dict[str, Any]:
         "driftedFields": group.drift,
         "podChange": pods,
         "gpuChange": _number(pods * group.live.gpus_per_pod),
-        "workers": None if group.workers is None else asdict(WorkerTotals.of(group.workers)),
+        "workers": None if workers is None else asdict(WorkerTotals.of(workers)),
         "remove": list(group.remove),
     }
 

@@ -133,8 +133,8 @@ def _remaining(service: ServiceOutcome) -> Series:
 
 def _workers(service: ServiceOutcome) -> Series:
     for labels, _, group in _groups(service):
-        if group.workers is not None:
-            census = WorkerTotals.of(group.workers)
+        if (workers := group.observed.workers) is not None:
+            census = WorkerTotals.of(workers)
             yield labels | {"status": "running"}, census.running
             yield labels | {"status": "ready"}, census.ready
             yield labels | {"status": "pending"}, census.pending
@@ -142,8 +142,8 @@ def _workers(service: ServiceOutcome) -> Series:
 
 def _gpus(service: ServiceOutcome) -> Series:
     for labels, _, group in _groups(service):
-        if group.workers is not None:
-            yield labels, WorkerTotals.of(group.workers).running * group.live.gpus_per_pod
+        if (workers := group.observed.workers) is not None:
+            yield labels, WorkerTotals.of(workers).running * group.live.gpus_per_pod
 
 
 def _end_of(what: str, service: ServiceOutcome) -> Series:
