@@ -84,7 +84,7 @@ def _alerts() -> str:
         for rule in group["rules"]
     ]
     table = _table(("Alert", "Severity", "Delay", "Meaning", "Holds and findings"), rows)
-    return f"{table}\nThese raise no alert, on purpose: {_as_code(causes[None])}.\n"
+    return f"{table}\nBy default, these raise no alert: {_as_code(causes[None])}.\n"
 
 
 def _option_row(option: click.Option, context: click.Context) -> tuple[str, str]:

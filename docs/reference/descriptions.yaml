@@ -15,7 +15,7 @@ holds:  # when, and what to do
   kueue:
     - Kueue manages the cluster, and a patch would bypass its quota.
     - >-
-      Change the counts through Kueue. The mode `enforce` lifts the hold, but before Kueue 0.17 a
+      Change the counts through Kueue. Setting `raydrift.io/mode` to `enforce` lifts the hold, but before Kueue 0.17 a
       patch then deletes every pod.
   managed-elsewhere:
     - "`spec.managedBy` names another controller."
@@ -76,7 +76,7 @@ metrics:  # its labels, and perhaps a note to follow its help text
   raydrift_run_duration_seconds: [""]
   raydrift_last_success_timestamp_seconds: [""]
   raydrift_last_working_run_timestamp_seconds: [""]
-  raydrift_read_failed: [rayservice_namespace, An empty namespace stands for all.]
+  raydrift_read_failed: [rayservice_namespace, The label is empty if no namespace could be read.]
   raydrift_desired_replicas: [G field, It includes no spare.]
   raydrift_live_replicas: [G field]
   raydrift_drift_detected: [G]
@@ -89,7 +89,7 @@ metrics:  # its labels, and perhaps a note to follow its help text
   raydrift_service_state: [S state]
   raydrift_problem:
     - S alert reason cause runbook
-    - At 0 it usually clears by itself. Some also have `raycluster`, `worker` or `of`, and a bad health has no `alert`.
+    - A problem with the value 0 usually clears by itself. Some also have `raycluster`, `worker` or `of`, and a bad health has no `alert`.
   raydrift_spec_invalid: [S]
   raydrift_hold: [S raycluster reason]
   raydrift_finding: [S raycluster kind]

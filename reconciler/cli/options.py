@@ -142,7 +142,8 @@ def access_options(
             "-l",
             default=DEFAULT_SELECTOR,
             callback=not_blank,
-            help=f"Labels of the services. Default: {DEFAULT_SELECTOR}, and installations' own.",
+            help=f"Labels of the services. By default, those with {DEFAULT_SELECTOR}, and those "
+            "that any installation's selector matches.",
         )
         return _options(
             with_access,

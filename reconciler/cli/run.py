@@ -74,7 +74,8 @@ def run(  # noqa: PLR0913 - one argument for each group of options
 
     A mode or limit that is not given is that of the installation that manages the service.
 
-    With --wait, the limits apply to each minute, and --timeout to each repetition.
+    With --wait, the run repeats. --max-scale-down and --max-shrinks then count per minute instead
+    of per run, and --timeout limits each repetition.
 
     Every option can also be set by a variable, such as RAYDRIFT_MAX_SCALE_DOWN=1.
 

@@ -34,7 +34,7 @@ def wait(names: tuple[str, ...], paths: tuple[str, ...], access: Access) -> Exit
     """Wait until KubeRay has taken the spec, the desired workers run and Serve is healthy.
 
     It only reads. At --timeout it says what is missing, and the exit status is 5. After a push to
-    Git use -f, since a service is ready also before the commit has been applied.
+    Git, use -f. Without it, `wait` may find the old version ready before your commit is applied.
 
     \b
     Example:

@@ -11,10 +11,12 @@ from tests.lab.node.evicting import (
     wait_until_spares_are_back,
 )
 from tests.lab.node.ray import ON_TWO_WORKERS_WITH_NO_PROXY, ONE, protect
+from tests.lab.process import wait_until
 
 pytestmark = [pytest.mark.cluster, pytest.mark.timeout(1200)]
 
 SPANNING = ON_TWO_WORKERS_WITH_NO_PROXY[0] | PATIENT, {}
+HOOK_SECONDS = 240
 TWO = (2, 2, 2)
 
 
@@ -22,7 +24,7 @@ def without_sigterm(group):
     """The kubelet sends none while a preStop hook runs."""
     protect(group)
     (ray,) = group["template"]["spec"]["containers"]
-    ray["lifecycle"] = {"preStop": {"exec": {"command": ["sleep", "600"]}}}
+    ray["lifecycle"] = {"preStop": {"exec": {"command": ["sleep", str(HOOK_SECONDS)]}}}
 
 
 @pytest.mark.parametrize(
@@ -30,10 +32,9 @@ def without_sigterm(group):
     [
         (ONE, {"hosts": 2, "serve": SPANNING}),
         (TWO, {"serve": SPANNING}),
-        (ONE, {"edit_group": without_sigterm, "serve": (PATIENT, {})}),
         (ONE, {"autoscaling": True, "autoscaler": "v1", "serve": (PATIENT, {})}),
     ],
-    ids=["two-hosts", "spanning", "no-sigterm", "autoscaler-v1"],
+    ids=["two-hosts", "spanning", "autoscaler-v1"],
 )
 def test_an_eviction_loses_no_request(second_node, plane, install, counts, kind):
     """Where the model has two workers, the evicted one is the one without its actor."""
@@ -46,3 +47,16 @@ def test_an_eviction_loses_no_request(second_node, plane, install, counts, kind)
             wait_until_gone(llm, old)
             wait_until_spares_are_back(llm, pods=len(old))
         assert llm.counts() == counts
+
+
+def test_a_run_drains_a_worker_whose_ray_got_no_sigterm(second_node, plane, install):
+    with protected_service(plane, edit_group=without_sigterm, serve=(PATIENT, {})) as llm:
+        llm.ns.desire(gpu=ONE)
+        install(llm.ns, pushes=False)
+        old = set(llm.pods())
+        with losing_no_stream(llm):
+            evict(llm, *old)
+            wait_until(lambda: llm.busy_workers() - old, "the move", HOOK_SECONDS - 10, every=2)
+            wait_until_gone(llm, old)
+            wait_until_spares_are_back(llm, pods=1)
+        assert llm.ns.events("WorkersDraining")

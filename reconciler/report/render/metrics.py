@@ -220,7 +220,7 @@ SERVICE_METRICS: dict[str, tuple[str, Callable[..., Series]]] = {
     ),
     "raydrift_pods_lost_at_expiry": ("Pods that go when a pause or an override ends.", _pods_lost),
     SERVICE_STATE: ("The state in which the run left a service.", _state),
-    PROBLEM: ("Something that is wrong with a service. The higher, the worse.", _problems),
+    PROBLEM: ("One series for each problem. The value is its severity.", _problems),
     "raydrift_spec_invalid": ("A spec is missing, invalid or names an unknown group.", _invalid),
     "raydrift_hold": ("Drift that is deliberately left.", _holds),
     "raydrift_finding": ("A problem that no patch of counts can mend.", _findings),

@@ -10,17 +10,19 @@ from tests.lab.process import wait_until
 
 STREAM = 30  # seconds
 PATIENT = {TIMEOUT: 60}
+_NO_RAY_PODS = "pod-security.kubernetes.io/enforce=restricted"
 
 
 @contextmanager
 def protected_service(plane, gpu=ONE, **kind):
     """Its workers have the grace period that the manual advises."""
     ns = Namespace(plane, f"evict-{secrets.token_hex(2)}")
-    yield Serving(ns, gpu, **{"edit_group": protect} | kind)
-    # Else its pods could stay for their whole grace period. The label admits no new Ray pod.
-    plane.kubectl("label", "namespace", ns.name, "pod-security.kubernetes.io/enforce=restricted")
-    plane.kubectl("delete", "pods", "--all", "--grace-period=1", "--wait=false", "-n", ns.name)
-    ns.delete("RayService", "llm")
+    try:
+        yield Serving(ns, gpu, **{"edit_group": protect} | kind)
+    finally:  # or else its pods could stay for their whole grace period
+        plane.kubectl("label", "namespace", ns.name, _NO_RAY_PODS)
+        plane.kubectl("delete", "pods", "--all", "--grace-period=1", "--wait=false", "-n", ns.name)
+        ns.delete("RayService", "llm")
 
 
 @contextmanager
