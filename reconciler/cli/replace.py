@@ -30,9 +30,8 @@ from reconciler.model.strictness import Strictness
 from reconciler.model.workers import Worker
 from reconciler.plan.replacing import (
     Selection,
-    adds_a_spare,
     lacking_for_replacement,
-    runs_see_no_pods,
+    runs_could_strand_a_spare,
     workers_of,
 )
 from reconciler.plan.runs import why_no_run_mends
@@ -106,10 +105,12 @@ def replace(  # noqa: PLR0913 - one argument for each option
     request = Replacement(frozenset(worker.name for worker in old), until, max_surge)
     groups = frozenset(worker.group for worker in old)  # other drift is left to the CronJob
     policy = dataclasses.replace(policy, replacement=request, groups=groups)
-    sees_no_pods = runs_see_no_pods(before.plan.service)
-    ended = _preview(reader, scope, policy, dry_run=dry_run, sees_no_pods=sees_no_pods)
+    allows_no_spare = runs_could_strand_a_spare(before.snapshot)
+    ended = _preview(reader, scope, policy, dry_run=dry_run, allows_no_spare=allows_no_spare)
     if ended is not None:
         return ended
+    if allows_no_spare:  # nor may a spare come later
+        policy = dataclasses.replace(policy, replacement=dataclasses.replace(request, max_surge=0))
     if clock.stopped:
         raise OutOfTimeError(f"{clock.stopped} Nothing was changed.")
     begin_writing()
@@ -140,15 +141,17 @@ def _refusal_status(report: Report) -> ExitStatus:
 
 
 def _preview(
-    reader: "FleetReader", scope: "Scope", policy: Policy, *, dry_run: bool, sees_no_pods: bool
+    reader: "FleetReader", scope: "Scope", policy: Policy, *, dry_run: bool, allows_no_spare: bool
 ) -> ExitStatus | None:
     """Ends a dry run or a blocked replacement with its plan and a status. None means go ahead."""
     from reconciler.controller.fleet_pass import one_pass
 
-    asks_ray = dry_run or sees_no_pods
+    asks_ray = dry_run or allows_no_spare
     report = one_pass(reader, scope, dataclasses.replace(policy, may_ask_ray=asks_ray), Effect.PLAN)
     plans = [plan for service in report.services for plan in service.plan.clusters]
-    strands = sees_no_pods and any(map(adds_a_spare, plans))
+    strands = allows_no_spare and any(
+        r.added for p in plans if p.moves for r in p.replacements.values()
+    )
     if not (dry_run or strands or any(plan.frozen for plan in plans)):
         return None
     print_table(report, reader.api.now())

@@ -7,9 +7,8 @@ from reconciler.base.errors import InvalidError, RaydriftError
 from reconciler.base.text import quote, some_of
 from reconciler.model.desired import ScaleDown
 from reconciler.model.outcome import ServiceOutcome
-from reconciler.model.plan import ClusterPlan
 from reconciler.model.policy import patching
-from reconciler.model.snapshot import Service, Snapshot
+from reconciler.model.snapshot import Snapshot
 from reconciler.model.workers import Worker
 from reconciler.plan.readiness import lacking_workers, with_causes
 from reconciler.plan.scaling import check_groups
@@ -49,17 +48,11 @@ def workers_of(snapshot: Snapshot) -> Iterator[Worker]:
         yield from snapshot.workers_of(cluster) or ()
 
 
-def runs_see_no_pods(service: Service) -> bool:
-    """Whether the service has CronJobs, and the chart lets none of them list Pods."""
+def runs_could_strand_a_spare(snapshot: Snapshot) -> bool:
+    """Whether a spare would have to be named, and the chart lets no CronJob list Pods."""
+    service = snapshot.service
     modes = {each.settings.get("scale_down") for each in patching(service.installations)}
-    return modes == {ScaleDown.ANY}
-
-
-def adds_a_spare(plan: ClusterPlan) -> bool:
-    gains = (
-        plan.replacements[g.name] for g in plan.groups if g.moves and g.name in plan.replacements
-    )
-    return not plan.cluster.layout.autoscaling and any(record.added for record in gains)
+    return modes == {ScaleDown.ANY} and not service.layout.autoscaling
 
 
 def lacking_for_replacement(outcome: ServiceOutcome, pods: Set[str]) -> list[str]:

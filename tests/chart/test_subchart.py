@@ -6,6 +6,8 @@ import shutil
 import pytest
 import yaml
 
+from reconciler.observe.decode_layout import decode_layout
+from reconciler.observe.protection import why_unprotected
 from tests.lab.helm import CHART
 from tests.lab.tools import ROOT
 
@@ -52,6 +54,14 @@ def test_the_example_leaves_out_a_count_that_is_not_set(helm, tmp_path, unset):
     (group,) = service["spec"]["rayClusterConfig"]["workerGroupSpecs"]
     assert "replicas" in group
     assert "maxReplicas" not in group
+
+
+def test_the_example_is_protected_from_evictions(helm, tmp_path):
+    example = shutil.copytree(ROOT / "docs" / "example-chart", tmp_path / "example")
+    shutil.copytree(CHART, example / "charts" / "raydrift")
+    (service,) = helm.render(chart=example)["RayService"]
+    spec = service["spec"]
+    assert why_unprotected(spec, decode_layout(spec["rayClusterConfig"])) == ()
 
 
 def test_names_counts_and_the_selector_may_be_templates(helm, parent):

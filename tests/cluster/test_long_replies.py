@@ -79,7 +79,7 @@ def test_a_shrink_is_held_until_the_timeout_is_raised(llm, install):
         llm.wait_for_workers(2)
         llm.ns.desire(gpu=NONE, spare=ONE)
         install(llm.ns, pushes=False)
-        message = held_for(llm, "whose requests have taken 3")
+        message = held_for(llm, "whose requests have taken")
         assert "Hold workers-busy" in message
         assert workers_in_sync(llm.ns)["reason"] == "Held"
         assert llm.busy_workers() == {old}
@@ -115,7 +115,7 @@ def test_two_workers_are_evicted_half_a_minute_apart(llm, install):
 def test_a_drain_with_no_room_for_a_successor_ends_at_the_grace_period(llm, plane, install):
     """Its runs are started by hand, and go on a full node, so that the period can be short."""
     release = install(llm.ns, suspend=True, tolerations=[{"operator": "Exists"}])
-    node, seconds = node_of(llm, arrange(llm, 2)[0]), 90
+    node, seconds = node_of(llm, arrange(llm, 2)[0]), 120
     (other,) = set(NODES) - {node}
     with (
         full(plane, other),

@@ -1,7 +1,10 @@
 """Workers give way to new ones under load. test_graceful.py replaces those of other kinds."""
 
+import json
+
 import pytest
 
+from reconciler.ray.head import command_for
 from tests.lab.command import finish
 from tests.lab.conditions import workers_in_sync
 from tests.lab.node.network import NODE_NAME
@@ -39,11 +42,25 @@ def test_the_cronjob_finishes_a_replacement_whose_command_was_killed(llm, instal
 def test_no_spare_is_added_that_the_cronjob_could_not_take_back(llm, install, direct):
     llm.ns.desire(gpu=ONE)
     install(llm.ns, scaleDown="any")
-    with llm.traffic():
-        arguments = ("replace", f"{llm.ns.name}/llm", "--group=gpu")
-        wait_until(
-            lambda: "This takes a spare" in direct(*arguments, "--dry-run").stdout, "its plan", 120
-        )
-        said = direct(*arguments, status=5).stdout
-    assert "with scaleDown `any` it may not list Pods" in " ".join(said.split())
-    assert llm.counts() == ONE
+
+    def is_refused():
+        """At first Serve's metrics may hold the worker back, so that no spare is needed yet."""
+        said = direct("replace", f"{llm.ns.name}/llm", "--group=gpu", "--timeout=30").stdout
+        assert llm.counts() == ONE
+        return "with scaleDown `any` it may not list Pods" in " ".join(said.split())
+
+    wait_until(is_refused, "the refusal", **PATIENCE)
+
+
+def test_the_probe_drains_no_replica_of_which_serve_has_said_nothing(llm):
+    """Given the head's address, as by the hook script, the probe does not ask Serve."""
+
+    def probe(*drains):
+        command = ("env", "RAYDRIFT_HEAD=127.0.0.1:6379", *command_for("probe.py"), "60", *drains)
+        return json.loads(llm.in_head(*command).rpartition("\nraydrift ")[2])
+
+    (pod,) = llm.pods()
+    (node,) = (name for name, its in probe()["nodes"].items() if its["pod"] == pod)
+    after = probe(f"busy:{node}")
+    assert node in after["refused"]
+    assert after["nodes"][node]["status"] == "RUNNING"

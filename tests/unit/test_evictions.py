@@ -7,7 +7,7 @@ import pytest
 
 from reconciler.model.counts import Counts
 from reconciler.model.desired import ScaleDown
-from reconciler.model.outcome import ServiceOutcome
+from reconciler.model.outcome import Report, ServiceOutcome
 from reconciler.model.plan import Allowance
 from reconciler.model.policy import Policy
 from reconciler.model.ray import Need, OnDrain, Work
@@ -16,6 +16,7 @@ from reconciler.model.workers import Phase
 from reconciler.observe.decode_layout import decode_layout
 from reconciler.plan.service import plan_service
 from reconciler.plan.step import next_step
+from reconciler.report.render.metrics import ReportCollector, RunFacts
 from reconciler.report.render.problems import problems_of
 from tests.lab.draining import ABSENT, DRAINING, GPU, IDLE, SERVING, Summary, fleet, plan, summary
 from tests.lab.replacing import LATER, World
@@ -311,3 +312,16 @@ def test_the_autoscaler_is_version_2_unless_the_spec_says_otherwise(version, var
     spec = {"enableInTreeAutoscaling": True, "autoscalerOptions": {"version": version}}
     spec["headGroupSpec"] = {"template": {"spec": {"containers": [ray]}}}
     assert decode_layout(spec).autoscaler_v1 == is_v1
+
+
+def test_two_holds_of_one_reason_are_one_series():
+    """The Pushgateway would refuse the whole push."""
+    world = evicted(FIRST)
+    planned = world.service_plan()
+    (cluster,) = planned.clusters
+    twice = replace(planned, clusters=(replace(cluster, holds=cluster.holds * 2),))
+    report = Report((ServiceOutcome(world.snapshot, twice),))
+    (holds,) = (
+        m for m in ReportCollector(report, RunFacts(0, 0)).collect() if m.name == "raydrift_hold"
+    )
+    assert [sample.labels["reason"] for sample in holds.samples] == ["replacing"]

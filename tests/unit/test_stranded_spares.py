@@ -104,3 +104,11 @@ def test_a_drain_that_began_at_the_last_moment_is_left_an_hour_to_finish():
     leave_to_a_cronjob(world, ScaleDown.IDLE_FIRST)
     world.now = LATER + timedelta(minutes=59)
     assert not world.plan().writes
+
+
+def test_a_replacement_with_no_surge_adds_no_spare():
+    world = World.of(serving=1)
+    world.run([OLD], max_surge=0)
+    world.settle(3)
+    assert list(world.pods) == [OLD]
+    assert reason_of_the_condition(world) == "Held"

@@ -1,7 +1,10 @@
-"""Rarer evictions. Run them with: make test-cluster ARGS=tests/cluster/rare_evictions.py."""
+"""Rarer stories of long replies: make test-cluster ARGS=tests/cluster/rare_stories.py."""
+
+import re
 
 import pytest
 
+from tests.lab.command import finish
 from tests.lab.node.evicting import (
     PATIENT,
     evict,
@@ -10,7 +13,7 @@ from tests.lab.node.evicting import (
     wait_until_gone,
     wait_until_spares_are_back,
 )
-from tests.lab.node.ray import ON_TWO_WORKERS_WITH_NO_PROXY, ONE, protect
+from tests.lab.node.ray import ON_TWO_WORKERS_WITH_NO_PROXY, ONE, PATIENCE, TIMEOUT, protect
 from tests.lab.process import wait_until
 
 pytestmark = [pytest.mark.cluster, pytest.mark.timeout(1200)]
@@ -60,3 +63,19 @@ def test_a_run_drains_a_worker_whose_ray_got_no_sigterm(second_node, plane, inst
             wait_until_gone(llm, old)
             wait_until_spares_are_back(llm, pods=1)
         assert llm.ns.events("WorkersDraining")
+
+
+def test_replace_is_held_until_the_timeout_is_raised(plane, direct):
+    with protected_service(plane, edit_group=lambda group: None) as llm:
+        llm.ns.desire(gpu=ONE)
+        (old,) = llm.pods()
+        replace = ("replace", f"{llm.ns.name}/llm", old)
+        with losing_no_stream(llm) as requests:
+            wait_until(lambda: len(requests.answers) > 2, "the first replies", **PATIENCE)
+            said = direct(*replace, "--timeout=30", status=5).stdout
+            assert "hold workers-busy" in said
+            assert set(llm.pods()) == {old}
+            llm.set_timeout(int(re.search(rf"`{TIMEOUT}:\s+(\d+)`", said)[1]))
+            process = direct.start(*replace, "--timeout=420")
+            wait_until(lambda: process.poll() is not None, "the replacement to end", seconds=480)
+        assert finish(process).status == 0
