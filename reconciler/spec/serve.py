@@ -8,9 +8,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from reconciler.model.desired import Diagnostic
 from reconciler.model.layout import NO_COMPUTE, Compute
 from reconciler.spec.document import DocumentError, Node, normalise, parse_documents
+from reconciler.spec.values import descend
 
 _STATES_A_NEED = re.compile(r"num_[cg]pus|placement_group_bundles|model_loading_config")
-ONE_MODEL = ("llm_config", "prefill_config", "decode_config")  # beside `llm_configs`
+_ONE_MODEL = ("llm_config", "prefill_config", "decode_config")  # beside `llm_configs`
 NO_SERVE_PORT = (
     'the head lists ports, and none is named "serve", so KubeRay sends the cluster no traffic; '
     "add {name: serve, containerPort: 8000} to the head's first container"
@@ -32,14 +33,14 @@ def refusals(serve_config: str) -> Iterator[Diagnostic]:
         return
     if root is None:
         return
-    applications = node_at(root, "applications")
+    applications = descend(root, "applications")
     if not applications.is_list:
         yield Diagnostic(applications.line or root.line, "Ray needs a list under applications")
         return
     names = set()
     for application in applications.children:
-        name = node_at(application, "name").text or "default"
-        if node_at(application, "import_path").is_empty:
+        name = descend(application, "name").text or "default"
+        if descend(application, "import_path").is_empty:
             yield Diagnostic(application.line, "Ray needs an import_path for each application")
         elif name in names:
             yield Diagnostic(application.line, "Ray needs a different name for each application")
@@ -58,7 +59,7 @@ def least_need(serve_config: str) -> Compute:
     capacity = number_at(root, "target_capacity", default=100)
     return _sum(
         _times(_at_capacity(replicas, capacity), each)
-        for application in node_at(root, "applications").children
+        for application in descend(root, "applications").children
         for replicas, each in (*_deployments(application), *_models(application))
     )
 
@@ -68,55 +69,42 @@ def parse_serve_config(serve_config: str) -> Node | None:
     return next(parse_documents(normalise(serve_config)), None)
 
 
-def node_at(node: Node, *path: str) -> Node:
-    """The node at a path of keys, or an empty scalar. A mapping's own keys win over merged ones."""
-    for key in path:
-        node = _values(node).get(key) or Node(line=0, text="")
-    return node
-
-
-def _values(mapping: Node) -> dict[str | None, Node]:
-    own: dict[str | None, Node] = {}
-    for key, value in mapping.pairs():
-        if key.is_merge_key:
-            for source in value.children if value.is_list else [value]:
-                for name, merged in _values(source).items():
-                    own.setdefault(name, merged)
-        else:
-            own[key.text] = value
-    return own
-
-
 def _deployments(application: Node) -> Iterator[tuple[float, Compute]]:
     """Yields each deployment's number of replicas, and what one replica needs."""
-    for deployment in node_at(application, "deployments").children:
-        options = node_at(deployment, "ray_actor_options")
+    for deployment in descend(application, "deployments").children:
+        options = descend(deployment, "ray_actor_options")
         actor = Compute(number_at(options, "num_cpus"), number_at(options, "num_gpus"))
-        bundles = node_at(deployment, "placement_group_bundles").children  # they hold the actor
+        bundles = descend(deployment, "placement_group_bundles").children  # they hold the actor
         yield _replicas(deployment, 0), _sum(map(_bundle, bundles)) if bundles else actor
 
 
 def _models(application: Node) -> Iterator[tuple[float, Compute]]:
     """Yields each Serve LLM model's replicas and need, unless it is given as a file's path."""
-    args = node_at(application, "args")
-    for model in (*node_at(args, "llm_configs").children, *(node_at(args, k) for k in ONE_MODEL)):
-        if node_at(model, "model_loading_config").is_mapping:
-            yield _replicas(node_at(model, "deployment_config"), 1), engine_need(model)
+    for model in llm_configs(application):
+        if descend(model, "model_loading_config").is_mapping:
+            yield _replicas(descend(model, "deployment_config"), 1), engine_need(model)
+
+
+def llm_configs(application: Node) -> list[Node]:
+    """Lists the application's Serve LLM models, each as a mapping or as a file's path."""
+    args = descend(application, "args")
+    given = (*descend(args, "llm_configs").children, *(descend(args, key) for key in _ONE_MODEL))
+    return [model for model in given if not model.is_empty]
 
 
 def engine_need(model: Node) -> Compute:
-    placement, engine = node_at(model, "placement_group_config"), node_at(model, "engine_kwargs")
-    if bundles := node_at(placement, "bundles").children:
+    placement, engine = descend(model, "placement_group_config"), descend(model, "engine_kwargs")
+    if bundles := descend(placement, "bundles").children:
         return _sum(map(_bundle, bundles))
     devices = math.prod(
         number_at(engine, f"{kind}_parallel_size", default=1) for kind in ("tensor", "pipeline")
     )
-    for given in (node_at(placement, "bundle_per_worker"), node_at(model, "resources_per_bundle")):
+    for given in (descend(placement, "bundle_per_worker"), descend(model, "resources_per_bundle")):
         if given.is_mapping:
             return _times(devices, _bundle(given))
-    kind = node_at(model, "accelerator_config", "kind").text or "gpu"
-    is_tpu = (node_at(model, "accelerator_type").text or "").startswith("TPU")
-    on_cpus = (node_at(model, "use_cpu").text or "").lower() == "true"
+    kind = descend(model, "accelerator_config", "kind").text or "gpu"
+    is_tpu = (descend(model, "accelerator_type").text or "").startswith("TPU")
+    on_cpus = (descend(model, "use_cpu").text or "").lower() == "true"
     return Compute(gpus=devices if kind == "gpu" and not (is_tpu or on_cpus) else 0)
 
 
@@ -144,7 +132,7 @@ def _sum(parts: Iterable[Compute]) -> Compute:
 
 def number_at(node: Node, *path: str, default: float = 0) -> float:
     try:
-        number = float(node_at(node, *path).text or "")
+        number = float(descend(node, *path).text or "")
     except ValueError:  # such as `auto`
         return default
     return number if 0 <= number < 2**31 else default

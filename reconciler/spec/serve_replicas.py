@@ -4,7 +4,8 @@ import math
 from collections.abc import Iterator
 
 from reconciler.spec.document import DocumentError, Node
-from reconciler.spec.serve import ONE_MODEL, engine_need, node_at, number_at, parse_serve_config
+from reconciler.spec.serve import engine_need, llm_configs, number_at, parse_serve_config
+from reconciler.spec.values import descend
 
 
 def most_workers_used(serve_config: str) -> float:
@@ -13,21 +14,19 @@ def most_workers_used(serve_config: str) -> float:
         root = parse_serve_config(serve_config)
     except DocumentError:
         return math.inf
-    applications = node_at(root, "applications").children if root else ()
+    applications = descend(root, "applications").children if root else ()
     # An application that lists no deployment leaves their replicas to its code.
     places = [sum(list(_workers_per_deployment(each)) or [math.inf]) for each in applications]
     return sum(places or [math.inf])
 
 
 def _workers_per_deployment(application: Node) -> Iterator[float]:
-    for deployment in node_at(application, "deployments").children:
-        bundles = node_at(deployment, "placement_group_bundles").children
+    for deployment in descend(application, "deployments").children:
+        bundles = descend(deployment, "placement_group_bundles").children
         yield _fixed_replicas(deployment) * max(1, len(bundles))
-    args = node_at(application, "args")
-    for model in (*node_at(args, "llm_configs").children, *(node_at(args, k) for k in ONE_MODEL)):
-        if not model.is_empty:
-            gpus = math.ceil(engine_need(model).gpus)
-            yield _fixed_replicas(node_at(model, "deployment_config")) * gpus if gpus else math.inf
+    for model in llm_configs(application):
+        gpus = math.ceil(engine_need(model).gpus)
+        yield _fixed_replicas(descend(model, "deployment_config")) * gpus if gpus else math.inf
 
 
 def _fixed_replicas(deployment: Node) -> float:

@@ -52,6 +52,14 @@ def test_the_least_that_serve_needs(gpus, cpus, deployment, model, capacity):
     assert least_need(yaml.safe_dump(config)) == (cpus, gpus)
 
 
+@pytest.mark.parametrize(
+    ("keys", "gpus"), [("<<: *usual, num_replicas: 2", 2), ("num_replicas: 2, <<: *usual", 4)]
+)
+def test_the_later_of_a_key_and_a_merge_wins_as_in_kuberay(keys, gpus):
+    usual = "usual: &usual {num_replicas: 4, ray_actor_options: {num_gpus: 1}}\n"
+    assert least_need(usual + f"applications: [{{deployments: [{{{keys}}}]}}]").gpus == gpus
+
+
 def errors_in(text):
     inventory = Inventory()
     inventory.add("file", text)
