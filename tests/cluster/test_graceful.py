@@ -158,21 +158,6 @@ def test_a_replica_of_two_hosts_stays_or_goes_whole(plane, install, tmp_path):
         assert requests.lost == []
 
 
-def test_on_an_older_ray(plane, install, tmp_path):
-    with serving(plane, version=images.OLD_RAY_VERSION) as llm:
-        (busy,) = llm.pods()
-        llm.ns.set_counts(llm.cluster(), size(2))
-        llm.wait_for_workers(2)
-        release = install(llm.ns, suspend=True)
-        raydrift = with_the_charts_account(release, tmp_path)
-        with llm.traffic() as requests:
-            nothing_is_drained_that_could_not_be_removed(llm, raydrift, tmp_path)
-            the_drain_of_a_killed_run_is_finished(llm, raydrift, busy)
-            the_idle_worker_goes_and_the_one_that_serve_would_not_leave_stays(llm, raydrift, busy)
-            nor_can_that_one_be_replaced(llm, as_a_person(llm.ns, tmp_path), busy)
-        assert requests.lost == []
-
-
 def ask_head(llm, *drains):
     return decode_ray_state(
         llm.in_head(*command_for("probe.py"), "60", *drains).encode(),
@@ -185,50 +170,68 @@ def ray_nodes(llm, *drains):
     return {node.pod: node for node in ask_head(llm, *drains).nodes if not node.head}
 
 
-def nothing_is_drained_that_could_not_be_removed(llm, raydrift, folder):
-    reads = dict.fromkeys(
-        ["rayservices.ray.io", "rayclusters.ray.io", "configmaps", "pods"], ("list", "get")
-    )
-    user = {"token": llm.ns.account("no-patch", reads | {"pods/exec": ["get", "create"]})}
-    kubeconfig = llm.ns.plane.write_kubeconfig(folder / "reads", user=user, namespace=llm.ns.name)
-    llm.ns.desire(gpu=size(1))
-    assert raydrift("run", "--dry-run", status=0).lines("would drain")
-    assert "Not allowed to patch" in raydrift("run", status=4, KUBECONFIG=kubeconfig).message(
-        "failed"
-    )
-    assert {node.state for node in ray_nodes(llm).values()} == {NodeState.IDLE, NodeState.BUSY}
+class TestOnAnOlderRay:
+    """Each story finds one busy worker and one idle one, and loses no request."""
 
+    @pytest.fixture(scope="class")
+    @staticmethod
+    def older(plane):
+        with serving(plane, version=images.OLD_RAY_VERSION) as llm:
+            yield llm
 
-def the_drain_of_a_killed_run_is_finished(llm, raydrift, busy):
-    """It was killed just after its drain, and the desired count has gone back up since."""
-    (idle,) = set(llm.pods()) - {busy}
-    marks = {"workersToDelete": [DRAIN_MARK + idle]}
-    path = "/spec/workerGroupSpecs/0/scaleStrategy"
-    llm.ns.patch("RayCluster", llm.cluster(), [{"op": "add", "path": path, "value": marks}])
-    after = ray_nodes(llm, *(f"idle:{node.id}" for node in ray_nodes(llm).values()))
-    assert after[busy].state == NodeState.BUSY
-    assert after[idle].state is not NodeState.IDLE
-    llm.ns.desire(gpu=size(2))
-    run_until_in_sync(raydrift)
-    llm.wait_for_workers(2)
-    assert llm.counts() == size(2)
-    assert idle not in llm.pods()
+    @pytest.fixture
+    def llm(self, older):
+        older.ns.set_counts(older.cluster(), size(2))
+        older.wait_for_workers(2)
+        with losing_no_request(older):
+            yield older
 
+    @pytest.fixture
+    def raydrift(self, llm, install, tmp_path):
+        return with_the_charts_account(install(llm.ns, suspend=True), tmp_path)
 
-def the_idle_worker_goes_and_the_one_that_serve_would_not_leave_stays(llm, raydrift, busy):
-    llm.ns.desire(gpu=size(0))
-    message = holds(raydrift("run", status=0))["workers-busy"]
-    assert f"only from Ray 2.60 on (this is {images.OLD_RAY_VERSION})" in message
-    assert "Lower Serve's replicas until a worker is idle" in message
-    llm.wait_for_workers(1)
-    assert llm.counts() == size(1)
-    assert set(llm.pods()) == {busy}
+    def test_nothing_is_drained_that_could_not_be_removed(self, llm, raydrift, tmp_path):
+        kinds = ["rayservices.ray.io", "rayclusters.ray.io", "configmaps", "pods"]
+        rules = dict.fromkeys(kinds, ("list", "get")) | {"pods/exec": ["get", "create"]}
+        user = {"token": llm.ns.account("no-patch", rules)}
+        reader = llm.ns.plane.write_kubeconfig(tmp_path / "reads", user=user, namespace=llm.ns.name)
+        llm.ns.desire(gpu=size(1))
+        assert raydrift("run", "--dry-run", status=0).lines("would drain")
+        run = raydrift("run", status=4, KUBECONFIG=reader)
+        assert "Not allowed to patch" in run.message("failed")
+        assert {node.state for node in ray_nodes(llm).values()} == {NodeState.IDLE, NodeState.BUSY}
 
+    def test_the_drain_of_a_killed_run_is_finished(self, llm, raydrift):
+        """It was killed just after its drain, and the desired count has gone back up since."""
+        (busy,) = llm.busy_workers()
+        (idle,) = set(llm.pods()) - {busy}
+        marks = {"workersToDelete": [DRAIN_MARK + idle]}
+        path = "/spec/workerGroupSpecs/0/scaleStrategy"
+        llm.ns.patch("RayCluster", llm.cluster(), [{"op": "add", "path": path, "value": marks}])
+        after = ray_nodes(llm, *(f"idle:{node.id}" for node in ray_nodes(llm).values()))
+        assert after[busy].state == NodeState.BUSY
+        assert after[idle].state is not NodeState.IDLE
+        llm.ns.desire(gpu=size(2))
+        run_until_in_sync(raydrift)
+        llm.wait_for_workers(2)
+        assert llm.counts() == size(2)
+        assert idle not in llm.pods()
 
-def nor_can_that_one_be_replaced(llm, person, busy):
-    llm.ns.desire(gpu=size(1))
-    plan = person("replace", "llm", busy, "--dry-run", status=0).stdout
-    assert "only from Ray 2.60" in " ".join(plan.split())
+    def test_the_busy_worker_cannot_be_replaced(self, llm, tmp_path):
+        llm.ns.desire(gpu=size(2))
+        person = as_a_person(llm.ns, tmp_path)
+        plan = person("replace", "llm", *llm.busy_workers(), "--dry-run", status=0).stdout
+        assert "only from Ray 2.60" in " ".join(plan.split())
+
+    def test_the_idle_worker_goes_and_the_busy_one_stays(self, llm, raydrift):
+        busy = llm.busy_workers()
+        llm.ns.desire(gpu=size(0))
+        message = holds(raydrift("run", status=0))["workers-busy"]
+        assert f"only from Ray 2.60 on (this is {images.OLD_RAY_VERSION})" in message
+        assert "Lower Serve's replicas until a worker is idle" in message
+        llm.wait_for_workers(1)
+        assert llm.counts() == size(1)
+        assert set(llm.pods()) == busy
 
 
 # The remaining tests share one service. They come last, so that it does not slow those above, and
