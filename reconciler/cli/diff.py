@@ -115,9 +115,7 @@ def _manifests_without_effect(
         return [], []
     services = [each.plan.service for each in report.services]
     errors = [error for home in access.namespace[:1] for error in preview.misplaced(services, home)]
-    if scope.names and any(
-        manifests.without_effect(services)
-    ):  # they may be for the other services
+    if scope.names and any(manifests.without_effect(services)):  # they may be for other services
         services = [each for where in scope.namespaces for each in preview.reached(where)]
     errors += manifests.without_effect(services)
     return errors, [] if scope.names else list(manifests.passed_over(services))

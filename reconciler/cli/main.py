@@ -23,18 +23,7 @@ from reconciler.report.publish.logs import configure_logging, log_failure
 
 
 @click.group(
-    commands=[
-        status,
-        run,
-        diff,
-        validate,
-        adopt,
-        wait,
-        scale,
-        replace,
-        pause,
-        resume,
-    ],
+    commands=[status, run, diff, validate, adopt, wait, scale, replace, pause, resume],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, message="raydrift %(version)s")

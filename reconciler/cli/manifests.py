@@ -38,9 +38,8 @@ def read_input(
         raise click.UsageError("With -f, -n is for manifests that name none; give it once.")
     from reconciler.observe.files import read_paths
 
-    return _require_usable(deadline.call(lambda: read_paths(paths))), replace(
-        access, all_namespaces=False
-    )
+    inventory = deadline.call(lambda: read_paths(paths))
+    return _require_usable(inventory), replace(access, all_namespaces=False)
 
 
 def _require_usable(inventory: "Inventory") -> "Inventory":

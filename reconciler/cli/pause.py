@@ -184,14 +184,13 @@ def _for_each(
         log_failure(message)
     caller = who_am_i(reader.api)
     events = EventRecorder(replace(reader.api, deadline=times.closing), _EVENTS_AT_ONCE)
-    writer = replace(reader, api=replace(reader.api, deadline=answers))
     begun: set[Key] = set()
     changed: set[Key] = set()
 
     def act_on(key: Key) -> list[str]:
         times.work.check()
         begun.add(key)
-        done = action(writer, services[key], caller)
+        done = action(reader.until(answers), services[key], caller)
         if done.event:
             changed.add(key)
             events.record(services[key], *done.event)

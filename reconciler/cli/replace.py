@@ -149,9 +149,8 @@ def _preview(
     asks_ray = dry_run or allows_no_spare
     report = one_pass(reader, scope, dataclasses.replace(policy, may_ask_ray=asks_ray), Effect.PLAN)
     plans = [plan for service in report.services for plan in service.plan.clusters]
-    strands = allows_no_spare and any(
-        r.added for p in plans if p.moves for r in p.replacements.values()
-    )
+    records = (record for plan in plans if plan.moves for record in plan.replacements.values())
+    strands = allows_no_spare and any(record.added for record in records)
     if not (dry_run or strands or any(plan.frozen for plan in plans)):
         return None
     print_table(report, reader.api.now())

@@ -165,9 +165,8 @@ class _Scaling:
             self._plans.append(planned)
             return {OVERRIDE: write_overrides(planned.plan.service.settings.overrides)}
 
-        writer = replace(self.reader, api=replace(self.reader.api, deadline=answers))
         try:
-            service = answers.call(lambda: annotate(writer, found, stored))
+            service = answers.call(lambda: annotate(self.reader.until(answers), found, stored))
         except OutOfTimeError as error:
             outcome = IN_DOUBT if self._plans else "Nothing was stored."
             raise RaydriftError(f"{error} {outcome}") from None

@@ -76,16 +76,10 @@ class Run:
         except Exception as error:  # noqa: BLE001 - the metrics must still say that the run failed
             return Report(unread={None: explain(error)}, nothing_read=True), {}, None
         if self.clock.wait:
-            if (
-                self.policy.is_hook
-            ):  # to learn whether a CronJob goes on; options that were given still win
+            if self.policy.is_hook:  # it must learn whether a CronJob carries on
                 reader = replace(reader, finder=reader.finder or InstallationFinder())
-            report, missing = self.passes(
-                reader,
-                scope,
-                self.clock.wait,
-                lacking_for_release if self.policy.is_hook else lacking,
-            )
+            lacks = lacking_for_release if self.policy.is_hook else lacking
+            report, missing = self.passes(reader, scope, self.clock.wait, lacks)
             times = self.clock.renew()
             if self.policy.is_hook and not (missing or report.failed):
                 record_releases(replace(reader.api, deadline=times.work), report)
@@ -111,12 +105,10 @@ class Run:
         applied: defaultdict[Key, list[Patch]] = defaultdict(list)
 
         def next_pass() -> Look | None:
-            times, shrink_permits = (
-                self.clock.renew(),
-                ShrinkPermits(self.policy, shrinks, time.monotonic()),
-            )
+            times = self.clock.renew()
+            shrink_permits = ShrinkPermits(self.policy, shrinks, time.monotonic())
             recorder = self._recorder(reader, times)
-            working = replace(reader, api=replace(reader.api, deadline=times.work))
+            working = reader.until(times.work)
             report = logged_pass(working, scope, self.policy, recorder.events, shrink_permits)
             if self.clock.stopped and applied and not report.services:
                 return None  # the signal came before it had read any, so the last pass stands

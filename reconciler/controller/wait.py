@@ -55,7 +55,7 @@ class Looks:
         api = self.reader.api
         while True:
             own_time = api.deadline.within(self.seconds)
-            seen = self.look(replace(self.reader, api=replace(api, deadline=own_time)))
+            seen = self.look(self.reader.until(own_time))
             was_too_short = own_time.remaining <= 0 < api.deadline.remaining
             if was_too_short:  # slow is not dead: a large fleet may be far away
                 self.seconds *= 2

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from reconciler.model.counts import Counts
+from reconciler.rules.removal import DRAIN_MARK
 from reconciler.rules.shape import Resources
 
 Toleration = tuple[str, str, str, str, int | None]
@@ -47,6 +48,12 @@ class Group:
     def least_pods(self, *, autoscaling: bool) -> int:
         """Counts the pods that must run: under autoscaling, only those of the minimum."""
         return self.counts.minimum * self.pods_per_replica if autoscaling else self.pods
+
+    @property
+    def marked(self) -> set[str]:
+        """The pods that `workersToDelete` marks as draining. Some may have gone since."""
+        marks = (name for name in self.to_delete or () if name.startswith(DRAIN_MARK))
+        return {name.removeprefix(DRAIN_MARK) for name in marks}
 
     @property
     def pods_per_replica(self) -> int:

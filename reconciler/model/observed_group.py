@@ -9,7 +9,7 @@ from reconciler.model.layout import Group
 from reconciler.model.workers import Worker
 from reconciler.rules.counts import lowers
 from reconciler.rules.creation import pods_to_come
-from reconciler.rules.removal import DRAIN_MARK, Replica, by_replica, staying
+from reconciler.rules.removal import Replica, by_replica, staying
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,8 +54,7 @@ class ObservedGroup:
     @property
     def marked(self) -> set[str]:
         """The group's pods whose drain may have begun."""
-        names = (name for name in self.live.to_delete or () if name.startswith(DRAIN_MARK))
-        pods = {name.removeprefix(DRAIN_MARK) for name in names}
+        pods = self.live.marked
         return pods & {w.name for w in self.staying} if pods and self.workers is not None else pods
 
     @cached_property

@@ -36,6 +36,10 @@ class Policy:
     def is_all_given(self) -> bool:
         return self.given.issuperset(SETTINGS)
 
+    @property
+    def may_shrink(self) -> bool:
+        return 0 not in {self.max_scale_down, self.max_shrinks}
+
     def under(self, installations: Sequence[Installation]) -> "Policy":
         """Gives the policy for a service that these installations manage."""
         if not installations:

@@ -89,6 +89,11 @@ class Cluster:
         return self.key.name
 
     @property
+    def written(self) -> datetime:
+        """When the cluster's groups last changed."""
+        return (self.last_writer and self.last_writer.time) or self.created
+
+    @property
     def without_spares(self) -> "Cluster":
         """This cluster, with the counts that it will have once its replacements have ended."""
         if not self.replacements:
@@ -166,6 +171,11 @@ class Snapshot:
 
     def workers_of(self, cluster: Cluster) -> tuple[Worker, ...] | None:
         return None if self.workers is None else self.workers.get(cluster.name, ())
+
+    @property
+    def layouts(self) -> list[Layout]:
+        """The service's own layout, and that of each managed cluster."""
+        return [self.service.layout, *(cluster.layout for _, cluster in self.managed)]
 
     def cluster(self, name: str) -> Cluster | None:
         return next((cluster for cluster in self.clusters if cluster.name == name), None)

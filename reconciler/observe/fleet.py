@@ -75,6 +75,9 @@ class FleetReader:
     with_deleted: bool = False  # also finds services that only a finalizer keeps, to show them
     _configmap_names: dict[str, ConfigMapNames] = field(default_factory=dict)  # by namespace
 
+    def until(self, deadline: Deadline) -> "FleetReader":
+        return replace(self, api=replace(self.api, deadline=deadline))
+
     def once(self, deadline: Deadline) -> "FleetReader":
         """Returns a reader with this deadline that never retries."""
         return replace(self, api=replace(self.api, deadline=deadline, attempts=1))

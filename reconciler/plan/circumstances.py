@@ -11,7 +11,7 @@ from reconciler.model.ray import RayAnswer
 from reconciler.model.snapshot import Cluster, Role, Service, Snapshot
 from reconciler.model.workers import Worker
 from reconciler.plan.ray_view import RayView
-from reconciler.rules.removal import DRAIN_MARK, TIME_FOR_A_LAST_DRAIN
+from reconciler.rules.removal import TIME_FOR_A_LAST_DRAIN
 from reconciler.rules.times import is_in_force
 
 
@@ -43,10 +43,9 @@ class Circumstances:
     @property
     def mode(self) -> ScaleDown:
         """The scale-down mode. Until its time is over, a replacement is always `graceful`."""
-        named = (name for group in self.cluster.layout.groups for name in group.to_delete or ())
         replacements = (self.policy.replacement, *self.cluster.replacements.values())
         if ends := [each.until for each in replacements if each and each.pods]:
-            has_drain = any(name.startswith(DRAIN_MARK) for name in named)
+            has_drain = any(group.marked for group in self.cluster.layout.groups)
             if is_in_force(max(ends), self.now - TIME_FOR_A_LAST_DRAIN * has_drain):
                 return ScaleDown.GRACEFUL
         # When a spare is taken back, KubeRay must not take a busy worker in its place.

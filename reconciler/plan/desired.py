@@ -10,7 +10,6 @@ from reconciler.model.observed_group import ObservedGroup
 from reconciler.plan.circumstances import Circumstances
 from reconciler.plan.evictions import evicted_replicas
 from reconciler.plan.overrides.counts import overridden
-from reconciler.rules.removal import DRAIN_MARK
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,8 +31,7 @@ def desire(case: Circumstances) -> list[Desired]:
     is_replacing = policy.replacement is not None or any(group.evicted for group in groups)
     for group in groups:
         name, override = group.name, overrides.get(group.name)
-        is_draining = any(each.startswith(DRAIN_MARK) for each in group.live.to_delete or ())
-        is_under_way = is_draining or is_replacing or name in cluster.replacements
+        is_under_way = group.live.marked or is_replacing or name in cluster.replacements
         if name in in_spec or override or is_under_way:
             counts = {**in_spec.get(name, {}), **(override.counts if override else {})}
             if group.autoscaling:

@@ -18,14 +18,13 @@ def expiries(
     settings = snapshot.service.settings
     if not (settings.paused_until or settings.overrides):
         return ()
-    may_shrink = is_valid and 0 not in {policy.max_scale_down, policy.max_shrinks}
 
     def pods_lost(moment: datetime, only: str | None = None) -> int:
         """Counts the pods that runs will remove from `moment` on, of one group or of all."""
         lost, groups = 0, policy.groups
         if only is not None:
             groups = frozenset([only]) if groups is None else groups & {only}
-        for role, cluster in snapshot.managed if may_shrink else ():
+        for role, cluster in snapshot.managed if is_valid and policy.may_shrink else ():
             case = Circumstances(snapshot, role, cluster, replace(policy, groups=groups), moment)
             facts = gather_facts(desire(case), case)
             for move in () if facts.standstills else want(facts, case):

@@ -75,6 +75,5 @@ def _waiting_since(cluster: Cluster) -> datetime:
     """Gives the time from which the cluster counts as waiting for a permit."""
     # The autoscaler's writes do not count, or a busy cluster would never have its turn.
     writer = cluster.last_writer
-    if writer is None or (cluster.layout.autoscaling and writer.manager == AUTOSCALER):
-        return cluster.created
-    return writer.time or cluster.created
+    by_autoscaler = writer and cluster.layout.autoscaling and writer.manager == AUTOSCALER
+    return cluster.created if by_autoscaler else cluster.written

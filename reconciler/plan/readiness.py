@@ -12,7 +12,6 @@ from reconciler.model.workers import Phase, Worker
 from reconciler.plan.findings.workers import cannot_create, exceeds_quota, their_words
 from reconciler.plan.health import failed_applications, pending_finalizers
 from reconciler.plan.holds.rules import ANOTHER_SHAPE
-from reconciler.rules.removal import DRAIN_MARK
 from reconciler.rules.shape import has_shape_of
 from reconciler.spec.serve import NO_SERVE_PORT
 
@@ -170,7 +169,7 @@ def lacking_workers(
 def _short_group(
     cluster: Cluster, group: Group, expected: int, workers: tuple[Worker, ...]
 ) -> Iterator[str]:
-    named = {name.removeprefix(DRAIN_MARK) for name in group.to_delete or ()}
+    named = group.marked.union(group.to_delete or ())
     own = [each for each in workers if each.group == group.name and each.name not in named]
     staying = sorted((each for each in own if not each.ending), key=lambda each: each.name)
     phases = Counter(worker.phase for worker in staying)

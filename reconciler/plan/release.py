@@ -103,5 +103,5 @@ class _Change:
 def _has_cronjob(service: Service) -> bool:
     """Whether a CronJob manages the service and may remove its workers."""
     policy = Policy().under(service.installations)
-    may_shrink = not policy.observe and 0 not in {policy.max_scale_down, policy.max_shrinks}
-    return may_shrink and any(each.scheduled for each in service.installations)
+    is_scheduled = any(each.scheduled for each in service.installations)
+    return is_scheduled and policy.may_shrink and not policy.observe

@@ -40,8 +40,7 @@ def plan_scale(
 
 def check_groups(snapshot: Snapshot, names: Iterable[str]) -> None:
     service = snapshot.service
-    layouts = [service.layout, *(cluster.layout for _, cluster in snapshot.managed)]
-    known = sorted({group.name for layout in layouts for group in layout.groups})
+    known = sorted({group.name for layout in snapshot.layouts for group in layout.groups})
     for name in names:
         if name not in known:
             guess, some = nearest(name, known[:200]), ", ".join(map(quote, known[:10])) or "none"

@@ -100,8 +100,7 @@ def _skipped(snapshot: Snapshot, now: datetime) -> Iterator[str]:
             yield f"The {role} cluster {quote(name)} does not exist yet."
         elif cluster.deleting:
             yield f"The {role} cluster {name} is being deleted."
-    known = {group.name for group in service.layout.groups}
-    known.update(group.name for _, cluster in snapshot.managed for group in cluster.layout.groups)
+    known = {group.name for layout in snapshot.layouts for group in layout.groups}
     for role, cluster in snapshot.managed:
         absent = known - {group.name for group in cluster.layout.groups}
         for group in snapshot.desired.groups:

@@ -30,8 +30,7 @@ def find_problems(snapshot: Snapshot, spec: Spec, now: datetime) -> tuple[Findin
 
 def unknown_groups(snapshot: Snapshot, spec: Spec) -> Iterator[Diagnostic]:
     service = snapshot.service
-    lasting = () if service.rolls_out else snapshot.managed
-    layouts = [service.layout, *(cluster.layout for _, cluster in lasting)]
+    layouts = [service.layout] if service.rolls_out else snapshot.layouts
     verb = "will be" if service.rolls_out else "is"
     known = {group.name for layout in layouts for group in layout.groups}
     unknown = [group for group in spec.groups if group.name not in known]
@@ -44,11 +43,10 @@ def unknown_groups(snapshot: Snapshot, spec: Spec) -> Iterator[Diagnostic]:
 
 
 def _nothing_managed(snapshot: Snapshot, spec: Spec) -> Iterator[Finding]:
-    layouts = [snapshot.service.layout, *(cluster.layout for _, cluster in snapshot.managed)]
     applies = any(
         field is not Field.REPLICAS or not layout.autoscaling
+        for layout in snapshot.layouts
         for group in spec.groups
-        for layout in layouts
         if layout.group(group.name)
         for field in group.counts
     )

@@ -1,6 +1,7 @@
 """Findings about a cluster's missing or surplus workers, and their causes."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 
@@ -113,14 +114,13 @@ def _where_to_look(cluster: Cluster, workers: tuple[Worker, ...] | None) -> str:
 def _surplus_workers(
     cluster: Cluster, workers: tuple[Worker, ...], now: datetime
 ) -> Iterator[Finding]:
-    written = (cluster.last_writer and cluster.last_writer.time) or cluster.created
-    if not workers or now - written < _TIME_TO_REACT:
+    if not workers or now - cluster.written < _TIME_TO_REACT:
         return
-    lingering: dict[str, int] = {}
+    lingering = Counter[str]()
     for worker in workers:
         is_member = worker.group and worker.phase is not Phase.ENDED
-        if is_member and now - (worker.gone_by or written) >= _TIME_TO_REACT:
-            lingering[worker.group] = lingering.get(worker.group, 0) + 1
+        if is_member and now - (worker.gone_by or cluster.written) >= _TIME_TO_REACT:
+            lingering[worker.group] += 1
     for name, count in lingering.items():
         allowed = 0
         if group := cluster.layout.group(name):

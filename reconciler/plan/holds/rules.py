@@ -152,8 +152,9 @@ def _still_creating(moves: Moves, case: Circumstances) -> Verdict | None:
 
 def _kuberay_has_given_up(case: Circumstances) -> bool:
     cluster = case.cluster
-    written = (cluster.last_writer and cluster.last_writer.time) or cluster.created
-    progress = Progress(written, cluster.failure, cluster.reports_failures, cluster.status_time)
+    progress = Progress(
+        cluster.written, cluster.failure, cluster.reports_failures, cluster.status_time
+    )
     return has_given_up(progress, case.workers, case.now)
 
 
@@ -211,7 +212,7 @@ def _scale_down(moves: Moves, case: Circumstances) -> Verdict | None:
     most = policy.max_scale_down if allowance.permitted else 0
     if most is None or not any(move.shrinks for move in moves):
         return None
-    if forbidden := 0 in {policy.max_scale_down, policy.max_shrinks}:
+    if not policy.may_shrink:
         option = "--max-shrinks" if policy.max_shrinks == 0 else "--max-scale-down"
         message = f"{option} 0 forbids losing workers. Raise it, or scale down by hand."
     elif allowance.permitted:
@@ -226,7 +227,7 @@ def _scale_down(moves: Moves, case: Circumstances) -> Verdict | None:
         )
     counts = {move.name: move.losing_at_most(may_lose(move, case, most)) for move in moves}
     return Verdict(
-        counts, Hold(HoldReason.SCALE_DOWN_LIMIT, message, clears_by_itself=not forbidden)
+        counts, Hold(HoldReason.SCALE_DOWN_LIMIT, message, clears_by_itself=policy.may_shrink)
     )
 
 

@@ -53,7 +53,7 @@ def _failures(service: ServiceOutcome) -> Iterator[Problem]:
 def _of_finding(service: ServiceOutcome, finding: Finding) -> Iterator[Problem]:
     alert = ALERT_FOR[finding.kind]
     # That finding also foretells a patch that a hold keeps back.
-    if isinstance(alert, Alert) and (alert is not Alert.GANG_STALE or service.applied):
+    if alert and (alert is not Alert.GANG_STALE or service.applied):
         subject = {"raycluster": finding.cluster or ""} if alert in _OF_ONE_CLUSTER else {}
         yield Problem(alert, finding.kind, finding.message, subject)
 
@@ -89,7 +89,7 @@ def _holds(plan: ClusterPlan) -> Iterator[Problem]:
         excused = alert is Alert.HELD_TOO_LONG and (
             observed or (hold.clears_by_itself and not plan.drifted)
         )
-        if isinstance(alert, Alert) and alert is not Alert.DRAIN_STUCK and not excused:
+        if alert and alert is not Alert.DRAIN_STUCK and not excused:
             yield Problem(alert, hold.reason, hold.message, clears_by_itself=hold.clears_by_itself)
 
 
