@@ -12,6 +12,7 @@ from tests.lab.tools import cached, tool
 
 MODULE = "github.com/ray-project/kuberay/ray-operator"
 VERSION = os.environ.get("KUBERAY_VERSION") or "v1.7.0"
+_QUICK_BUILD = ("-gcflags=all=-l -dwarf=false", "-ldflags=-w")  # no inlining, and no debug data
 
 
 def operator_binary():
@@ -74,7 +75,7 @@ def start_workers(ns):
 def _release():
     def install(folder):
         go, module = tool("go"), f"{MODULE}@{VERSION}"
-        run(go, "install", module, env=os.environ | {"GOBIN": str(folder)})
+        run(go, "install", *_QUICK_BUILD, module, env=os.environ | {"GOBIN": str(folder)})
         source = Path(json.loads(run(go, "mod", "download", "-json", module).stdout)["Dir"])
         (folder / "crds").mkdir()
         for file in (source / "config/crd/bases").glob("*.yaml"):
