@@ -17,9 +17,14 @@ def test_status_sees_degraded_stuck_and_down(llm, direct):
         def look():
             (shown,) = direct("status", f"{ns.name}/llm", "-o", "json", status=0).json["services"]
             said = shown["healthMessage"]
+            print(shown["health"], said)  # shown if the wait fails
             return shown["health"] == health and all(each in said for each in words)
 
-        wait_until(look, f"{health}, with {words}", seconds=180, every=2)
+        wait_until(look, f"{health}, with {words}", seconds=PATIENCE["seconds"], every=4)
+
+    def kill(kind):
+        selector = f"--selector=ray.io/cluster={active},ray.io/node-type={kind}"
+        ns.plane.kubectl("delete", "pods", selector, "-n", ns.name, "--grace-period=1")
 
     ns.desire(gpu=ONE)
     becomes("healthy")
@@ -32,8 +37,7 @@ def test_status_sees_degraded_stuck_and_down(llm, direct):
         ns.patch("RayService", "llm", [rolls])
         becomes("stuck", "Unschedulable: 0/1 nodes are available", "Add nodes")
 
-        for head in llm.pods("head"):
-            ns.plane.kubectl("delete", "pod", head, "-n", ns.name, "--grace-period=1")
+        kill("head")
         becomes("down", "ZeroServeEndpoints", "The head pod")
 
         # A revert alone would start a third cluster.
@@ -48,9 +52,7 @@ def test_status_sees_degraded_stuck_and_down(llm, direct):
             return llm.cluster("pending") is None and len(ns.all("RayCluster")) == 1
 
         wait_until(roll_is_undone, f"{pending} to go", **PATIENCE)
-        # Their Ray has lost its head, and would take a minute to notice.
-        for worker in llm.pods():
-            ns.plane.kubectl("delete", "pod", worker, "-n", ns.name, "--grace-period=1")
+        kill("worker")  # its Ray has lost its head, and would take a minute to notice
     becomes("healthy")
     llm.wait_until_serving()
     assert llm.cluster() == active
