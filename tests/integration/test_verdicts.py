@@ -88,7 +88,7 @@ def test_with_no_installation_only_a_run_ends_what_a_command_began(ns, raydrift)
         said = raydrift(*command, status=0).stdout
         assert "Only a run" in said
         assert "No installation covers" in said
-        assert "usual counts return" not in said
+        assert "The override ends at" not in said
 
 
 def test_a_suspended_cronjob_is_seen_by_whoever_may_read_it(ns, raydrift, install, as_account):
@@ -106,7 +106,7 @@ def test_a_suspended_cronjob_is_seen_by_whoever_may_read_it(ns, raydrift, instal
     assert quiet.stderr == ""
 
     ns.patch("CronJob", "raydrift", {"spec": {"suspend": False}})
-    assert "the usual counts return" in raydrift(*SCALE, status=0).stdout
+    assert "The override ends at" in raydrift(*SCALE, status=0).stdout
     ns.patch("CronJob", "raydrift", {"spec": {"suspend": True}})
     assert suspended in raydrift(*SCALE, status=0).stdout
 
@@ -134,7 +134,7 @@ def test_a_patch_that_runs_cannot_land_is_not_promised(ns, raydrift, install):
     shown = words(raydrift("diff", status=1).stdout)
     assert "GPU counts are frozen" in shown
     assert "The next run" not in shown
-    assert "usual counts return" not in raydrift(*SCALE, status=0).stdout
+    assert "The override ends at" not in raydrift(*SCALE, status=0).stdout
 
 
 def test_of_two_cronjobs_the_looser_is_foretold(ns, raydrift, install):

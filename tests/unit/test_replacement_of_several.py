@@ -112,3 +112,13 @@ def test_an_evacuation_of_format_3_begins_no_drain_and_gives_its_spare_back(auto
     assert (FIRST in world.pods) is not has_begun
     assert world.counts == Counts(1, 0, 1)
     assert world.record == ""
+
+
+def test_a_replacement_whose_time_is_over_names_no_date():
+    world = World.of(1)
+    world.run([FIRST], steps=1)
+    while not world.pods[FIRST].drained:
+        world.tick()
+        world.run()
+    world.record = world.record.removesuffix("}") + ',"evacuates":true}'
+    assert "No drain for that begins any more." in world.plan().holds[-1].message

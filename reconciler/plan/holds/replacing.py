@@ -1,7 +1,7 @@
 """The hold `replacing`: which workers are being replaced, and what their replacement waits for."""
 
 from collections.abc import Iterator
-from datetime import timedelta
+from datetime import datetime, timedelta
 from functools import partial
 from itertools import chain
 
@@ -25,7 +25,7 @@ from reconciler.plan.holds.draining import why_replicas_are_unknown
 from reconciler.plan.move import Move
 from reconciler.plan.ray_view import RayView
 from reconciler.plan.target import GroupTarget, Target
-from reconciler.rules.times import format_time
+from reconciler.rules.times import format_time, is_in_force
 
 _TIME_FOR_A_NODE_TO_COME = timedelta(minutes=10)  # from Karpenter or the cluster autoscaler
 
@@ -42,7 +42,7 @@ def replacing_holds(target: Target, view: RayView | None, case: Circumstances) -
             parts.append(_evictions(move, case))
             yield from _successors_over_the_limit(move, case)
         if record and (record.pods or not move.group.evicted):
-            parts.append(_passing(_what_is_replaced(move, record)))
+            parts.append(_passing(_what_is_replaced(move, record, case.now)))
         if record and record.pods and view and view.ray_state:
             choice = target.choices.get(move.name, Choice(surplus=0))
             parts += _obstacles(group, choice, view, case.cluster.failure)
@@ -80,13 +80,14 @@ def _successors_over_the_limit(move: Move, case: Circumstances) -> Iterator[Hold
         yield Hold(HoldReason.WORKER_LIMIT, f"{message} Raise the limit.")
 
 
-def _what_is_replaced(move: Move, record: Replacement) -> str:
+def _what_is_replaced(move: Move, record: Replacement, now: datetime) -> str:
     if not record.pods:
         return f"Group {quote(move.name)} returns to its usual counts."
     spares = f", with {plural(move.facts.spares, 'spare')}" if move.facts.spares else ""
+    when = f"after {format_time(record.until)}" if is_in_force(record.until, now) else "any more"
     return (
         f"Group {quote(move.name)} replaces {some_of(sorted(record.pods), ', ')}{spares}. "
-        f"No drain for that begins after {format_time(record.until)}."
+        f"No drain for that begins {when}."
     )
 
 

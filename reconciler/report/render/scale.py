@@ -38,9 +38,7 @@ def scale_results(outcome: ServiceOutcome, groups: Collection[str]) -> Iterator[
 def how_it_ends(key: Key, term: Term, why_no_run: str | None) -> list[str]:
     until, which = format_time(term.until), f"{key.name} -n {key.namespace}"
     if why_no_run is None:
-        return [
-            f"At {until} the usual counts return. To end it sooner, run `raydrift resume {which}`."
-        ]
+        return [f"The override ends at {until}. To end it sooner, run `raydrift resume {which}`."]
     return [
         f"warning: Only a run ends the override, and no run will do that at {until}. {why_no_run}",
         f"To end it yourself, run `raydrift resume {which}`, and then `raydrift run {which}`.",
