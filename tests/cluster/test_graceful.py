@@ -1,28 +1,28 @@
 """Scale-downs under load, with no safety option given and only the chart's permissions."""
 
-import re
 import secrets
 from contextlib import contextmanager
 
 import pytest
 
 from reconciler.model.ray import LabelRule, NodeState
-from reconciler.ray.decode import decode_ray_state
-from reconciler.ray.head import command_for
 from reconciler.rules.removal import DRAIN_MARK
 from tests.lab.admission import slow_new_pods
-from tests.lab.command import Command, replace_workers
-from tests.lab.namespace import Namespace
 from tests.lab.node import images
 from tests.lab.node.ray import (
     ON_EITHER_CARD,
-    ON_TWO_WORKERS_WITH_NO_PROXY,
     PATIENCE,
-    PLAIN,
-    TIMEOUT,
-    Serving,
 )
 from tests.lab.node.release import Release
+from tests.lab.node.shrinking import (
+    as_a_person,
+    ask_head,
+    holds,
+    run_until_in_sync,
+    serving,
+    size,
+    with_the_charts_account,
+)
 from tests.lab.process import wait_until
 
 pytestmark = [pytest.mark.cluster, pytest.mark.timeout(1200)]
@@ -50,120 +50,6 @@ ray.init(namespace="other", log_to_driver=False)
 ray.util.remove_placement_group(ray.util.get_placement_group("reserved"))
 ray.kill(ray.get_actor("loading"))
 """
-
-
-def size(replicas):
-    return replicas, 0, 8
-
-
-@contextmanager
-def serving(plane, workers=1, serve=PLAIN, **kind):
-    """Its timeout is set, so that no story waits for Serve's metrics to show short requests."""
-    kind["serve"] = serve[0] | {TIMEOUT: 20}, serve[1]
-    llm = Serving(Namespace(plane, f"graceful-{secrets.token_hex(2)}"), size(workers), **kind)
-    yield llm
-    llm.ns.delete("RayService", "llm")
-
-
-def with_the_charts_account(release, folder):
-    """The command, so that a story need not wait a minute for each run."""
-    ns = release.ns
-    (account,) = (a for a in ns.all("ServiceAccount") if release.name in a["metadata"]["name"])
-    user = {"token": ns.plane.token_of(ns.name, account["metadata"]["name"])}
-    kubeconfig = ns.plane.write_kubeconfig(folder / "account", user=user, namespace=ns.name)
-    return Command(folder, {"KUBECONFIG": kubeconfig})
-
-
-def as_a_person(ns, folder):
-    kubeconfig = ns.plane.write_kubeconfig(folder / "person", namespace=ns.name)
-    return Command(folder, {"KUBECONFIG": kubeconfig})
-
-
-def holds(run):
-    return {line["reason"]: line["message"] for line in run.lines("held")}
-
-
-def run_until_in_sync(raydrift):
-    """The reasons of every hold on the way, which one `run --wait` follows."""
-    with raydrift.start("run", "--wait", 420) as process:
-        log = process.communicate()[1]
-    assert process.returncode == 0, log
-    return set(re.findall(r": hold ([a-z-]+):", log))
-
-
-def test_a_model_that_spans_workers_and_has_no_proxies_keeps_them(plane, install, tmp_path):
-    with serving(plane, workers=3, serve=ON_TWO_WORKERS_WITH_NO_PROXY) as llm:
-        llm.wait_for_workers(3)
-        account = ask_head(llm)
-        (model,) = (work for work in account.work if "Model" in work.what)
-        its_workers = {node.pod for node in account.nodes if node.id in model.nodes}
-        assert len(its_workers) == 2
-        assert llm.ready_workers() == set()
-        release = install(llm.ns, suspend=True)
-        with llm.traffic() as requests:
-            llm.ns.desire(gpu=size(1))
-            assert "workers-busy" in holds(release.run_now())
-            llm.wait_for_workers(2)
-            assert "workers-busy" in holds(release.run_now())
-            assert llm.counts() == size(2)
-            assert set(llm.pods()) == its_workers
-
-            llm.ns.desire(gpu=size(2))
-            (second,) = (n.pod for n in account.nodes if n.id in model.nodes - model.anchors)
-            replace_workers(as_a_person(llm.ns, tmp_path), second, "--max-surge=2")
-            llm.wait_for_workers(2)
-        assert llm.counts() == size(2)
-        assert set(llm.pods()) & its_workers == set()
-        assert requests.lost == []
-
-
-def test_under_autoscaling_a_half_busy_replica_of_two_hosts_stays(plane, tmp_path):
-    with serving(plane, autoscaling=True, hosts=2) as llm:
-        llm.wait_for_workers(2)
-        half_busy, raydrift = set(llm.pods()), as_a_person(llm.ns, tmp_path)
-        llm.ns.desire(gpu=(None, 2, 2))
-        raydrift("run", status=0)
-        llm.wait_for_workers(4)
-        with llm.traffic() as requests:
-            llm.ns.desire(gpu=(None, 1, 1))
-            assert run_until_in_sync(raydrift) == {"draining"}
-            llm.wait_for_workers(2)
-        assert llm.counts()[1:] == (1, 1)
-        assert set(llm.pods()) == half_busy
-        assert requests.lost == []
-
-
-def test_a_replica_of_two_hosts_stays_or_goes_whole(plane, install, tmp_path):
-    with serving(plane, movable=True, hosts=2) as llm:
-        llm.wait_for_workers(2)
-        half_busy = set(llm.pods())
-        llm.ns.set_counts(llm.cluster(), size(2))
-        llm.wait_for_workers(4)
-        release = install(llm.ns, suspend=True)
-        raydrift = with_the_charts_account(release, tmp_path)
-        with llm.traffic() as requests:
-            llm.ns.desire(gpu=size(0))
-            assert "workers-busy" in holds(raydrift("run", status=0))
-            llm.wait_for_workers(2)
-            assert llm.counts() == size(1)
-            assert set(llm.pods()) == half_busy
-            llm.ns.desire(gpu=size(1))
-            replace_workers(raydrift, min(half_busy - llm.busy_workers()))
-            llm.wait_for_workers(2)
-            assert llm.counts() == size(1)
-            assert set(llm.pods()) & half_busy == set()
-            llm.ns.desire(gpu=size(0), spare=size(1))
-            assert "draining" in run_until_in_sync(raydrift)
-            llm.wait_for_workers(1)
-        assert requests.lost == []
-
-
-def ask_head(llm, *drains):
-    return decode_ray_state(
-        llm.in_head(*command_for("probe.py"), "60", *drains).encode(),
-        lambda _: (),
-        head_serves=True,
-    )
 
 
 def ray_nodes(llm, *drains):

@@ -1,4 +1,4 @@
-"""Workers give way to new ones under load. test_graceful.py replaces those of other kinds."""
+"""Workers give way to new ones under load. test_several_hosts.py replaces wider ones."""
 
 import json
 

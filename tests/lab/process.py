@@ -30,7 +30,8 @@ def wait_until(condition, what, seconds=60, every=0.1):
 
 def clean_environment(home, **more):
     """Nothing in it leads to the user's kubeconfig, cluster or proxy."""
-    return {"PATH": os.environ["PATH"], "HOME": str(home), "LANG": "C.UTF-8", **more}
+    kept = {name: os.environ[name] for name in ("PATH", "GOGC") if name in os.environ}
+    return kept | {"HOME": str(home), "LANG": "C.UTF-8", **more}
 
 
 def run(*command, check=True, **options):

@@ -75,8 +75,11 @@ def _ray_node(version, cpus, ports=None):
         {"name": "ray", "hostPath": {"path": str(images.ray_library(version))}},
         {"name": "app", "configMap": {"name": "app"}},
     ]
+    start = {"num-cpus": str(cpus), "object-store-memory": "100000000"}
+    if version != images.OLD_RAY_VERSION:  # which has no such option
+        start["include-log-monitor"] = "0"  # it polls all the time, and no test reads its output
     return {
-        "rayStartParams": {"num-cpus": str(cpus), "object-store-memory": "100000000"},
+        "rayStartParams": start,
         "template": {"spec": {"containers": [container], "volumes": volumes} | place},
     }
 
