@@ -17,7 +17,7 @@ def test_status_sees_degraded_stuck_and_down(llm, direct):
         def look():
             (shown,) = direct("status", f"{ns.name}/llm", "-o", "json", status=0).json["services"]
             said = shown["healthMessage"]
-            print(shown["health"], said)  # shown if the wait fails
+            print(shown["health"], said)  # pytest shows it if the test fails
             return shown["health"] == health and all(each in said for each in words)
 
         wait_until(look, f"{health}, with {words}", seconds=PATIENCE["seconds"], every=4)
@@ -26,6 +26,7 @@ def test_status_sees_degraded_stuck_and_down(llm, direct):
         selector = f"--selector=ray.io/cluster={active},ray.io/node-type={kind}"
         ns.plane.kubectl("delete", "pods", selector, "-n", ns.name, "--grace-period=1")
 
+    config = ns.get("RayService", "llm")["spec"]["rayClusterConfig"]  # other stories change it
     ns.desire(gpu=ONE)
     becomes("healthy")
     with llm.no_room_for_new_pods():
@@ -42,7 +43,8 @@ def test_status_sees_degraded_stuck_and_down(llm, direct):
 
         # A revert alone would start a third cluster.
         pending = llm.cluster("pending")
-        ns.patch("RayService", "llm", [{"op": "remove", "path": WORKERS_METADATA}])
+        revert = {"op": "replace", "path": "/spec/rayClusterConfig", "value": config}
+        ns.patch("RayService", "llm", [revert])
 
         def roll_is_undone():
             ns.patch("RayService", "llm/status", {"status": {"pendingServiceStatus": None}})
