@@ -7,6 +7,7 @@ from pathlib import Path
 
 import urllib3
 
+from reconciler.rules.annotations import PATCHED
 from reconciler.spec.owed import OWED
 from tests.lab.containers import DEBIAN_BASE
 from tests.lab.namespace import counts_entry
@@ -148,7 +149,8 @@ class Serving:
     def reset(self):
         if self.ns.get("ConfigMap", "llm-workers"):
             self.ns.delete("ConfigMap", "llm-workers")
-        self.ns.patch("RayCluster", self.cluster(), {"metadata": {"annotations": {OWED: None}}})
+        records = {OWED: None, PATCHED: None}  # or a run would take this reset for a revert
+        self.ns.patch("RayCluster", self.cluster(), {"metadata": {"annotations": records}})
         for kind, name in (("RayService", "llm"), ("RayCluster", self.cluster())):
             for position, counts in enumerate([ONE, NONE]):
                 self.ns.set_counts(name, counts, kind=kind, position=position)
