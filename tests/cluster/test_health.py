@@ -20,7 +20,7 @@ def test_status_sees_degraded_stuck_and_down(llm, direct):
             print(shown["health"], said)  # pytest shows it if the test fails
             return shown["health"] == health and all(each in said for each in words)
 
-        wait_until(look, f"{health}, with {words}", seconds=PATIENCE["seconds"], every=4)
+        wait_until(look, f"{health}, with {words}", seconds=180, every=2)
 
     def kill(kind):
         selector = f"--selector=ray.io/cluster={active},ray.io/node-type={kind}"
