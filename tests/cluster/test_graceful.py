@@ -9,10 +9,7 @@ from reconciler.model.ray import LabelRule, NodeState
 from reconciler.rules.removal import DRAIN_MARK
 from tests.lab.admission import slow_new_pods
 from tests.lab.node import images
-from tests.lab.node.ray import (
-    ON_EITHER_CARD,
-    PATIENCE,
-)
+from tests.lab.node.ray import ON_EITHER_CARD, PATIENCE
 from tests.lab.node.release import Release
 from tests.lab.node.shrinking import (
     as_a_person,

@@ -3,9 +3,7 @@
 import pytest
 
 from tests.lab.command import replace_workers
-from tests.lab.node.ray import (
-    ON_TWO_WORKERS_WITH_NO_PROXY,
-)
+from tests.lab.node.ray import ON_TWO_WORKERS_WITH_NO_PROXY
 from tests.lab.node.shrinking import (
     as_a_person,
     ask_head,

@@ -98,9 +98,8 @@ def test_a_model_moves_whose_first_worker_is_in_another_group():
     assert {drain.pod for drain in planned.drains} == both
 
 
-@pytest.mark.parametrize("autoscaling", [False, True])
-@pytest.mark.parametrize("has_begun", [False, True])
-def test_an_evacuation_of_format_3_begins_no_drain_and_gives_its_spare_back(autoscaling, has_begun):
+def in_an_evacuation(*, autoscaling, has_begun):
+    """A world with a spare, and the record that 0.3.0 wrote for it."""
     world = World.of(1, desired=(None, None, None), autoscaling=autoscaling)
     world.run([FIRST], steps=1)
     while has_begun and not world.pods[FIRST].drained:
@@ -108,6 +107,13 @@ def test_an_evacuation_of_format_3_begins_no_drain_and_gives_its_spare_back(auto
         world.run()
     assert world.counts.maximum == 2
     world.record = world.record.removesuffix("}") + ',"evacuates":true}'
+    return world
+
+
+@pytest.mark.parametrize("autoscaling", [False, True])
+@pytest.mark.parametrize("has_begun", [False, True])
+def test_an_evacuation_of_format_3_begins_no_drain_and_gives_its_spare_back(autoscaling, has_begun):
+    world = in_an_evacuation(autoscaling=autoscaling, has_begun=has_begun)
     world.settle()
     assert (FIRST in world.pods) is not has_begun
     assert world.counts == Counts(1, 0, 1)
@@ -115,10 +121,5 @@ def test_an_evacuation_of_format_3_begins_no_drain_and_gives_its_spare_back(auto
 
 
 def test_a_replacement_whose_time_is_over_names_no_date():
-    world = World.of(1)
-    world.run([FIRST], steps=1)
-    while not world.pods[FIRST].drained:
-        world.tick()
-        world.run()
-    world.record = world.record.removesuffix("}") + ',"evacuates":true}'
+    world = in_an_evacuation(autoscaling=False, has_begun=True)
     assert "No drain for that begins any more." in world.plan().holds[-1].message

@@ -8,11 +8,7 @@ from reconciler.ray.decode import decode_ray_state
 from reconciler.ray.head import command_for
 from tests.lab.command import Command
 from tests.lab.namespace import Namespace
-from tests.lab.node.ray import (
-    PLAIN,
-    TIMEOUT,
-    Serving,
-)
+from tests.lab.node.ray import PLAIN, TIMEOUT, Serving
 
 
 def size(replicas):
