@@ -46,7 +46,7 @@ lint: $(READY) ## Check style, private names, types, import layers and generated
 	$(BIN)/lint-imports --no-logo
 	$(BIN)/python -m docs.generate --check
 	$(BIN)/python -m dashboards.generate --check
-	@cmp -s $(PROBE) && cmp -s $(METRICS_PROBE) && cmp -s $(LAUNCH) || { echo 'The probe in chart/files is out of date; run `make generate`.'; exit 1; }
+	@cmp -s $(PROBE) && cmp -s $(METRICS_PROBE) && cmp -s $(WATCH_PROBE) && cmp -s $(LAUNCH) || { echo 'The probe in chart/files is out of date; run `make generate`.'; exit 1; }
 	@diff -rq -x __pycache__ $(RULES) $(CHART_RULES) || { echo 'The rules in chart/files are out of date; run `make generate`.'; exit 1; }
 
 tools: $(READY) ## Fetch the servers and build the operator now, and not at their first use
@@ -58,12 +58,14 @@ generate: $(READY) ## Write the reference pages, the dashboard, the alerts, and 
 	$(BIN)/python -m dashboards.generate
 	cp $(PROBE)
 	cp $(METRICS_PROBE)
+	cp $(WATCH_PROBE)
 	cp $(LAUNCH)
 	rm -rf $(CHART_RULES) && mkdir $(CHART_RULES) && cp $(RULES)/*.py $(CHART_RULES)
 
 # guardrails.countsOnly admits the exec of these programs and no other.
 PROBE = reconciler/ray/probe.py chart/files/probe.txt
 METRICS_PROBE = reconciler/ray/metrics_probe.py chart/files/metrics_probe.txt
+WATCH_PROBE = reconciler/ray/watch_probe.py chart/files/watch_probe.txt
 LAUNCH = reconciler/ray/launch.sh chart/files/launch.txt
 # The hook script imports these, and Helm reads no file outside the chart.
 RULES = reconciler/rules

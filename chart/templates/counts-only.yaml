@@ -40,7 +40,7 @@ spec:
     - name: execs
       expression: variables.action == 'CONNECT /v1/pods/exec'
     {{- /* The command sends these with less indentation and other quotes, for a shorter URL. */}}
-    {{- range $name, $file := dict "probe" "probe" "metricsProbe" "metrics_probe" }}
+    {{- range $name, $file := dict "probe" "probe" "metricsProbe" "metrics_probe" "watchProbe" "watch_probe" }}
     - name: {{ $name }}
       expression: {{ $.Files.Get (printf "files/%s.txt" $file) | replace "    " " " | replace "\"" "'" | toJson | toJson }}
     {{- end }}
@@ -112,7 +112,8 @@ spec:
         && (variables.new.command[3] == variables.probe
         && size(variables.new.command.filter(word, !word.matches('^(idle|busy|[0-9]+):[0-9a-f]+$'))) == 5
         || variables.new.command[3] == variables.metricsProbe
-        && size(variables.new.command.filter(word, !word.matches('^([0-9.]+|[[][0-9a-f:]+[]]):[0-9]+$'))) == 5)
+        && size(variables.new.command.filter(word, !word.matches('^([0-9.]+|[[][0-9a-f:]+[]]):[0-9]+$'))) == 5
+        || variables.new.command[3] == variables.watchProbe && size(variables.new.command) == 5)
 ---
 apiVersion: {{ $api }}
 kind: ValidatingAdmissionPolicyBinding

@@ -25,7 +25,7 @@ from reconciler.model.ray import (
     Selector,
     Work,
 )
-from reconciler.ray.requests import Deployment, Sample, by_replica, measure
+from reconciler.ray.requests import Deployment, Sample, Watch, by_replica, measure
 
 _REPLY_PREFIX = b"\nraydrift "  # Ray may log to the same stream
 _REPLICA, _PROXY = "SERVE_REPLICA::", "SERVE_PROXY_ACTOR"
@@ -88,11 +88,16 @@ class _Reply(msgspec.Struct):
 ReadMetrics = Callable[[list[str]], Iterable[Sample]]  # given the address of each worker's
 
 
-def decode_ray_state(output: bytes, read_metrics: ReadMetrics, *, head_serves: bool) -> RayState:
+def reply_in(output: bytes) -> bytes:
+    """Picks a probe's own line from its output."""
+    return output.rpartition(_REPLY_PREFIX)[2].partition(b"\n")[0]
+
+
+def decode_ray_state(
+    output: bytes, read_metrics: ReadMetrics, watch: Watch, *, head_serves: bool
+) -> RayState:
     try:
-        reply = msgspec.json.decode(
-            output.rpartition(_REPLY_PREFIX)[2].partition(b"\n")[0], type=_Reply
-        )
+        reply = msgspec.json.decode(reply_in(output), type=_Reply)
     except ValueError:
         raise RaydriftError("The head's reply is cut short or unreadable.") from None
     if not any(node.head and node.status != "DEAD" for node in reply.nodes.values()):
@@ -100,7 +105,7 @@ def decode_ray_state(output: bytes, read_metrics: ReadMetrics, *, head_serves: b
     moves_replicas = (
         tuple(map(int, re.findall(r"\d+", reply.version)[:2])) >= FIRST_TO_MOVE_REPLICAS
     )
-    requests = _requests(reply, read_metrics) if moves_replicas else {}
+    requests = _requests(reply, read_metrics, watch) if moves_replicas else {}
     listed = [*_groups(reply, requests), *_actors(reply, requests)]
     work = (*listed, *_inferred_work(reply, listed))
     held = {node for each in work for node in each.nodes}
@@ -126,7 +131,7 @@ def _node(reply: _Reply, node_id: str, *, holds: bool) -> Node:
     return Node(node_id, raw.pod, state, started, raw.free, raw.labels, head=raw.head)
 
 
-def _requests(reply: _Reply, read_metrics: ReadMetrics) -> dict[str, Requests]:
+def _requests(reply: _Reply, read_metrics: ReadMetrics, watch: Watch) -> dict[str, Requests]:
     """Measures the requests of each replica that Serve reports, by the replica's id."""
     ids, addresses = defaultdict(list), set()
     for actor in reply.actors:
@@ -138,7 +143,7 @@ def _requests(reply: _Reply, read_metrics: ReadMetrics) -> dict[str, Requests]:
     return {
         replica: requests
         for name, deployment in reply.deployments.items()
-        for replica, requests in measure(deployment, ids[name], samples).items()
+        for replica, requests in measure(deployment, ids[name], samples, watch).items()
     }
 
 

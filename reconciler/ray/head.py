@@ -1,4 +1,4 @@
-"""Runs the probe in a cluster's head pod."""
+"""Runs the probes in a cluster's head pod."""
 
 import functools
 import math
@@ -16,7 +16,7 @@ from reconciler.kube.rejections import RefusedError
 from reconciler.kube.resources import PODS, Json
 from reconciler.model.ray import Drain, RayState, Unreachable
 from reconciler.model.snapshot import Cluster, Key
-from reconciler.ray.decode import decode_ray_state
+from reconciler.ray.decode import decode_ray_state, reply_in
 from reconciler.ray.requests import Sample
 from reconciler.rules.workers import CLUSTER_LABEL, HEAD_PODS
 
@@ -52,6 +52,12 @@ def ask_ray(api: Api, cluster: Cluster, drains: Sequence[Drain] = ()) -> RayStat
                 output = run("metrics_probe.py", addresses[first:][:ADDRESSES_IN_ONE_EXEC])
                 yield from msgspec.json.decode(output, type=list[Sample])
 
+    @functools.cache
+    def watch() -> dict[str, float] | None:
+        with suppress(RaydriftError, ValueError):
+            return msgspec.json.decode(reply_in(run("watch_probe.py", ())), type=dict[str, float])
+        return None
+
     try:
         heads = list(filter(None, api.list_all(PODS, cluster.key.namespace, _head, selector)))
         if len(heads) != 1:
@@ -61,7 +67,8 @@ def ask_ray(api: Api, cluster: Cluster, drains: Sequence[Drain] = ()) -> RayStat
         for first in range(0, max(1, len(orders)), DRAINS_IN_ONE_EXEC):
             asked = api.now()
             output = run("probe.py", orders[first:][:DRAINS_IN_ONE_EXEC])
-        return replace(decode_ray_state(output, read_metrics, head_serves=serves), asked=asked)
+        state = decode_ray_state(output, read_metrics, watch, head_serves=serves)
+        return replace(state, asked=asked)
     except RaydriftError as error:
         if isinstance(error, RefusedError) and "cannot " in error.detail and error.status == 403:
             advice = "The chart grants them, unless its scaleDown names another mode."

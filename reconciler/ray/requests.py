@@ -1,14 +1,16 @@
-"""Works out how long the requests of Serve's replicas take, from the replicas' metrics."""
+"""Works out how long the requests of Serve's replicas take, from their metrics and a watch."""
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
 from reconciler.model.ray import DEFAULT_TIMEOUT, Requests
 
 Sample = tuple[str, str, float]  # a replica's id, a series or the end of a bucket, and its value
+# Gives the seconds that a request has stayed open, by replica, or None if Ray did not tell.
+Watch = Callable[[], Mapping[str, float] | None]
 _Series = Mapping[str, list[float]]  # one value for each route
 
 _UTILIZATION_WINDOW = 600  # seconds
@@ -21,9 +23,9 @@ class Deployment(NamedTuple):
 
 
 def measure(
-    deployment: Deployment, replicas: Iterable[str], samples: Mapping[str, _Series]
+    deployment: Deployment, replicas: Iterable[str], samples: Mapping[str, _Series], watch: Watch
 ) -> dict[str, Requests]:
-    """Judges each replica by the ended requests of the whole deployment, and its own open ones."""
+    """Judges each replica by the requests of the whole deployment, ended and open."""
     of_each = {replica: samples.get(replica, {}) for replica in replicas}
     ranges = [found for series in of_each.values() if (found := _longest_ended(series))]
     least = max((low for low, _ in ranges), default=0)
@@ -37,12 +39,12 @@ def measure(
             return "none has ended yet"
         if most > deployment.timeout:
             return f"one took {least:.0f} s or more"
-        # Serve does not tell the age of open requests. Short ones keep ending, and leave a trace.
+        # Short requests keep ending, and leave a trace. That holds where a watch sees no call, too.
         busy = sum(own.get("utilization_percent", ())) / 100 * deployment.most_open
-        is_traced = (
-            sum(own["processing_queries"]) * deployment.timeout <= busy * _UTILIZATION_WINDOW
-        )
-        return "" if is_traced else "more are open than the ended ones explain"
+        if sum(own["processing_queries"]) * deployment.timeout > busy * _UTILIZATION_WINDOW:
+            return "more are open than the ended ones explain"
+        # A watch takes seconds, and can only raise a doubt, which a timeout that is set overrules.
+        return "" if is_set else _doubt_of_open(of_each, watch())
 
     known_most = most if math.isfinite(most) else least
     return {
@@ -56,6 +58,13 @@ def by_replica(samples: Iterable[Sample]) -> dict[str, _Series]:
     for replica, name, value in samples:
         found[replica][name].append(value)
     return dict(found)
+
+
+def _doubt_of_open(replicas: Iterable[str], lasting: Mapping[str, float] | None) -> str:
+    if lasting is None:
+        return "the open ones could not be watched"
+    seconds = max(lasting.get(replica, 0) for replica in replicas)
+    return f"one has been open for {seconds:.0f} s or more" if seconds else ""
 
 
 def _longest_ended(series: _Series) -> tuple[float, float] | None:

@@ -192,6 +192,7 @@ def test_it_can_write_only_its_own_events(plane, confined):
 
 PROBE = command_for("probe.py")
 METRICS_PROBE = command_for("metrics_probe.py")
+WATCH_PROBE = command_for("watch_probe.py")
 HEAD = "llm-abcde-head-x7k2p"
 
 
@@ -205,6 +206,8 @@ HEAD = "llm-abcde-head-x7k2p"
         (HEAD, [*METRICS_PROBE, "10", "10.0.0.7:8080", "[fd00::7]:8080"], {}, True),
         (HEAD, [*METRICS_PROBE, "10", "10.0.0.7:8080/admin?"], {}, False),
         (HEAD, [*METRICS_PROBE, "10", "busy:ff"], {}, False),
+        (HEAD, [*WATCH_PROBE, "10"], {}, True),
+        (HEAD, [*WATCH_PROBE, "10", "10.0.0.7:8080"], {}, False),
         ("llm-abcde-gpu-worker-x7k2p", [*PROBE, "10"], {}, False),
         ("llm-head-gpu-worker-x7k2p", [*PROBE, "10"], {}, False),
         (HEAD, [*PROBE, "10"], {"stdin": "true"}, False),

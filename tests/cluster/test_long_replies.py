@@ -20,6 +20,7 @@ from tests.lab.node.evicting import (
 )
 from tests.lab.node.network import NODES
 from tests.lab.node.ray import NONE, ONE, PATIENCE, TIMEOUT
+from tests.lab.node.shrinking import as_a_person, holds
 from tests.lab.process import wait_until
 
 pytestmark = [pytest.mark.cluster, pytest.mark.timeout(1200)]
@@ -70,6 +71,23 @@ def arrange(llm, replicas):
     llm.set_timeout(PATIENT[TIMEOUT], replicas)
     wait_until_spares_are_back(llm, pods=replicas)
     return sorted(llm.wait_for_replicas(replicas))
+
+
+def test_the_first_long_request_among_short_ones_holds_a_shrink(llm, tmp_path):
+    raydrift = as_a_person(llm.ns, tmp_path)
+
+    def run(*options):
+        return raydrift("run", "--timeout=90", *options, status=0)
+
+    with llm.traffic():
+        llm.ns.set_counts(llm.cluster(), ONE, position=1)
+        llm.wait_for_workers(2)
+        llm.ns.desire(gpu=NONE, spare=ONE)
+        wait_until(lambda: run("--dry-run").lines("would drain"), "a drain to be safe", **PATIENCE)
+        with llm.one_open_stream():
+            message = holds(run())["workers-busy"]
+    assert "one has been open for" in message
+    assert llm.ns.named_for_deletion(llm.cluster()) == []
 
 
 def test_a_shrink_is_held_until_the_timeout_is_raised(llm, install):

@@ -18,12 +18,12 @@ DEPENDENCIES = list(map(Requirement, PYPROJECT["project"]["dependencies"]))
 BUILD = list(map(Requirement, PYPROJECT["build-system"]["requires"]))
 OURS = ["reconciler", "dashboards", "chart/files/hook"]
 MEANT_TO_BE_SET = {"sys.stdin", "sys.stdout", "sys.stderr"}
-PROBE = ROOT / "reconciler/ray/probe.py"  # it runs in a Ray head, with Ray's libraries
+PROBES = set(ROOT.glob("reconciler/ray/*probe.py"))  # they run in a Ray head, with Ray's libraries
 
 
 def modules(folder):
     """Each file's syntax nodes."""
-    files = set((ROOT / folder).rglob("*.py")) - {PROBE}
+    files = set((ROOT / folder).rglob("*.py")) - PROBES
     return [list(ast.walk(ast.parse(file.read_text()))) for file in files]
 
 

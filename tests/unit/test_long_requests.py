@@ -1,4 +1,4 @@
-"""No drain cuts a request that Serve's metrics foretell."""
+"""No drain cuts a request that Serve's metrics, or a watch of the open requests, foretell."""
 
 import math
 from dataclasses import replace
@@ -34,9 +34,9 @@ def metrics(lately=(), earlier=(), open_now=0, replica="r"):
     return [(replica, name, value) for name, value in series.items()]
 
 
-def cluster_with(samples, deployment=DEFAULT, kind=SERVING):
+def cluster_with(samples, deployment=DEFAULT, kind=SERVING, watch=dict):
     """A busy worker, and an idle one in another group that has room for its replica."""
-    requests = measure(deployment, ["r", "other"], by_replica(samples))["r"]
+    requests = measure(deployment, ["r", "other"], by_replica(samples), watch)["r"]
     workers, ray_state = fleet(gpu=[kind], cpu=[IDLE])
     (work,) = ray_state.work
     work = replace(work, deployment="app/Model", requests=(requests,))
@@ -89,6 +89,34 @@ def test_a_shrink_is_held_with_the_line_to_add(samples, deployment, why, advised
     assert why in hold.message
     assert f'give "Model" the line `graceful_shutdown_timeout_s: {advised}`' in hold.message
     assert shrink(*cluster_with(samples, set_to(advised))).drains
+
+
+@pytest.mark.parametrize(
+    ("lasting", "why"),
+    [
+        ({"r": 10.4}, "one has been open for 10 s or more"),
+        ({"other": 11}, "one has been open for 11 s or more"),
+        (None, "the open ones could not be watched"),
+    ],
+)
+def test_the_first_long_request_among_short_ones_holds_a_shrink(lasting, why):
+    planned = shrink(*cluster_with(metrics(SHORT, open_now=5), watch=lambda: lasting))
+    assert planned.drains == []
+    assert why in planned.holds[0].message
+    assert "`graceful_shutdown_timeout_s: 60`" in planned.holds[0].message
+
+
+def test_a_long_request_of_another_deployment_holds_nothing():
+    assert shrink(*cluster_with(metrics(SHORT), watch=lambda: {"stranger": 10})).drains
+
+
+@pytest.mark.parametrize(
+    ("samples", "deployment"), [(metrics(SHORT), set_to(60)), (metrics([45]), DEFAULT)]
+)
+def test_no_time_goes_into_a_watch_that_could_change_nothing(samples, deployment):
+    watches = []
+    cluster_with(samples, deployment, watch=lambda: watches.append("one"))
+    assert watches == []
 
 
 @pytest.mark.parametrize("autoscaling", [False, True])

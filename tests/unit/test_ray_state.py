@@ -58,7 +58,7 @@ def reply(a, b=None, **more):
 
 
 def ray_state(*nodes, **more):
-    return decode_ray_state(reply(*nodes, **more), lambda _: (), head_serves=True)
+    return decode_ray_state(reply(*nodes, **more), lambda _: (), dict, head_serves=True)
 
 
 REPLICA = "SERVE_REPLICA::app#Model#x1"
@@ -224,7 +224,7 @@ def test_no_part_of_a_reply_is_taken_for_the_whole():
     whole = reply(node("IDLE"))
     for length in range(whole.rindex(b"}") + 1):
         with pytest.raises(RaydriftError, match="cut short"):
-            decode_ray_state(whole[:length], lambda _: (), head_serves=True)
+            decode_ray_state(whole[:length], lambda _: (), dict, head_serves=True)
     with pytest.raises(RaydriftError, match="unreadable"):
         ray_state(node("A_NEW_STATE"))
 

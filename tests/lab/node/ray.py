@@ -13,7 +13,7 @@ from tests.lab.containers import DEBIAN_BASE
 from tests.lab.namespace import counts_entry
 from tests.lab.node import images
 from tests.lab.node.network import NODE_NAME, SECOND_NODE
-from tests.lab.node.traffic import answer, traffic
+from tests.lab.node.traffic import answer, one_open_stream, traffic
 from tests.lab.process import wait_until
 
 ONE, NONE = (1, 1, 1), (0, 0, 0)
@@ -263,6 +263,9 @@ class Serving:
 
     def traffic(self, stream=0):
         return traffic(self._address(), stream)
+
+    def one_open_stream(self):
+        return one_open_stream(self._address())
 
     def _address(self):
         return self.ns.get("Service", "llm-serve-svc")["spec"]["clusterIP"]

@@ -54,5 +54,6 @@ def ask_head(llm, *drains):
     return decode_ray_state(
         llm.in_head(*command_for("probe.py"), "60", *drains).encode(),
         lambda _: (),
+        dict,
         head_serves=True,
     )

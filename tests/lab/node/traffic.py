@@ -37,6 +37,16 @@ def answer(address, stream=0):
 
 
 @contextmanager
+def one_open_stream(address):
+    """A reply that has begun, and streams until the block ends."""
+    with closing(http.client.HTTPConnection(address, 8000, _SECONDS_FOR_AN_ANSWER)) as client:
+        client.request("GET", "/?stream=3600")
+        with client.getresponse() as reply:
+            assert reply.read(1) == b"."
+            yield
+
+
+@contextmanager
 def traffic(address, stream=0):
     """With `stream`, each reply lasts that many seconds, and the clients are evenly out of step."""
     tally, done = Tally(), threading.Event()
