@@ -79,19 +79,22 @@ def test_the_first_long_request_among_short_ones_holds_a_shrink(llm, tmp_path):
     def run(*options):
         return raydrift("run", "--timeout=90", *options, status=0)
 
+    def is_held_by_the_watch():
+        """Every run must be held, though the first may be for the count of open requests."""
+        return "one has been open for" in holds(run())["workers-busy"]
+
     with llm.traffic():
         llm.ns.set_counts(llm.cluster(), ONE, position=1)
         llm.wait_for_workers(2)
         llm.ns.desire(gpu=NONE, spare=ONE)
         wait_until(lambda: run("--dry-run").lines("would drain"), "a drain to be safe", **PATIENCE)
         with llm.one_open_stream():
-            message = holds(run())["workers-busy"]
-    assert "one has been open for" in message
+            wait_until(is_held_by_the_watch, "a hold that names the open request", **PATIENCE)
     assert llm.ns.named_for_deletion(llm.cluster()) == []
 
 
 def test_a_shrink_is_held_until_the_timeout_is_raised(llm, install):
-    (old,) = llm.pods()
+    (old,) = llm.busy_workers()
     with losing_no_stream(llm):
         llm.ns.set_counts(llm.cluster(), ONE, position=1)
         llm.wait_for_workers(2)
