@@ -15,8 +15,14 @@ def plane(tmp_path_factory):
         yield running
 
 
+@pytest.fixture(autouse=True)
+def no_service_is_left(plane):
+    """A recipe that adopts every service would otherwise find those of an earlier test."""
+    yield
+    plane.kubectl("delete", "rayservices", "--all", "-A", "--wait=false")
+
+
 @pytest.fixture
-def follow(plane, new_namespace, ns, tmp_path):
+def follow(ns, tmp_path):
     with following(ns, tmp_path) as start:
         yield start
-        plane.kubectl("delete", "rayservices", "--all", "-A", "--wait=false")
