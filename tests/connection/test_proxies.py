@@ -57,7 +57,8 @@ def test_a_websocket_is_read_as_it_arrives_until_it_falls_silent(
     """A watch stands in for an exec, which the API server upgrades only if there is a kubelet."""
     upgrade = {"Connection": "Upgrade", "Upgrade": "websocket", "Origin": "http://localhost"}
     upgrade |= {"Sec-WebSocket-Version": "13", "Sec-WebSocket-Key": "A" * 22 + "=="}
-    target = f"{ns.path('ConfigMap')}?watch=true"
+    # With no version, the server may first wait 3 s for its cache, which would count as silence.
+    target = f"{ns.path('ConfigMap')}?watch=true&resourceVersion=0"
     frames = Connection(ConnectionType.CLIENT)
 
     def next_name(chunks):
