@@ -18,7 +18,8 @@ DEPENDENCIES = list(map(Requirement, PYPROJECT["project"]["dependencies"]))
 BUILD = list(map(Requirement, PYPROJECT["build-system"]["requires"]))
 OURS = ["reconciler", "dashboards", "chart/files/hook"]
 MEANT_TO_BE_SET = {"sys.stdin", "sys.stdout", "sys.stderr"}
-PROBES = set(ROOT.glob("reconciler/ray/*probe.py"))  # they run in a Ray head, with Ray's libraries
+# These run in a Ray head, with Ray's libraries.
+PROBES = {ROOT / "reconciler/ray" / name for name in ("probe.py", "watch_probe.py")}
 
 
 def modules(folder):
