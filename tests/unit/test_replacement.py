@@ -4,8 +4,6 @@ from dataclasses import replace
 from datetime import timedelta
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from reconciler.model.counts import Counts, Field
 from reconciler.model.desired import ScaleDown
@@ -365,55 +363,6 @@ def test_a_record_with_an_impossible_time_is_passed_over():
     assert (
         read_replacements(record.replace("2030-01-01T01:00:00Z", "9999-12-31T23:59:59-23:00")) == {}
     )
-
-
-EVENTS = st.one_of(
-    st.tuples(st.just("run"), st.sampled_from([1, 2, 3, 12])),
-    st.tuples(st.sampled_from(["tick", "tick", "room", "pause", "vanish"]), st.none()),
-    st.tuples(st.just("resize"), st.integers(0, 2)),
-)
-
-
-@given(
-    serving=st.integers(0, 3),
-    idle=st.integers(0, 2),
-    chosen=st.sets(st.integers(0, 4), min_size=1),
-    max_surge=st.integers(1, 2),
-    managed=st.booleans(),
-    autoscaling=st.booleans(),
-    events=st.lists(EVENTS, max_size=25),
-)
-def test_never_more_spares_than_allowed_and_always_back(
-    serving, idle, chosen, max_surge, managed, autoscaling, events
-):
-    size = serving + idle
-    world = World.of(
-        serving, idle, desired=(size, 0, size) if managed else UNMANAGED, autoscaling=autoscaling
-    )
-    pods, most = {f"old-{n}-bbbbb" for n in chosen}, size
-    world.run(pods, max_surge, steps=1)
-    for event, number in events:
-        if event == "run":
-            world.run(steps=number)
-        elif event == "tick":
-            world.tick()
-        elif event == "room":
-            world.room = not world.room
-        elif event == "pause":
-            world.settings = {} if world.settings else {"paused_until": LATER}
-        elif event == "vanish" and not world.pods.get(min(pods), world).serving:
-            world.pods.pop(min(pods), None)
-        elif event == "resize" and managed and not autoscaling:
-            size = serving + number
-            world.desired, most = (size, 0, size), max(most, size)
-        assert world.counts.room(autoscaling) <= most + max_surge
-    world.room, world.settings = True, {}
-    assert world.settle(20).holds == ()
-    assert world.counts == Counts(size, 0, size)
-    assert world.record == ""
-    assert autoscaling or len(world.pods) == size
-    assert world.serving == serving
-    assert not [name for name, pod in world.pods.items() if name in pods or pod.drained]
 
 
 def test_a_spare_is_shown_neither_as_desired_nor_as_drift():

@@ -6,8 +6,9 @@ from datetime import timedelta
 from hypothesis import example, given
 from hypothesis import strategies as st
 
+from reconciler.model.counts import Counts
 from reconciler.model.policy import Policy
-from tests.lab.replacing import World
+from tests.lab.replacing import LATER, World
 from tests.lab.snapshots import LONG_AGO, NOW, reasons
 
 UNMANAGED = (None, None, None)
@@ -121,3 +122,52 @@ def test_never_more_spares_than_allowed_and_always_back(
     assert world.serving == serving or (story.evictions and story.size < serving)
     assert world.ending == set()
     assert not [pod for pod in world.pods.values() if pod.drained]
+
+
+EVENTS_OF_ONE_REQUEST = st.one_of(
+    st.tuples(st.just("run"), st.sampled_from([1, 2, 3, 12])),
+    st.tuples(st.sampled_from(["tick", "tick", "room", "pause", "vanish"]), st.none()),
+    st.tuples(st.just("resize"), st.integers(0, 2)),
+)
+
+
+@given(
+    serving=st.integers(0, 3),
+    idle=st.integers(0, 2),
+    chosen=st.sets(st.integers(0, 4), min_size=1),
+    max_surge=st.integers(1, 2),
+    managed=st.booleans(),
+    autoscaling=st.booleans(),
+    events=st.lists(EVENTS_OF_ONE_REQUEST, max_size=25),
+)
+def test_one_request_replaces_every_chosen_worker_and_the_counts_return(
+    serving, idle, chosen, max_surge, managed, autoscaling, events
+):
+    size = serving + idle
+    world = World.of(
+        serving, idle, desired=(size, 0, size) if managed else UNMANAGED, autoscaling=autoscaling
+    )
+    pods, most = {f"old-{n}-bbbbb" for n in chosen}, size
+    world.run(pods, max_surge, steps=1)
+    for event, number in events:
+        if event == "run":
+            world.run(steps=number)
+        elif event == "tick":
+            world.tick()
+        elif event == "room":
+            world.room = not world.room
+        elif event == "pause":
+            world.settings = {} if world.settings else {"paused_until": LATER}
+        elif event == "vanish" and not world.pods.get(min(pods), world).serving:
+            world.pods.pop(min(pods), None)
+        elif event == "resize" and managed and not autoscaling:
+            size = serving + number
+            world.desired, most = (size, 0, size), max(most, size)
+        assert world.counts.room(autoscaling) <= most + max_surge
+    world.room, world.settings = True, {}
+    assert world.settle(20).holds == ()
+    assert world.counts == Counts(size, 0, size)
+    assert world.record == ""
+    assert autoscaling or len(world.pods) == size
+    assert world.serving == serving
+    assert not [name for name, pod in world.pods.items() if name in pods or pod.drained]
